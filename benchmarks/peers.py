@@ -1,0 +1,107 @@
+"""The cases in ONNX Runtime and TensorFlow. Each function returns None for a case it cannot run."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.cases import Case
+
+Call = Callable[[], list[Any]]
+
+
+def _onnx_node(case: Case) -> tuple[str, dict[str, object]] | None:
+    if case.family == "pooling":
+        befores, afters = zip(*case.pads, strict=True)
+        return "MaxPool" if case.op == "max_pool" else "AveragePool", {
+            "kernel_shape": case.kernel_size,
+            "strides": case.stride,
+            "pads": [*befores, *afters],
+            "dilations": [case.dilation] * len(befores),
+        }
+    if case.op == "depth_to_space":
+        return "DepthToSpace", {"blocksize": case.block_size, "mode": case.mode}
+    if case.op == "space_to_depth":
+        return ("SpaceToDepth", {"blocksize": case.block_size}) if case.mode == "DCR" else None
+    if case.batch_dims == 0:
+        return "Gather", {"axis": case.axis}
+    if len(case.shape) == 2:
+        return "GatherElements", {"axis": case.axis}
+    return "GatherND", {"batch_dims": case.batch_dims}
+
+
+def onnx_runtime(case: Case) -> Call | None:
+    """Forward and channels-first only, with inputs and outputs bound in advance."""
+    import onnxruntime
+    from onnx import helper
+
+    node = _onnx_node(case)
+    if node is None or case.trains or case.channels_last or case.dtype == "bfloat16":
+        return None
+    op, attributes = node
+    inputs = dict(zip(["data", "indices"], (t.numpy() for t in case.inputs()), strict=False))
+    if op == "GatherND":
+        inputs["indices"] = inputs["indices"][..., None]
+    output = np.empty(case.output_shape, case.dtype)
+
+    def described(name: str, array: np.ndarray) -> Any:
+        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+
+    graph = helper.make_graph(
+        [helper.make_node(op, list(inputs), ["output"], **attributes)],
+        case.name,
+        [described(*item) for item in inputs.items()],
+        [described("output", output)],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 22)], ir_version=10)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    binding = session.io_binding()
+    for name, array in inputs.items():
+        binding.bind_cpu_input(name, array)
+    binding.bind_ortvalue_output("output", onnxruntime.OrtValue.ortvalue_from_numpy(output))
+
+    def call() -> list[Any]:
+        session.run_with_iobinding(binding)
+        return [output]
+
+    call.keeps_alive = inputs  # type: ignore[attr-defined]
+    return call
+
+
+def tensorflow(case: Case) -> Call | None:
+    """Channels-last only, as a concrete function. Results come back as TensorFlow shapes them."""
+    import tensorflow as tf
+
+    if case.layout == "channels_first" or case.mode == "CRD" or case.dilation > 1:
+        return None
+    explicit = not isinstance(case.padding, str)
+    if explicit and (case.op != "max_pool" or len(case.shape) != 4):
+        return None
+
+    def converted(tensor: torch.Tensor) -> Any:
+        if not tensor.is_floating_point() and case.family == "gather":
+            return tf.constant(tensor.numpy())
+        moved = tensor.movedim(1, -1) if case.channels_last else tensor
+        return tf.cast(moved.float().numpy(), case.dtype)
+
+    def forward(data: Any, *indices: Any) -> Any:
+        if case.family == "gather":
+            return tf.gather(data, *indices, axis=case.axis, batch_dims=case.batch_dims)
+        if case.family == "depth/space":
+            return getattr(tf.nn, case.op)(data, case.block_size)
+        padding = [(0, 0), *case.pads, (0, 0)] if explicit else str(case.padding).upper()
+        return getattr(tf.nn, case.op)(data, case.kernel_size, case.stride, padding)
+
+    def train(grad: Any, data: Any, *indices: Any) -> list[Any]:
+        result = forward(data, *indices)
+        return [result, tf.convert_to_tensor(tf.gradients(result, data, grad)[0])]
+
+    inputs = [converted(tensor) for tensor in case.inputs()]
+    if case.trains:
+        inputs.insert(0, converted(case.random_tensor(case.output_shape, "cpu")))
+    function = tf.function(train if case.trains else lambda *x: [forward(*x)], autograph=False)
+    concrete = function.get_concrete_function(*inputs)
+    return lambda: concrete(*inputs)

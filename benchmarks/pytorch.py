@@ -1,0 +1,112 @@
+"""Each case as a PyTorch function: ours, the quickest exact stock one, and a plain reference."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import torch_ops
+from benchmarks.cases import Case
+
+Function = Callable[..., Tensor]
+
+
+def ours(case: Case) -> Function:
+    if case.family == "gather":
+        return partial(torch_ops.gather, axis=case.axis, batch_dims=case.batch_dims)
+    if case.family == "depth/space":
+        return partial(getattr(torch_ops, case.op), block_size=case.block_size, mode=case.mode)
+    options = {"dilation": case.dilation} if case.op == "max_pool" else {"count_include_pad": False}
+    pool = getattr(torch_ops, f"{case.op}{len(case.kernel_size)}d")
+    return partial(pool, kernel_size=case.kernel_size, stride=case.stride, padding=case.padding, **options)
+
+
+def _stock_pool(case: Case) -> Function:
+    # SAME's extra cell after an axis is what ceil_mode adds.
+    options = {"dilation": case.dilation} if case.op == "max_pool" else {"count_include_pad": False}
+    return partial(
+        getattr(F, f"{case.op}{len(case.kernel_size)}d"),
+        kernel_size=case.kernel_size,
+        stride=case.stride,
+        padding=[before for before, _ in case.pads],
+        ceil_mode=any(after > before for before, after in case.pads),
+        **options,
+    )
+
+
+def _stock_gather(case: Case) -> Function:
+    shape = case.output_shape
+
+    def plain(params: Tensor, indices: Tensor) -> Tensor:
+        if indices.dim() == 1:
+            return params.index_select(case.axis, indices)
+        return params.index_select(case.axis, indices.flatten()).view(shape)
+
+    def batched_scalars(params: Tensor, indices: Tensor) -> Tensor:
+        return params.flatten(1).gather(1, indices).view(shape)
+
+    def batched_rows(params: Tensor, indices: Tensor) -> Tensor:
+        starts = torch.arange(len(params), device=params.device)[:, None] * params.shape[1]
+        rows = (indices.flatten(1) + starts).flatten()
+        return params.flatten(0, 1).index_select(0, rows).view(shape)
+
+    if case.batch_dims == 0:
+        return plain
+    return batched_scalars if math.prod(case.shape[2:]) == 1 else batched_rows
+
+
+def _permuted_blocks(case: Case) -> Function:
+    """One permuting copy, straight into the result's layout."""
+    block = case.block_size
+    to_space = case.op == "depth_to_space"
+    batch, depth, height, width = case.shape if to_space else case.output_shape
+    sizes = {"n": batch, "c": depth // block**2, "h": height, "w": width, "i": block, "j": block}
+    channels = "ijc" if case.mode == "DCR" else "cij"
+    forms = [f"nhw{channels}", "nhiwjc"] if case.channels_last else [f"n{channels}hw", "nchiwj"]
+    source, target = forms if to_space else forms[::-1]
+    split = [sizes[axis] for axis in source]
+    order = [source.index(axis) for axis in target]
+    n, c, h, w = case.output_shape
+
+    def rearrange(x: Tensor) -> Tensor:
+        if case.channels_last:
+            moved = x.permute(0, 2, 3, 1).reshape(split).permute(order).reshape(n, h, w, c)
+            return moved.permute(0, 3, 1, 2)
+        return x.reshape(split).permute(order).reshape(n, c, h, w)
+
+    return rearrange
+
+
+def stock(case: Case) -> Function:
+    if case.family == "pooling":
+        return _stock_pool(case)
+    if case.family == "gather":
+        return _stock_gather(case)
+    if case.mode == "DCR":
+        return _permuted_blocks(case)
+    shuffle = F.pixel_shuffle if case.op == "depth_to_space" else F.pixel_unshuffle
+    return lambda x: shuffle(x, case.block_size)
+
+
+def run(case: Case, function: Function, inputs: list[Tensor]) -> Callable[[], list[Tensor]]:
+    """A call that returns the result and, for a training case, the input's gradient."""
+    if not case.trains:
+        return lambda: [function(*inputs)]
+    data = inputs[0].requires_grad_()
+    grad = case.random_tensor(case.output_shape, str(data.device)).to(data.dtype)
+
+    def train() -> list[Tensor]:
+        result = function(*inputs)
+        return [result, *torch.autograd.grad(result, data, grad.to(result.dtype))]
+
+    return train
+
+
+def expected(case: Case, device: str = "cpu") -> list[Tensor]:
+    """Stock PyTorch's result on contiguous data, in a dtype that it sums accurately in."""
+    data, *indices = case.inputs(device)
+    wide = torch.float64 if case.family == "gather" and case.trains else torch.float32
+    return [t.detach() for t in run(case, stock(case), [data.to(wide).contiguous(), *indices])()]

@@ -1,0 +1,90 @@
+"""Turns times into ratios, tables and verdicts on the targets."""
+
+import operator
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from benchmarks.cases import Case
+
+OURS, STOCK, FLOOR = "torch_ops", "PyTorch", "floor"
+
+
+@dataclass
+class Row:
+    case: Case
+    seconds: dict[str, float]
+
+    @property
+    def peers(self) -> dict[str, float]:
+        return {name: time for name, time in self.seconds.items() if name not in (OURS, FLOOR)}
+
+    @property
+    def over_floor(self) -> float:
+        return self.seconds[OURS] / self.seconds[FLOOR]
+
+    @property
+    def over_stock(self) -> float | None:
+        return self.seconds[STOCK] / self.seconds[OURS] if STOCK in self.seconds else None
+
+    @property
+    def over_best_peer(self) -> float | None:
+        return min(self.peers.values()) / self.seconds[OURS] if self.peers else None
+
+
+def table(rows: list[Row]) -> str:
+    """Markdown. Times are in milliseconds."""
+    runtimes = list(dict.fromkeys(name for row in rows for name in row.seconds))
+    lines = [["case", *runtimes, "time / floor", "speed / stock", "speed / best peer"]]
+    for row in rows:
+        times = [f"{row.seconds[name] * 1e3:.3g}" if name in row.seconds else "" for name in runtimes]
+        ratios = (row.over_floor, row.over_stock, row.over_best_peer)
+        lines.append([row.case.label, *times, *(f"{ratio:.2f}" if ratio else "" for ratio in ratios)])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+    return "\n".join(
+        f"| {first.ljust(widths[0])} | {' | '.join(map(str.rjust, rest, widths[1:]))} |"
+        for first, *rest in lines
+    )
+
+
+def _verdict(measure: str, value: float, relation: str, target: float) -> str:
+    met = {"at least": operator.ge, "at most": operator.le}[relation](value, target)
+    return f"{'met   ' if met else 'MISSED'} {measure}: {value:.2f} ({relation} {target})"
+
+
+def _speeds(name: str, speeds: list[float | None], mean: float, worst: float) -> list[str]:
+    known = [speed for speed in speeds if speed is not None]
+    if not known:
+        return []
+    return [
+        _verdict(f"{name}, geometric mean of {len(known)}", geometric_mean(known), "at least", mean),
+        _verdict(f"{name}, worst case", min(known), "at least", worst),
+    ]
+
+
+def verdicts(suite: str, rows: list[Row], capability: str) -> list[str]:
+    over_stock = [row.over_stock for row in rows]
+    if suite == "random":
+        return _speeds("speed / stock", over_stock, 5, 0.9)
+    if suite == "extras":
+        return _speeds("speed / stock", over_stock, 1, 0.95)
+    if suite == "tiny":
+        return [_verdict(f"{row.case.name}, time / stock", 1 / row.over_stock, "at most", 2) for row in rows if row.over_stock]
+    if suite == "scaling":
+        ours = {row.case.name: row.seconds[OURS] for row in rows}
+        return [
+            _verdict(f"{name}0, time / {name}", ours[f"{name}0"] / time, "at most", 12)
+            for name, time in ours.items()
+            if f"{name}0" in ours
+        ]
+    if capability == "AVX2":
+        return _speeds("AVX2, speed / stock", over_stock, 6, 0.95)
+    lines = []
+    for family, mean, worst in [("pooling", 8, 1), ("gather", 2.5, 0.95), ("depth/space", 2.5, 0.95)]:
+        speeds = [row.over_stock for row in rows if row.case.family == family]
+        lines += _speeds(f"{family}, speed / stock", speeds, mean, worst)
+    over_floor = geometric_mean(row.over_floor for row in rows)
+    lines.append(_verdict(f"time / floor, geometric mean of {len(rows)}", over_floor, "at most", 2))
+    if any(set(row.peers) - {STOCK} for row in rows):
+        lines += _speeds("speed / best peer", [row.over_best_peer for row in rows], 3, 0.95)
+    return lines

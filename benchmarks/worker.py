@@ -1,0 +1,100 @@
+"""Times one runtime, alone in this process, because idle runtimes' threads spin.
+
+Reads a JSON list of cases from standard input, and prints a line of JSON for each.
+"""
+
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks import peers, pytorch
+from benchmarks.cases import Case
+from benchmarks.peers import Call
+
+SECONDS_PER_CASE = 0.2
+PREFIX = "result: "  # runtimes print other things too
+
+
+def floor(case: Case) -> Call:
+    """A copy with the case's own memory traffic."""
+    source = torch.rand(max(case.traffic() // 8, 1))
+    target = source.clone()
+    return lambda: [target.copy_(source)]
+
+
+def compiled(case: Case) -> Call:
+    torch.compiler.reset()
+    return pytorch.run(case, torch.compile(pytorch.stock(case), dynamic=False), case.inputs())
+
+
+def mkldnn(case: Case) -> Call | None:
+    if len(case.kernel_size) < 2 or case.channels_last or case.trains or case.dilation > 1:
+        return None
+    pool = pytorch.stock(case)
+    return pytorch.run(case, lambda x: pool(x.to_mkldnn()).to_dense(), case.inputs())
+
+
+RUNTIMES: dict[str, Callable[[Case], Call | None]] = {
+    "floor": floor,
+    "torch_ops": lambda case: pytorch.run(case, pytorch.ours(case), case.inputs()),
+    "PyTorch": lambda case: pytorch.run(case, pytorch.stock(case), case.inputs()),
+    "torch.compile": compiled,
+    "mkldnn": mkldnn,
+    "ONNX Runtime": peers.onnx_runtime,
+    "TensorFlow": peers.tensorflow,
+}
+
+
+def check(case: Case, results: list[Any], *, is_ours: bool, device: str = "cpu") -> None:
+    """Peers may sum in the data's own precision, so they get more room than we do."""
+    for result, expected in zip(results, pytorch.expected(case, device), strict=True):
+        if not torch.is_tensor(result):
+            result = torch.from_numpy(np.asarray(result).astype(np.float32))
+            result = result.movedim(-1, 1) if case.channels_last else result
+        tolerance = {"float32": 1e-4, "float16": 1e-3, "bfloat16": 8e-3, "uint8": 0}[case.dtype]
+        tolerance *= 1 if is_ours else 50
+        torch.testing.assert_close(result.detach().to(expected.dtype), expected, rtol=tolerance, atol=1e-6)
+
+
+def median_seconds(call: Call) -> float:
+    """Counts the allocation and release of the result."""
+    times: list[float] = []
+    deadline = time.perf_counter() + SECONDS_PER_CASE
+    while len(times) < 5 or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[len(times) // 4 :])  # the first quarter warms up
+
+
+def measure(runtime: str, case: Case, *, checks: bool) -> dict[str, object]:
+    try:
+        call = RUNTIMES[runtime](case)
+        if call is None:
+            return {}
+        results = call()
+        if checks and runtime != "floor":
+            check(case, results, is_ours=runtime == "torch_ops")
+    except Exception as error:
+        if runtime in ("torch_ops", "floor"):
+            raise
+        return {"problem": f"{type(error).__name__}: {str(error).strip().splitlines()[0][:100]}"}
+    del results
+    return {"seconds": median_seconds(call)}
+
+
+def main() -> None:
+    runtime, threads, checks = sys.argv[1], int(sys.argv[2]), sys.argv[3] == "check"
+    torch.set_num_threads(threads)
+    for fields in json.load(sys.stdin):
+        print(PREFIX + json.dumps(measure(runtime, Case(**fields), checks=checks)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

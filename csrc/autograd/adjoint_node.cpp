@@ -1,0 +1,110 @@
+#include "autograd/adjoint_node.h"
+
+#include <torch/csrc/autograd/functions/utils.h>
+#include <torch/csrc/autograd/saved_variable.h>
+#include <torch/csrc/dynamo/compiled_autograd.h>
+#include <torch/version.h>
+
+namespace torch_ops {
+namespace {
+
+using torch::autograd::SavedVariable;
+using torch::autograd::variable_list;
+namespace compiled = torch::dynamo::autograd;
+
+variable_list apply_adjoint(const c10::OperatorHandle& adjoint, const Tensor& grad,
+                            c10::ArrayRef<IValue> arguments) {
+  if (!grad.defined()) return {Tensor()};
+  return {call(adjoint, joined({{grad}, arguments}))[0]};
+}
+
+class AdjointNode final : public torch::autograd::Node {
+ public:
+  AdjointNode(std::string name, c10::OperatorHandle adjoint, Stack arguments)
+      : name_(std::move(name)), adjoint_(std::move(adjoint)), arguments_(std::move(arguments)) {
+    // A SavedVariable notices in-place changes, and obeys checkpointing and offloading hooks.
+    for (size_t slot = 0; slot < arguments_.size(); ++slot) {
+      if (!arguments_[slot].isTensor()) continue;
+      saved_.emplace_back(std::exchange(arguments_[slot], {}).toTensor(), /*is_output=*/false);
+      saved_slots_.push_back(slot);
+    }
+  }
+
+  std::string name() const override { return name_; }
+
+  variable_list apply(variable_list&& grads) override {
+    return apply_adjoint(adjoint_, grads[0], unpacked_arguments());
+  }
+
+  void release_variables() override {
+    const std::scoped_lock lock(mutex_);
+    for (SavedVariable& tensor : saved_) tensor.reset_data();
+  }
+
+  // Compiled autograd's cache key: tensors are graph inputs, and all else is constant.
+  void compiled_args(compiled::CompiledNodeArgs& key) const override {
+    key.collect(adjoint_.operator_name().name);
+    key.collect(saved_, /*is_output=*/false);
+    for (const IValue& argument : arguments_) key.collect(argument, /*nested=*/true);
+  }
+
+  variable_list apply_with_saved(const variable_list& grads,
+                                 compiled::SwapSavedVariables& swap) override {
+    swap.before(saved_);
+    variable_list tensors;
+    for (const SavedVariable& tensor : saved_) tensors.push_back(tensor.unpack());
+
+    const auto backward = [adjoint = adjoint_, arguments = arguments_, slots = saved_slots_](
+                              const variable_list& inputs, const Stack& saved) {
+      Stack filled = arguments;
+      for (size_t i = 0; i < slots.size(); ++i) filled[slots[i]] = saved[i];
+      return apply_adjoint(adjoint, inputs[0], filled);
+    };
+    using Metadata = std::vector<std::optional<torch::autograd::InputMetadata>>;
+    const auto& compiler = compiled::getPyCompilerInterface();
+    const std::string function = compiler->bind_function(
+        swap.get_py_compiler(), name_, backward,
+        std::vector<at::TypePtr>(tensors.size(), at::TensorType::get()),
+        /*is_custom_function=*/true, /*is_traceable=*/true);
+    variable_list results = compiler->call_function(
+        swap.get_py_compiler(), "apply_functional", function, grads,
+        Stack(tensors.begin(), tensors.end()),
+        compiled::IValuePacker<Metadata>::pack(compiled::get_input_metadata(next_edges())));
+    swap.after(saved_);
+    return results;
+  }
+
+ private:
+  Stack unpacked_arguments() {
+    const std::scoped_lock lock(mutex_);
+    Stack arguments = arguments_;
+    for (size_t i = 0; i < saved_.size(); ++i) arguments[saved_slots_[i]] = saved_[i].unpack();
+    return arguments;
+  }
+
+  std::string name_;
+  c10::OperatorHandle adjoint_;
+  Stack arguments_;  // with None in saved_slots_
+  std::vector<SavedVariable> saved_;
+  std::vector<size_t> saved_slots_;
+};
+
+}  // namespace
+
+void attach_adjoint(const Tensor& input, const Tensor& output, std::string name,
+                    const c10::OperatorHandle& adjoint, Stack arguments) {
+#if TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 13
+  const std::shared_ptr<AdjointNode> node(
+      new AdjointNode(std::move(name), adjoint, std::move(arguments)), torch::autograd::deleteNode);
+#else
+  const auto node =
+      c10::make_intrusive<AdjointNode>(std::move(name), adjoint, std::move(arguments));
+#endif
+  node->set_next_edges(torch::autograd::collect_next_edges(input));
+  torch::autograd::set_history(output, node);
+#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 14
+  torch::autograd::fire_node_creation_hooks(node);
+#endif
+}
+
+}  // namespace torch_ops

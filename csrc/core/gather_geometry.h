@@ -1,0 +1,75 @@
+#pragma once
+
+#include "core/common.h"
+
+namespace torch_ops {
+
+// Some axes of a strided array, outermost first. Strides are in elements.
+struct StridedAxes {
+  static constexpr int kMaxRank = 16;
+
+  int rank = 0;
+  int64_t sizes[kMaxRank] = {};
+  int64_t strides[kMaxRank] = {};
+
+  TORCH_OPS_INLINE int64_t count() const {
+    int64_t product = 1;
+    for (int axis = 0; axis < rank; ++axis) product *= sizes[axis];
+    return product;
+  }
+
+  // Where the i-th element in row-major order is.
+  TORCH_OPS_INLINE int64_t offset(int64_t i) const {
+    int64_t sum = 0;
+    for (int axis = rank - 1; axis > 0; --axis) {
+      sum += i % sizes[axis] * strides[axis];
+      i /= sizes[axis];
+    }
+    return sum + i * strides[0];
+  }
+
+  TORCH_OPS_INLINE bool is_contiguous() const {
+    return rank == 0 || (rank == 1 && strides[0] == 1);
+  }
+};
+
+// A dense array of index tuples, each with one coordinate per axis in `axes`.
+struct IndexRule {
+  static constexpr int64_t kNowhere = -1;
+
+  Element type = Element::int64;
+  StridedAxes axes;
+  bool wrap_negative = false;
+  bool clamp = false;
+
+  // The position that `index` names on an axis of `size`, or kNowhere.
+  TORCH_OPS_INLINE int64_t position(int64_t index, int64_t size) const {
+    if (wrap_negative && index < 0) index += size;
+    if (clamp) index = least(greatest(index, 0), size - 1);
+    return static_cast<uint64_t>(index) < static_cast<uint64_t>(size) ? index : kNowhere;
+  }
+
+  // The offset of the slice that `tuple` names, or kNowhere.
+  template <class Index>
+  TORCH_OPS_INLINE int64_t locate(const Index* tuple) const {
+    int64_t offset = 0;
+    for (int axis = 0; axis < axes.rank; ++axis) {
+      const int64_t along = position(tuple[axis], axes.sizes[axis]);
+      if (along == kNowhere) return kNowhere;
+      offset += along * axes.strides[axis];
+    }
+    return offset;
+  }
+};
+
+// result[b][o][i][...] = params[b][o][indices[b][i]][...], where params may have any strides and
+// the result and the indices are dense. For the adjoint, params is dense as well.
+struct GatherGeometry {
+  StridedAxes batch;
+  StridedAxes outer;
+  IndexRule index;
+  StridedAxes slice;
+  int64_t tuples = 0;  // per batch entry
+};
+
+}  // namespace torch_ops

@@ -1,0 +1,274 @@
+// Depth and space. Both directions run the same loops, and differ only in which side is written.
+//
+//   runs     channels-last DCR keeps runs of block width * channels together: copy them
+//   zipped   a channels-first space row interleaves one depth row per cell of the block's width, and
+//            a channels-last CRD depth pixel interleaves the pixels of its block: shuffle them
+//   tabled   anything else: element by element, through a table of offsets
+#include "cpu/kernels/copy.h"
+#include "cpu/kernels/entry_points.h"
+#include "cpu/kernels/scratch.h"
+#include "cpu/kernels/shuffle.h"
+#include "cpu/parallel.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+namespace {
+
+// Longer rows are cut up, so that even one is shared between threads.
+constexpr int64_t kPieceElements = 16384;
+
+// Loops around a row of depth pixels, outermost first, with their steps in elements on both sides.
+struct Loops {
+  struct Loop {
+    int64_t count, depth_step, space_step;
+  };
+  static constexpr int kMax = 7;
+
+  void add(Loop loop) {
+    if (loop.count > 1) loops[rank++] = loop;
+  }
+
+  // Calls body(depth offset, space offset, pixels) on every piece of every row.
+  template <class Body>
+  void for_each_row(Loop row, const Body& body) const {
+    const int64_t piece = least(ceil_div(kPieceElements, row.space_step), row.count);
+    const int64_t pieces = row.count / piece;
+    Loops all = *this;
+    all.loops[all.rank++] = {pieces, piece * row.depth_step, piece * row.space_step};
+    int64_t total = 1;
+    for (int i = 0; i < all.rank; ++i) total *= all.loops[i].count;
+
+    parallel_for(total, piece * row.space_step, [&, body](Range items) {
+      int64_t counters[kMax];
+      int64_t depth = 0;
+      int64_t space = 0;
+      for (int64_t i = all.rank - 1, rest = items.begin; i >= 0; rest /= all.loops[i--].count) {
+        counters[i] = rest % all.loops[i].count;
+        depth += counters[i] * all.loops[i].depth_step;
+        space += counters[i] * all.loops[i].space_step;
+      }
+      for (int64_t item = items.begin; item < items.end; ++item) {
+        const int64_t done = counters[all.rank - 1];
+        body(depth, space, done + 1 == pieces ? row.count - done * piece : piece);
+        for (int i = all.rank - 1; i >= 0; --i) {
+          const Loop loop = all.loops[i];
+          const int64_t moved = ++counters[i] < loop.count ? 1 : 1 - loop.count;
+          depth += moved * loop.depth_step;
+          space += moved * loop.space_step;
+          if (moved == 1) break;
+          counters[i] = 0;
+        }
+      }
+    });
+  }
+
+  int rank = 0;
+  Loop loops[kMax];
+};
+
+// The steps, in elements, of every axis of the job.
+struct Steps {
+  explicit Steps(const BlockGeometry& g) {
+    const int64_t depth_lanes = g.channels_last ? g.channels * g.block_cells() : 1;
+    const int64_t depth_channel_step = g.channels_last ? 1 : g.depth_pixels();
+    int64_t depth_step = depth_lanes;
+    int64_t space_step = g.channels_last ? g.channels : 1;
+    int64_t cell_step = 1;
+    for (int a = kBlockAxes - 1; a >= 0; --a) {
+      block[a] = {g.blocks[a], g.depth_channel(0, cell_step) * depth_channel_step, space_step};
+      pixel[a] = {g.sizes[a], depth_step, space_step * g.blocks[a]};
+      depth_step *= g.sizes[a];
+      space_step *= g.sizes[a] * g.blocks[a];
+      cell_step *= g.blocks[a];
+    }
+    channel = {g.channels, g.depth_channel(1, 0) * depth_channel_step, g.channels_last ? 1 : space_step};
+    const int64_t image = g.channels * g.block_cells() * g.depth_pixels();
+    batch = {g.batch, image, image};
+  }
+
+  Loops::Loop batch, channel, pixel[kBlockAxes], block[kBlockAxes];
+};
+
+// The loops around the rows of the space form, in its memory order.
+Loops space_rows(const BlockGeometry& geometry, const Steps& steps) {
+  Loops loops;
+  loops.add(steps.batch);
+  if (!geometry.channels_last) loops.add(steps.channel);
+  for (int a = 0; a < 2; ++a) {
+    loops.add(steps.pixel[a]);
+    loops.add(steps.block[a]);
+  }
+  return loops;
+}
+
+// Interleaves `length` words from each stream into `packed`, or the reverse. `length` is at least a
+// vector, and the last one may overlap.
+template <bool kPacks, int kWays, class Word>
+TORCH_OPS_INLINE void zip(const Word* from, Word* to, const int64_t (&streams)[kWays], int64_t length) {
+  using V = Vec<Word>;
+  constexpr int N = kLanes<Word>;
+  for (int64_t next = 0; next < length; next += N) {
+    const int64_t i = least(next, length - N);
+    const auto at = [&](bool is_packed, int way) TORCH_OPS_LAMBDA_INLINE {
+      return is_packed ? i * kWays + way * N : streams[way] + i;
+    };
+    V v[kWays];
+    unrolled<kWays>([&](auto way) TORCH_OPS_LAMBDA_INLINE {
+      prefetch(from + at(!kPacks, way), kStreamAhead);
+      v[way] = load<V>(from + at(!kPacks, way));
+    });
+    kPacks ? interleave(v) : deal(v);
+    unrolled<kWays>([&](auto way) TORCH_OPS_LAMBDA_INLINE {
+      prefetch(to + at(kPacks, way), kStreamAhead);
+      store(to + at(kPacks, way), v[way]);
+    });
+  }
+}
+
+template <bool kToSpace, class Word>
+class Rearrangement {
+ public:
+  Rearrangement(const BlockGeometry& geometry, const void* from, void* to)
+      : geometry_(geometry),
+        steps_(geometry),
+        from_(static_cast<const Word*>(from)),
+        to_(static_cast<Word*>(to)) {}
+
+  void run() const {
+    const BlockGeometry& g = geometry_;
+    if (!g.channels_last && g.blocks[2] == 1) return copy_rows();
+    if (g.channels_last && (g.block_major || g.channels == 1 || g.block_cells() == 1)) return copy_runs();
+    if constexpr (std::is_integral_v<Word>) {
+      const int64_t ways = g.channels_last ? g.block_cells() : g.blocks[2];
+      const int64_t length = g.channels_last ? g.channels : g.sizes[2];
+      const auto zipped = [&](auto constant) {
+        g.channels_last ? zip_pixels<decltype(constant)::value>() : zip_rows<decltype(constant)::value>();
+      };
+      if (length >= kLanes<Word> && with_constant<2, 3, 4, 8>(ways, zipped)) return;
+    }
+    follow_table();
+  }
+
+ private:
+  // Calls body(from, to, pixels) on each piece of each row.
+  template <class Body>
+  void for_each_row(const Loops& loops, const Body& body) const {
+    loops.for_each_row(steps_.pixel[2], [body, from = from_, to = to_](int64_t depth, int64_t space, int64_t pixels) {
+      body(from + (kToSpace ? depth : space), to + (kToSpace ? space : depth), pixels);
+    });
+  }
+
+  void copy_rows() const {
+    for_each_row(space_rows(geometry_, steps_), [](const Word* from, Word* to, int64_t pixels) {
+      std::memcpy(to, from, pixels * sizeof(Word));
+    });
+  }
+
+  void copy_runs() const {
+    const Loops::Loop row = steps_.pixel[2];
+    constexpr auto kBytes = static_cast<int64_t>(sizeof(Word));
+    const int64_t from_step = (kToSpace ? row.depth_step : row.space_step) * kBytes;
+    const int64_t to_step = (kToSpace ? row.space_step : row.depth_step) * kBytes;
+    const int64_t ahead = round_up(kStreamAhead, row.space_step * kBytes) / (row.space_step * kBytes) * from_step;
+    with_copier(row.space_step * kBytes, [&](auto copy) {
+      for_each_row(space_rows(geometry_, steps_), [=](const Word* from, Word* to, int64_t pixels) {
+        for (int64_t i = 0; i < pixels; ++i) {
+          char* const target = reinterpret_cast<char*>(to) + i * to_step;
+          if (copy.kIsShort) prefetch(target, kStreamAhead);
+          copy(target, reinterpret_cast<const char*>(from) + i * from_step, ahead);
+        }
+      });
+    });
+  }
+
+  template <int kWays>
+  void zip_rows() const {
+    int64_t streams[kWays];
+    for (int way = 0; way < kWays; ++way) streams[way] = way * steps_.block[2].depth_step;
+    for_each_row(space_rows(geometry_, steps_), [=](const Word* from, Word* to, int64_t pixels) {
+      zip<kToSpace>(from, to, streams, pixels);
+    });
+  }
+
+  template <int kWays>
+  void zip_pixels() const {
+    int64_t streams[kWays] = {};
+    for (int way = 0; way < kWays; ++way) {
+      for (int64_t a = kBlockAxes - 1, cell = way; a >= 0; cell /= geometry_.blocks[a--]) {
+        streams[way] += cell % geometry_.blocks[a] * steps_.block[a].space_step;
+      }
+    }
+    Loops depth_rows;
+    for (const Loops::Loop loop : {steps_.batch, steps_.pixel[0], steps_.pixel[1]}) depth_rows.add(loop);
+    const Loops::Loop row = steps_.pixel[2];
+    const int64_t from_step = kToSpace ? row.depth_step : row.space_step;
+    const int64_t to_step = kToSpace ? row.space_step : row.depth_step;
+    for_each_row(depth_rows, [=, channels = geometry_.channels](const Word* from, Word* to, int64_t pixels) {
+      for (int64_t i = 0; i < pixels; ++i) {
+        zip<!kToSpace>(from + i * from_step, to + i * to_step, streams, channels);
+      }
+    });
+  }
+
+  // The table holds the depth offsets of a few pixels' worth of a space row.
+  void follow_table() const {
+    constexpr int64_t kTableElements = 256;
+    const Loops::Loop row = steps_.pixel[2];
+    const int64_t lanes = geometry_.channels_last ? geometry_.channels : 1;
+    const int64_t tabled_pixels = least(ceil_div(kTableElements, row.space_step), row.count);
+    const Scratch<int64_t> offsets(tabled_pixels * row.space_step);
+    int64_t* entry = offsets.data();
+    for (int64_t pixel = 0; pixel < tabled_pixels; ++pixel) {
+      for (int64_t cell = 0; cell < geometry_.blocks[2]; ++cell) {
+        for (int64_t lane = 0; lane < lanes; ++lane) {
+          *entry++ = pixel * row.depth_step + cell * steps_.block[2].depth_step + lane * steps_.channel.depth_step;
+        }
+      }
+    }
+    for_each_row(space_rows(geometry_, steps_), [=, table = offsets.data()](const Word* from, Word* to, int64_t pixels) {
+      for (int64_t pixel = 0; pixel < pixels; pixel += tabled_pixels) {
+        const Word* const source = from + pixel * (kToSpace ? row.depth_step : row.space_step);
+        Word* const target = to + pixel * (kToSpace ? row.space_step : row.depth_step);
+        const int64_t count = least(tabled_pixels, pixels - pixel) * row.space_step;
+        const auto move = [&](int64_t i) TORCH_OPS_LAMBDA_INLINE {
+          store(target + (kToSpace ? i : table[i]), load<Word>(source + (kToSpace ? table[i] : i)));
+        };
+        constexpr int kUnroll = 8;
+        int64_t i = 0;
+        for (; i + kUnroll <= count; i += kUnroll) {
+          prefetch(source + (kToSpace ? table[i] : i), kStreamAhead);
+          prefetch(target + (kToSpace ? i : table[i]), kStreamAhead);
+          unrolled<kUnroll>([&](auto j) TORCH_OPS_LAMBDA_INLINE { move(i + j); });
+        }
+        for (; i < count; ++i) move(i);
+      }
+    });
+  }
+
+  const BlockGeometry& geometry_;
+  Steps steps_;
+  const Word* from_;
+  Word* to_;
+};
+
+struct TwoWords {
+  uint64_t words[2];
+};
+
+template <bool kToSpace>
+void rearrange(const BlockGeometry& geometry, int64_t element_bytes, const void* from, void* to) {
+  [&]<class... Word>(Word...) {
+    ((element_bytes == sizeof(Word) ? Rearrangement<kToSpace, Word>(geometry, from, to).run() : void()), ...);
+  }(uint8_t(), uint16_t(), uint32_t(), uint64_t(), TwoWords());
+}
+
+}  // namespace
+
+void depth_to_space(const BlockGeometry& geometry, int64_t element_bytes, const void* depth, void* space) {
+  rearrange<true>(geometry, element_bytes, depth, space);
+}
+
+void space_to_depth(const BlockGeometry& geometry, int64_t element_bytes, const void* space, void* depth) {
+  rearrange<false>(geometry, element_bytes, space, depth);
+}
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

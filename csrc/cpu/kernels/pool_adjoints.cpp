@@ -1,0 +1,44 @@
+#include "cpu/kernels/entry_points.h"
+#include "cpu/kernels/pool.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+namespace {
+
+template <bool kSelects>
+void run_adjoint(const PoolGeometry& geometry, Element element, const void* grad,
+                 const void* offsets, void* grad_input) {
+  with_float_type(element, [&]<class Stored>(Stored) {
+    using Lane = Compute<Stored>;
+    constexpr Direction kDirection = kSelects ? Direction::select_adjoint : Direction::mean_adjoint;
+    const AdjointArrays<Stored> arrays{static_cast<const Stored*>(grad),
+                                       static_cast<const uint8_t*>(offsets),
+                                       static_cast<Stored*>(grad_input)};
+    TilePlan plan(geometry, kDirection, kShapeOf<Lane>);
+    const Strategy strategy = choose_strategy(geometry, kDirection, kShapeOf<Lane>, plan);
+    if (strategy == Strategy::staged) {
+      adjoint_staged<kSelects>(geometry, plan, arrays);
+    } else if (strategy == Strategy::direct) {
+      adjoint_direct<kLanes<Lane>, kSelects>(geometry, arrays);
+    } else if constexpr (kSelects) {
+      scatter_at_offsets(geometry, element, grad, offsets, grad_input);
+    } else if (strategy == Strategy::global) {
+      mean_adjoint_global(geometry, arrays);
+    } else {
+      adjoint_direct<1, kSelects>(geometry, arrays);
+    }
+  });
+}
+
+}  // namespace
+
+void window_select_adjoint(const PoolGeometry& geometry, Element element, const void* grad,
+                           const void* offsets, void* grad_input) {
+  run_adjoint<true>(geometry, element, grad, offsets, grad_input);
+}
+
+void avg_pool_adjoint(const PoolGeometry& geometry, Element element, const void* grad,
+                      void* grad_input) {
+  run_adjoint<false>(geometry, element, grad, nullptr, grad_input);
+}
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -1,0 +1,181 @@
+// What a window is reduced to. Every pooling strategy is written once against this interface:
+//
+//   Stored, Lane     the element in memory, and in registers
+//   neutral()        a value that changes no result, so that it can stand in for padding
+//   add(total, cell) takes in the next cell in row-major order
+//   Note             a number per window that depends on where the borders cut it;
+//                    note(geometry, axis, o) is one axis's part of it, and join() merges two parts
+//   finish(total, note, cells added)
+#pragma once
+
+#include <limits>
+
+#include "core/pool_geometry.h"
+#include "cpu/kernels/elements.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// A cell or a running result. Only ArgMax uses the offset; elsewhere the compiler drops it.
+template <class V>
+struct Cell {
+  V value;
+  IntsFor<V> offset;
+};
+
+template <class T, class LaneType = Compute<T>>
+struct Max {
+  using Stored = T;
+  using Lane = LaneType;
+  using Note = IntFor<Lane>;
+  static constexpr bool kIsMax = true;
+  static constexpr bool kTracksOffsets = false;
+  static constexpr bool kUsesNotes = false;
+
+  static constexpr Lane neutral() {
+    using Limits = std::numeric_limits<Lane>;
+    constexpr Lane kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+    return kLowest;
+  }
+
+  // A tie keeps the earlier cell, which shows in the sign of a zero. A NaN is never replaced.
+  template <class V>
+  TORCH_OPS_INLINE static V larger(V best, V next) {
+#ifdef __AVX512F__
+    if constexpr (std::is_same_v<V, Vec<float>>) {
+      return _mm512_mask_max_ps(next, _mm512_cmp_ps_mask(next, next, _CMP_ORD_Q), next, best);
+    }
+#endif
+    best = next > best ? next : best;
+    if constexpr (std::is_floating_point_v<Lane>) {
+      best = reinterpret<V>(reinterpret<IntsFor<V>>(best) | (next != next));  // all ones is a NaN
+    }
+    return best;
+  }
+
+  template <class V>
+  TORCH_OPS_INLINE static void add(Cell<V>& best, Cell<V> next) {
+    best.value = larger(best.value, next.value);
+  }
+
+  static Note note(const PoolGeometry&, int, int64_t) { return 0; }
+  template <class Notes>
+  TORCH_OPS_INLINE static Notes join(Notes a, Notes) {
+    return a;
+  }
+  template <class V, class Notes>
+  TORCH_OPS_INLINE static void finish(Cell<V>&, Notes, int64_t) {}
+};
+
+// Lanes are at least 32 bits wide, so that the matching integers can hold any offset.
+template <class T>
+struct ArgMax : Max<T, std::conditional_t<sizeof(Compute<T>) < 4, int32_t, Compute<T>>> {
+  using Lane = typename ArgMax::Max::Lane;
+  using Note = IntFor<Lane>;  // the offset of the first real cell
+  static constexpr bool kTracksOffsets = true;
+  static constexpr bool kUsesNotes = true;
+
+  template <class V>
+  TORCH_OPS_INLINE static void add(Cell<V>& best, Cell<V> next) {
+#ifdef __AVX512F__
+    if constexpr (std::is_same_v<V, Vec<float>>) {
+      const __mmask16 wins = _mm512_mask_cmp_ps_mask(
+          _mm512_cmp_ps_mask(best.value, best.value, _CMP_ORD_Q), next.value, best.value, _CMP_NLE_UQ);
+      best.value = _mm512_mask_mov_ps(best.value, wins, next.value);
+      best.offset = reinterpret<IntsFor<V>>(_mm512_mask_mov_epi32(
+          reinterpret<__m512i>(best.offset), wins, reinterpret<__m512i>(next.offset)));
+      return;
+    }
+#endif
+    const auto keeps = (next.value <= best.value) | (best.value != best.value);
+    best.value = keeps ? best.value : next.value;
+    best.offset = keeps ? best.offset : next.offset;
+  }
+
+  static Note note(const PoolGeometry& geometry, int axis, int64_t o) {
+    return geometry.axes[axis].real_taps(o).begin * geometry.offset_step(axis);
+  }
+  template <class Notes>
+  TORCH_OPS_INLINE static Notes join(Notes a, Notes b) {
+    return a + b;
+  }
+
+  // Padding can only have won a tie in which every cell is neutral.
+  template <class V, class Notes>
+  TORCH_OPS_INLINE static void finish(Cell<V>& best, Notes first_real, int64_t) {
+    best.offset = best.value == ArgMax::neutral() ? first_real : best.offset;
+  }
+};
+
+template <class T, class LaneType, class Divisor>
+struct Sum {
+  using Stored = T;
+  using Lane = LaneType;
+  using Note = Divisor;
+  static constexpr bool kIsMax = false;
+  static constexpr bool kTracksOffsets = false;
+  static constexpr bool kUsesNotes = true;
+
+  template <class V>
+  TORCH_OPS_INLINE static void add(Cell<V>& total, Cell<V> next) {
+    total.value += next.value;
+  }
+
+  static Note note(const PoolGeometry& geometry, int axis, int64_t o) {
+    return static_cast<Note>(geometry.divisor_factor(axis, o));
+  }
+  template <class Notes>
+  TORCH_OPS_INLINE static Notes join(Notes a, Notes b) {
+    return a * b;
+  }
+};
+
+template <class T>
+struct Mean : Sum<T, Compute<T>, Compute<T>> {
+  static constexpr Compute<T> neutral() { return 0; }
+
+  template <class V>
+  TORCH_OPS_INLINE static void finish(Cell<V>& total, V divisor, int64_t) {
+    total.value /= divisor;
+  }
+};
+
+// Where the offsets of a call are, in whichever width its window needs.
+template <class Void>
+struct Offsets {
+  template <class T>
+  using Pointer = std::conditional_t<std::is_const_v<Void>, const T*, T*>;
+
+  Offsets(const PoolGeometry& geometry, Void* data)
+      : data_(data), are_bytes_(geometry.window_cells() <= kByteOffsetCells) {}
+
+  template <class Body>
+  TORCH_OPS_INLINE void visit(const Body& body) const {
+    if (are_bytes_) {
+      body(static_cast<Pointer<uint8_t>>(data_));
+    } else {
+      body(static_cast<Pointer<int32_t>>(data_));
+    }
+  }
+
+ private:
+  Void* data_;
+  bool are_bytes_;
+};
+
+// The arrays of one forward call.
+template <class Stored>
+struct PoolArrays {
+  const Stored* input;
+  Stored* output;
+  Offsets<void> offsets;
+};
+
+// The arrays of one adjoint call: max pool's if there are offsets, and the average's if not.
+template <class Stored>
+struct AdjointArrays {
+  const Stored* grad;
+  const uint8_t* offsets;
+  Stored* grad_input;
+};
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -1,0 +1,156 @@
+// Vectors, as the GCC and Clang extension provides them: operators work lane by lane, and the same
+// source gives SSE2, NEON, AVX2 or AVX-512. A vector of one lane serves as the scalar fallback.
+//
+// Everything in kernels/ is compiled once per instruction set, inside the namespace TORCH_OPS_ISA.
+#pragma once
+
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+#include "core/common.h"
+
+#define TORCH_OPS_LAMBDA_INLINE __attribute__((always_inline))
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+#if defined(__AVX512F__)
+inline constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+inline constexpr int kVectorBytes = 32;
+#else
+inline constexpr int kVectorBytes = 16;
+#endif
+
+inline constexpr int kCacheLine = 64;
+
+// How far ahead to prefetch a sequential stream. Hardware prefetchers stop at each 4 KB page.
+extern const int64_t kStreamAhead;
+
+template <class T>
+inline constexpr int kLanes = kVectorBytes / sizeof(T);
+
+template <class T, int N>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(N * sizeof(T))));
+};
+
+template <class T, int N = kLanes<T>>
+using Vec = typename VectorOf<T, N>::type;
+
+template <class V>
+using LaneOf = std::remove_cvref_t<decltype(std::declval<V>()[0])>;
+
+template <class V>
+inline constexpr int kWidth = sizeof(V) / sizeof(LaneOf<V>);
+
+// The signed integer as wide as T: a lane of a comparison's result.
+template <class T>
+using IntFor = std::conditional_t<
+    sizeof(T) == 1, int8_t,
+    std::conditional_t<sizeof(T) == 2, int16_t,
+                       std::conditional_t<sizeof(T) == 4, int32_t, int64_t>>>;
+
+template <class V>
+using IntsFor = Vec<IntFor<LaneOf<V>>, kWidth<V>>;
+
+// Calls body(0) ... body(kCount - 1), each index a compile-time constant.
+template <int kCount, class Body>
+TORCH_OPS_INLINE void unrolled(const Body& body) {
+  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) TORCH_OPS_LAMBDA_INLINE {
+    (body(std::integral_constant<int, kIndex>()), ...);
+  }(std::make_integer_sequence<int, kCount>());
+}
+
+template <class To, class From>
+TORCH_OPS_INLINE To reinterpret(From from) {
+  return __builtin_bit_cast(To, from);
+}
+
+template <class V>
+TORCH_OPS_INLINE V splat(LaneOf<V> value) {
+  return value - V{};  // unlike adding zero, keeps -0
+}
+
+template <class V>
+TORCH_OPS_INLINE V lane_numbers() {
+  return []<int... kLane>(std::integer_sequence<int, kLane...>) TORCH_OPS_LAMBDA_INLINE {
+    return V{static_cast<LaneOf<V>>(kLane)...};
+  }(std::make_integer_sequence<int, kWidth<V>>());
+}
+
+// All ones in the lanes whose number is in `lanes`.
+template <class Ints>
+TORCH_OPS_INLINE Ints lane_mask(Range lanes) {
+  const Range inside = lanes.clipped(kWidth<Ints>);
+  const auto numbers = lane_numbers<Ints>();
+  return (numbers >= static_cast<LaneOf<Ints>>(inside.begin)) &
+         (numbers < static_cast<LaneOf<Ints>>(inside.end));
+}
+
+// Lanes of `yes` where `mask` is all ones, and of `no` where it is zero.
+template <class V>
+TORCH_OPS_INLINE V blend(IntsFor<V> mask, V yes, V no) {
+  using Ints = IntsFor<V>;
+  return reinterpret<V>((reinterpret<Ints>(yes) & mask) | (reinterpret<Ints>(no) & ~mask));
+}
+
+// No access needs alignment.
+template <class V>
+TORCH_OPS_INLINE V load(const void* from) {
+  V value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class V>
+TORCH_OPS_INLINE void store(void* to, V value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+// Copies `bytes`, which is less than 2 * kChunk, as two overlapping chunks of a power of two.
+template <int kChunk>
+TORCH_OPS_INLINE void copy_short(void* to, const void* from, int64_t bytes) {
+  if (bytes >= kChunk) {
+    std::memcpy(to, from, kChunk);
+    std::memcpy(static_cast<char*>(to) + bytes - kChunk,
+                static_cast<const char*>(from) + bytes - kChunk, kChunk);
+  } else if constexpr (kChunk > 1) {
+    copy_short<kChunk / 2>(to, from, bytes);
+  }
+}
+
+// Stores the first `count` lanes, from none to all, and touches no other memory.
+template <class V>
+TORCH_OPS_INLINE void store_first(void* to, V value, int64_t count) {
+  const int64_t bytes = count * static_cast<int64_t>(sizeof(LaneOf<V>));
+#ifdef __AVX512F__
+  if constexpr (sizeof(V) >= 16) {
+    const uint64_t mask = bytes >= 64 ? ~uint64_t{0} : (uint64_t{1} << bytes) - 1;
+    if constexpr (sizeof(V) == 64) _mm512_mask_storeu_epi8(to, mask, reinterpret<__m512i>(value));
+    if constexpr (sizeof(V) == 32) _mm256_mask_storeu_epi8(to, mask, reinterpret<__m256i>(value));
+    if constexpr (sizeof(V) == 16) _mm_mask_storeu_epi8(to, mask, reinterpret<__m128i>(value));
+    return;
+  }
+#endif
+  copy_short<sizeof(V)>(to, &value, bytes);
+}
+
+// Any address is safe to prefetch, so this one is computed as an integer.
+TORCH_OPS_INLINE void prefetch(const void* base, int64_t bytes_ahead = 0) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes_ahead));
+}
+
+// Prefetches as many lines as `kBytes` of a stream fill.
+template <int kBytes>
+TORCH_OPS_INLINE void prefetch_span(const void* base, int64_t bytes_ahead) {
+  unrolled<ceil_div(kBytes, kCacheLine)>(
+      [&](auto line) TORCH_OPS_LAMBDA_INLINE { prefetch(base, bytes_ahead + line * kCacheLine); });
+}
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

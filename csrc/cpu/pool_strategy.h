@@ -1,0 +1,21 @@
+// The one place that chooses how a pooling call runs.
+#pragma once
+
+#include "cpu/tile_plan.h"
+
+namespace torch_ops::cpu {
+
+enum class Strategy : uint8_t {
+  global,         // kernels/pool_global.h
+  staged,         // kernels/pool_staged.h
+  direct,         // kernels/pool_direct.h, a vector of channels at a time
+  direct_scalar,  // the same, one element at a time
+  scatter,        // kernels/window_offsets.cpp
+};
+
+// Schedules `plan` if it is chosen. The choice sets the order of sums, so it never depends on the
+// number of threads or of planes.
+Strategy choose_strategy(const PoolGeometry& geometry, Direction direction, LaneShape lane,
+                         TilePlan& plan);
+
+}  // namespace torch_ops::cpu

@@ -1,0 +1,121 @@
+// The staged strategy's plan. It is the same for every element type and is compiled once.
+//
+// A stride makes a window's taps awkward to load as vectors, and so do borders. Staging removes
+// both. A tile of the input is dealt into one small buffer per *phase* (position modulo the
+// stride), with neutral values where there is padding. A tap is then a constant distance in that
+// flat memory, whatever the window, and pooling is a few *passes* of
+//
+//     target[i] = reduce(source[i + distance] for each tap)
+//
+// with every lane busy, across rows and planes, however narrow they are. Cells between rows
+// compute garbage that is never read back. The adjoint is the mirror image: it stages the
+// gradient, computes each phase of the input, and interleaves them.
+#pragma once
+
+#include <vector>
+
+#include "core/pool_geometry.h"
+
+namespace torch_ops::cpu {
+
+// Passes work on this many vectors at a time, and may overrun their length by as much.
+inline constexpr int kPassVectors = 4;
+
+// Strides up to this are dealt with shuffles, and larger ones cell by cell.
+inline constexpr int kMaxShuffledStride = 4;
+
+struct Tap {
+  int32_t distance;
+  int32_t offset;  // what it adds to a window offset
+};
+
+struct Pass {
+  int64_t source;
+  int64_t target;
+  int64_t length;
+  Range taps;
+};
+
+// A buffer is [width phase][height phase][depth phase] of [plane][depth][height][width][lane].
+struct TileLayout {
+  int64_t planes;
+  int64_t cells[kPoolAxes];  // those that a tile computes, plus the reach of the taps
+  int64_t lanes;
+  int64_t row_pitch;
+  int64_t phase_pitch;
+};
+
+// A tile's place. Cell q of phase p on an axis is position `(cell + q) * phases + p` of an array.
+struct Tile {
+  int64_t plane;
+  int64_t cell[kPoolAxes];
+  int64_t lane;
+};
+
+enum class Direction : uint8_t {
+  forward,
+  mean_adjoint,
+  select_adjoint,  // compares whole offsets, so it cannot take one axis at a time
+};
+
+struct LaneShape {
+  int64_t bytes;
+  int64_t per_vector;
+};
+
+class TilePlan {
+ public:
+  TilePlan(const PoolGeometry& geometry, Direction direction, LaneShape lane);
+  TilePlan(const TilePlan&) = delete;
+  TilePlan& operator=(const TilePlan&) = delete;
+  ~TilePlan();
+
+  // Estimated cycles per output element. Infinite if even the smallest tile is too large, and then
+  // the rest of the plan is not valid. Like the order of the sums, it depends on neither the number
+  // of planes nor the number of threads.
+  double cost() const { return cost_; }
+
+  // Lists the passes. Only worth doing once the plan is chosen.
+  void schedule();
+
+  int64_t tile_count() const;
+  Tile tile(int64_t index) const;
+
+  // The same tile on the side that is read, which starts earlier by the taps' lead.
+  Tile staged(Tile tile) const;
+
+  TileLayout layout{};
+  int64_t phases[kPoolAxes]{};
+  int64_t computed[kPoolAxes]{};  // cells per tile
+  int64_t buffer_size = 0;
+  int64_t result_start = 0;
+  int64_t cells_added = 1;  // per window, padding included
+  std::vector<Pass> passes;
+  std::vector<Tap> taps;
+
+ private:
+  struct Axis {
+    Range taps;     // those that are real in some window
+    Range shifts;   // the cells, relative to its own, that a window reads
+    int64_t total;  // cells to compute
+    int64_t reach() const { return shifts.size() - 1; }
+  };
+
+  bool choose_tile();
+  int64_t staged_cells(const int64_t (&tile)[kPoolAxes]) const;
+  int64_t phase_count(Range axes) const;
+  double choose_groups();
+  void add_taps(Range axes, const int64_t* only_phases);
+  void schedule_forward();
+  void schedule_adjoint();
+  int64_t cell_pitch(int64_t axis) const;
+
+  const PoolGeometry& geometry_;
+  Direction direction_;
+  LaneShape lane_;
+  Axis axes_[kPoolAxes]{};
+  std::vector<Range> groups_;  // the axes of each pass, innermost first
+  double cost_;
+};
+
+}  // namespace torch_ops::cpu

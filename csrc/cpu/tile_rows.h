@@ -1,0 +1,57 @@
+// Which rows of an array a tile covers, and where each goes in the tile's buffer.
+#pragma once
+
+#include <vector>
+
+#include "cpu/tile_plan.h"
+
+namespace torch_ops::cpu {
+
+enum class Side : uint8_t { input, output };
+
+class TileRows {
+ public:
+  struct Row {
+    int64_t in_array;  // relative to origin
+    int64_t in_buffer;
+  };
+
+  // A side that is read covers all of the layout's cells, and one that is written only the computed.
+  TileRows(const PoolGeometry& geometry, const TilePlan& plan, Side side, bool is_read);
+  TileRows(const TileRows&) = delete;
+  TileRows& operator=(const TileRows&) = delete;
+  ~TileRows();
+
+  // Cheap if the borders cut this tile as they did the last.
+  void move_to(const Tile& tile);
+  int64_t origin_of(const Tile& tile) const;
+
+  // The same for every tile.
+  int64_t array_size;
+  int64_t array_lanes;
+  int64_t buffer_lanes;
+  int64_t ways;       // phases along a row
+  int64_t way_pitch;  // between those phases in the buffer
+  int64_t cells;      // along a row, per phase
+
+  // The current tile.
+  int64_t origin = 0;  // in the array; outside it if the tile starts in the padding
+  int64_t lanes = 0;
+  Range real_pixels;  // of the `ways * cells` along a row
+  std::vector<Row> real_rows;
+  std::vector<int64_t> padding_rows;
+
+ private:
+  void list_rows();
+
+  const TilePlan& plan_;
+  bool is_read_;
+  int64_t array_planes_;
+  int64_t sizes_[kPoolAxes];
+  int64_t phases_[kPoolAxes];
+  int64_t spans_[kPoolAxes];  // positions that a tile covers
+  int64_t planes_ = 0;
+  Range real_[2];
+};
+
+}  // namespace torch_ops::cpu

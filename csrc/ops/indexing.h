@@ -1,0 +1,62 @@
+// Gather's one shape step: checks how indices address params, and gives shapes and geometry.
+#pragma once
+
+#include "core/gather_geometry.h"
+#include "ops/boxed.h"
+
+namespace torch_ops {
+
+inline const std::string kIndexingSchema =
+    "int axis, int batch_dims, bool tuples, bool clamp, bool wrap_negative";
+
+struct IndexingOptions {
+  int64_t axis = 0;
+  int64_t batch_dims = 0;
+  bool tuples = false;  // whether the last axis of the indices holds coordinates, as in gather_nd
+  bool clamp = false;
+  bool wrap_negative = false;
+};
+
+class Indexing : public IndexingOptions {
+ public:
+  Indexing(std::string_view op, const Tensor& indices, const IndexingOptions& options);
+
+  // Reads the arguments of kIndexingSchema.
+  Indexing(Arguments& arguments, const Tensor& indices);
+
+  // The arguments of a private gather.
+  Stack arguments(const Tensor& data, const Tensor& checked_indices) const;
+
+  // The result's shape. Refuses params that the indices do not fit.
+  Sizes result_shape(c10::SymIntArrayRef params) const;
+
+  // The shape of the params with these indexed axes that gather to `grad`. Refuses a mismatch.
+  Sizes params_shape(const Tensor& grad, c10::SymIntArrayRef axis_sizes) const;
+
+  c10::SymIntArrayRef axis_sizes(c10::SymIntArrayRef params) const {
+    return params.slice(axis, coordinates_);
+  }
+
+  GatherGeometry geometry(const Tensor& params) const;
+  void check_allows_sparse_grad() const;
+
+  std::string_view op;
+  const Tensor& indices;
+
+ private:
+  Element type_;
+  int64_t coordinates_ = 1;
+  c10::SymIntArrayRef tuples_shape_;  // the indices' axes between the batch and the coordinates
+};
+
+Element index_element(std::string_view op, const Tensor& indices);
+void check_axis_sizes(std::string_view op, c10::SymIntArrayRef axis_sizes);
+
+// Raises IndexError for the element at `flat_position` of dense `indices`.
+[[noreturn]] void raise_bad_index(std::string_view op, const Tensor& indices, int64_t flat_position,
+                                  const IndexRule& rule);
+
+// The geometry of dense complex params, seen as real numbers.
+GatherGeometry with_two_parts_per_element(GatherGeometry geometry);
+
+}  // namespace torch_ops

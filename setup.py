@@ -1,0 +1,50 @@
+"""Packages what CMakeLists.txt builds. CMAKE_ARGS passes options to CMake."""
+
+import os
+import shlex
+import shutil
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.bdist_wheel import bdist_wheel
+from setuptools.command.build_ext import build_ext
+
+ROOT = Path(__file__).resolve().parent
+TORCH_MINOR = ".".join(version("torch").split(".")[:2])
+
+
+class CMakeBuild(build_ext):
+    def run(self) -> None:
+        in_place = self.inplace or self.editable_mode
+        package = (ROOT if in_place else Path(self.build_lib).resolve()) / "torch_ops"
+        # Kept between runs, so that a rebuild compiles only what changed.
+        tree = str(ROOT / "build" / f"torch-{version('torch')}")
+        # An environment's own CMake and Ninja count even if it has not been activated.
+        os.environ["PATH"] += os.pathsep + str(Path(sys.executable).parent)
+        if shutil.which("cmake") is None or shutil.which("ninja") is None:
+            sys.exit("Building torch_ops needs CMake and Ninja: pip install cmake ninja")
+        options = [f"-DPython_EXECUTABLE={sys.executable}", f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}"]
+        options += shlex.split(os.environ.get("CMAKE_ARGS", ""))
+        jobs = os.environ.get("MAX_JOBS", str(os.cpu_count()))
+        self.spawn(["cmake", "-S", str(ROOT), "-B", tree, "-G", "Ninja", *options])
+        self.spawn(["cmake", "--build", tree, "--parallel", jobs])
+        self.spawn(["cmake", "--install", tree, "--prefix", str(package)])
+
+    def get_output_mapping(self) -> dict[str, str]:
+        return {}  # there is no Python extension module for an editable install to link
+
+
+class AnyPythonWheel(bdist_wheel):
+    """The library does not link to Python, so one wheel serves every version."""
+
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
+
+
+setup(
+    install_requires=[f"torch=={TORCH_MINOR}.*"],
+    ext_modules=[Extension("torch_ops.lib", sources=[])],
+    cmdclass={"build_ext": CMakeBuild, "bdist_wheel": AnyPythonWheel},
+)

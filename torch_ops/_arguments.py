@@ -1,0 +1,175 @@
+"""Turns sizes and padding, as people write them, into the lists that the operators take.
+
+The public functions here compile under TorchScript, which skips ``if not is_scripting()`` blocks.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, TypeVar
+
+import torch
+from torch import Tensor
+
+if TYPE_CHECKING:
+    Size: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+    OptionalSize: TypeAlias = Size | None
+    Padding: TypeAlias = Size | Sequence[Sequence[SupportsIndex]] | str
+else:
+    # TorchScript does not convert a tuple to a union's list, but it can narrow Any.
+    Size = OptionalSize = Padding = Any
+
+Result = TypeVar("Result")
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0
+
+
+def plain(op: str, name: str, value: Any) -> Any:
+    """``value`` with Python ints for any other integers, and tuples for any other sequences."""
+    if value is None or type(value) is int or isinstance(value, str):
+        return value
+    if _is_sequence(value):
+        items = [item if type(item) is int else plain(op, name, item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{op}: {name} must consist of integers, but got {value!r}")
+    return operator.index(value)
+
+
+def integers(op: str, name: str, value: Any) -> list[int]:
+    """An int or a flat sequence of them, as a list. None is the empty list."""
+    if isinstance(value, int) and not isinstance(value, bool):
+        return [value]
+    if not torch.jit.is_scripting():
+        value = plain(op, name, value)
+        items = list(value) if isinstance(value, tuple | list) else [] if value is None else [value]
+        for item in items:
+            if not isinstance(item, int):
+                raise TypeError(f"{op}: {name} must consist of integers, but got {value!r}")
+        return items
+    return _scripted_integers(op, name, value)
+
+
+def _scripted_integers(op: str, name: str, value: Any) -> list[int]:
+    result: list[int] = []
+    if torch.jit.isinstance(value, list[int]):
+        result.extend(value)
+    elif torch.jit.isinstance(value, tuple[int]):
+        result.extend(list(value))
+    elif torch.jit.isinstance(value, tuple[int, int]):
+        result.extend(list(value))
+    elif torch.jit.isinstance(value, tuple[int, int, int]):
+        result.extend(list(value))
+    elif isinstance(value, Tensor):
+        result.extend(torch.jit.annotate(list[int], value.flatten().tolist()))
+    elif torch.jit.isinstance(value, list[Tensor]):  # also the type of a literal []
+        result.extend([int(item) for item in value])
+    elif not torch.jit.isinstance(value, None):
+        raise TypeError(f"{op}: {name} must be an int or one int per axis, but got {value}")
+    return result
+
+
+def _as_pairs(op: str, value: Any) -> list[list[int]]:
+    """The items of a sequence of sequences, or nothing if ``value`` is not one."""
+    pairs: list[list[int]] = []
+    if not torch.jit.is_scripting():
+        if _is_sequence(value) and any(_is_sequence(item) for item in value):
+            pairs = [integers(op, "padding", item) for item in value]
+    elif torch.jit.isinstance(value, list[list[int]]):
+        pairs = value
+    elif torch.jit.isinstance(value, list[tuple[int, int]]):
+        pairs = [list(pair) for pair in value]
+    elif torch.jit.isinstance(value, tuple[tuple[int, int]]):
+        pairs = [list(pair) for pair in list(value)]
+    elif torch.jit.isinstance(value, tuple[tuple[int, int], tuple[int, int]]):
+        pairs = [list(pair) for pair in list(value)]
+    elif torch.jit.isinstance(value, tuple[tuple[int, int], tuple[int, int], tuple[int, int]]):
+        pairs = [list(pair) for pair in list(value)]
+    elif isinstance(value, Tensor):
+        if value.dim() == 2:
+            pairs = torch.jit.annotate(list[list[int]], value.tolist())
+    return pairs
+
+
+def _per_axis(op: str, rank: int, name: str, value: Any) -> list[int]:
+    if not torch.jit.is_scripting():
+        if type(value) is int:
+            return [value] * rank
+    sizes = integers(op, name, value)
+    if len(sizes) == 1:
+        return sizes * rank
+    if len(sizes) == rank or (len(sizes) == 0 and name != "kernel_size"):
+        return sizes
+    hint = ""
+    if name == "padding" and len(sizes) == 2 * rank:
+        pairs = ", ".join([f"({sizes[2 * i]}, {sizes[2 * i + 1]})" for i in range(rank)])
+        hint = f"; for uneven padding give one (before, after) pair per axis, as [{pairs}]"
+    raise ValueError(f"{op}: {name} must have 1 value or {rank}, one per axis, but got {sizes}{hint}")
+
+
+def _padding(op: str, rank: int, value: Any) -> list[int]:
+    if isinstance(value, int):
+        return _per_axis(op, rank, "padding", value)
+    pairs = _as_pairs(op, value)
+    if len(pairs) == 0:
+        return _per_axis(op, rank, "padding", value)
+    flat: list[int] = []
+    for pair in pairs * rank if len(pairs) == 1 else pairs:
+        if len(pair) != 2 or (len(pairs) != 1 and len(pairs) != rank):
+            raise ValueError(
+                f"{op}: padding must have one (before, after) pair for each of {rank} axes, "
+                f"but got {pairs}"
+            )
+        flat.extend(pair)
+    return flat
+
+
+def window(
+    op: str, rank: int, kernel_size: Any, stride: Any, padding: Any, dilation: Any
+) -> tuple[list[int], list[int], list[int], list[int], str]:
+    """The operators' ``kernel_size``, ``stride``, ``padding``, ``dilation`` and ``auto_pad``."""
+    amounts: list[int] = []
+    if isinstance(padding, str):
+        auto_pad = padding
+        if padding.lower() not in ["same", "same_upper", "same_lower", "valid"]:
+            raise ValueError(
+                f"{op}: a padding string must be 'same', 'same_lower' or 'valid', "
+                f"but got '{padding}'"
+            )
+    else:
+        auto_pad = "explicit"
+        amounts = _padding(op, rank, padding)
+    return (
+        _per_axis(op, rank, "kernel_size", kernel_size),
+        _per_axis(op, rank, "stride", stride),
+        amounts,
+        _per_axis(op, rank, "dilation", dilation),
+        auto_pad,
+    )
+
+
+def _holds_tensor(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return any(_holds_tensor(item) for item in value)
+    return isinstance(value, Tensor)
+
+
+def has_traced_sizes(*sizes: Any) -> bool:
+    """Whether ``torch.jit.trace`` is running, and some size was computed from a tensor's shape."""
+    return torch._C._is_tracing() and _holds_tensor(sizes)
+
+
+def as_traced(value: Any) -> Any:
+    """A size or a nest of sizes as one tensor, which is what a trace can follow into a call."""
+    if value is None or isinstance(value, str | Tensor):
+        return value
+    if _is_sequence(value):
+        return torch.stack([as_traced(item) for item in value]) if len(value) else None
+    return torch.full((), operator.index(value))
+
+
+def scripted(function: Callable[..., Result]) -> Callable[..., Result]:
+    """A trace freezes an operator's integer arguments, but it keeps a scripted call as it is."""
+    compiled: Callable[..., Result] = torch.jit.script(function)
+    return compiled

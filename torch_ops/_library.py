@@ -1,0 +1,55 @@
+"""Loads the shared library, which registers ``torch.ops.torch_ops``."""
+
+from pathlib import Path
+from typing import Protocol, TypedDict, cast
+
+import torch
+
+try:
+    from torch_ops import _build
+except ImportError:
+    raise ImportError(
+        f"torch_ops in {Path(__file__).parent} has not been built. Run `make` in its checkout, "
+        "or import an installed copy from another directory."
+    ) from None
+
+
+class _Operator(Protocol):
+    def __call__(self, *args: object, **kwargs: object) -> torch.Tensor: ...
+
+
+class _Operators(Protocol):
+    def __getattr__(self, name: str) -> _Operator: ...
+
+
+class BuildInfo(TypedDict):
+    """The result of :func:`build_info`."""
+
+    torch_version: str
+    cpu_capability: str
+    cuda_architectures: list[str]
+
+
+def _check_torch_version() -> None:
+    # PyTorch's C++ interface changes between minor versions, so loading would fail obscurely.
+    if torch.__version__.split(".")[:2] != _build.TORCH_VERSION.split(".")[:2]:
+        raise ImportError(
+            f"torch_ops was built against PyTorch {_build.TORCH_VERSION}, but this is PyTorch "
+            f"{torch.__version__}. Rebuild it from its source directory with "
+            "`pip install --no-build-isolation --no-deps --force-reinstall .`"
+        )
+
+
+_check_torch_version()
+PACKAGE = Path(_build.__file__).parent
+torch.ops.load_library(str(PACKAGE / "lib" / _build.LIBRARY))  # type: ignore[no-untyped-call]
+ops = cast(_Operators, torch.ops.torch_ops)
+
+
+def build_info() -> BuildInfo:
+    """The PyTorch version built against, the instruction set in use, and the GPUs built for."""
+    return {
+        "torch_version": _build.TORCH_VERSION,
+        "cpu_capability": torch.ops.torch_ops._cpu_capability(),
+        "cuda_architectures": _build.CUDA_ARCHITECTURES.split(),
+    }

@@ -1,0 +1,91 @@
+"""Functions that move elements without changing them."""
+
+from typing import Any
+
+import torch
+import torch.fx
+from torch import Tensor
+
+from torch_ops._arguments import Size, as_traced, has_traced_sizes, integers, scripted
+from torch_ops._library import ops
+
+torch.fx.wrap("integers")  # its argument may be a proxy
+
+
+def gather(
+    params: Tensor,
+    indices: Tensor,
+    axis: int | None = None,
+    batch_dims: int | None = 0,
+    *,
+    out_of_range: str = "error",
+    wrap_negative: bool = False,
+    sparse_grad: bool = False,
+) -> Tensor:
+    """Takes slices of ``params`` along ``axis``, as TensorFlow's ``gather`` does.
+
+    The result's shape is ``params[:axis] + indices[batch_dims:] + params[axis + 1:]``.
+
+    Args:
+        params: Any dtype and any strides.
+        indices: int16, int32 or int64.
+        axis: Defaults to ``batch_dims``.
+        batch_dims: How many leading axes ``params`` and ``indices`` share. None means 0.
+        out_of_range: ``"error"`` raises IndexError, ``"zero"`` gives zeros, and ``"clamp"`` takes
+            the nearest valid index. On CUDA only ``"error"`` waits for the stream.
+        wrap_negative: Count negative indices from the end, as ONNX does.
+        sparse_grad: Give ``params`` a sparse gradient. Needs axis 0.
+    """
+    return ops.gather(
+        params,
+        indices,
+        axis,
+        0 if batch_dims is None else batch_dims,
+        out_of_range=out_of_range,
+        wrap_negative=wrap_negative,
+        sparse_grad=sparse_grad,
+    )
+
+
+def gather_nd(
+    params: Tensor,
+    indices: Tensor,
+    batch_dims: int = 0,
+    *,
+    out_of_range: str = "error",
+    wrap_negative: bool = False,
+) -> Tensor:
+    """Takes the slices of ``params`` whose coordinates lie along the last axis of ``indices``.
+
+    With ``m`` coordinates, the result's shape is ``indices[:-1] + params[batch_dims + m:]``.
+    The other arguments are those of :func:`gather`.
+    """
+    return ops.gather_nd(
+        params, indices, batch_dims, out_of_range=out_of_range, wrap_negative=wrap_negative
+    )
+
+
+def _rearrange(to_space: bool, input: Tensor, block_size: Any, mode: str) -> Tensor:
+    if not torch.jit.is_scripting():
+        if has_traced_sizes(block_size):
+            return scripted(_rearrange)(to_space, input, as_traced(block_size), mode)
+    if to_space:
+        return ops.depth_to_space(input, integers("depth_to_space", "block_size", block_size), mode)
+    return ops.space_to_depth(input, integers("space_to_depth", "block_size", block_size), mode)
+
+
+def depth_to_space(input: Tensor, block_size: Size, mode: str = "DCR") -> Tensor:
+    """Moves channels into blocks of space.
+
+    Args:
+        input: ``(N, C, *spatial)`` with 1 to 3 spatial axes, of any dtype.
+        block_size: An int, or one per spatial axis. The block's cells must divide ``C``.
+        mode: ``"DCR"`` is TensorFlow's channel order and ONNX's default. ``"CRD"`` is that of
+            ``pixel_shuffle``.
+    """
+    return _rearrange(True, input, block_size, mode)
+
+
+def space_to_depth(input: Tensor, block_size: Size, mode: str = "DCR") -> Tensor:
+    """The inverse of :func:`depth_to_space`. Each block size must divide its axis."""
+    return _rearrange(False, input, block_size, mode)

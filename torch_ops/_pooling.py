@@ -1,0 +1,172 @@
+"""Pooling functions. They replace those of ``torch.nn.functional``, and add SAME padding."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Literal, Protocol, overload
+
+import torch
+import torch.fx
+from torch import Tensor
+
+from torch_ops._arguments import (
+    OptionalSize,
+    Padding,
+    Size,
+    as_traced,
+    has_traced_sizes,
+    scripted,
+    window,
+)
+from torch_ops._library import ops
+
+torch.fx.wrap("window")  # its arguments may be proxies, as in avg_pool2d(x, x.shape[2:])
+
+
+def _max_pool(
+    op: str, rank: int, input: Tensor, sizes: tuple[Any, Any, Any, Any], ceil_mode: bool, return_indices: bool
+) -> list[Tensor]:
+    if not torch.jit.is_scripting():
+        if has_traced_sizes(sizes):
+            return scripted(_max_pool)(op, rank, input, tuple(map(as_traced, sizes)), ceil_mode, return_indices)
+    kernel, stride, padding, dilation, auto_pad = window(op, rank, *sizes)
+    if return_indices:
+        output, indices = ops.max_pool_with_indices(input, kernel, stride, padding, dilation, ceil_mode, auto_pad=auto_pad)
+        return [output, indices]
+    return [ops.max_pool(input, kernel, stride, padding, dilation, ceil_mode, auto_pad=auto_pad)]
+
+
+def _avg_pool(
+    op: str, rank: int, input: Tensor, sizes: tuple[Any, Any, Any, Any], ceil_mode: bool, count_include_pad: bool | None, divisor_override: int | None
+) -> Tensor:
+    if not torch.jit.is_scripting():
+        if has_traced_sizes(sizes):
+            return scripted(_avg_pool)(op, rank, input, tuple(map(as_traced, sizes)), ceil_mode, count_include_pad, divisor_override)
+    kernel, stride, padding, dilation, auto_pad = window(op, rank, *sizes)
+    return ops.avg_pool(input, kernel, stride, padding, dilation, ceil_mode, auto_pad=auto_pad, count_include_pad=count_include_pad, divisor_override=divisor_override)
+
+
+class _MaxPoolFunction(Protocol):
+    @overload
+    def __call__(self, input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, return_indices: Literal[False] = False) -> Tensor: ...
+
+    @overload
+    def __call__(self, input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, *, return_indices: Literal[True]) -> tuple[Tensor, Tensor]: ...
+
+    @overload
+    def __call__(self, input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, return_indices: bool = False) -> Any: ...
+
+
+def _or_with_indices(with_indices: Callable[..., tuple[Tensor, Tensor]]) -> Callable[[Callable[..., Tensor]], _MaxPoolFunction]:
+    """TorchScript needs one function for each return type, and picks by ``return_indices``."""
+
+    def decorate(without_indices: Callable[..., Tensor]) -> _MaxPoolFunction:
+        position = 6
+
+        @functools.wraps(without_indices)
+        def either(*args: Any, **kwargs: Any) -> Any:
+            wanted = args[position] if len(args) > position else kwargs.get("return_indices")
+            return (with_indices if wanted else without_indices)(*args, **kwargs)
+
+        torch._jit_internal.boolean_dispatched[either] = {
+            "if_true": with_indices,
+            "if_false": without_indices,
+            "index": position,
+            "default": False,
+            "arg_name": "return_indices",
+        }
+        return either
+
+    return decorate
+
+
+def _max_pool1d_with_indices(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, return_indices: bool = False) -> tuple[Tensor, Tensor]:
+    sizes = (kernel_size, stride, padding, dilation)
+    output, indices = _max_pool("max_pool1d", 1, input, sizes, ceil_mode, return_indices)
+    return output, indices
+
+
+def _max_pool2d_with_indices(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, return_indices: bool = False) -> tuple[Tensor, Tensor]:
+    sizes = (kernel_size, stride, padding, dilation)
+    output, indices = _max_pool("max_pool2d", 2, input, sizes, ceil_mode, return_indices)
+    return output, indices
+
+
+def _max_pool3d_with_indices(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, return_indices: bool = False) -> tuple[Tensor, Tensor]:
+    sizes = (kernel_size, stride, padding, dilation)
+    output, indices = _max_pool("max_pool3d", 3, input, sizes, ceil_mode, return_indices)
+    return output, indices
+
+
+@_or_with_indices(_max_pool1d_with_indices)
+def max_pool1d(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, return_indices: bool = False) -> Tensor:
+    """As :func:`max_pool2d`, for ``(N, C, L)`` or ``(C, L)``."""
+    sizes = (kernel_size, stride, padding, dilation)
+    return _max_pool("max_pool1d", 1, input, sizes, ceil_mode, return_indices)[0]
+
+
+@_or_with_indices(_max_pool2d_with_indices)
+def max_pool2d(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, return_indices: bool = False) -> Tensor:
+    """The maximum of each window of an ``(N, C, H, W)`` or ``(C, H, W)`` tensor.
+
+    The first maximum wins a tie, and NaN beats everything. Padding never wins.
+
+    Args:
+        input: Floating point, integer or bool. Channels-last is read and returned as such.
+        kernel_size: An int, or one per axis, as are ``stride`` and ``dilation``.
+        stride: Defaults to ``kernel_size``.
+        padding: An int, one int per axis, one ``(before, after)`` pair per axis, or
+            ``"same"``, ``"same_lower"`` or ``"valid"``.
+        dilation: The spacing of a window's cells.
+        ceil_mode: Keep a last window that overhangs. No effect with a padding string.
+        return_indices: Also return each maximum's int64 position within its plane.
+    """
+    sizes = (kernel_size, stride, padding, dilation)
+    return _max_pool("max_pool2d", 2, input, sizes, ceil_mode, return_indices)[0]
+
+
+@_or_with_indices(_max_pool3d_with_indices)
+def max_pool3d(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, return_indices: bool = False) -> Tensor:
+    """As :func:`max_pool2d`, for ``(N, C, D, H, W)`` or ``(C, D, H, W)``."""
+    sizes = (kernel_size, stride, padding, dilation)
+    return _max_pool("max_pool3d", 3, input, sizes, ceil_mode, return_indices)[0]
+
+
+def avg_pool1d(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, ceil_mode: bool = False, count_include_pad: bool | None = None, divisor_override: int | None = None, *, dilation: Size = 1) -> Tensor:
+    """As :func:`avg_pool2d`, for ``(N, C, L)`` or ``(C, L)``."""
+    sizes = (kernel_size, stride, padding, dilation)
+    return _avg_pool("avg_pool1d", 1, input, sizes, ceil_mode, count_include_pad, divisor_override)
+
+
+def avg_pool2d(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, ceil_mode: bool = False, count_include_pad: bool | None = None, divisor_override: int | None = None, *, dilation: Size = 1) -> Tensor:
+    """The mean of each window of an ``(N, C, H, W)`` or ``(C, H, W)`` floating-point tensor.
+
+    The window's arguments are those of :func:`max_pool2d`.
+
+    Args:
+        count_include_pad: Whether padding counts towards the divisor. By default explicit padding
+            does, as in PyTorch, and SAME padding does not, as in TensorFlow and ONNX.
+        divisor_override: Divide by this instead.
+    """
+    sizes = (kernel_size, stride, padding, dilation)
+    return _avg_pool("avg_pool2d", 2, input, sizes, ceil_mode, count_include_pad, divisor_override)
+
+
+def avg_pool3d(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, ceil_mode: bool = False, count_include_pad: bool | None = None, divisor_override: int | None = None, *, dilation: Size = 1) -> Tensor:
+    """As :func:`avg_pool2d`, for ``(N, C, D, H, W)`` or ``(C, D, H, W)``."""
+    sizes = (kernel_size, stride, padding, dilation)
+    return _avg_pool("avg_pool3d", 3, input, sizes, ceil_mode, count_include_pad, divisor_override)
+
+
+def depthwise_max_pool(input: Tensor, kernel_size: int, dim: int = 1) -> Tensor:
+    """The maximum of each consecutive group of ``kernel_size`` along ``dim``, which it divides."""
+    return ops.depthwise_max_pool(input, kernel_size, dim)
+
+
+def max_pool_grad(grad: Tensor, indices: Tensor, input: Tensor) -> Tensor:
+    """Adds each value of ``grad`` at its index, into zeros shaped and laid out like ``input``."""
+    return ops.max_pool_grad(grad, indices, input)
+
+
+def max_pool_grad_grad(grad: Tensor, indices: Tensor) -> Tensor:
+    """Reads the input-shaped ``grad`` at a max pool's ``indices``."""
+    return ops.max_pool_grad_grad(grad, indices)
