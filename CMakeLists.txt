@@ -41,6 +41,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_cpu_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mf16c)
 endif()
 
+include(cmake/Cuda.cmake)
+
 install(TARGETS torch_ops LIBRARY DESTINATION lib)
 configure_file(cmake/_build.py.in _build.py)
 install(FILES "${CMAKE_BINARY_DIR}/_build.py" DESTINATION .)

@@ -25,7 +25,10 @@ class CMakeBuild(build_ext):
         os.environ["PATH"] += os.pathsep + str(Path(sys.executable).parent)
         if shutil.which("cmake") is None or shutil.which("ninja") is None:
             sys.exit("Building torch_ops needs CMake and Ninja: pip install cmake ninja")
-        options = [f"-DPython_EXECUTABLE={sys.executable}", f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}"]
+        options = [
+            f"-DPython_EXECUTABLE={sys.executable}",
+            f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}",
+        ]
         options += shlex.split(os.environ.get("CMAKE_ARGS", ""))
         jobs = os.environ.get("MAX_JOBS", str(os.cpu_count()))
         self.spawn(["cmake", "-S", str(ROOT), "-B", tree, "-G", "Ninja", *options])

@@ -42,15 +42,26 @@ def installed(runtime: str) -> bool:
 
 def time_runtime(runtime: str, rows: list[report.Row], threads: int, *, checks: bool) -> None:
     """Keeps in each row the better of its time so far and the new one."""
-    environment = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "1", "TF_NUM_INTRAOP_THREADS": str(threads)}
+    environment = {
+        **os.environ,
+        "TF_CPP_MIN_LOG_LEVEL": "3",
+        "TF_ENABLE_ONEDNN_OPTS": "1",
+        "TF_NUM_INTRAOP_THREADS": str(threads),
+    }
     command = [sys.executable, "-m", "benchmarks.worker", runtime, str(threads), "check" * checks]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment) as worker:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+    ) as worker:
         json.dump([asdict(row.case) for row in rows], worker.stdin)
         worker.stdin.close()
-        results = (json.loads(line[len(PREFIX) :]) for line in worker.stdout if line.startswith(PREFIX))
+        results = (
+            json.loads(line[len(PREFIX) :]) for line in worker.stdout if line.startswith(PREFIX)
+        )
         for done, (row, result) in enumerate(zip(rows, results, strict=False), start=1):
             if "seconds" in result:
-                row.seconds[runtime] = min(result["seconds"], row.seconds.get(runtime, float("inf")))
+                row.seconds[runtime] = min(
+                    result["seconds"], row.seconds.get(runtime, float("inf"))
+                )
             if "problem" in result:
                 print(f"\r{runtime} fails {row.case.label}: {result['problem']}", file=sys.stderr)
             if sys.stderr.isatty() or done == len(rows):
@@ -60,7 +71,9 @@ def time_runtime(runtime: str, rows: list[report.Row], threads: int, *, checks: 
         sys.exit(f"Timing {runtime} failed.")
 
 
-def time_cases(cases: list[Case], runtimes: list[str], threads: int, rounds: int) -> list[report.Row]:
+def time_cases(
+    cases: list[Case], runtimes: list[str], threads: int, rounds: int
+) -> list[report.Row]:
     rows = [report.Row(case, {}) for case in cases]
     for round_number in range(rounds):
         for runtime in runtimes:

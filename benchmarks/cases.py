@@ -104,7 +104,9 @@ class Case:
 
 def workloads() -> list[Case]:
     """Layers of real networks."""
-    return [Case(**row) for row in json.loads(Path(__file__).with_name("workloads.json").read_text())]
+    return [
+        Case(**row) for row in json.loads(Path(__file__).with_name("workloads.json").read_text())
+    ]
 
 
 def extras() -> list[Case]:
@@ -130,41 +132,95 @@ def tiny() -> list[Case]:
 def scaling() -> list[Case]:
     """Pairs of cases beyond the cache, the second with ten times the batch."""
     small = [
-        Case("max_pool", "max_pool", [48, 64, 112, 112], layout="channels_first", kernel_size=[3, 3], stride=[2, 2], padding="same"),
-        Case("avg_pool", "avg_pool", [48, 288, 35, 35], layout="channels_last", kernel_size=[3, 3], stride=[1, 1], padding="same"),
+        Case(
+            "max_pool",
+            "max_pool",
+            [48, 64, 112, 112],
+            layout="channels_first",
+            kernel_size=[3, 3],
+            stride=[2, 2],
+            padding="same",
+        ),
+        Case(
+            "avg_pool",
+            "avg_pool",
+            [48, 288, 35, 35],
+            layout="channels_last",
+            kernel_size=[3, 3],
+            stride=[1, 1],
+            padding="same",
+        ),
         Case("gather", "gather", [256, 196, 768], indices_shape=[256, 49], axis=1, batch_dims=1),
-        Case("shuffle", "depth_to_space", [4, 256, 128, 128], layout="channels_first", block_size=2, mode="CRD"),
+        Case(
+            "shuffle",
+            "depth_to_space",
+            [4, 256, 128, 128],
+            layout="channels_first",
+            block_size=2,
+            mode="CRD",
+        ),
     ]
 
     def grown(shape: list[int], times: int) -> list[int]:
         return [size * times for size in shape[:1]] + shape[1:]
 
     return [
-        replace(case, name=f"{case.name}_x{times}", shape=grown(case.shape, times), indices_shape=grown(case.indices_shape, times))
+        replace(
+            case,
+            name=f"{case.name}_x{times}",
+            shape=grown(case.shape, times),
+            indices_shape=grown(case.indices_shape, times),
+        )
         for case in small
         for times in (1, 10)
     ]
 
 
-PLANES = [(7, 7), (14, 14), (19, 23), (28, 28), (56, 56), (75, 100), (224, 224), (480, 640), (1080, 1920)]
+PLANES = [
+    (7, 7),
+    (14, 14),
+    (19, 23),
+    (28, 28),
+    (56, 56),
+    (75, 100),
+    (224, 224),
+    (480, 640),
+    (1080, 1920),
+]
 CHANNELS = [1, 3, 8, 21, 32, 64, 88, 256]
 
 
 def _random_pooling(rng: random.Random, op: str) -> Case:
     spatial = rng.choice([*PLANES, *PLANES, (3000,), (48000,), (8, 28, 28), (20, 33, 47)])
     sizes = [2, 2, 3, 3, 3, 4, 5] + [7, 9, 13, 25] * (len(spatial) < 3)
-    kernel = [rng.choice(sizes)] * len(spatial) if rng.random() < 0.7 else [rng.choice(sizes) for _ in spatial]
+    kernel = (
+        [rng.choice(sizes)] * len(spatial)
+        if rng.random() < 0.7
+        else [rng.choice(sizes) for _ in spatial]
+    )
     stride = rng.randint(1, 4)
     dilation = rng.choice([1, 1, 1, 2, 3]) if op == "max_pool" else 1  # stock has no other average
     padding = [k // 2 for k in kernel] if rng.random() < 0.6 else "valid"
     name = f"{op} k{'x'.join(map(str, kernel))} s{stride} d{dilation}"
-    return Case(name, op, [1, rng.choice(CHANNELS), *spatial], kernel_size=kernel, stride=[stride] * len(spatial), padding=padding, dilation=dilation)
+    return Case(
+        name,
+        op,
+        [1, rng.choice(CHANNELS), *spatial],
+        kernel_size=kernel,
+        stride=[stride] * len(spatial),
+        padding=padding,
+        dilation=dilation,
+    )
 
 
 def _random_blocks(rng: random.Random, op: str) -> Case:
     block, channels = rng.randint(2, 8), rng.choice(CHANNELS)
     sizes = [-(-size // block) for size in rng.choice(PLANES)]
-    shape = [1, channels * block**2, *sizes] if op == "depth_to_space" else [1, channels, *(size * block for size in sizes)]
+    shape = (
+        [1, channels * block**2, *sizes]
+        if op == "depth_to_space"
+        else [1, channels, *(size * block for size in sizes)]
+    )
     return Case(f"{op} b{block}", op, shape, block_size=block, mode=rng.choice(["DCR", "CRD"]))
 
 
@@ -172,23 +228,36 @@ def _random_gather(rng: random.Random, op: str) -> Case:
     size, count = rng.choice([100, 4096, 200_000]), rng.choice([64, 1000, 50_000])
     shape = [1, size, rng.choice([1, 3, 3, 16, 21, 88, 512])]
     if rng.random() < 0.3:
-        return Case(f"{op} {count} batched", op, shape, indices_shape=[1, count], axis=1, batch_dims=1)
+        return Case(
+            f"{op} {count} batched", op, shape, indices_shape=[1, count], axis=1, batch_dims=1
+        )
     return Case(f"{op} {count}", op, shape, indices_shape=[count], axis=1)
 
 
 def random_cases(count: int = 200) -> list[Case]:
     """Seeded cases of 1 to 64 MB that stock PyTorch can run. They keep the tuning general."""
     rng = random.Random(0)
-    makers = {"max_pool": _random_pooling, "avg_pool": _random_pooling, "gather": _random_gather, "depth_to_space": _random_blocks, "space_to_depth": _random_blocks}
+    makers = {
+        "max_pool": _random_pooling,
+        "avg_pool": _random_pooling,
+        "gather": _random_gather,
+        "depth_to_space": _random_blocks,
+        "space_to_depth": _random_blocks,
+    }
     cases: list[Case] = []
     while len(cases) < count:
         (op,) = rng.choices(list(makers), weights=[7, 6, 3, 2, 2])
         case = makers[op](rng, op)
         dtype = rng.choice(["float32"] * 4 + ["float16", "bfloat16"])
         layout = "" if op == "gather" else rng.choice(["channels_first", "channels_last"])
-        if min(case.output_shape) < 1 or (op == "avg_pool" and len(case.shape) == 5 and dtype != "float32"):
+        if min(case.output_shape) < 1 or (
+            op == "avg_pool" and len(case.shape) == 5 and dtype != "float32"
+        ):
             continue
-        largest = max(math.prod(case.shape), math.prod(case.output_shape)) * getattr(torch, dtype).itemsize
+        largest = (
+            max(math.prod(case.shape), math.prod(case.output_shape))
+            * getattr(torch, dtype).itemsize
+        )
         batch = math.ceil(2 ** rng.uniform(20, 24) / largest)
         shape = [batch, *case.shape[1:]]
         case = replace(
@@ -204,4 +273,10 @@ def random_cases(count: int = 200) -> list[Case]:
     return cases
 
 
-SUITES = {"workloads": workloads, "extras": extras, "random": random_cases, "tiny": tiny, "scaling": scaling}
+SUITES = {
+    "workloads": workloads,
+    "extras": extras,
+    "random": random_cases,
+    "tiny": tiny,
+    "scaling": scaling,
+}

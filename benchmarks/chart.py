@@ -14,7 +14,10 @@ def draw(rows: list[Row], path: Path) -> None:
 
     series = {
         "stock PyTorch": ("#9aa0a6", lambda row: row.seconds.get(STOCK)),
-        "fastest other runtime of each case": ("#f0a848", lambda row: min(row.peers.values(), default=None)),
+        "fastest other runtime of each case": (
+            "#f0a848",
+            lambda row: min(row.peers.values(), default=None),
+        ),
         "torch_ops": ("#1a6fc4", lambda row: row.seconds[OURS]),
     }
     families = [name for name in FAMILIES if any(row.case.family == name for row in rows)]
@@ -22,11 +25,17 @@ def draw(rows: list[Row], path: Path) -> None:
     axes = figure.subplots()
     for i, (label, (colour, seconds)) in enumerate(series.items()):
         means = [
-            geometric_mean(seconds(row) / row.seconds["floor"] for row in rows if row.case.family == family and seconds(row))
+            geometric_mean(
+                seconds(row) / row.seconds["floor"]
+                for row in rows
+                if row.case.family == family and seconds(row)
+            )
             for family in families
         ]
         places = [place + (i - 1) * 0.28 for place in range(len(families))]
-        axes.bar_label(axes.barh(places, means, 0.26, color=colour, label=label), fmt="%.1f", padding=3)
+        axes.bar_label(
+            axes.barh(places, means, 0.26, color=colour, label=label), fmt="%.1f", padding=3
+        )
     axes.set_yticks(range(len(families)), families)
     axes.invert_yaxis()
     axes.set_xlabel("time, in copies of the same bytes (lower is better)")

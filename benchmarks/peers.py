@@ -46,7 +46,9 @@ def onnx_runtime(case: Case) -> Call | None:
     output = np.empty(case.output_shape, case.dtype)
 
     def described(name: str, array: np.ndarray) -> Any:
-        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+        return helper.make_tensor_value_info(
+            name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
+        )
 
     graph = helper.make_graph(
         [helper.make_node(op, list(inputs), ["output"], **attributes)],

@@ -21,7 +21,9 @@ def ours(case: Case) -> Function:
         return partial(getattr(torch_ops, case.op), block_size=case.block_size, mode=case.mode)
     options = {"dilation": case.dilation} if case.op == "max_pool" else {"count_include_pad": False}
     pool = getattr(torch_ops, f"{case.op}{len(case.kernel_size)}d")
-    return partial(pool, kernel_size=case.kernel_size, stride=case.stride, padding=case.padding, **options)
+    return partial(
+        pool, kernel_size=case.kernel_size, stride=case.stride, padding=case.padding, **options
+    )
 
 
 def _stock_pool(case: Case) -> Function:

@@ -36,9 +36,13 @@ def table(rows: list[Row]) -> str:
     runtimes = list(dict.fromkeys(name for row in rows for name in row.seconds))
     lines = [["case", *runtimes, "time / floor", "speed / stock", "speed / best peer"]]
     for row in rows:
-        times = [f"{row.seconds[name] * 1e3:.3g}" if name in row.seconds else "" for name in runtimes]
+        times = [
+            f"{row.seconds[name] * 1e3:.3g}" if name in row.seconds else "" for name in runtimes
+        ]
         ratios = (row.over_floor, row.over_stock, row.over_best_peer)
-        lines.append([row.case.label, *times, *(f"{ratio:.2f}" if ratio else "" for ratio in ratios)])
+        lines.append(
+            [row.case.label, *times, *(f"{ratio:.2f}" if ratio else "" for ratio in ratios)]
+        )
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
     return "\n".join(
@@ -57,7 +61,9 @@ def _speeds(name: str, speeds: list[float | None], mean: float, worst: float) ->
     if not known:
         return []
     return [
-        _verdict(f"{name}, geometric mean of {len(known)}", geometric_mean(known), "at least", mean),
+        _verdict(
+            f"{name}, geometric mean of {len(known)}", geometric_mean(known), "at least", mean
+        ),
         _verdict(f"{name}, worst case", min(known), "at least", worst),
     ]
 
@@ -69,7 +75,11 @@ def verdicts(suite: str, rows: list[Row], capability: str) -> list[str]:
     if suite == "extras":
         return _speeds("speed / stock", over_stock, 1, 0.95)
     if suite == "tiny":
-        return [_verdict(f"{row.case.name}, time / stock", 1 / row.over_stock, "at most", 2) for row in rows if row.over_stock]
+        return [
+            _verdict(f"{row.case.name}, time / stock", 1 / row.over_stock, "at most", 2)
+            for row in rows
+            if row.over_stock
+        ]
     if suite == "scaling":
         ours = {row.case.name: row.seconds[OURS] for row in rows}
         return [
@@ -80,7 +90,11 @@ def verdicts(suite: str, rows: list[Row], capability: str) -> list[str]:
     if capability == "AVX2":
         return _speeds("AVX2, speed / stock", over_stock, 6, 0.95)
     lines = []
-    for family, mean, worst in [("pooling", 8, 1), ("gather", 2.5, 0.95), ("depth/space", 2.5, 0.95)]:
+    for family, mean, worst in [
+        ("pooling", 8, 1),
+        ("gather", 2.5, 0.95),
+        ("depth/space", 2.5, 0.95),
+    ]:
         speeds = [row.over_stock for row in rows if row.case.family == family]
         lines += _speeds(f"{family}, speed / stock", speeds, mean, worst)
     over_floor = geometric_mean(row.over_floor for row in rows)

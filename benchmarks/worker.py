@@ -59,7 +59,9 @@ def check(case: Case, results: list[Any], *, is_ours: bool, device: str = "cpu")
             result = result.movedim(-1, 1) if case.channels_last else result
         tolerance = {"float32": 1e-4, "float16": 1e-3, "bfloat16": 8e-3, "uint8": 0}[case.dtype]
         tolerance *= 1 if is_ours else 50
-        torch.testing.assert_close(result.detach().to(expected.dtype), expected, rtol=tolerance, atol=1e-6)
+        torch.testing.assert_close(
+            result.detach().to(expected.dtype), expected, rtol=tolerance, atol=1e-6
+        )
 
 
 def median_seconds(call: Call) -> float:

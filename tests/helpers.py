@@ -17,7 +17,12 @@ ops = torch.ops.torch_ops
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.bool]
 COMPLEX = [torch.complex64, torch.complex128]
-MOVABLE = FLOATS + INTEGERS + COMPLEX + [torch.uint16, torch.uint32, torch.uint64, torch.float8_e4m3fn, torch.float8_e5m2]
+MOVABLE = (
+    FLOATS
+    + INTEGERS
+    + COMPLEX
+    + [torch.uint16, torch.uint32, torch.uint64, torch.float8_e4m3fn, torch.float8_e5m2]
+)
 
 
 def channels_last(x):

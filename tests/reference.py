@@ -37,14 +37,18 @@ def axis_windows(size, k, s, d, before, after, ceil_mode, auto_pad):
     return windows
 
 
-def windows(spatial, kernel_size, stride=(), padding=(), dilation=(), ceil_mode=False, auto_pad="explicit"):
+def windows(
+    spatial, kernel_size, stride=(), padding=(), dilation=(), ceil_mode=False, auto_pad="explicit"
+):
     """The output's spatial shape, and each window's flat cells and padded cell count."""
     rank = len(kernel_size)
     padding = list(padding) or [0] * rank
     pairs = np.reshape(padding, (rank, -1))
     axes = [
         axis_windows(size, k, s, d, int(pair[0]), int(pair[-1]), ceil_mode, auto_pad)
-        for size, k, s, d, pair in zip(spatial, kernel_size, stride or kernel_size, dilation or [1] * rank, pairs, strict=True)
+        for size, k, s, d, pair in zip(
+            spatial, kernel_size, stride or kernel_size, dilation or [1] * rank, pairs, strict=True
+        )
     ]
     flat = np.arange(math.prod(spatial)).reshape(spatial)
     found = [
@@ -78,7 +82,10 @@ def averaged_windows(spatial, *window, count_include_pad=None, divisor_override=
     if count_include_pad is None:
         count_include_pad = not options.get("auto_pad", "").startswith("same")
     shape, found = windows(spatial, *window, **options)
-    return shape, [(cells, divisor_override or (padded if count_include_pad else len(cells))) for cells, padded in found]
+    return shape, [
+        (cells, divisor_override or (padded if count_include_pad else len(cells)))
+        for cells, padded in found
+    ]
 
 
 def avg_pool(x, kernel_size, *window, **options):
@@ -89,6 +96,21 @@ def avg_pool(x, kernel_size, *window, **options):
     for i, (cells, divisor) in enumerate(found):
         result[:, i] = flat[:, cells].sum(1) / divisor
     return result.reshape(x.shape[:-rank] + shape)
+
+
+def quantized_avg_pool(
+    x, scale, zero_point, output_scale, output_zero_point, kernel_size, *window, **options
+):
+    rank = len(kernel_size)
+    shape, found = averaged_windows(x.shape[-rank:], kernel_size, *window, **options)
+    flat = planes(x, rank).astype(np.int64) - zero_point
+    result = np.zeros((len(flat), len(found)), np.float32)
+    ratio = np.float32(scale) / np.float32(output_scale)
+    for i, (cells, divisor) in enumerate(found):
+        result[:, i] = flat[:, cells].sum(1).astype(np.float32) * (ratio / np.float32(divisor))
+    limits = np.iinfo(x.dtype)
+    codes = np.rint(result + np.float32(output_zero_point)).clip(limits.min, limits.max)
+    return codes.astype(x.dtype).reshape(x.shape[:-rank] + shape)
 
 
 def avg_pool_grad(grad, input_shape, kernel_size, *window, **options):
@@ -138,7 +160,10 @@ def take_tuples(params, tuples, axis, batch_dims, **rule):
     outer = (slice(None),) * (axis - batch_dims)
     for where in np.ndindex(tuples.shape[:-1]):
         batch, rest = where[:batch_dims], where[batch_dims:]
-        found = tuple(position(int(index), params.shape[axis + i], **rule) for i, index in enumerate(tuples[where]))
+        found = tuple(
+            position(int(index), params.shape[axis + i], **rule)
+            for i, index in enumerate(tuples[where])
+        )
         if None not in found:
             result[batch + outer + rest] = params[batch + outer + found]
     return result
@@ -167,8 +192,15 @@ def block_parts(channels, blocks, mode):
     cells = math.prod(blocks)
     every = slice(None)
     for number, cell in enumerate(np.ndindex(*blocks)):
-        depth = slice(number * channels, (number + 1) * channels) if mode == "DCR" else slice(number, None, cells)
-        yield (every, depth), (every, every, *(slice(i, None, b) for i, b in zip(cell, blocks, strict=True)))
+        depth = (
+            slice(number * channels, (number + 1) * channels)
+            if mode == "DCR"
+            else slice(number, None, cells)
+        )
+        yield (
+            (every, depth),
+            (every, every, *(slice(i, None, b) for i, b in zip(cell, blocks, strict=True))),
+        )
 
 
 def depth_to_space(x, block_size, mode="DCR"):

@@ -6,12 +6,24 @@ import numpy as np
 import pytest
 import reference
 import torch
-from helpers import *
+from helpers import (
+    ANY_STRIDES,
+    LAYOUTS,
+    MOVABLE,
+    assert_same,
+    channels_last,
+    contiguous,
+    ops,
+    small_integers,
+    to_numpy,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 
 INDEX_DTYPES = [torch.int64, torch.int32, torch.int16]
-rules = st.fixed_dictionaries({"out_of_range": st.sampled_from(["error", "zero", "clamp"]), "wrap_negative": st.booleans()})
+rules = st.fixed_dictionaries(
+    {"out_of_range": st.sampled_from(["error", "zero", "clamp"]), "wrap_negative": st.booleans()}
+)
 
 
 def shapes(most):
@@ -54,7 +66,9 @@ def draw_indices(data, shape, sizes, device):
 def test_gather_matches_reference(device, batch, outer, picked, inner, size, rule, data):
     shape = [*batch, *outer, size, *inner]
     params = small_integers(shape, data.draw(st.sampled_from(MOVABLE)), device)
-    params = data.draw(st.sampled_from(ANY_STRIDES if params.numel() < 2000 else [contiguous]))(params)
+    params = data.draw(st.sampled_from(ANY_STRIDES if params.numel() < 2000 else [contiguous]))(
+        params
+    )
     indices = draw_indices(data, batch + picked, size, device)
     axis = len(batch + outer) - len(shape) * data.draw(st.booleans())
     batch_dims = -len(picked) if picked and data.draw(st.booleans()) else len(batch)
@@ -64,16 +78,22 @@ def test_gather_matches_reference(device, batch, outer, picked, inner, size, rul
 @given(shapes(2), shapes(3), shapes(2), shapes(1), rules, st.data())
 def test_gather_nd_matches_reference(device, batch, sizes, picked, inner, rule, data):
     params = small_integers(batch + sizes + inner, data.draw(st.sampled_from(MOVABLE)), device)
-    params = data.draw(st.sampled_from(ANY_STRIDES if params.numel() < 2000 else [contiguous]))(params)
+    params = data.draw(st.sampled_from(ANY_STRIDES if params.numel() < 2000 else [contiguous]))(
+        params
+    )
     indices = draw_indices(data, [*batch, *picked, len(sizes)], sizes, device)
     check_moves("gather_nd", params, indices, len(batch), **rule)
 
 
-@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32, torch.complex128], ids=str)
+@pytest.mark.parametrize(
+    "dtype", [torch.uint8, torch.float16, torch.float32, torch.complex128], ids=str
+)
 def test_gather_every_narrow_width(device, dtype):
     indices = torch.randint(-1, 12, (75,), device=device)
     for width in [*range(1, 36), 63, 64, 65, 127, 128, 129]:
-        check_moves("gather", small_integers((11, width), dtype, device), indices, out_of_range="zero")
+        check_moves(
+            "gather", small_integers((11, width), dtype, device), indices, out_of_range="zero"
+        )
 
 
 def skewed(count, size):
@@ -113,10 +133,18 @@ def test_large_gathers(device, name, dtype):
     assert_same(params.grad, exact.grad.to(dtype))
 
 
-@given(st.lists(st.sampled_from([1, 2, 2, 3, 4, 5, 8]), min_size=1, max_size=3), st.sampled_from(["DCR", "CRD"]), st.sampled_from(MOVABLE), st.sampled_from([channels_last] * 3 + ANY_STRIDES), st.data())
+@given(
+    st.lists(st.sampled_from([1, 2, 2, 3, 4, 5, 8]), min_size=1, max_size=3),
+    st.sampled_from(["DCR", "CRD"]),
+    st.sampled_from(MOVABLE),
+    st.sampled_from([channels_last] * 3 + ANY_STRIDES),
+    st.data(),
+)
 def test_depth_and_space_match_reference(device, blocks, mode, dtype, layout, data):
     sizes = [data.draw(st.integers(1, 3)) for _ in range(len(blocks) + 2)]
-    sizes[data.draw(st.sampled_from([1, -1]))] = data.draw(st.sampled_from([2, 3, 4, 7, 8, 9, 15, 16, 17, 33, 63, 64, 65]))
+    sizes[data.draw(st.sampled_from([1, -1]))] = data.draw(
+        st.sampled_from([2, 3, 4, 7, 8, 9, 15, 16, 17, 33, 63, 64, 65])
+    )
     depth = (sizes[0], sizes[1] * math.prod(blocks), *sizes[2:])
     space = (*sizes[:2], *(size * block for size, block in zip(sizes[2:], blocks, strict=True)))
     check_moves("depth_to_space", layout(small_integers(depth, dtype, device)), blocks, mode)
@@ -131,6 +159,11 @@ def test_depth_and_space_at_every_element_size(device, blocks, mode, layout):
     for dtype in (torch.uint8, torch.int16, torch.float32, torch.int64, torch.complex128):
         for channels, width in [(67, 3), (3, 67)]:
             shape = (2, channels * cells, *[2] * (len(blocks) - 1), width)
-            check_moves("depth_to_space", layout(small_integers(shape, dtype, device, limit=100)), blocks, mode)
+            check_moves(
+                "depth_to_space",
+                layout(small_integers(shape, dtype, device, limit=100)),
+                blocks,
+                mode,
+            )
     long_row = layout(torch.randn(1, 2 * cells, *[1] * (len(blocks) - 1), 20_001, device=device))
     check_moves("depth_to_space", long_row, blocks, mode)

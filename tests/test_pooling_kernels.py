@@ -6,14 +6,49 @@ import numpy as np
 import pytest
 import reference
 import torch
-from helpers import *
+from helpers import (
+    ANY_STRIDES,
+    FLOATS,
+    INTEGERS,
+    LAYOUTS,
+    assert_rounded,
+    assert_same,
+    channels_last,
+    contiguous,
+    ops,
+    small_integers,
+    to_numpy,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 
 NAN, INF = math.nan, math.inf
 
 # Both sides of every vector width, from 2 doubles to 4 vectors of 64 bytes.
-AROUND_VECTORS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 129, 255, 256, 257]
+AROUND_VECTORS = [
+    1,
+    2,
+    3,
+    4,
+    5,
+    7,
+    8,
+    9,
+    15,
+    16,
+    17,
+    31,
+    32,
+    33,
+    63,
+    64,
+    65,
+    127,
+    129,
+    255,
+    256,
+    257,
+]
 
 
 @st.composite
@@ -55,10 +90,18 @@ def with_special_values(x, seed):
     if x.dtype == torch.bool:
         return x
     if x.is_floating_point():
-        specials = [(-0.0, 0.2), (INF, 0.02), (-INF, rng.choice([0.05, 0.9])), (NAN, rng.choice([0, 0.1]))]
+        specials = [
+            (-0.0, 0.2),
+            (INF, 0.02),
+            (-INF, rng.choice([0.05, 0.9])),
+            (NAN, rng.choice([0, 0.1])),
+        ]
         x = x.clamp(max=rng.choice([0, 8]))
     else:
-        specials = [(torch.iinfo(x.dtype).min, rng.choice([0.05, 0.9])), (torch.iinfo(x.dtype).max, 0.02)]
+        specials = [
+            (torch.iinfo(x.dtype).min, rng.choice([0.05, 0.9])),
+            (torch.iinfo(x.dtype).max, 0.02),
+        ]
     for value, share in specials:
         x = x.masked_fill(torch.as_tensor(rng.random(x.shape) < share, device=x.device), value)
     return x
@@ -93,7 +136,10 @@ def check_avg_pool(x, window):
 
     grad = small_integers(output.shape, x.dtype, x.device, seed=1)
     (grad_input,) = torch.autograd.grad(output, x, grad)
-    exact, magnitude = (reference.avg_pool_grad(terms, x.shape, **window) for terms in (to_numpy(grad), abs(to_numpy(grad))))
+    exact, magnitude = (
+        reference.avg_pool_grad(terms, x.shape, **window)
+        for terms in (to_numpy(grad), abs(to_numpy(grad)))
+    )
     assert_rounded(grad_input, exact, abs(magnitude))
 
 
@@ -123,12 +169,19 @@ def test_max_pool_matches_reference(device, case, dtype, seed):
         check_max_pool(x, window)
 
 
-@given(pooling_cases(), st.sampled_from(FLOATS), st.sampled_from([None, True, False]), st.sampled_from([None, None, None, 1, 5, -3]))
+@given(
+    pooling_cases(),
+    st.sampled_from(FLOATS),
+    st.sampled_from([None, True, False]),
+    st.sampled_from([None, None, None, 1, 5, -3]),
+)
 def test_avg_pool_matches_reference(device, case, dtype, count_include_pad, divisor):
     shape, window, layout = case
     x = layout(small_integers(shape, dtype, device))
     if fits(ops.avg_pool, x, window):
-        check_avg_pool(x, {**window, "count_include_pad": count_include_pad, "divisor_override": divisor})
+        check_avg_pool(
+            x, {**window, "count_include_pad": count_include_pad, "divisor_override": divisor}
+        )
 
 
 @pytest.mark.parametrize("dtype", [*FLOATS, torch.uint8, torch.int16], ids=str)
@@ -172,13 +225,20 @@ def test_large_cases(device, name, layout, dtype):
     check_both(shape, window, layout, dtype, device)
 
 
-@given(st.lists(st.integers(1, 5), min_size=1, max_size=5), st.sampled_from([1, 2, 3, 5, 20]), st.sampled_from(FLOATS + INTEGERS), st.data())
+@given(
+    st.lists(st.integers(1, 5), min_size=1, max_size=5),
+    st.sampled_from([1, 2, 3, 5, 20]),
+    st.sampled_from(FLOATS + INTEGERS),
+    st.data(),
+)
 def test_depthwise_max_pool_matches_reference(device, shape, group, dtype, data):
     dim = data.draw(st.integers(-len(shape), len(shape) - 1))
     shape[dim] *= group
     layout = data.draw(st.sampled_from(ANY_STRIDES + [channels_last] * (len(shape) > 2)))
     x = layout(small_integers(shape, dtype, device))
-    assert_same(ops.depthwise_max_pool(x, group, dim), reference.depthwise_max_pool(to_numpy(x), group, dim))
+    assert_same(
+        ops.depthwise_max_pool(x, group, dim), reference.depthwise_max_pool(to_numpy(x), group, dim)
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)

@@ -13,6 +13,7 @@ from torch_ops._pooling import (
     max_pool3d,
     max_pool_grad,
     max_pool_grad_grad,
+    quantized_avg_pool,
 )
 
 __all__ = [
@@ -30,5 +31,6 @@ __all__ = [
     "max_pool_grad",
     "max_pool_grad_grad",
     "nn",
+    "quantized_avg_pool",
     "space_to_depth",
 ]

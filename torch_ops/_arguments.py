@@ -105,7 +105,9 @@ def _per_axis(op: str, rank: int, name: str, value: Any) -> list[int]:
     if name == "padding" and len(sizes) == 2 * rank:
         pairs = ", ".join([f"({sizes[2 * i]}, {sizes[2 * i + 1]})" for i in range(rank)])
         hint = f"; for uneven padding give one (before, after) pair per axis, as [{pairs}]"
-    raise ValueError(f"{op}: {name} must have 1 value or {rank}, one per axis, but got {sizes}{hint}")
+    raise ValueError(
+        f"{op}: {name} must have 1 value or {rank}, one per axis, but got {sizes}{hint}"
+    )
 
 
 def _padding(op: str, rank: int, value: Any) -> list[int]:

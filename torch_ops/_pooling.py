@@ -14,6 +14,7 @@ from torch_ops._arguments import (
     Size,
     as_traced,
     has_traced_sizes,
+    integers,
     scripted,
     window,
 )
@@ -23,40 +24,103 @@ torch.fx.wrap("window")  # its arguments may be proxies, as in avg_pool2d(x, x.s
 
 
 def _max_pool(
-    op: str, rank: int, input: Tensor, sizes: tuple[Any, Any, Any, Any], ceil_mode: bool, return_indices: bool
+    op: str,
+    rank: int,
+    input: Tensor,
+    sizes: tuple[Any, Any, Any, Any],
+    ceil_mode: bool,
+    return_indices: bool,
 ) -> list[Tensor]:
     if not torch.jit.is_scripting():
         if has_traced_sizes(sizes):
-            return scripted(_max_pool)(op, rank, input, tuple(map(as_traced, sizes)), ceil_mode, return_indices)
+            return scripted(_max_pool)(
+                op, rank, input, tuple(map(as_traced, sizes)), ceil_mode, return_indices
+            )
     kernel, stride, padding, dilation, auto_pad = window(op, rank, *sizes)
     if return_indices:
-        output, indices = ops.max_pool_with_indices(input, kernel, stride, padding, dilation, ceil_mode, auto_pad=auto_pad)
+        output, indices = ops.max_pool_with_indices(
+            input, kernel, stride, padding, dilation, ceil_mode, auto_pad=auto_pad
+        )
         return [output, indices]
     return [ops.max_pool(input, kernel, stride, padding, dilation, ceil_mode, auto_pad=auto_pad)]
 
 
 def _avg_pool(
-    op: str, rank: int, input: Tensor, sizes: tuple[Any, Any, Any, Any], ceil_mode: bool, count_include_pad: bool | None, divisor_override: int | None
+    op: str,
+    rank: int,
+    input: Tensor,
+    sizes: tuple[Any, Any, Any, Any],
+    ceil_mode: bool,
+    count_include_pad: bool | None,
+    divisor_override: int | None,
 ) -> Tensor:
     if not torch.jit.is_scripting():
         if has_traced_sizes(sizes):
-            return scripted(_avg_pool)(op, rank, input, tuple(map(as_traced, sizes)), ceil_mode, count_include_pad, divisor_override)
+            return scripted(_avg_pool)(
+                op,
+                rank,
+                input,
+                tuple(map(as_traced, sizes)),
+                ceil_mode,
+                count_include_pad,
+                divisor_override,
+            )
     kernel, stride, padding, dilation, auto_pad = window(op, rank, *sizes)
-    return ops.avg_pool(input, kernel, stride, padding, dilation, ceil_mode, auto_pad=auto_pad, count_include_pad=count_include_pad, divisor_override=divisor_override)
+    return ops.avg_pool(
+        input,
+        kernel,
+        stride,
+        padding,
+        dilation,
+        ceil_mode,
+        auto_pad=auto_pad,
+        count_include_pad=count_include_pad,
+        divisor_override=divisor_override,
+    )
 
 
 class _MaxPoolFunction(Protocol):
     @overload
-    def __call__(self, input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, return_indices: Literal[False] = False) -> Tensor: ...
+    def __call__(
+        self,
+        input: Tensor,
+        kernel_size: Size,
+        stride: OptionalSize = None,
+        padding: Padding = 0,
+        dilation: Size = 1,
+        ceil_mode: bool = False,
+        return_indices: Literal[False] = False,
+    ) -> Tensor: ...
 
     @overload
-    def __call__(self, input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, *, return_indices: Literal[True]) -> tuple[Tensor, Tensor]: ...
+    def __call__(
+        self,
+        input: Tensor,
+        kernel_size: Size,
+        stride: OptionalSize = None,
+        padding: Padding = 0,
+        dilation: Size = 1,
+        ceil_mode: bool = False,
+        *,
+        return_indices: Literal[True],
+    ) -> tuple[Tensor, Tensor]: ...
 
     @overload
-    def __call__(self, input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, return_indices: bool = False) -> Any: ...
+    def __call__(
+        self,
+        input: Tensor,
+        kernel_size: Size,
+        stride: OptionalSize = None,
+        padding: Padding = 0,
+        dilation: Size = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Any: ...
 
 
-def _or_with_indices(with_indices: Callable[..., tuple[Tensor, Tensor]]) -> Callable[[Callable[..., Tensor]], _MaxPoolFunction]:
+def _or_with_indices(
+    with_indices: Callable[..., tuple[Tensor, Tensor]],
+) -> Callable[[Callable[..., Tensor]], _MaxPoolFunction]:
     """TorchScript needs one function for each return type, and picks by ``return_indices``."""
 
     def decorate(without_indices: Callable[..., Tensor]) -> _MaxPoolFunction:
@@ -79,33 +143,73 @@ def _or_with_indices(with_indices: Callable[..., tuple[Tensor, Tensor]]) -> Call
     return decorate
 
 
-def _max_pool1d_with_indices(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, return_indices: bool = False) -> tuple[Tensor, Tensor]:
+def _max_pool1d_with_indices(
+    input: Tensor,
+    kernel_size: Size,
+    stride: OptionalSize = None,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> tuple[Tensor, Tensor]:
     sizes = (kernel_size, stride, padding, dilation)
     output, indices = _max_pool("max_pool1d", 1, input, sizes, ceil_mode, return_indices)
     return output, indices
 
 
-def _max_pool2d_with_indices(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, return_indices: bool = False) -> tuple[Tensor, Tensor]:
+def _max_pool2d_with_indices(
+    input: Tensor,
+    kernel_size: Size,
+    stride: OptionalSize = None,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> tuple[Tensor, Tensor]:
     sizes = (kernel_size, stride, padding, dilation)
     output, indices = _max_pool("max_pool2d", 2, input, sizes, ceil_mode, return_indices)
     return output, indices
 
 
-def _max_pool3d_with_indices(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, return_indices: bool = False) -> tuple[Tensor, Tensor]:
+def _max_pool3d_with_indices(
+    input: Tensor,
+    kernel_size: Size,
+    stride: OptionalSize = None,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> tuple[Tensor, Tensor]:
     sizes = (kernel_size, stride, padding, dilation)
     output, indices = _max_pool("max_pool3d", 3, input, sizes, ceil_mode, return_indices)
     return output, indices
 
 
 @_or_with_indices(_max_pool1d_with_indices)
-def max_pool1d(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, return_indices: bool = False) -> Tensor:
+def max_pool1d(
+    input: Tensor,
+    kernel_size: Size,
+    stride: OptionalSize = None,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Tensor:
     """As :func:`max_pool2d`, for ``(N, C, L)`` or ``(C, L)``."""
     sizes = (kernel_size, stride, padding, dilation)
     return _max_pool("max_pool1d", 1, input, sizes, ceil_mode, return_indices)[0]
 
 
 @_or_with_indices(_max_pool2d_with_indices)
-def max_pool2d(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, return_indices: bool = False) -> Tensor:
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Size,
+    stride: OptionalSize = None,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Tensor:
     """The maximum of each window of an ``(N, C, H, W)`` or ``(C, H, W)`` tensor.
 
     The first maximum wins a tie, and NaN beats everything. Padding never wins.
@@ -125,19 +229,47 @@ def max_pool2d(input: Tensor, kernel_size: Size, stride: OptionalSize = None, pa
 
 
 @_or_with_indices(_max_pool3d_with_indices)
-def max_pool3d(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, ceil_mode: bool = False, return_indices: bool = False) -> Tensor:
+def max_pool3d(
+    input: Tensor,
+    kernel_size: Size,
+    stride: OptionalSize = None,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Tensor:
     """As :func:`max_pool2d`, for ``(N, C, D, H, W)`` or ``(C, D, H, W)``."""
     sizes = (kernel_size, stride, padding, dilation)
     return _max_pool("max_pool3d", 3, input, sizes, ceil_mode, return_indices)[0]
 
 
-def avg_pool1d(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, ceil_mode: bool = False, count_include_pad: bool | None = None, divisor_override: int | None = None, *, dilation: Size = 1) -> Tensor:
+def avg_pool1d(
+    input: Tensor,
+    kernel_size: Size,
+    stride: OptionalSize = None,
+    padding: Padding = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool | None = None,
+    divisor_override: int | None = None,
+    *,
+    dilation: Size = 1,
+) -> Tensor:
     """As :func:`avg_pool2d`, for ``(N, C, L)`` or ``(C, L)``."""
     sizes = (kernel_size, stride, padding, dilation)
     return _avg_pool("avg_pool1d", 1, input, sizes, ceil_mode, count_include_pad, divisor_override)
 
 
-def avg_pool2d(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, ceil_mode: bool = False, count_include_pad: bool | None = None, divisor_override: int | None = None, *, dilation: Size = 1) -> Tensor:
+def avg_pool2d(
+    input: Tensor,
+    kernel_size: Size,
+    stride: OptionalSize = None,
+    padding: Padding = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool | None = None,
+    divisor_override: int | None = None,
+    *,
+    dilation: Size = 1,
+) -> Tensor:
     """The mean of each window of an ``(N, C, H, W)`` or ``(C, H, W)`` floating-point tensor.
 
     The window's arguments are those of :func:`max_pool2d`.
@@ -151,7 +283,17 @@ def avg_pool2d(input: Tensor, kernel_size: Size, stride: OptionalSize = None, pa
     return _avg_pool("avg_pool2d", 2, input, sizes, ceil_mode, count_include_pad, divisor_override)
 
 
-def avg_pool3d(input: Tensor, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, ceil_mode: bool = False, count_include_pad: bool | None = None, divisor_override: int | None = None, *, dilation: Size = 1) -> Tensor:
+def avg_pool3d(
+    input: Tensor,
+    kernel_size: Size,
+    stride: OptionalSize = None,
+    padding: Padding = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool | None = None,
+    divisor_override: int | None = None,
+    *,
+    dilation: Size = 1,
+) -> Tensor:
     """As :func:`avg_pool2d`, for ``(N, C, D, H, W)`` or ``(C, D, H, W)``."""
     sizes = (kernel_size, stride, padding, dilation)
     return _avg_pool("avg_pool3d", 3, input, sizes, ceil_mode, count_include_pad, divisor_override)
@@ -160,6 +302,45 @@ def avg_pool3d(input: Tensor, kernel_size: Size, stride: OptionalSize = None, pa
 def depthwise_max_pool(input: Tensor, kernel_size: int, dim: int = 1) -> Tensor:
     """The maximum of each consecutive group of ``kernel_size`` along ``dim``, which it divides."""
     return ops.depthwise_max_pool(input, kernel_size, dim)
+
+
+def quantized_avg_pool(
+    input: Tensor,
+    scale: float,
+    zero_point: int,
+    output_scale: float,
+    output_zero_point: int,
+    kernel_size: Size,
+    stride: OptionalSize = None,
+    padding: OptionalSize = None,
+    dilation: OptionalSize = None,
+    ceil_mode: bool = False,
+    *,
+    auto_pad: str = "explicit",
+    count_include_pad: bool | None = None,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """Average pooling of plain uint8 or int8 codes, requantized to the output's scale.
+
+    The window's arguments are the operator's own: ``kernel_size`` has one value for each spatial
+    axis, and ``padding`` has none, one or two for each.
+    """
+    op = "quantized_avg_pool"
+    return ops.quantized_avg_pool(
+        input,
+        scale,
+        zero_point,
+        output_scale,
+        output_zero_point,
+        integers(op, "kernel_size", kernel_size),
+        integers(op, "stride", stride),
+        integers(op, "padding", padding),
+        integers(op, "dilation", dilation),
+        ceil_mode,
+        auto_pad=auto_pad,
+        count_include_pad=count_include_pad,
+        divisor_override=divisor_override,
+    )
 
 
 def max_pool_grad(grad: Tensor, indices: Tensor, input: Tensor) -> Tensor:

@@ -39,8 +39,18 @@ def _plain(module: torch.nn.Module, **arguments: object) -> dict[str, Any]:
 
 
 class _MaxPool(torch.nn.modules.pooling._MaxPoolNd):
-    def __init__(self, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, dilation: Size = 1, return_indices: bool = False, ceil_mode: bool = False) -> None:
-        sizes = _plain(self, kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation)
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: OptionalSize = None,
+        padding: Padding = 0,
+        dilation: Size = 1,
+        return_indices: bool = False,
+        ceil_mode: bool = False,
+    ) -> None:
+        sizes = _plain(
+            self, kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation
+        )
         super().__init__(**sizes, return_indices=bool(return_indices), ceil_mode=bool(ceil_mode))
 
 
@@ -49,27 +59,58 @@ class MaxPool1d(_MaxPool, torch.nn.MaxPool1d):
     """:func:`torch_ops.max_pool1d` as a module."""
 
     def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
-        return max_pool1d(input, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode, self.return_indices)
+        return max_pool1d(
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.dilation,
+            self.ceil_mode,
+            self.return_indices,
+        )
 
 
 class MaxPool2d(_MaxPool, torch.nn.MaxPool2d):
     """:func:`torch_ops.max_pool2d` as a module."""
 
     def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
-        return max_pool2d(input, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode, self.return_indices)
+        return max_pool2d(
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.dilation,
+            self.ceil_mode,
+            self.return_indices,
+        )
 
 
 class MaxPool3d(_MaxPool, torch.nn.MaxPool3d):
     """:func:`torch_ops.max_pool3d` as a module."""
 
     def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
-        return max_pool3d(input, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode, self.return_indices)
+        return max_pool3d(
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.dilation,
+            self.ceil_mode,
+            self.return_indices,
+        )
 
 
 class AvgPool1d(torch.nn.AvgPool1d):
     """:func:`torch_ops.avg_pool1d` as a module."""
 
-    def __init__(self, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, ceil_mode: bool = False, count_include_pad: bool | None = None) -> None:
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: OptionalSize = None,
+        padding: Padding = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool | None = None,
+    ) -> None:
         arguments = _plain(self, kernel_size=kernel_size, stride=stride, padding=padding)
         arguments.update(ceil_mode=bool(ceil_mode), count_include_pad=count_include_pad)
         super().__init__(**arguments)
@@ -77,12 +118,33 @@ class AvgPool1d(torch.nn.AvgPool1d):
             self.padding = arguments["padding"]  # the base class has split it into letters
 
     def forward(self, input: Tensor) -> Tensor:
-        return avg_pool1d(input, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad)
+        return avg_pool1d(
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.ceil_mode,
+            self.count_include_pad,
+        )
 
 
 class _AvgPool(torch.nn.Module):
-    def __init__(self, kernel_size: Size, stride: OptionalSize = None, padding: Padding = 0, ceil_mode: bool = False, count_include_pad: bool | None = None, divisor_override: int | None = None) -> None:
-        arguments = _plain(self, kernel_size=kernel_size, stride=stride, padding=padding, divisor_override=divisor_override)
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: OptionalSize = None,
+        padding: Padding = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool | None = None,
+        divisor_override: int | None = None,
+    ) -> None:
+        arguments = _plain(
+            self,
+            kernel_size=kernel_size,
+            stride=stride,
+            padding=padding,
+            divisor_override=divisor_override,
+        )
         arguments.update(ceil_mode=bool(ceil_mode), count_include_pad=count_include_pad)
         super().__init__(**arguments)
 
@@ -91,14 +153,30 @@ class AvgPool2d(_AvgPool, torch.nn.AvgPool2d):
     """:func:`torch_ops.avg_pool2d` as a module."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return avg_pool2d(input, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad, self.divisor_override)
+        return avg_pool2d(
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.ceil_mode,
+            self.count_include_pad,
+            self.divisor_override,
+        )
 
 
 class AvgPool3d(_AvgPool, torch.nn.AvgPool3d):
     """:func:`torch_ops.avg_pool3d` as a module."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return avg_pool3d(input, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad, self.divisor_override)
+        return avg_pool3d(
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.ceil_mode,
+            self.count_include_pad,
+            self.divisor_override,
+        )
 
 
 class DepthwiseMaxPool(torch.nn.Module):
@@ -151,7 +229,9 @@ def _shuffle_pixels(input: Tensor, factor: int, to_space: bool) -> Tensor:
         op = "PixelShuffle" if to_space else "PixelUnshuffle"
         raise ValueError(f"{op}: input must be (*, C, H, W), but has shape {list(input.shape)}")
     images = input.unsqueeze(0) if rank == 3 else input.flatten(0, -4)
-    result = depth_to_space(images, factor, "CRD") if to_space else space_to_depth(images, factor, "CRD")
+    result = (
+        depth_to_space(images, factor, "CRD") if to_space else space_to_depth(images, factor, "CRD")
+    )
     if rank == 4:
         return result
     return (result.squeeze(0) if rank == 3 else result.unflatten(0, input.shape[:-3])).contiguous()

@@ -62,10 +62,10 @@ class AdjointNode final : public torch::autograd::Node {
     };
     using Metadata = std::vector<std::optional<torch::autograd::InputMetadata>>;
     const auto& compiler = compiled::getPyCompilerInterface();
-    const std::string function = compiler->bind_function(
-        swap.get_py_compiler(), name_, backward,
-        std::vector<at::TypePtr>(tensors.size(), at::TensorType::get()),
-        /*is_custom_function=*/true, /*is_traceable=*/true);
+    const std::string function =
+        compiler->bind_function(swap.get_py_compiler(), name_, backward,
+                                std::vector<at::TypePtr>(tensors.size(), at::TensorType::get()),
+                                /*is_custom_function=*/true, /*is_traceable=*/true);
     variable_list results = compiler->call_function(
         swap.get_py_compiler(), "apply_functional", function, grads,
         Stack(tensors.begin(), tensors.end()),

@@ -152,8 +152,8 @@ void register_selection(torch::Library& library, const char* op, const char* rec
 }
 
 void register_not_differentiable(torch::Library& library, const char* op) {
-  library.impl(op, torch::dispatch(c10::DispatchKey::Autograd,
-                                   torch::CppFunction::makeFallthrough()));
+  library.impl(op,
+               torch::dispatch(c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough()));
 }
 
 }  // namespace torch_ops

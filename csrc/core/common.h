@@ -51,7 +51,9 @@ struct Range {
   int64_t begin = 0;
   int64_t end = 0;
 
-  TORCH_OPS_INLINE bool operator==(Range other) const { return begin == other.begin && end == other.end; }
+  TORCH_OPS_INLINE bool operator==(Range other) const {
+    return begin == other.begin && end == other.end;
+  }
   TORCH_OPS_INLINE int64_t size() const { return end - begin; }
   TORCH_OPS_INLINE bool contains(int64_t i) const { return i >= begin && i < end; }
 

@@ -38,13 +38,16 @@ struct Kernels {
                          void* depth);
 };
 
-#define TORCH_OPS_FOR_EACH_KERNEL(apply) \
-  apply(max_pool) apply(window_select) apply(window_select_adjoint) apply(window_indices) \
-  apply(avg_pool) apply(avg_pool_adjoint) apply(check_indices) \
-  apply(gather) apply(gather_adjoint) apply(depth_to_space) apply(space_to_depth)
+#define TORCH_OPS_FOR_EACH_KERNEL(apply)                                                     \
+  apply(max_pool) apply(window_select) apply(window_select_adjoint) apply(window_indices)    \
+      apply(avg_pool) apply(avg_pool_adjoint) apply(quantized_avg_pool) apply(check_indices) \
+          apply(gather) apply(gather_adjoint) apply(depth_to_space) apply(space_to_depth)
 
 // Those of the widest instruction set that PyTorch itself uses, and that set's name.
 const Kernels& cpu_kernels();
 const char* cpu_capability();
+
+// These run on the current device and stream. Defined only if TORCH_OPS_WITH_CUDA is.
+const Kernels& cuda_kernels();
 
 }  // namespace torch_ops

@@ -74,7 +74,8 @@ class AxisReaders {
       const int64_t rest = reach - tap * axis_.dilation;
       const int64_t window = windows.begin + rest / axis_.stride;
       if (window >= windows.end) break;
-      if (rest % axis_.stride == 0) return {window, tap, ceil_div(windows.end - window, window_step)};
+      if (rest % axis_.stride == 0)
+        return {window, tap, ceil_div(windows.end - window, window_step)};
     }
     return {0, 0, 0};
   }

@@ -6,10 +6,10 @@ namespace torch_ops::cpu {
 namespace {
 
 bool is_global(const PoolGeometry& geometry) {
-  return geometry.lanes == 1 && std::ranges::all_of(geometry.axes, [](const PoolAxis& axis) {
-           return axis.output == 1 && axis.pad_before == 0 && axis.extent() == axis.input &&
-                  axis.dilation == 1;
-         });
+  return std::ranges::all_of(geometry.axes, [](const PoolAxis& axis) {
+    return axis.output == 1 && axis.pad_before == 0 && axis.extent() == axis.input &&
+           axis.dilation == 1;
+  });
 }
 
 // Costs are rough cycles per output element, like TilePlan::cost().
@@ -40,7 +40,10 @@ Strategy choose_strategy(const PoolGeometry& geometry, Direction direction, Lane
                          TilePlan& plan) {
   const bool selects = direction == Direction::select_adjoint;
   if (selects && geometry.window_cells() > kByteOffsetCells) return Strategy::scatter;
-  if (is_global(geometry) && geometry.input_pixels() >= lane.per_vector) {
+  if (is_global(geometry) && geometry.lanes >= lane.per_vector && direction == Direction::forward) {
+    return Strategy::global_lanes;
+  }
+  if (is_global(geometry) && geometry.lanes == 1 && geometry.input_pixels() >= lane.per_vector) {
     return selects ? Strategy::scatter : Strategy::global;
   }
 

@@ -7,6 +7,7 @@ namespace torch_ops::cpu {
 
 enum class Strategy : uint8_t {
   global,         // kernels/pool_global.h
+  global_lanes,   // the same, for channels-last
   staged,         // kernels/pool_staged.h
   direct,         // kernels/pool_direct.h, a vector of channels at a time
   direct_scalar,  // the same, one element at a time

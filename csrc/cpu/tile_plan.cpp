@@ -12,10 +12,11 @@ int64_t tune(const char* name, int64_t value) {
   return text ? std::atoll(text) : value;
 }
 
-const int64_t kTargetTileBytes = tune("TILE", 12 << 10);  // stays in L1 beside the data streaming through
-const int64_t kRoomyTileBytes = tune("ROOMY", 128 << 10);   // worth it to recompute less of the halo
+const int64_t kTargetTileBytes =
+    tune("TILE", 16 << 10);  // stays in L1 beside the data streaming through
+const int64_t kRoomyTileBytes = tune("ROOMY", 128 << 10);  // worth it to recompute less of the halo
 constexpr int64_t kMaxTileBytes = 2 << 20;
-const int64_t kHalo = tune("HALO", 8);
+const int64_t kHalo = tune("HALO", 16);
 
 // What a pass costs beyond its taps, in taps.
 constexpr double kPassOverhead = 2;
@@ -50,14 +51,15 @@ TilePlan::TilePlan(const PoolGeometry& geometry, Direction direction, LaneShape 
         .shifts = {floor_div(first, phases[a]), floor_div(last, phases[a]) + 1},
         .total = direction == Direction::forward ? axis.output : ceil_div(axis.input, phases[a]),
     };
+    lead[a] = direction == Direction::forward ? -axes_[a].shifts.begin : axes_[a].shifts.end - 1;
     cells_added *= used.size();
   }
   layout.lanes = geometry.lanes <= 2 * lane.per_vector ? geometry.lanes : lane.per_vector;
   if (!choose_tile()) return;
 
   const auto per_vector = static_cast<double>(lane.per_vector);
-  const bool shuffles = layout.lanes == geometry.lanes &&
-                        phases[2] <= (geometry.lanes == 1 ? kMaxShuffledStride : 1);
+  const bool shuffles =
+      layout.lanes == geometry.lanes && phases[2] <= (geometry.lanes == 1 ? kMaxShuffledStride : 1);
   const double move = shuffles ? 2 / per_vector : 2 / std::min<double>(layout.lanes, per_vector);
   const double passes_cost = choose_groups() / per_vector;
   cost_ = static_cast<double>(phase_count({0, kPoolAxes}) + 1) * move + passes_cost;
@@ -87,7 +89,8 @@ bool TilePlan::choose_tile() {
   for (int64_t halos = kHalo; halos >= 1; halos /= 2) {
     for (int a = 0; a < kPoolAxes; ++a) {
       const int64_t floor = a == 2 ? ceil_div(2 * halos * per_vector, layout.lanes) : 1;
-      computed[a] = std::min(axes_[a].total, std::max(floor, capped_product(halos, axes_[a].reach())));
+      computed[a] =
+          std::min(axes_[a].total, std::max(floor, capped_product(halos, axes_[a].reach())));
     }
     if (staged_cells(computed) * lane_.bytes <= kRoomyTileBytes) break;
   }
@@ -191,7 +194,8 @@ void TilePlan::schedule_adjoint() {
   int64_t unneeded = layout.phase_pitch - layout.planes * cell_pitch(-1);
   buffer_size = layout.phase_pitch + overrun;
   for (auto group = groups_.rbegin(); group != groups_.rend(); ++group) {
-    for (int64_t a = group->begin; a < group->end; ++a) unneeded += axes_[a].reach() * cell_pitch(a);
+    for (int64_t a = group->begin; a < group->end; ++a)
+      unneeded += axes_[a].reach() * cell_pitch(a);
     const int64_t source = result_start;
     const int64_t size = phase_count({0, group->begin}) * layout.phase_pitch;
     result_start = buffer_size;
@@ -211,12 +215,19 @@ void TilePlan::schedule_adjoint() {
 
 void TilePlan::schedule() {
   direction_ == Direction::forward ? schedule_forward() : schedule_adjoint();
-}
+  for (const Pass& pass : passes) {
+    pass_steps += ceil_div(pass.length, kPassVectors * lane_.per_vector) * pass.taps.size();
+  }
 
-int64_t TilePlan::tile_count() const {
-  int64_t count = ceil_div(geometry_.planes, layout.planes) * ceil_div(geometry_.lanes, layout.lanes);
-  for (int a = 0; a < kPoolAxes; ++a) count *= ceil_div(axes_[a].total, computed[a]);
-  return count;
+  tiles_per_band = ceil_div(geometry_.lanes, layout.lanes);
+  tile_count = tiles_per_band * ceil_div(geometry_.planes, layout.planes);
+  bool is_thick = layout.planes > 1;
+  for (int a = 0; a < kPoolAxes; ++a) {
+    const int64_t parts = ceil_div(axes_[a].total, computed[a]);
+    tile_count *= parts;
+    if (is_thick) tiles_per_band *= parts;
+    is_thick = is_thick || phases[a] * layout.cells[a] > 1;
+  }
 }
 
 Tile TilePlan::tile(int64_t index) const {
@@ -234,12 +245,14 @@ Tile TilePlan::tile(int64_t index) const {
   return result;
 }
 
-Tile TilePlan::staged(Tile tile) const {
-  for (int a = 0; a < kPoolAxes; ++a) {
-    const Range shifts = axes_[a].shifts;
-    tile.cell[a] += direction_ == Direction::forward ? shifts.begin : 1 - shifts.end;
+void TilePlan::advance(Tile& tile) const {
+  if ((tile.lane += layout.lanes) < geometry_.lanes) return;
+  tile.lane = 0;
+  for (int a = kPoolAxes - 1; a >= 0; --a) {
+    if ((tile.cell[a] += computed[a]) < axes_[a].total) return;
+    tile.cell[a] = 0;
   }
-  return tile;
+  tile.plane += layout.planes;
 }
 
 }  // namespace torch_ops::cpu

@@ -78,16 +78,17 @@ class TilePlan {
   // Lists the passes. Only worth doing once the plan is chosen.
   void schedule();
 
-  int64_t tile_count() const;
   Tile tile(int64_t index) const;
-
-  // The same tile on the side that is read, which starts earlier by the taps' lead.
-  Tile staged(Tile tile) const;
+  void advance(Tile& tile) const;
 
   TileLayout layout{};
   int64_t phases[kPoolAxes]{};
   int64_t computed[kPoolAxes]{};  // cells per tile
+  int64_t lead[kPoolAxes]{};      // how many cells earlier a tile starts on the side that is read
+  int64_t tile_count = 1;
+  int64_t tiles_per_band = 1;  // consecutive tiles that together cover a contiguous part
   int64_t buffer_size = 0;
+  int64_t pass_steps = 0;  // trips through the passes' innermost loop, per tile
   int64_t result_start = 0;
   int64_t cells_added = 1;  // per window, padding included
   std::vector<Pass> passes;

@@ -1,5 +1,7 @@
 #include "cpu/tile_rows.h"
 
+#include <algorithm>
+
 namespace torch_ops::cpu {
 
 TileRows::TileRows(const PoolGeometry& geometry, const TilePlan& plan, Side side, bool is_read)
@@ -18,42 +20,42 @@ TileRows::TileRows(const PoolGeometry& geometry, const TilePlan& plan, Side side
   ways = phases_[2];
   way_pitch = phases_[0] * phases_[1] * plan.layout.phase_pitch;
   cells = spans_[2] / ways;
-  real_rows.reserve(plan.layout.planes * spans_[0] * spans_[1]);
 }
 
 TileRows::~TileRows() = default;
 
-int64_t TileRows::origin_of(const Tile& tile) const {
-  int64_t pixel = tile.plane;
-  for (int a = 0; a < kPoolAxes; ++a) pixel = pixel * sizes_[a] + tile.cell[a] * phases_[a];
-  return pixel * array_lanes + tile.lane;
-}
-
 void TileRows::move_to(const Tile& tile) {
   Range real[kPoolAxes];
+  origin = tile.plane;
   for (int a = 0; a < kPoolAxes; ++a) {
-    const int64_t first = tile.cell[a] * phases_[a];
+    const int64_t first = (tile.cell[a] - (is_read_ ? plan_.lead[a] : 0)) * phases_[a];
     real[a] = Range{-first, sizes_[a] - first}.clipped(spans_[a]);
+    origin = origin * sizes_[a] + first;
   }
-  origin = origin_of(tile);
+  origin = origin * array_lanes + tile.lane;
   lanes = least(buffer_lanes, array_lanes - tile.lane);
   real_pixels = real[2];
 
   const int64_t planes = least(plan_.layout.planes, array_planes_ - tile.plane);
-  if (planes == planes_ && real[0] == real_[0] && real[1] == real_[1]) return;
-  planes_ = planes;
-  real_[0] = real[0];
-  real_[1] = real[1];
-  list_rows();
+  Listing* listing = std::ranges::find_if(listings_, [&](const Listing& kept) {
+    return kept.planes == planes && kept.real_depth == real[0] && kept.real_height == real[1];
+  });
+  if (listing == std::end(listings_)) {
+    listing = &listings_[listed_++ % kListings];
+    *listing = {planes, real[0], real[1]};
+    list_rows(*listing);
+  }
+  real_rows = listing->real_rows;
+  padding_rows = listing->padding_rows;
 }
 
 // In the array's order, which within each phase is also the buffer's.
-void TileRows::list_rows() {
+void TileRows::list_rows(Listing& listing) const {
   const TileLayout& layout = plan_.layout;
   const int64_t array_pitch = sizes_[2] * array_lanes;
-  real_rows.clear();
-  padding_rows.clear();
-  for (int64_t plane = 0; plane < planes_; ++plane) {
+  listing.real_rows.reserve(listing.planes * listing.real_depth.size() *
+                            listing.real_height.size());
+  for (int64_t plane = 0; plane < listing.planes; ++plane) {
     for (int64_t d = 0; d < spans_[0]; ++d) {
       const int64_t array_row = (plane * sizes_[0] + d) * sizes_[1];
       const int64_t buffer_row = (plane * layout.cells[0] + d / phases_[0]) * layout.cells[1];
@@ -61,10 +63,10 @@ void TileRows::list_rows() {
       for (int64_t h = 0; h < spans_[1]; in_buffer += layout.row_pitch) {
         for (int64_t phase = 0; phase < phases_[1]; ++phase, ++h) {
           const int64_t place = in_buffer + phase * phases_[0] * layout.phase_pitch;
-          if (real_[0].contains(d) && real_[1].contains(h)) {
-            real_rows.push_back({(array_row + h) * array_pitch, place});
+          if (listing.real_depth.contains(d) && listing.real_height.contains(h)) {
+            listing.real_rows.push_back({(array_row + h) * array_pitch, place});
           } else if (is_read_) {
-            padding_rows.push_back(place);
+            listing.padding_rows.push_back(place);
           }
         }
       }

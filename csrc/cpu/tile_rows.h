@@ -1,6 +1,7 @@
 // Which rows of an array a tile covers, and where each goes in the tile's buffer.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "cpu/tile_plan.h"
@@ -16,15 +17,14 @@ class TileRows {
     int64_t in_buffer;
   };
 
-  // A side that is read covers all of the layout's cells, and one that is written only the computed.
+  // A side that is read covers all of the layout's cells, and one that is written only the
+  // computed.
   TileRows(const PoolGeometry& geometry, const TilePlan& plan, Side side, bool is_read);
   TileRows(const TileRows&) = delete;
   TileRows& operator=(const TileRows&) = delete;
   ~TileRows();
 
-  // Cheap if the borders cut this tile as they did the last.
   void move_to(const Tile& tile);
-  int64_t origin_of(const Tile& tile) const;
 
   // The same for every tile.
   int64_t array_size;
@@ -38,11 +38,21 @@ class TileRows {
   int64_t origin = 0;  // in the array; outside it if the tile starts in the padding
   int64_t lanes = 0;
   Range real_pixels;  // of the `ways * cells` along a row
-  std::vector<Row> real_rows;
-  std::vector<int64_t> padding_rows;
+  std::span<const Row> real_rows;
+  std::span<const int64_t> padding_rows;
 
  private:
-  void list_rows();
+  // The rows of any tile that the borders cut in this way. Few ways occur, so they are kept.
+  struct Listing {
+    int64_t planes = 0;
+    Range real_depth;
+    Range real_height;
+    std::vector<Row> real_rows;
+    std::vector<int64_t> padding_rows;
+  };
+  static constexpr int kListings = 9;
+
+  void list_rows(Listing& listing) const;
 
   const TilePlan& plan_;
   bool is_read_;
@@ -50,8 +60,8 @@ class TileRows {
   int64_t sizes_[kPoolAxes];
   int64_t phases_[kPoolAxes];
   int64_t spans_[kPoolAxes];  // positions that a tile covers
-  int64_t planes_ = 0;
-  Range real_[2];
+  Listing listings_[kListings];
+  int64_t listed_ = 0;
 };
 
 }  // namespace torch_ops::cpu

@@ -86,10 +86,10 @@ void define_primitive(torch::Library& library, const std::string& schema, Implem
   const std::string name = define(library, schema, std::move(tags));
   implement(library, name.c_str(), run, {DispatchKey::CPU, DispatchKey::CUDA, DispatchKey::Meta});
   // These get as far as Arguments::tensor(), whose refusal is clearer than the dispatcher's.
-  implement(library, name.c_str(), run,
-            {DispatchKey::SparseCPU, DispatchKey::SparseCUDA, DispatchKey::SparseCsrCPU,
-             DispatchKey::SparseCsrCUDA, DispatchKey::NestedTensorCPU,
-             DispatchKey::NestedTensorCUDA});
+  implement(
+      library, name.c_str(), run,
+      {DispatchKey::SparseCPU, DispatchKey::SparseCUDA, DispatchKey::SparseCsrCPU,
+       DispatchKey::SparseCsrCUDA, DispatchKey::NestedTensorCPU, DispatchKey::NestedTensorCUDA});
 }
 
 void define_composite(torch::Library& library, const std::string& schema, Implementation run) {

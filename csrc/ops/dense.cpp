@@ -60,8 +60,15 @@ Tensor with_layout(const Tensor& tensor, bool channels_last) {
 }
 
 const Kernels& kernels_for(const Tensor& tensor) {
-  TORCH_CHECK(tensor.is_cpu(), "torch_ops has no kernels for ", tensor.device());
-  return cpu_kernels();
+  if (tensor.is_cpu()) return cpu_kernels();
+#ifdef TORCH_OPS_WITH_CUDA
+  return cuda_kernels();
+#else
+  TORCH_CHECK(false, "torch_ops was built without CUDA, but got a tensor on ", tensor.device(),
+              ". With a CUDA build of PyTorch and a matching nvcc on PATH, rebuild it from its "
+              "source directory: ",
+              "TORCH_OPS_CUDA=ON pip install --no-build-isolation --no-deps --force-reinstall .");
+#endif
 }
 
 std::optional<Element> element_of(at::ScalarType dtype) {

@@ -132,11 +132,11 @@ void raise_bad_index(std::string_view op, const Tensor& indices, int64_t flat_po
   const auto value = indices.view(-1)[flat_position].item<int64_t>();
   const int64_t size = rule.axes.sizes[flat_position % rule.axes.rank];
   const bool would_wrap = value < 0 && value >= -size && op.starts_with("gather");
-  C10_THROW_ERROR(IndexError,
-                  c10::str(op, ": indices", position.empty() ? "" : c10::str(c10::IntArrayRef(position)),
-                           " = ", value, " is out of range [", rule.wrap_negative ? -size : 0, ", ",
-                           size, ")",
-                           would_wrap ? "; pass wrap_negative=True to count from the end" : ""));
+  C10_THROW_ERROR(
+      IndexError,
+      c10::str(op, ": indices", position.empty() ? "" : c10::str(c10::IntArrayRef(position)), " = ",
+               value, " is out of range [", rule.wrap_negative ? -size : 0, ", ", size, ")",
+               would_wrap ? "; pass wrap_negative=True to count from the end" : ""));
 }
 
 GatherGeometry with_two_parts_per_element(GatherGeometry geometry) {

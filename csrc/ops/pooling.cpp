@@ -1,4 +1,6 @@
 // Max, average and depthwise pooling: schemas, implementations and derivatives.
+#include <cfloat>
+#include <cmath>
 #include <numeric>
 
 #include "autograd/linear.h"
@@ -52,7 +54,8 @@ struct Pooling {
   }
 };
 
-// What an adjoint cannot infer. The batch and channel sizes are left out so that it works on shards.
+// What an adjoint cannot infer. The batch and channel sizes are left out so that it works on
+// shards.
 const std::string kInputSchema = "SymInt[] input_size, bool channels_last";
 
 template <size_t kKernelSizeArgument>
@@ -65,7 +68,8 @@ Stack describe_input(c10::ArrayRef<IValue> arguments) {
 
 Element ordered_element(std::string_view op, const Tensor& input) {
   const auto element = element_of(input.scalar_type());
-  TORCH_CHECK_TYPE(element, op, ": the dtype must be float16, bfloat16, float32, float64, a signed ",
+  TORCH_CHECK_TYPE(element, op,
+                   ": the dtype must be float16, bfloat16, float32, float64, a signed ",
                    "integer, uint8 or bool, but is ", input.dtype());
   return *element;
 }
@@ -138,7 +142,8 @@ Results window_indices(Arguments& arguments) {
 
   const Tensor indices = pooling.new_output(offsets, at::kLong);
   if (needs_kernel(indices)) {
-    kernels_for(offsets).window_indices(pooling.literal_geometry(), pooling.dense(offsets).const_data_ptr(),
+    kernels_for(offsets).window_indices(pooling.literal_geometry(),
+                                        pooling.dense(offsets).const_data_ptr(),
                                         indices.mutable_data_ptr<int64_t>());
   }
   return {indices};
@@ -154,7 +159,8 @@ Results max_pool_with_indices(Arguments& arguments) {
 
   const auto values = arguments.values();
   Results results = call(with_offsets, values.vec());
-  results[1] = call(to_indices, joined({{results[1]}, values.slice(1), describe_input<1>(values)}))[0];
+  results[1] =
+      call(to_indices, joined({{results[1]}, values.slice(1), describe_input<1>(values)}))[0];
   return results;
 }
 
@@ -226,6 +232,44 @@ Results avg_pool_adjoint(Arguments& arguments) {
   return {grad_input};
 }
 
+// Reads a scale and a zero point. The scale is used as a float32.
+std::pair<float, int32_t> read_quantization(Arguments& arguments, std::string_view prefix,
+                                            Element element) {
+  const double scale = arguments.next().toDouble();
+  const int64_t zero_point = arguments.integer();
+  const int64_t lowest = element == Element::int8 ? INT8_MIN : 0;
+  CHECK_ARGUMENT(arguments.op(), scale >= FLT_MIN && scale <= FLT_MAX, prefix,
+                 "scale must be positive and finite in float32, but got ", scale);
+  CHECK_ARGUMENT(arguments.op(), zero_point >= lowest && zero_point <= lowest + UINT8_MAX, prefix,
+                 "zero_point must be from ", lowest, " to ", lowest + UINT8_MAX, ", but got ",
+                 zero_point);
+  return {static_cast<float>(scale), static_cast<int32_t>(zero_point)};
+}
+
+Results quantized_avg_pool(Arguments& arguments) {
+  const Tensor& input = arguments.tensor();
+  const at::ScalarType dtype = input.scalar_type();
+  TORCH_CHECK_TYPE(dtype == at::kByte || dtype == at::kChar, arguments.op(),
+                   ": the dtype must be uint8 or int8, but is ", input.dtype());
+  const Element element = dtype == at::kByte ? Element::uint8 : Element::int8;
+  const auto [scale, zero_point] = read_quantization(arguments, "", element);
+  const auto [output_scale, output_zero_point] = read_quantization(arguments, "output_", element);
+  const Requantization rule{scale / output_scale, zero_point, output_zero_point};
+  CHECK_ARGUMENT(arguments.op(), std::isfinite(rule.scale_ratio), "scale ", scale,
+                 " over output_scale ", output_scale, " overflows float32");
+  Window window(arguments);
+  window.read_divisor(arguments);
+  const auto pooling = Pooling::of_input(window, input);
+
+  const Tensor output = pooling.new_output(input, dtype);
+  if (needs_kernel(output)) {
+    kernels_for(input).quantized_avg_pool(pooling.geometry(), rule, element,
+                                          pooling.dense(input).const_data_ptr(),
+                                          output.mutable_data_ptr());
+  }
+  return {output};
+}
+
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(torch_ops, m) {
@@ -235,6 +279,11 @@ TORCH_LIBRARY_FRAGMENT(torch_ops, m) {
 
   define_primitive(m, "max_pool(Tensor input, " + window + ") -> Tensor", max_pool<false>);
   define_primitive(m, "avg_pool(Tensor input, " + average + ") -> Tensor", avg_pool);
+  define_primitive(m,
+                   "quantized_avg_pool(Tensor input, float scale, int zero_point, float "
+                   "output_scale, int output_zero_point, " +
+                       average + ") -> Tensor",
+                   quantized_avg_pool);
   define_composite(m, "max_pool_with_indices(Tensor input, " + window + ") -> (Tensor, Tensor)",
                    max_pool_with_indices);
   define_composite(m, "depthwise_max_pool(Tensor input, int kernel_size, int dim=1) -> Tensor",
@@ -257,6 +306,7 @@ TORCH_LIBRARY_FRAGMENT(torch_ops, m) {
   register_adjoint_pair(m, {"avg_pool", "_avg_pool_adjoint", describe_input<1>});
   register_selection(m, "max_pool", "_max_pool_with_offsets", select);
   register_not_differentiable(m, "_window_indices");
+  register_not_differentiable(m, "quantized_avg_pool");
 }
 
 }  // namespace torch_ops

@@ -52,8 +52,8 @@ class Window {
   int64_t divisor_override_ = 0;
 };
 
-// The same job, with the axes that are not pooled joined to the lanes or the planes, where they need
-// no window logic. Offsets stay as they are, but positions within a plane do not.
+// The same job, with the axes that are not pooled joined to the lanes or the planes, where they
+// need no window logic. Offsets stay as they are, but positions within a plane do not.
 PoolGeometry simplified(PoolGeometry geometry);
 
 }  // namespace torch_ops

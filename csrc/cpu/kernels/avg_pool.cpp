@@ -4,7 +4,20 @@
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 void avg_pool(const PoolGeometry& geometry, Element element, const void* input, void* output) {
-  with_float_type(element, [&]<class Stored>(Stored) { pool(Mean<Stored>(), geometry, input, output); });
+  with_float_type(element,
+                  [&]<class Stored>(Stored) { pool(Mean<Stored>(), geometry, input, output); });
+}
+
+void quantized_avg_pool(const PoolGeometry& geometry, const Requantization& rule, Element element,
+                        const void* input, void* output) {
+  with_byte_type(element, [&]<class Stored>(Stored) {
+    if (geometry.window_cells() < INT32_MAX / 512) {
+      pool(QuantizedMean<Stored, int32_t>{{}, rule}, geometry, input, output);
+    } else {
+      pool_direct<1>(QuantizedMean<Stored, int64_t>{{}, rule}, geometry,
+                     pool_arrays<Stored>(geometry, input, output));
+    }
+  });
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

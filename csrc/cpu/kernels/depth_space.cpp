@@ -1,7 +1,8 @@
 // Depth and space. Both directions run the same loops, and differ only in which side is written.
 //
 //   runs     channels-last DCR keeps runs of block width * channels together: copy them
-//   zipped   a channels-first space row interleaves one depth row per cell of the block's width, and
+//   zipped   a channels-first space row interleaves one depth row per cell of the block's width,
+//   and
 //            a channels-last CRD depth pixel interleaves the pixels of its block: shuffle them
 //   tabled   anything else: element by element, through a table of offsets
 #include "cpu/kernels/copy.h"
@@ -80,7 +81,8 @@ struct Steps {
       space_step *= g.sizes[a] * g.blocks[a];
       cell_step *= g.blocks[a];
     }
-    channel = {g.channels, g.depth_channel(1, 0) * depth_channel_step, g.channels_last ? 1 : space_step};
+    channel = {g.channels, g.depth_channel(1, 0) * depth_channel_step,
+               g.channels_last ? 1 : space_step};
     const int64_t image = g.channels * g.block_cells() * g.depth_pixels();
     batch = {g.batch, image, image};
   }
@@ -103,7 +105,8 @@ Loops space_rows(const BlockGeometry& geometry, const Steps& steps) {
 // Interleaves `length` words from each stream into `packed`, or the reverse. `length` is at least a
 // vector, and the last one may overlap.
 template <bool kPacks, int kWays, class Word>
-TORCH_OPS_INLINE void zip(const Word* from, Word* to, const int64_t (&streams)[kWays], int64_t length) {
+TORCH_OPS_INLINE void zip(const Word* from, Word* to, const int64_t (&streams)[kWays],
+                          int64_t length) {
   using V = Vec<Word>;
   constexpr int N = kLanes<Word>;
   for (int64_t next = 0; next < length; next += N) {
@@ -136,12 +139,14 @@ class Rearrangement {
   void run() const {
     const BlockGeometry& g = geometry_;
     if (!g.channels_last && g.blocks[2] == 1) return copy_rows();
-    if (g.channels_last && (g.block_major || g.channels == 1 || g.block_cells() == 1)) return copy_runs();
+    if (g.channels_last && (g.block_major || g.channels == 1 || g.block_cells() == 1))
+      return copy_runs();
     if constexpr (std::is_integral_v<Word>) {
       const int64_t ways = g.channels_last ? g.block_cells() : g.blocks[2];
       const int64_t length = g.channels_last ? g.channels : g.sizes[2];
       const auto zipped = [&](auto constant) {
-        g.channels_last ? zip_pixels<decltype(constant)::value>() : zip_rows<decltype(constant)::value>();
+        g.channels_last ? zip_pixels<decltype(constant)::value>()
+                        : zip_rows<decltype(constant)::value>();
       };
       if (length >= kLanes<Word> && with_constant<2, 3, 4, 8>(ways, zipped)) return;
     }
@@ -152,7 +157,8 @@ class Rearrangement {
   // Calls body(from, to, pixels) on each piece of each row.
   template <class Body>
   void for_each_row(const Loops& loops, const Body& body) const {
-    loops.for_each_row(steps_.pixel[2], [body, from = from_, to = to_](int64_t depth, int64_t space, int64_t pixels) {
+    loops.for_each_row(steps_.pixel[2], [body, from = from_, to = to_](int64_t depth, int64_t space,
+                                                                       int64_t pixels) {
       body(from + (kToSpace ? depth : space), to + (kToSpace ? space : depth), pixels);
     });
   }
@@ -168,7 +174,8 @@ class Rearrangement {
     constexpr auto kBytes = static_cast<int64_t>(sizeof(Word));
     const int64_t from_step = (kToSpace ? row.depth_step : row.space_step) * kBytes;
     const int64_t to_step = (kToSpace ? row.space_step : row.depth_step) * kBytes;
-    const int64_t ahead = round_up(kStreamAhead, row.space_step * kBytes) / (row.space_step * kBytes) * from_step;
+    const int64_t ahead =
+        round_up(kStreamAhead, row.space_step * kBytes) / (row.space_step * kBytes) * from_step;
     with_copier(row.space_step * kBytes, [&](auto copy) {
       for_each_row(space_rows(geometry_, steps_), [=](const Word* from, Word* to, int64_t pixels) {
         for (int64_t i = 0; i < pixels; ++i) {
@@ -198,15 +205,17 @@ class Rearrangement {
       }
     }
     Loops depth_rows;
-    for (const Loops::Loop loop : {steps_.batch, steps_.pixel[0], steps_.pixel[1]}) depth_rows.add(loop);
+    for (const Loops::Loop loop : {steps_.batch, steps_.pixel[0], steps_.pixel[1]})
+      depth_rows.add(loop);
     const Loops::Loop row = steps_.pixel[2];
     const int64_t from_step = kToSpace ? row.depth_step : row.space_step;
     const int64_t to_step = kToSpace ? row.space_step : row.depth_step;
-    for_each_row(depth_rows, [=, channels = geometry_.channels](const Word* from, Word* to, int64_t pixels) {
-      for (int64_t i = 0; i < pixels; ++i) {
-        zip<!kToSpace>(from + i * from_step, to + i * to_step, streams, channels);
-      }
-    });
+    for_each_row(depth_rows,
+                 [=, channels = geometry_.channels](const Word* from, Word* to, int64_t pixels) {
+                   for (int64_t i = 0; i < pixels; ++i) {
+                     zip<!kToSpace>(from + i * from_step, to + i * to_step, streams, channels);
+                   }
+                 });
   }
 
   // The table holds the depth offsets of a few pixels' worth of a space row.
@@ -220,11 +229,13 @@ class Rearrangement {
     for (int64_t pixel = 0; pixel < tabled_pixels; ++pixel) {
       for (int64_t cell = 0; cell < geometry_.blocks[2]; ++cell) {
         for (int64_t lane = 0; lane < lanes; ++lane) {
-          *entry++ = pixel * row.depth_step + cell * steps_.block[2].depth_step + lane * steps_.channel.depth_step;
+          *entry++ = pixel * row.depth_step + cell * steps_.block[2].depth_step +
+                     lane * steps_.channel.depth_step;
         }
       }
     }
-    for_each_row(space_rows(geometry_, steps_), [=, table = offsets.data()](const Word* from, Word* to, int64_t pixels) {
+    for_each_row(space_rows(geometry_, steps_), [=, table = offsets.data()](
+                                                    const Word* from, Word* to, int64_t pixels) {
       for (int64_t pixel = 0; pixel < pixels; pixel += tabled_pixels) {
         const Word* const source = from + pixel * (kToSpace ? row.depth_step : row.space_step);
         Word* const target = to + pixel * (kToSpace ? row.space_step : row.depth_step);
@@ -257,17 +268,21 @@ struct TwoWords {
 template <bool kToSpace>
 void rearrange(const BlockGeometry& geometry, int64_t element_bytes, const void* from, void* to) {
   [&]<class... Word>(Word...) {
-    ((element_bytes == sizeof(Word) ? Rearrangement<kToSpace, Word>(geometry, from, to).run() : void()), ...);
+    ((element_bytes == sizeof(Word) ? Rearrangement<kToSpace, Word>(geometry, from, to).run()
+                                    : void()),
+     ...);
   }(uint8_t(), uint16_t(), uint32_t(), uint64_t(), TwoWords());
 }
 
 }  // namespace
 
-void depth_to_space(const BlockGeometry& geometry, int64_t element_bytes, const void* depth, void* space) {
+void depth_to_space(const BlockGeometry& geometry, int64_t element_bytes, const void* depth,
+                    void* space) {
   rearrange<true>(geometry, element_bytes, depth, space);
 }
 
-void space_to_depth(const BlockGeometry& geometry, int64_t element_bytes, const void* space, void* depth) {
+void space_to_depth(const BlockGeometry& geometry, int64_t element_bytes, const void* space,
+                    void* depth) {
   rearrange<false>(geometry, element_bytes, space, depth);
 }
 

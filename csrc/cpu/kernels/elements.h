@@ -76,7 +76,8 @@ TORCH_OPS_INLINE Vec<To, kWidth<V>> convert(V v) {
     return reinterpret<Result>(kSigned ? _mm256_cvtepi16_epi32(x) : _mm256_cvtepu16_epi32(x));
   } else if constexpr (kNarrows) {
     const auto x = reinterpret<__m256i>(v & (sizeof(To) == 1 ? 0xff : 0xffff));
-    const __m128i words = _mm_packus_epi32(_mm256_castsi256_si128(x), _mm256_extracti128_si256(x, 1));
+    const __m128i words =
+        _mm_packus_epi32(_mm256_castsi256_si128(x), _mm256_extracti128_si256(x, 1));
     if constexpr (sizeof(To) == 2) {
       return reinterpret<Result>(words);
     } else {
@@ -102,7 +103,9 @@ TORCH_OPS_INLINE Vec<float, N> widen_float16(Vec<uint16_t, N> half) {
   const Ints magnitude = bits & 0x7fff;
   const Ints normal = (magnitude << 13) + ((127 - 15) << 23);
   const auto subnormal = reinterpret<Ints>(convert<float>(magnitude) * 0x1p-24f);
-  const Ints result = magnitude >= 0x7c00 ? normal | 0x7f800000 : magnitude < 0x400 ? subnormal : normal;
+  const Ints result = magnitude >= 0x7c00 ? normal | 0x7f800000
+                      : magnitude < 0x400 ? subnormal
+                                          : normal;
   return reinterpret<Floats>(result | (bits & 0x8000) << 16);
 }
 
@@ -122,8 +125,8 @@ TORCH_OPS_INLINE Vec<uint16_t, N> narrow_to_float16(Vec<float, N> value) {
   const Words magnitude = bits & 0x7fffffff;
   const Words normal = (magnitude - ((127 - 15) << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
   // Beside 0.5, a float's last place is worth 2^-24, so the addition does the rounding.
-  const Words subnormal =
-      reinterpret<Words>(reinterpret<Vec<float, N>>(magnitude) + 0.5f) - reinterpret<uint32_t>(0.5f);
+  const Words subnormal = reinterpret<Words>(reinterpret<Vec<float, N>>(magnitude) + 0.5f) -
+                          reinterpret<uint32_t>(0.5f);
   Words result = magnitude < reinterpret<uint32_t>(0x1p-14f) ? subnormal : normal;
   result = magnitude >= reinterpret<uint32_t>(0x1p16f) ? splat<Words>(0x7c00) : result;
   result = value != value ? splat<Words>(0x7e00) : result;

@@ -2,7 +2,7 @@
 #include <cstdlib>
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
-extern const int64_t kAheadIn = getenv("AIN") ? atoll(getenv("AIN")) : 2048;
+extern const int64_t kAheadIn = getenv("AIN") ? atoll(getenv("AIN")) : 4096;
 extern const int64_t kStreamAhead = getenv("AST") ? atoll(getenv("AST")) : 2048;
 extern const int64_t kAheadOut = getenv("AOUT") ? atoll(getenv("AOUT")) : 2048;
 

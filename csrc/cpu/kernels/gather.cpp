@@ -91,7 +91,8 @@ void copy_part(Block block, const StridedAxes& slice, int64_t element_bytes, Ran
         std::memcpy(to, from, count * element_bytes);
       } else {
         with_copier(element_bytes, [&](auto copy) {
-          for (int64_t j = 0; j < count; ++j) copy(to + j * element_bytes, from + j * step, 8 * step);
+          for (int64_t j = 0; j < count; ++j)
+            copy(to + j * element_bytes, from + j * step, 8 * step);
         });
       }
       element += count;
@@ -126,7 +127,8 @@ void gather(const GatherGeometry& geometry, int64_t element_bytes, const void* p
   // When the indices touch most cache lines of a small row of params, it is quicker to stream in
   // the next row than to ask for each line several times, in random order.
   const StridedAxes& indexed = geometry.index.axes;
-  const int64_t row_bytes = indexed.rank == 1 ? indexed.sizes[0] * indexed.strides[0] * element_bytes : 0;
+  const int64_t row_bytes =
+      indexed.rank == 1 ? indexed.sizes[0] * indexed.strides[0] * element_bytes : 0;
   const int64_t sweep = ceil_div(row_bytes, geometry.tuples);
   const bool streams = sweep > 0 && sweep <= kCacheLine && geometry.tuples <= kBlockTuples;
   const int64_t lead = round_up(kStreamAhead, greatest(row_bytes, 1));
@@ -138,7 +140,9 @@ void gather(const GatherGeometry& geometry, int64_t element_bytes, const void* p
         if (copy.kIsShort && streams) {
           copy_slices(block, copy, [=](int64_t i) { return lead + i * sweep - block.offsets[i]; });
         } else {
-          copy_slices(block, copy, [=](int64_t i) { return block.offsets[i + slices_ahead] - block.offsets[i]; });
+          copy_slices(block, copy, [=](int64_t i) {
+            return block.offsets[i + slices_ahead] - block.offsets[i];
+          });
         }
       });
     });

@@ -1,7 +1,7 @@
-// Scatter-add without atomics. The result is cut into buckets of rows that fit in L2, and one thread
-// zeroes a bucket and adds its entries in index order. A crowded bucket is cut into fixed-size
-// pieces whose partial sums are then added in order, so skewed indices still use every thread.
-// None of these cuts depends on the number of threads, and so neither does the result.
+// Scatter-add without atomics. The result is cut into buckets of rows that fit in L2, and one
+// thread zeroes a bucket and adds its entries in index order. A crowded bucket is cut into
+// fixed-size pieces whose partial sums are then added in order, so skewed indices still use every
+// thread. None of these cuts depends on the number of threads, and so neither does the result.
 #include "cpu/kernels/elements.h"
 #include "cpu/kernels/entry_points.h"
 #include "cpu/kernels/row_buckets.h"
@@ -47,7 +47,8 @@ class ScatterAdd {
   using Lane = Compute<Stored>;
 
  public:
-  ScatterAdd(const GatherGeometry& geometry, const Stored* grad, const void* indices, Stored* result)
+  ScatterAdd(const GatherGeometry& geometry, const Stored* grad, const void* indices,
+             Stored* result)
       : grad_(grad),
         result_(result),
         tuples_(geometry.tuples),
@@ -60,9 +61,10 @@ class ScatterAdd {
         row_bits_(63 - __builtin_clzll(kBucketBytes / (columns_ * sizeof(Lane)))),
         bucket_rows_(least(int64_t{1} << row_bits_, rows_)),
         sums_size_(round_up(bucket_rows_ * columns_, kLanes<Lane>) + kLanes<Lane>),
-        piece_entries_(copies_ * geometry.batch.count() >= kEnoughCopies
-                           ? greatest(tuples_, 1)
-                           : greatest(kMinEntriesPerRow * bucket_rows_, kMinPieceElements / columns_)),
+        piece_entries_(
+            copies_ * geometry.batch.count() >= kEnoughCopies
+                ? greatest(tuples_, 1)
+                : greatest(kMinEntriesPerRow * bucket_rows_, kMinPieceElements / columns_)),
         buckets_(geometry, indices, row_bits_) {}
 
   void run() const {
@@ -82,7 +84,8 @@ class ScatterAdd {
 
     parallel_for(first_cost[buckets_.count], columns_, [&](Range share) {
       const Scratch<Lane> own_sums(kIsHalf<Stored> ? sums_size_ : 0);
-      for (int64_t bucket = 0; bucket < buckets_.count && first_cost[bucket] < share.end; ++bucket) {
+      for (int64_t bucket = 0; bucket < buckets_.count && first_cost[bucket] < share.end;
+           ++bucket) {
         if (first_cost[bucket + 1] <= share.begin) continue;
         const int64_t count = pieces(bucket);
         const Range jobs = Range{ceil_div(share.begin - first_cost[bucket], job_cost(bucket)),
@@ -90,7 +93,8 @@ class ScatterAdd {
                                .clipped(count * copies_);
         for (int64_t job = jobs.begin; job < jobs.end; ++job) {
           if (count > 1) {
-            sum(locate(bucket, job / count), piece(bucket, job % count), partial(bucket, job), columns_);
+            sum(locate(bucket, job / count), piece(bucket, job % count), partial(bucket, job),
+                columns_);
           } else {
             finish(locate(bucket, job), buckets_.range(bucket), own_sums.data());
           }
@@ -142,8 +146,9 @@ class ScatterAdd {
     const int64_t table = bucket / buckets_.per_batch * outers_ + copy / strips_;
     const int64_t row = bucket % buckets_.per_batch << row_bits_;
     const int64_t column = copy % strips_ * columns_;
-    return {grad_ + table * tuples_ * width_ + column, result_ + (table * rows_ + row) * width_ + column,
-            least(bucket_rows_, rows_ - row), least(columns_, width_ - column)};
+    return {grad_ + table * tuples_ * width_ + column,
+            result_ + (table * rows_ + row) * width_ + column, least(bucket_rows_, rows_ - row),
+            least(columns_, width_ - column)};
   }
 
   // Sets `sums`, whose rows are `pitch` apart, to the sum of these entries.
@@ -151,7 +156,8 @@ class ScatterAdd {
     if (pitch == columns_) {
       std::memset(sums, 0, target.rows * pitch * sizeof(Lane));
     } else {
-      for (int64_t row = 0; row < target.rows; ++row) std::memset(sums + row * pitch, 0, target.columns * sizeof(Lane));
+      for (int64_t row = 0; row < target.rows; ++row)
+        std::memset(sums + row * pitch, 0, target.columns * sizeof(Lane));
     }
     const RowBuckets::Entry* const entries = buckets_.entries();
     const int row_bits = row_bits_;
@@ -164,7 +170,8 @@ class ScatterAdd {
       return;
     }
     constexpr auto kBytes = static_cast<int64_t>(sizeof(Stored));
-    const int64_t lead = ceil_div(RowBuckets::kReadableBeyond, ceil_div(columns_ * kBytes, kCacheLine));
+    const int64_t lead =
+        ceil_div(RowBuckets::kReadableBeyond, ceil_div(columns_ * kBytes, kCacheLine));
     for (int64_t i = range.begin; i < range.end; ++i) {
       const auto tuple = static_cast<int64_t>(entries[i] >> row_bits);
       const auto upcoming = static_cast<int64_t>(entries[i + lead] >> row_bits);
@@ -211,7 +218,9 @@ class ScatterAdd {
 void gather_adjoint(const GatherGeometry& geometry, Element element, const void* grad,
                     const void* indices, void* grad_params) {
   const auto run = [&]<class Stored>(Stored) {
-    ScatterAdd(geometry, static_cast<const Stored*>(grad), indices, static_cast<Stored*>(grad_params)).run();
+    ScatterAdd(geometry, static_cast<const Stored*>(grad), indices,
+               static_cast<Stored*>(grad_params))
+        .run();
   };
   with_float_type(element, run);
   if (element == Element::int64) run(uint64_t());  // the same bits, and overflow is defined

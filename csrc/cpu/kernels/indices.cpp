@@ -10,7 +10,8 @@ namespace {
 
 // IndexRule::locate() for as many single coordinates as fill whole vectors. Returns how many.
 template <class Index>
-int64_t locate_vectors(const IndexRule& rule, const Index* indices, int64_t count, int64_t* offsets) {
+int64_t locate_vectors(const IndexRule& rule, const Index* indices, int64_t count,
+                       int64_t* offsets) {
   using V = Vec<int64_t>;
   using Unsigned = Vec<uint64_t>;
   constexpr int N = kLanes<int64_t>;
@@ -28,7 +29,8 @@ int64_t locate_vectors(const IndexRule& rule, const Index* indices, int64_t coun
     }
     const auto position = reinterpret<Unsigned>(index);
     static_assert(IndexRule::kNowhere == -1);
-    store(offsets + i, reinterpret<V>(position * stride) | (position >= static_cast<uint64_t>(size)));
+    store(offsets + i,
+          reinterpret<V>(position * stride) | (position >= static_cast<uint64_t>(size)));
   }
   return i;
 }
@@ -37,7 +39,8 @@ template <class Index>
 int64_t first_out_of_range(const IndexRule& rule, const Index* indices, Range positions) {
   int axis = static_cast<int>(positions.begin % rule.axes.rank);
   for (int64_t i = positions.begin; i < positions.end; ++i) {
-    if (rule.position(load<Index>(indices + i), rule.axes.sizes[axis]) == IndexRule::kNowhere) return i;
+    if (rule.position(load<Index>(indices + i), rule.axes.sizes[axis]) == IndexRule::kNowhere)
+      return i;
     if (++axis == rule.axes.rank) axis = 0;
   }
   return -1;
@@ -49,7 +52,8 @@ bool copy_checked(const IndexRule& rule, const Index* indices, Index* copy, Rang
   using V = Vec<Index>;
   constexpr int N = kLanes<Index>;
   if (rule.axes.rank > 1 || positions.size() < N) {
-    std::memcpy(copy + positions.begin, indices + positions.begin, positions.size() * sizeof(Index));
+    std::memcpy(copy + positions.begin, indices + positions.begin,
+                positions.size() * sizeof(Index));
     return first_out_of_range(rule, indices, positions) < 0;
   }
   const auto lower = [](V a, V b) TORCH_OPS_LAMBDA_INLINE { return a < b ? a : b; };

@@ -11,17 +11,24 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 template <class Lane>
 inline constexpr LaneShape kShapeOf{sizeof(Lane), kLanes<Lane>};
 
+template <class Stored>
+PoolArrays<Stored> pool_arrays(const PoolGeometry& geometry, const void* input, void* output,
+                               void* offsets = nullptr) {
+  return {static_cast<const Stored*>(input), static_cast<Stored*>(output), {geometry, offsets}};
+}
+
 template <class Reduction>
 void pool(const Reduction& reduction, const PoolGeometry& geometry, const void* input, void* output,
           void* offsets = nullptr) {
   using Stored = typename Reduction::Stored;
   using Lane = typename Reduction::Lane;
-  const PoolArrays<Stored> arrays{static_cast<const Stored*>(input), static_cast<Stored*>(output),
-                                  {geometry, offsets}};
+  const auto arrays = pool_arrays<Stored>(geometry, input, output, offsets);
   TilePlan plan(geometry, Direction::forward, kShapeOf<Lane>);
   switch (choose_strategy(geometry, Direction::forward, kShapeOf<Lane>, plan)) {
     case Strategy::global:
       return pool_global(reduction, geometry, arrays);
+    case Strategy::global_lanes:
+      return pool_global_lanes(reduction, geometry, arrays);
     case Strategy::staged:
       return pool_staged(reduction, geometry, plan, arrays);
     case Strategy::direct:

@@ -1,178 +1,141 @@
-// The direct strategy: each pixel of the result visits the pixels that it depends on, in place, with
-// channels in the lanes. It suits channels-last. Since it skips padding and needs no memory, it is
-// also the fallback, one lane at a time, for extreme windows in any layout.
+// The direct strategy: each pixel of the result visits the pixels that it depends on, in place,
+// with channels in the lanes. It suits channels-last. Since it skips padding and needs no memory,
+// it is also the fallback, one lane at a time, for extreme windows in any layout.
 #pragma once
 
+#include "cpu/kernels/pixel_runs.h"
 #include "cpu/kernels/reductions.h"
-#include "cpu/parallel.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-inline constexpr int kDirectVectors = 4;
-inline constexpr int64_t kRunPixels = 256;
 extern const int64_t kAheadIn, kAheadOut;
 
-// Neighbouring pixels of one row of the result, and the lanes to compute in each.
-struct PixelRun {
-  int64_t plane, d, h;
-  Range columns;
-  Range lanes;
-  int64_t at;  // of the first pixel's lane 0
-};
-
-// Covers a result of these sizes with runs. Each thread calls `make_body()` once, for the function
-// that computes them.
-template <class MakeBody>
-TORCH_OPS_INLINE void for_each_run(const PoolGeometry& geometry, int64_t PoolAxis::* size,
-                                   int64_t work_per_element, const MakeBody& make_body) {
-  const int64_t depth = geometry.axes[0].*size;
-  const int64_t height = geometry.axes[1].*size;
-  const int64_t width = geometry.axes[2].*size;
-  const int64_t pixels = geometry.planes * depth * height * width;
-  // Lanes are split only if there are too few pixels to share out.
-  constexpr int64_t kSliceLanes = 256;
-  const int64_t slices = pixels < 8 * thread_count() ? greatest(geometry.lanes / kSliceLanes, 1) : 1;
-
-  parallel_for(pixels * slices, work_per_element * (geometry.lanes / slices), [&](Range items) {
-    auto body = make_body();
-    for (int64_t item = items.begin; item < items.end;) {
-      const int64_t slice = item / pixels;
-      const int64_t pixel = item % pixels;
-      const int64_t row = pixel / width;
-      const int64_t w = pixel % width;
-      const int64_t count = least(least(items.end - item, width - w), kRunPixels);
-      const Range lanes{slice * kSliceLanes,
-                        slice + 1 == slices ? geometry.lanes : (slice + 1) * kSliceLanes};
-      body(PixelRun{row / height / depth, row / height % depth, row % height, {w, w + count}, lanes,
-                    pixel * geometry.lanes});
-      item += count;
-    }
-  });
-}
-
-// Calls body(lane, vectors) on blocks that cover `lanes`, which are at least N. The last may overlap.
-template <int N, class Body>
-TORCH_OPS_INLINE void for_each_block(Range lanes, const Body& body) {
-  int64_t lane = lanes.begin;
-  if constexpr (N > 1) {
-    for (; lane + kDirectVectors * N <= lanes.end; lane += kDirectVectors * N) {
-      body(lane, std::integral_constant<int, kDirectVectors>());
-    }
-  }
-  for (; lane < lanes.end; lane += N) body(least(lane, lanes.end - N), std::integral_constant<int, 1>());
-}
-
-// One axis of the box of pixels that a result pixel visits.
+// One axis of the box that a result pixel visits.
+template <class Note>
 struct Visit {
   int64_t count;
-  int64_t at;      // the first pixel's part of the address
+  int64_t at;      // the first pixel's part of the address,
   int64_t offset;  // and of the window offset
+  int64_t window;
+  Note note;
 };
 
-struct VisitSteps {
-  int64_t at[kPoolAxes];
-  int64_t offset[kPoolAxes];
+// The visits along a run's columns. Every row has the same ones, and they take divisions to find.
+template <class Note>
+class ColumnVisits {
+ public:
+  template <class Find>
+  TORCH_OPS_INLINE const Visit<Note>* of(Range columns, const Find& find) {
+    if (columns != columns_) {
+      columns_ = columns;
+      for (int64_t i = 0; i < columns.size(); ++i) visits_[i] = find(columns.begin + i);
+    }
+    return visits_;
+  }
+
+ private:
+  Range columns_;
+  Visit<Note> visits_[kRunPixels];
 };
 
-// Calls body(at, offset, steps taken on each axis) in row-major order. No count is zero.
-template <class Body>
-TORCH_OPS_INLINE void visit_box(Visit d, Visit h, Visit w, const VisitSteps& steps, const Body& body) {
-  int64_t slab_at = d.at + h.at + w.at;
-  int64_t slab_offset = d.offset + h.offset + w.offset;
-  int64_t i = 0;
-  do {
-    int64_t row_at = slab_at;
-    int64_t row_offset = slab_offset;
-    int64_t j = 0;
-    do {
-      int64_t at = row_at;
-      int64_t offset = row_offset;
-      int64_t k = 0;
-      do {
-        body(at, offset, i, j, k);
-        at += steps.at[2];
-        offset += steps.offset[2];
-      } while (++k < w.count);
-      row_at += steps.at[1];
-      row_offset += steps.offset[1];
-    } while (++j < h.count);
-    slab_at += steps.at[0];
-    slab_offset += steps.offset[0];
-  } while (++i < d.count);
-}
+template <int N, class Reduction>
+class DirectPool {
+  using Stored = typename Reduction::Stored;
+  using Note = typename Reduction::Note;
+  using V = Vec<typename Reduction::Lane, N>;
+  using Offset = LaneOf<IntsFor<V>>;
 
-// The distances between neighbours on each axis of one side, and between its planes.
-struct Pitches {
-  Pitches(const PoolGeometry& geometry, int64_t PoolAxis::* size) : plane(geometry.lanes) {
-    for (int a = kPoolAxes - 1; a >= 0; --a) {
-      axis[a] = plane;
-      plane *= geometry.axes[a].*size;
+ public:
+  DirectPool(const Reduction& reduction, const PoolGeometry& geometry,
+             const PoolArrays<Stored>& arrays)
+      : reduction_(reduction),
+        geometry_(geometry),
+        arrays_(arrays),
+        pitches_(geometry, &PoolAxis::input) {
+    for (int a = 0; a < kPoolAxes; ++a) {
+      const PoolAxis& axis = geometry.axes[a];
+      // A dilation beyond the input's size is never stepped, but could overflow.
+      box_.at_steps[a] = least(axis.dilation, axis.input) * pitches_.axis[a];
+      box_.offset_steps[a] = geometry.offset_step(a);
+      box_.fresh[a] = axis.output == 1 ? axis.kernel : axis.stride;
     }
   }
-  int64_t plane;
-  int64_t axis[kPoolAxes];
+
+  void operator()(const PixelRun& run) {
+    const Reduction reduction = reduction_;
+    const PoolArrays<Stored> arrays = arrays_;
+    const int64_t pitch = geometry_.lanes;
+    const Range lanes = run.lanes;
+    const Visit<Note> d = find(0, run.d);
+    const Visit<Note> h = find(1, run.h);
+    const Visit<Note>* w = columns_.of(run.columns, [&](int64_t o) { return find(2, o); });
+    const Visit<Note>* const end = w + run.columns.size();
+    const Stored* const row = arrays.input + run.plane * pitches_.plane + d.at + h.at;
+    const Note row_note = Reduction::join(d.note, h.note);
+    const int64_t ahead = kAheadIn;
+
+    for (int64_t out = run.at; w != end; ++w, out += pitch) {
+      BoxTaps::List& taps = box_.list(d.count, h.count, w->count);
+      const auto note = splat<Vec<Note, N>>(Reduction::join(row_note, w->note));
+      const auto first_offset = static_cast<Offset>(d.offset + h.offset + w->offset);
+      for_each_block<N>(lanes, [&](int64_t lane, auto vectors) TORCH_OPS_LAMBDA_INLINE {
+        constexpr int kVectors = decltype(vectors)::value;
+        constexpr int kBytes = kVectors * N * sizeof(Stored);
+        const Stored* const corner = row + w->at + lane;
+        Cell<V> totals[kVectors];
+        unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
+          totals[v] = Cell<V>{splat<V>(reduction.neutral()), IntsFor<V>{}};
+        });
+        box_.for_each(taps, [&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
+          const Stored* from = corner + tap.at;
+          if (N > 1 && tap.is_fresh) prefetch_span<kBytes>(from, ahead);
+          unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
+            reduction.add(totals[v], {load_as<V>(from + v * N),
+                                      splat<IntsFor<V>>(static_cast<Offset>(tap.offset))});
+          });
+        });
+        if constexpr (N > 1) prefetch_span<kBytes>(arrays.output + out + lane, kAheadOut);
+        unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
+          const int64_t at = out + lane + v * N;
+          if constexpr (Reduction::kTracksOffsets) {
+            const IntsFor<V> offset = totals[v].offset + first_offset;
+            arrays.offsets.visit([&](auto* to)
+                                     TORCH_OPS_LAMBDA_INLINE { store_as(to + at, offset); });
+          } else {
+            reduction.finish(totals[v], note,
+                             taps.total + 1);  // the neutral start counts as a cell
+          }
+          store_as(arrays.output + at, totals[v].value);
+        });
+      });
+    }
+  }
+
+ private:
+  Visit<Note> find(int a, int64_t o) const {
+    const PoolAxis& axis = geometry_.axes[a];
+    const Range taps = axis.real_taps(o);
+    return {taps.size(), (axis.start(o) + taps.begin * axis.dilation) * pitches_.axis[a],
+            taps.begin * geometry_.offset_step(a), o, Reduction::note(geometry_, a, o)};
+  }
+
+  Reduction reduction_;
+  const PoolGeometry& geometry_;
+  PoolArrays<Stored> arrays_;
+  Pitches pitches_;
+  BoxTaps box_;
+  ColumnVisits<Note> columns_;
 };
 
 template <int N, class Reduction>
 void pool_direct(const Reduction& reduction, const PoolGeometry& geometry,
                  const PoolArrays<typename Reduction::Stored>& arrays) {
-  using Stored = typename Reduction::Stored;
-  using V = Vec<typename Reduction::Lane, N>;
-  using Offset = LaneOf<IntsFor<V>>;
-  const Pitches pitches(geometry, &PoolAxis::input);
-  VisitSteps steps{};
-  for (int a = 0; a < kPoolAxes; ++a) {
-    // A dilation beyond the input's size is never stepped, but could overflow.
-    steps.at[a] = least(geometry.axes[a].dilation, geometry.axes[a].input) * pitches.axis[a];
-    steps.offset[a] = geometry.offset_step(a);
-  }
-
-  const auto pool_run = [=](const PixelRun& run) {
-    const auto visit = [&](int a, int64_t o) TORCH_OPS_LAMBDA_INLINE {
-      const PoolAxis& axis = geometry.axes[a];
-      const Range taps = axis.real_taps(o);
-      return Visit{taps.size(), (axis.start(o) + taps.begin * axis.dilation) * pitches.axis[a],
-                   taps.begin * steps.offset[a]};
-    };
-    const Visit d = visit(0, run.d);
-    const Visit h = visit(1, run.h);
-    const auto outer_note =
-        Reduction::join(Reduction::note(geometry, 0, run.d), Reduction::note(geometry, 1, run.h));
-    const Stored* const plane = arrays.input + run.plane * pitches.plane;
-
-    int64_t out = run.at;
-    for (int64_t o = run.columns.begin; o < run.columns.end; ++o, out += geometry.lanes) {
-      const Visit w = visit(2, o);
-      const auto note = splat<Vec<typename Reduction::Note, N>>(
-          Reduction::join(outer_note, Reduction::note(geometry, 2, o)));
-      for_each_block<N>(run.lanes, [&](int64_t lane, auto vectors) TORCH_OPS_LAMBDA_INLINE {
-        constexpr int kVectors = decltype(vectors)::value;
-        Cell<V> totals[kVectors];
-        unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE { totals[v] = Cell<V>{splat<V>(reduction.neutral()), IntsFor<V>{}}; });
-        visit_box(d, h, w, steps, [&](int64_t at, int64_t offset, auto...) TORCH_OPS_LAMBDA_INLINE {
-          const Stored* from = plane + at + lane;
-          if constexpr (N > 1) prefetch_span<kVectors * N * sizeof(Stored)>(from, kAheadIn);
-          unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
-            reduction.add(totals[v], {load_as<V>(from + v * N), splat<IntsFor<V>>(static_cast<Offset>(offset))});
-          });
-        });
-        if constexpr (N > 1) prefetch_span<kVectors * N * sizeof(Stored)>(arrays.output + out + lane, kAheadOut);
-        unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
-          const int64_t at = out + lane + v * N;
-          // The neutral start counts as a cell.
-          reduction.finish(totals[v], note, d.count * h.count * w.count + 1);
-          store_as(arrays.output + at, totals[v].value);
-          if constexpr (Reduction::kTracksOffsets) {
-            arrays.offsets.visit([&](auto* to) TORCH_OPS_LAMBDA_INLINE { store_as(to + at, totals[v].offset); });
-          }
-        });
-      });
-    }
-  };
-  for_each_run(geometry, &PoolAxis::output, geometry.window_cells(), [&] { return pool_run; });
+  for_each_run(geometry, &PoolAxis::output, geometry.window_cells(),
+               [&] { return DirectPool<N, Reduction>(reduction, geometry, arrays); });
 }
 
 // Each input pixel sums over the windows that read it, so it is written once and needs no zeroing.
+// A visit's note is that axis's factor of the divisor if all those windows agree on it, or else 0.
 template <int N, bool kSelects, class Stored>
 class DirectAdjoint {
   using Lane = Compute<Stored>;
@@ -187,92 +150,97 @@ class DirectAdjoint {
                  AxisReaders(geometry.axes[2])} {
     for (int a = 0; a < kPoolAxes; ++a) {
       const PoolAxis& axis = geometry.axes[a];
-      steps_.at[a] = least(readers_[a].window_step, axis.output) * pitches_.axis[a];
-      steps_.offset[a] = -least(readers_[a].tap_step, axis.kernel) * geometry.offset_step(a);
+      box_.at_steps[a] = least(readers_[a].window_step, axis.output) * pitches_.axis[a];
+      box_.offset_steps[a] = -least(readers_[a].tap_step, axis.kernel) * geometry.offset_step(a);
+      box_.fresh[a] = 1;
     }
   }
 
   void operator()(const PixelRun& run) {
-    // Finding a pixel's readers takes divisions, and every row has the same columns.
-    if (run.columns != columns_) {
-      columns_ = run.columns;
-      for (int64_t i = 0; i < columns_.size(); ++i) column_readers_[i] = find(2, columns_.begin + i);
-    }
-    const Found d = find(0, run.d);
-    const Found h = find(1, run.h);
-    const VisitSteps steps = steps_;
-    const Stored* const grads = arrays_.grad + run.plane * pitches_.plane;
-    const uint8_t* const offsets = kSelects ? arrays_.offsets + run.plane * pitches_.plane : nullptr;
-    const int64_t lanes = geometry_.lanes;
+    const int64_t pitch = geometry_.lanes;
+    const Range lanes = run.lanes;
+    const Visit<Lane> d = find(0, run.d);
+    const Visit<Lane> h = find(1, run.h);
+    const Visit<Lane>* w = columns_.of(run.columns, [&](int64_t i) { return find(2, i); });
+    const Visit<Lane>* const end = w + run.columns.size();
+    const int64_t row = run.plane * pitches_.plane + d.at + h.at;
+    const AdjointArrays<Stored> arrays = arrays_;
+    const int64_t ahead = kAheadIn;
 
-    Stored* result = arrays_.grad_input + run.at;
-    for (int64_t column = 0; column < run.columns.size(); ++column, result += lanes) {
-      const Found w = column_readers_[column];
-      const bool is_read = d.visit.count * h.visit.count * w.visit.count != 0;
-      const Lane shared_divisor = d.shared_divisor * h.shared_divisor * w.shared_divisor;
-      for_each_block<N>(run.lanes, [&](int64_t lane, auto vectors) TORCH_OPS_LAMBDA_INLINE {
+    for (Stored* result = arrays.grad_input + run.at; w != end; ++w, result += pitch) {
+      BoxTaps::List& taps = box_.list(d.count, h.count, w->count);
+      const Lane shared_divisor = d.note * h.note * w->note;
+      const auto first_offset = static_cast<IntFor<Lane>>(d.offset + h.offset + w->offset);
+      for_each_block<N>(lanes, [&](int64_t lane, auto vectors) TORCH_OPS_LAMBDA_INLINE {
         constexpr int kVectors = decltype(vectors)::value;
+        constexpr int kBytes = kVectors * N * sizeof(Stored);
+        const int64_t corner = row + w->at + lane;
         V totals[kVectors] = {};
-        const auto sum = [&](const auto& term) TORCH_OPS_LAMBDA_INLINE {
-          visit_box(d.visit, h.visit, w.visit, steps, [&](int64_t at, auto... where) TORCH_OPS_LAMBDA_INLINE {
-            if constexpr (N > 1) prefetch_span<kVectors * N * sizeof(Stored)>(grads + at + lane, kAheadIn);
+        // `adder(tap)` gives the function that adds one vector of that tap's gradients.
+        const auto sum = [&](const auto& adder) TORCH_OPS_LAMBDA_INLINE {
+          box_.for_each(taps, [&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
+            const int64_t at = corner + tap.at;
+            if (N > 1 && tap.is_fresh) {
+              prefetch_span<kBytes>(arrays.grad + at, ahead);
+              if constexpr (kSelects) prefetch(arrays.offsets + at, ahead / 2);
+            }
+            const auto add = adder(tap);
             unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
-              const int64_t from = at + lane + v * N;
-              totals[v] += term(load_as<V>(grads + from), from, where...);
+              totals[v] = add(totals[v], load_as<V>(arrays.grad + at + v * N), at + v * N);
             });
           });
         };
-        if (!is_read) {
-          // The gradient is zero.
-        } else if constexpr (kSelects) {
-          sum([&](V grad, int64_t from, int64_t offset, auto...) TORCH_OPS_LAMBDA_INLINE {
-            return load_as<IntsFor<V>>(offsets + from) == static_cast<IntFor<Lane>>(offset) ? grad : V{};
+        if constexpr (kSelects) {
+          sum([&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
+            return [&, offset = first_offset + tap.offset](V total, V grad,
+                                                           int64_t at) TORCH_OPS_LAMBDA_INLINE {
+              return load_as<IntsFor<V>>(arrays.offsets + at) == offset ? total + grad : total;
+            };
           });
         } else if (shared_divisor != 0) {
-          sum([](V grad, auto...) TORCH_OPS_LAMBDA_INLINE { return grad; });
+          sum([](const BoxTaps::Tap&) {
+            return [](V total, V grad, int64_t) { return total + grad; };
+          });
           unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE { totals[v] /= shared_divisor; });
         } else {
-          sum([&](V grad, int64_t, int64_t, int64_t i, int64_t j, int64_t k) TORCH_OPS_LAMBDA_INLINE {
-            return grad * (1 / (divisor(0, d, i) * divisor(1, h, j) * divisor(2, w, k)));
+          sum([&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
+            const Lane weight = 1 / (divisor(0, d, tap.steps[0]) * divisor(1, h, tap.steps[1]) *
+                                     divisor(2, *w, tap.steps[2]));
+            return [weight](V total, V grad, int64_t) { return total + grad * weight; };
           });
         }
-        if constexpr (N > 1) prefetch_span<kVectors * N * sizeof(Stored)>(result + lane, kAheadOut);
-        unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE { store_as(result + lane + v * N, totals[v]); });
+        if constexpr (N > 1) prefetch_span<kBytes>(result + lane, kAheadOut);
+        unrolled<kVectors>(
+            [&](auto v) TORCH_OPS_LAMBDA_INLINE { store_as(result + lane + v * N, totals[v]); });
       });
     }
   }
 
  private:
-  struct Found {
-    Visit visit;
-    int64_t window;
-    Lane shared_divisor;  // this axis's factor if all the readers agree on it, or else 0
-  };
-
-  __attribute__((pure)) TORCH_OPS_INLINE Lane divisor(int a, const Found& found, int64_t reader) const {
-    if (found.shared_divisor != 0) return found.shared_divisor;
-    return Mean<Stored>::note(geometry_, a, found.window + reader * readers_[a].window_step);
+  TORCH_OPS_INLINE Lane divisor(int a, const Visit<Lane>& visit, int64_t step) const {
+    if (visit.note != 0) return visit.note;
+    return static_cast<Lane>(
+        geometry_.divisor_factor(a, visit.window + step * readers_[a].window_step));
   }
 
-  Found find(int a, int64_t position) const {
+  Visit<Lane> find(int a, int64_t position) const {
     const auto [window, tap, count] = readers_[a].of(position);
-    Found found{{count, window * pitches_.axis[a], tap * geometry_.offset_step(a)}, window, 0};
+    Visit<Lane> visit{count, window * pitches_.axis[a], tap * geometry_.offset_step(a), window, 0};
     if constexpr (!kSelects) {
-      const Lane first = divisor(a, found, 0);
+      const Lane first = divisor(a, visit, 0);
       int64_t agreeing = 1;
-      while (agreeing < count && divisor(a, found, agreeing) == first) ++agreeing;
-      if (agreeing >= count) found.shared_divisor = first;
+      while (agreeing < count && divisor(a, visit, agreeing) == first) ++agreeing;
+      if (agreeing >= count) visit.note = first;
     }
-    return found;
+    return visit;
   }
 
   const PoolGeometry& geometry_;
   AdjointArrays<Stored> arrays_;
   Pitches pitches_;
   AxisReaders readers_[kPoolAxes];
-  VisitSteps steps_{};
-  Range columns_;
-  Found column_readers_[kRunPixels];
+  BoxTaps box_;
+  ColumnVisits<Lane> columns_;
 };
 
 template <int N, bool kSelects, class Stored>

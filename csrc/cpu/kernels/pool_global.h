@@ -1,5 +1,6 @@
-// The global strategy: when the one window is a whole channels-first plane, it is a contiguous run,
-// and the lanes go along it.
+// The global strategies: when the one window is the whole plane, the input is simply read in order.
+// In channels-first the lanes go along the plane. In channels-last each channel has a running
+// total.
 #pragma once
 
 #include "cpu/kernels/reductions.h"
@@ -7,8 +8,6 @@
 #include "cpu/parallel.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
-
-inline constexpr int64_t kGlobalPrefetchBytes = 4096;
 
 template <class Reduction>
 typename Reduction::Note global_note(const PoolGeometry& geometry) {
@@ -54,7 +53,7 @@ void pool_global(const Reduction& reduction, const PoolGeometry& geometry,
       const auto* cells = arrays.input + plane * size;
       V lanes = blend(is_rest, load_as<V>(cells + size - N), splat<V>(reduction.neutral()));
       for (int64_t i = 0; i < whole; i += N) {
-        prefetch(cells + i, kGlobalPrefetchBytes);
+        prefetch(cells + i, kStreamAhead);
         lanes = combine(lanes, load_as<V>(cells + i));
       }
       Cell<Vec<Lane, 1>> total{};
@@ -76,6 +75,65 @@ void pool_global(const Reduction& reduction, const PoolGeometry& geometry,
   });
 }
 
+// Pixels have at least a vector of channels.
+template <class Reduction>
+void pool_global_lanes(const Reduction& reduction, const PoolGeometry& geometry,
+                       const PoolArrays<typename Reduction::Stored>& arrays) {
+  using V = Vec<typename Reduction::Lane>;
+  using Ints = IntsFor<V>;
+  constexpr int N = kWidth<V>;
+  constexpr int64_t kMaxVectors = 128;  // their totals stay in L1
+  constexpr int kPixelsAtOnce = 4;
+  const int64_t pixels = geometry.input_pixels();
+  const int64_t lanes = geometry.lanes;
+  const int64_t vectors = ceil_div(lanes, N);
+  // Slices are narrower only if there are too few planes to share out.
+  const int64_t slices = greatest(ceil_div(vectors, kMaxVectors),
+                                  least(thread_count() / geometry.planes, vectors / 4));
+  const auto note = splat<Vec<typename Reduction::Note>>(global_note<Reduction>(geometry));
+  const int64_t ahead = round_up(kStreamAhead, kPixelsAtOnce * lanes * sizeof(*arrays.input));
+
+  parallel_for(geometry.planes * slices, pixels * lanes / slices, [=](Range items) {
+    Cell<V> totals[kMaxVectors];
+    for (int64_t item = items.begin; item < items.end; ++item) {
+      const int64_t plane = item / slices;
+      const int64_t first = item % slices * vectors / slices;
+      const int64_t count = (item % slices + 1) * vectors / slices - first;
+      const auto lane_of = [&](int64_t v) TORCH_OPS_LAMBDA_INLINE {
+        return least((first + v) * N, lanes - N);
+      };
+      const auto add_pixels = [&](int64_t pixel, auto at_once) TORCH_OPS_LAMBDA_INLINE {
+        for (int64_t v = 0; v < count; ++v) {
+          Cell<V> total = totals[v];
+          unrolled<decltype(at_once)::value>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
+            const auto* from = arrays.input + (plane * pixels + pixel + i) * lanes + lane_of(v);
+            prefetch(from, ahead);
+            reduction.add(total,
+                          {load_as<V>(from), splat<Ints>(static_cast<LaneOf<Ints>>(pixel + i))});
+          });
+          totals[v].value = total.value;
+          if constexpr (Reduction::kTracksOffsets) totals[v].offset = total.offset;
+        }
+      };
+      for (int64_t v = 0; v < count; ++v)
+        totals[v] = Cell<V>{splat<V>(reduction.neutral()), Ints{}};
+      int64_t pixel = 0;
+      for (; pixel + kPixelsAtOnce <= pixels; pixel += kPixelsAtOnce)
+        add_pixels(pixel, std::integral_constant<int, kPixelsAtOnce>());
+      for (; pixel < pixels; ++pixel) add_pixels(pixel, std::integral_constant<int, 1>());
+
+      for (int64_t v = 0; v < count; ++v) {
+        const int64_t at = plane * lanes + lane_of(v);
+        reduction.finish(totals[v], note, pixels + 1);  // the neutral start counts as a cell
+        store_as(arrays.output + at, totals[v].value);
+        if constexpr (Reduction::kTracksOffsets) {
+          arrays.offsets.visit([&](auto* to) { store_as(to + at, totals[v].offset); });
+        }
+      }
+    }
+  });
+}
+
 template <class Stored>
 void mean_adjoint_global(const PoolGeometry& geometry, const AdjointArrays<Stored>& arrays) {
   using Lane = Compute<Stored>;
@@ -84,10 +142,11 @@ void mean_adjoint_global(const PoolGeometry& geometry, const AdjointArrays<Store
   const Lane divisor = global_note<Mean<Stored>>(geometry);
   parallel_for(geometry.planes, size, [=](Range planes) {
     for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
-      const auto share = narrow<Stored>(splat<Vec<Lane>>(load_one<Lane>(arrays.grad + plane) / divisor));
+      const auto share =
+          narrow<Stored>(splat<Vec<Lane>>(load_one<Lane>(arrays.grad + plane) / divisor));
       Stored* cells = arrays.grad_input + plane * size;
       for (int64_t i = 0; i < size; i += N) {
-        prefetch(cells + i, kGlobalPrefetchBytes);
+        prefetch(cells + i, kStreamAhead);
         store(cells + least(i, size - N), share);
       }
     }

@@ -5,6 +5,7 @@
 #include "cpu/kernels/reductions.h"
 #include "cpu/kernels/scratch.h"
 #include "cpu/kernels/staging.h"
+#include "cpu/kernels/tile_notes.h"
 #include "cpu/parallel.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
@@ -17,105 +18,49 @@ struct TileBuffer : Scratch<Lane> {
   }
 };
 
-// The reduction's note for each output cell of a tile, laid out like one phase of its buffer.
-template <class Reduction>
-class TileNotes {
-  using Note = typename Reduction::Note;
-  using Notes = Vec<Note>;
-
+// Prefetches one side's array for the tiles to come, while the present one is computed.
+template <class Element>
+class TileLookahead {
  public:
-  TileNotes(const PoolGeometry& geometry, const TileLayout& layout, bool wanted)
-      : geometry_(geometry),
-        layout_(layout),
-        size_(wanted ? layout.phase_pitch + kPassVectors * kLanes<Note> : 0),
-        notes_(size_),
-        row_(wanted ? layout.row_pitch + kLanes<Note> : 0) {
-    for (int64_t i = 0; i < size_; i += kLanes<Note>) store(&notes_[i], splat<Notes>(1));
-    for (int a = 0; wanted && a < kPoolAxes; ++a) {
-      const PoolAxis& axis = geometry.axes[a];
-      uncut_[a] = {ceil_div(axis.pad_before, axis.stride),
-                   floor_div(axis.input + axis.pad_before - axis.extent(), axis.stride) + 1};
-    }
+  // `moves_per_step` elements are staged or unstaged in one step.
+  TileLookahead(const TilePlan& plan, const TileRows& side, const Element* array,
+                int64_t moves_per_step, int64_t pass_steps)
+      : tile_bytes_(static_cast<double>(side.array_size * sizeof(Element)) /
+                    static_cast<double>(plan.tile_count)),
+        lead_(static_cast<int64_t>(tile_bytes_ * static_cast<double>(plan.tiles_per_band)) +
+              kStreamAhead) {
+    const auto bytes = static_cast<int64_t>(tile_bytes_) + 1;
+    lookahead_ = {array, 0, bytes, ceil_div(bytes, moves_per_step * sizeof(Element)) + pass_steps};
   }
 
-  // Tiles whose windows no border cuts all have the same notes.
-  const Note* for_tile(const Tile& tile) {
-    if (size_ == 0) return nullptr;
-    bool same = is_filled_;
-    for (int a = 0; a < kPoolAxes; ++a) {
-      const Range windows =
-          Range{tile.cell[a], tile.cell[a] + layout_.cells[a]}.clipped(geometry_.axes[a].output);
-      const bool is_uncut = windows.begin >= uncut_[a].begin && windows.end <= uncut_[a].end;
-      const int64_t key = is_uncut ? INT64_MIN : tile.cell[a];
-      same = same && key == keys_[a];
-      keys_[a] = key;
-    }
-    if (!same) fill(tile);
-    return notes_.data();
+  Lookahead at(int64_t tile_index) {
+    lookahead_.move_to(static_cast<int64_t>(tile_bytes_ * static_cast<double>(tile_index)) + lead_);
+    return lookahead_;
   }
 
  private:
-  // Cells outside the output take the nearest window's note, which is harmless.
-  Note note(const Tile& tile, int axis, int64_t cell) const {
-    const int64_t last = geometry_.axes[axis].output - 1;
-    return Reduction::note(geometry_, axis, least(greatest(tile.cell[axis] + cell, 0), last));
-  }
-
-  void fill(const Tile& tile) {
-    const int64_t pitch = layout_.row_pitch;
-    if (!is_filled_ || keys_[2] != row_key_) {
-      for (int64_t w = 0, i = 0; i < pitch + kLanes<Note>; ++w) {
-        const Note value = note(tile, 2, w);
-        for (const int64_t end = least(i + layout_.lanes, pitch + kLanes<Note>); i < end; ++i) {
-          row_[i] = value;
-        }
-      }
-    }
-    is_filled_ = true;
-    row_key_ = keys_[2];
-    Note* to = notes_.data();
-    for (int64_t plane = 0; plane < layout_.planes; ++plane) {
-      for (int64_t d = 0; d < layout_.cells[0]; ++d) {
-        for (int64_t h = 0; h < layout_.cells[1]; ++h, to += pitch) {
-          const auto outer = splat<Notes>(Reduction::join(note(tile, 0, d), note(tile, 1, h)));
-          for (int64_t i = 0; i < pitch; i += kLanes<Note>) {
-            store(to + i, Reduction::join(outer, load<Notes>(&row_[i])));
-          }
-        }
-      }
-    }
-  }
-
-  const PoolGeometry& geometry_;
-  const TileLayout& layout_;
-  int64_t size_;
-  Scratch<Note> notes_;
-  Scratch<Note> row_;
-  Range uncut_[kPoolAxes];
-  int64_t keys_[kPoolAxes] = {};
-  int64_t row_key_ = 0;
-  bool is_filled_ = false;
+  double tile_bytes_;
+  int64_t lead_;
+  Lookahead lookahead_;
 };
 
-// Where the next tile is, for prefetching. Runs body(tile, read ahead, write ahead) on each tile.
-template <class Body>
-TORCH_OPS_INLINE void for_each_tile(const TilePlan& plan, Range indices, TileRows& read,
-                                    TileRows& written, const Body& body) {
-  Tile next = plan.tile(indices.begin);
-  for (int64_t index = indices.begin; index < indices.end; ++index) {
-    const Tile tile = next;
-    next = plan.tile(index + 1);
-    read.move_to(plan.staged(tile));
-    written.move_to(tile);
-    body(tile, read.origin_of(plan.staged(next)) - read.origin, written.origin_of(next) - written.origin);
+// The passes move both sides' lookaheads on.
+struct Lookaheads {
+  Lookahead read;
+  Lookahead written;
+
+  TORCH_OPS_INLINE void step() {
+    read.step();
+    written.step();
   }
-}
+};
 
 // After the first pass, a cell's offset is its tap's plus the one that the earlier pass left there.
 // The last pass gets `notes`.
 template <bool kFirst, class Reduction, class Lane>
 void reduce_pass(const Reduction& reduction, const TilePlan& plan, const Pass& pass, Lane* values,
-                 IntFor<Lane>* offsets, const typename Reduction::Note* notes) {
+                 IntFor<Lane>* offsets, const typename Reduction::Note* notes,
+                 Lookaheads& lookaheads) {
   using V = Vec<Lane>;
   using Ints = IntsFor<V>;
   constexpr int N = kLanes<Lane>;
@@ -123,6 +68,7 @@ void reduce_pass(const Reduction& reduction, const TilePlan& plan, const Pass& p
   const Tap* const last = plan.taps.data() + pass.taps.end;
   const int64_t length = pass.length;
   const int64_t cells_added = plan.cells_added;
+  Lookaheads ahead = lookaheads;
 
   for (int64_t i = 0; i < length; i += kPassVectors * N) {
     const auto cell = [&](Tap tap, int v) TORCH_OPS_LAMBDA_INLINE {
@@ -132,8 +78,10 @@ void reduce_pass(const Reduction& reduction, const TilePlan& plan, const Pass& p
       return result;
     };
     Cell<V> totals[kPassVectors];
+    ahead.step();
     unrolled<kPassVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE { totals[v] = cell(*first, v); });
     for (const Tap* tap = first + 1; tap != last; ++tap) {
+      ahead.step();
       unrolled<kPassVectors>(
           [&](auto v) TORCH_OPS_LAMBDA_INLINE { reduction.add(totals[v], cell(*tap, v)); });
     }
@@ -146,6 +94,7 @@ void reduce_pass(const Reduction& reduction, const TilePlan& plan, const Pass& p
       if constexpr (Reduction::kTracksOffsets) store(offsets + at, totals[v].offset);
     });
   }
+  lookaheads = ahead;
 }
 
 template <class Reduction>
@@ -153,53 +102,70 @@ void pool_staged(const Reduction& reduction, const PoolGeometry& geometry, const
                  const PoolArrays<typename Reduction::Stored>& arrays) {
   using Lane = typename Reduction::Lane;
   constexpr bool kTracks = Reduction::kTracksOffsets;
-  parallel_for(plan.tile_count(), plan.buffer_size, [&](Range indices) {
+  parallel_for(plan.tile_count, plan.buffer_size, [&](Range indices) {
     TileRows input(geometry, plan, Side::input, /*is_read=*/true);
     TileRows output(geometry, plan, Side::output, /*is_read=*/false);
-    TileNotes<Reduction> notes(geometry, plan.layout, Reduction::kUsesNotes);
+    TileNotes<Reduction> notes(geometry, plan, Reduction::kUsesNotes, /*is_read=*/false);
     const TileBuffer<Lane> values(plan.buffer_size);
     const TileBuffer<IntFor<Lane>> offsets(kTracks ? plan.buffer_size : 0);
 
-    for_each_tile(plan, indices, input, output, [&](const Tile& tile, int64_t in_ahead, int64_t out_ahead) {
-      stage(input, arrays.input, values.data(), reduction.neutral(), in_ahead);
+    TileLookahead input_ahead(plan, input, arrays.input, kLanes<Lane>, plan.pass_steps);
+    TileLookahead output_ahead(plan, output, arrays.output, kLanes<Lane>, plan.pass_steps);
+
+    Tile tile = plan.tile(indices.begin);
+    for (int64_t index = indices.begin; index < indices.end; ++index, plan.advance(tile)) {
+      input.move_to(tile);
+      output.move_to(tile);
+      Lookaheads ahead{input_ahead.at(index), output_ahead.at(index)};
+      stage(input, arrays.input, values.data(), reduction.neutral(), ahead.read);
       for (const Pass& pass : plan.passes) {
         const auto* last_notes = &pass == &plan.passes.back() ? notes.for_tile(tile) : nullptr;
         if (!kTracks || &pass == &plan.passes.front()) {
-          reduce_pass<true>(reduction, plan, pass, values.data(), offsets.data(), last_notes);
+          reduce_pass<true>(reduction, plan, pass, values.data(), offsets.data(), last_notes,
+                            ahead);
         } else if constexpr (kTracks) {
-          reduce_pass<false>(reduction, plan, pass, values.data(), offsets.data(), last_notes);
+          reduce_pass<false>(reduction, plan, pass, values.data(), offsets.data(), last_notes,
+                             ahead);
         }
       }
-      unstage_output(output, values.data(), arrays.output, out_ahead);
+      unstage_output(output, values.data(), arrays.output, ahead.written);
       if constexpr (kTracks) {
-        arrays.offsets.visit([&](auto* to) { unstage_output(output, offsets.data(), to, out_ahead); });
+        arrays.offsets.visit([&](auto* to) {
+          Lookahead offsets_ahead = TileLookahead(plan, output, to, kLanes<Lane>, 0).at(index);
+          unstage_output(output, offsets.data(), to, offsets_ahead);
+        });
       }
-    });
+    }
   });
 }
 
 // Sums the gradients of the windows that read each cell, or with kSelects, that chose it.
 template <bool kSelects, class Lane>
-void spread_pass(const TilePlan& plan, const Pass& pass, Lane* buffer, const IntFor<Lane>* offsets) {
+void spread_pass(const TilePlan& plan, const Pass& pass, Lane* buffer, const IntFor<Lane>* offsets,
+                 Lookaheads& lookaheads) {
   using V = Vec<Lane>;
   constexpr int N = kLanes<Lane>;
   const std::span taps(plan.taps.data() + pass.taps.begin, pass.taps.size());
   const Lane* const source = buffer + pass.source;
   Lane* const target = buffer + pass.target;
   const int64_t length = pass.length;
+  Lookaheads ahead = lookaheads;
 
   for (int64_t i = 0; i < length; i += kPassVectors * N) {
     V totals[kPassVectors] = {};
     for (const Tap tap : taps) {
+      ahead.step();
       unrolled<kPassVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
         const int64_t at = i + tap.distance + v * N;
-        V grad = load<V>(source + at);
-        if constexpr (kSelects) grad = load<IntsFor<V>>(offsets + at) == tap.offset ? grad : V{};
-        totals[v] += grad;
+        const V sum = totals[v] + load<V>(source + at);
+        totals[v] =
+            kSelects ? (load<IntsFor<V>>(offsets + at) == tap.offset ? sum : totals[v]) : sum;
       });
     }
-    unrolled<kPassVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE { store(target + i + v * N, totals[v]); });
+    unrolled<kPassVectors>([&](auto v)
+                               TORCH_OPS_LAMBDA_INLINE { store(target + i + v * N, totals[v]); });
   }
+  lookaheads = ahead;
 }
 
 template <bool kSelects, class Stored>
@@ -209,27 +175,37 @@ void adjoint_staged(const PoolGeometry& geometry, const TilePlan& plan,
   using V = Vec<Lane>;
   constexpr int N = kLanes<Lane>;
   const int64_t staged_size = plan.layout.phase_pitch;
-  parallel_for(plan.tile_count(), plan.buffer_size, [&](Range indices) {
+  parallel_for(plan.tile_count, plan.buffer_size, [&](Range indices) {
     TileRows output(geometry, plan, Side::output, /*is_read=*/true);
     TileRows input(geometry, plan, Side::input, /*is_read=*/false);
-    TileNotes<Mean<Stored>> divisors(geometry, plan.layout, !kSelects);
+    TileNotes<Mean<Stored>> divisors(geometry, plan, !kSelects, /*is_read=*/true);
     const TileBuffer<Lane> buffer(plan.buffer_size);
     const TileBuffer<IntFor<Lane>> offsets(kSelects ? staged_size + kPassVectors * N : 0);
 
-    for_each_tile(plan, indices, output, input, [&](const Tile& tile, int64_t out_ahead, int64_t in_ahead) {
-      stage(output, arrays.grad, buffer.data(), Lane(0), out_ahead);
+    TileLookahead output_ahead(plan, output, arrays.grad, N, plan.pass_steps);
+    TileLookahead offsets_ahead(plan, output, arrays.offsets, N, 0);
+    TileLookahead input_ahead(plan, input, arrays.grad_input, N, plan.pass_steps);
+
+    Tile tile = plan.tile(indices.begin);
+    for (int64_t index = indices.begin; index < indices.end; ++index, plan.advance(tile)) {
+      output.move_to(tile);
+      input.move_to(tile);
+      Lookaheads ahead{output_ahead.at(index), input_ahead.at(index)};
+      stage(output, arrays.grad, buffer.data(), Lane(0), ahead.read);
       if constexpr (kSelects) {
-        stage(output, arrays.offsets, offsets.data(), IntFor<Lane>(0), out_ahead);
+        Lookahead own = offsets_ahead.at(index);
+        stage(output, arrays.offsets, offsets.data(), IntFor<Lane>(0), own);
       } else {
-        const Lane* divisor = divisors.for_tile(plan.staged(tile));
+        const Lane* divisor = divisors.for_tile(tile);
         Lane* const grads = buffer.data();
         for (int64_t i = 0; i < staged_size; i += N) {
           store(grads + i, load<V>(grads + i) / load<V>(divisor + i));
         }
       }
-      for (const Pass& pass : plan.passes) spread_pass<kSelects>(plan, pass, buffer.data(), offsets.data());
-      unstage(input, buffer.data() + plan.result_start, arrays.grad_input, in_ahead);
-    });
+      for (const Pass& pass : plan.passes)
+        spread_pass<kSelects>(plan, pass, buffer.data(), offsets.data(), ahead);
+      unstage(input, buffer.data() + plan.result_start, arrays.grad_input, ahead.written);
+    }
   });
 }
 

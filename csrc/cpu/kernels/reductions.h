@@ -78,8 +78,9 @@ struct ArgMax : Max<T, std::conditional_t<sizeof(Compute<T>) < 4, int32_t, Compu
   TORCH_OPS_INLINE static void add(Cell<V>& best, Cell<V> next) {
 #ifdef __AVX512F__
     if constexpr (std::is_same_v<V, Vec<float>>) {
-      const __mmask16 wins = _mm512_mask_cmp_ps_mask(
-          _mm512_cmp_ps_mask(best.value, best.value, _CMP_ORD_Q), next.value, best.value, _CMP_NLE_UQ);
+      const __mmask16 wins =
+          _mm512_mask_cmp_ps_mask(_mm512_cmp_ps_mask(best.value, best.value, _CMP_ORD_Q),
+                                  next.value, best.value, _CMP_NLE_UQ);
       best.value = _mm512_mask_mov_ps(best.value, wins, next.value);
       best.offset = reinterpret<IntsFor<V>>(_mm512_mask_mov_epi32(
           reinterpret<__m512i>(best.offset), wins, reinterpret<__m512i>(next.offset)));
@@ -136,6 +137,28 @@ struct Mean : Sum<T, Compute<T>, Compute<T>> {
   template <class V>
   TORCH_OPS_INLINE static void finish(Cell<V>& total, V divisor, int64_t) {
     total.value /= divisor;
+  }
+};
+
+// Codes are summed as they are, and their zero points are taken off at the end. Lanes are int32
+// unless the window is so large that the sum might not fit.
+template <class T, class LaneType>
+struct QuantizedMean : Sum<T, LaneType, float> {
+  Requantization rule;
+
+  LaneType neutral() const { return rule.input_zero_point; }
+
+  template <class V, class Floats>
+  TORCH_OPS_INLINE void finish(Cell<V>& total, Floats divisor, int64_t cells) const {
+    const Floats sum = convert<float>(total.value - static_cast<LaneType>(cells * neutral()));
+    Floats code = sum * (rule.scale_ratio / divisor) + static_cast<float>(rule.output_zero_point);
+    constexpr float kLowest = std::numeric_limits<T>::lowest();
+    constexpr float kHighest = std::numeric_limits<T>::max();
+    code = code > kLowest ? code : splat<Floats>(kLowest);
+    code = code < kHighest ? code : splat<Floats>(kHighest);
+    // Floats near this have no fraction bits, so adding it rounds half to even.
+    constexpr float kRounder = 0x1.8p23f;
+    total.value = convert<LaneType>(code + kRounder - kRounder);
   }
 };
 

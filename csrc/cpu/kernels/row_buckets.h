@@ -30,7 +30,8 @@ class RowBuckets {
     }
     const Scratch<int64_t> cursors(count * chunks_);
     std::memset(cursors.data(), 0, count * chunks_ * sizeof(int64_t));
-    for_each_index(cursors.data(), [=](int64_t* counts, int64_t, int64_t row) { ++counts[row >> row_bits]; });
+    for_each_index(cursors.data(),
+                   [=](int64_t* counts, int64_t, int64_t row) { ++counts[row >> row_bits]; });
 
     int64_t total = 0;
     for (int64_t batch = 0; batch < batches_; ++batch) {
@@ -47,7 +48,8 @@ class RowBuckets {
     starts_[count] = total;
     std::memset(&entries_[total], 0, kReadableBeyond * sizeof(Entry));
 
-    for_each_index(cursors.data(), [=, entries = entries_.data()](int64_t* next, int64_t tuple, int64_t row) {
+    for_each_index(cursors.data(), [=, entries = entries_.data()](int64_t* next, int64_t tuple,
+                                                                  int64_t row) {
       entries[next[row >> row_bits]++] = tuple << row_bits | (row & ((int64_t{1} << row_bits) - 1));
     });
   }

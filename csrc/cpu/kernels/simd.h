@@ -50,10 +50,10 @@ inline constexpr int kWidth = sizeof(V) / sizeof(LaneOf<V>);
 
 // The signed integer as wide as T: a lane of a comparison's result.
 template <class T>
-using IntFor = std::conditional_t<
-    sizeof(T) == 1, int8_t,
-    std::conditional_t<sizeof(T) == 2, int16_t,
-                       std::conditional_t<sizeof(T) == 4, int32_t, int64_t>>>;
+using IntFor =
+    std::conditional_t<sizeof(T) == 1, int8_t,
+                       std::conditional_t<sizeof(T) == 2, int16_t,
+                                          std::conditional_t<sizeof(T) == 4, int32_t, int64_t>>>;
 
 template <class V>
 using IntsFor = Vec<IntFor<LaneOf<V>>, kWidth<V>>;
@@ -95,8 +95,7 @@ TORCH_OPS_INLINE Ints lane_mask(Range lanes) {
 // Lanes of `yes` where `mask` is all ones, and of `no` where it is zero.
 template <class V>
 TORCH_OPS_INLINE V blend(IntsFor<V> mask, V yes, V no) {
-  using Ints = IntsFor<V>;
-  return reinterpret<V>((reinterpret<Ints>(yes) & mask) | (reinterpret<Ints>(no) & ~mask));
+  return mask < 0 ? yes : no;
 }
 
 // No access needs alignment.
@@ -143,7 +142,8 @@ TORCH_OPS_INLINE void store_first(void* to, V value, int64_t count) {
 // Any address is safe to prefetch, so this one is computed as an integer.
 TORCH_OPS_INLINE void prefetch(const void* base, int64_t bytes_ahead = 0) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes_ahead));
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes_ahead));
 }
 
 // Prefetches as many lines as `kBytes` of a stream fill.

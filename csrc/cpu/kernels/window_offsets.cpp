@@ -1,4 +1,5 @@
-// Kernels that follow saved offsets one element at a time. Their cost does not grow with the window.
+// Kernels that follow saved offsets one element at a time. Their cost does not grow with the
+// window.
 #include "cpu/kernels/entry_points.h"
 #include "cpu/kernels/reductions.h"
 #include "cpu/kernels/scratch.h"
@@ -15,15 +16,17 @@ class OffsetDecoder {
   explicit OffsetDecoder(const PoolGeometry& geometry)
       : geometry_(geometry),
         cells_(geometry.window_cells()),
-        tabled_(least(cells_, least(kMaxTabled, geometry.planes * geometry.lanes * geometry.output_pixels() + kByteOffsetCells))),
+        tabled_(least(
+            cells_, least(kMaxTabled, geometry.planes * geometry.lanes * geometry.output_pixels() +
+                                          kByteOffsetCells))),
         table_(tabled_) {
     for (int64_t offset = 0; offset < tabled_; ++offset) table_[offset] = divide(offset);
   }
 
   // Calls body(position in the output, lane, pixel or kNowhere) for a box of windows in one plane.
   template <class Offset, class Body>
-  void for_each(const Offset* offsets, int64_t plane, const Range (&windows)[kPoolAxes], Range lanes,
-                const Body& body) const {
+  void for_each(const Offset* offsets, int64_t plane, const Range (&windows)[kPoolAxes],
+                Range lanes, const Body& body) const {
     const auto [depth, height, width] = geometry_.axes;
     const int64_t pitch = geometry_.lanes;
     const auto tabled = static_cast<uint64_t>(tabled_);
@@ -34,14 +37,16 @@ class OffsetDecoder {
         const auto visit = [&](int64_t ow, int64_t lane) TORCH_OPS_LAMBDA_INLINE {
           const int64_t at = (row + ow) * pitch + lane;
           const int64_t offset = load_one<int64_t>(offsets + at);
-          const Reach reach = static_cast<uint64_t>(offset) < tabled ? table[offset] : divide(offset);
+          const Reach reach =
+              static_cast<uint64_t>(offset) < tabled ? table[offset] : divide(offset);
           const uint64_t d = depth.start(od) + reach.d;
           const uint64_t h = height.start(oh) + reach.h;
           const uint64_t w = width.start(ow) + reach.w;
           const bool is_real = d < static_cast<uint64_t>(depth.input) &&
                                h < static_cast<uint64_t>(height.input) &&
                                w < static_cast<uint64_t>(width.input);
-          body(at, lane, is_real ? static_cast<int64_t>((d * height.input + h) * width.input + w) : kNowhere);
+          body(at, lane,
+               is_real ? static_cast<int64_t>((d * height.input + h) * width.input + w) : kNowhere);
         };
         if (pitch == 1) {
           for (int64_t ow = windows[2].begin; ow < windows[2].end; ++ow) visit(ow, 0);
@@ -116,9 +121,10 @@ void scatter(const PoolGeometry& geometry, const Stored* grad, const Offset* off
   const int64_t slice_lanes = least(geometry.lanes, kSliceLanes);
   const int64_t slices = ceil_div(geometry.lanes, slice_lanes);
   // Windows that straddle bands are looked at twice, so a band is several windows high.
-  const int64_t overlap = banded.output == 1 ? 0 : least(greatest(banded.extent() - banded.stride, 0), banded.input);
-  const int64_t band_rows = least(
-      banded.input, greatest(ceil_div(kBandElements, row_pixels * slice_lanes), 4 * overlap));
+  const int64_t overlap =
+      banded.output == 1 ? 0 : least(greatest(banded.extent() - banded.stride, 0), banded.input);
+  const int64_t band_rows =
+      least(banded.input, greatest(ceil_div(kBandElements, row_pixels * slice_lanes), 4 * overlap));
   const int64_t bands = ceil_div(banded.input, band_rows);
   const int64_t band_size = band_rows * row_pixels * slice_lanes;
 
@@ -135,12 +141,14 @@ void scatter(const PoolGeometry& geometry, const Stored* grad, const Offset* off
       const Range lanes = Range{first_lane, first_lane + slice_lanes}.clipped(geometry.lanes);
       const Range pixels{rows.begin * row_pixels, rows.end * row_pixels};
 
-      std::memset(sums, 0, (pixels.size() * slice_lanes + kLanes<Lane>) * sizeof(Lane));
+      std::memset(sums, 0, (pixels.size() * slice_lanes + kLanes<Lane>)*sizeof(Lane));
       windows[axis] = banded.windows_over(rows);
-      decoder.for_each(offsets, plane, windows, lanes, [=](int64_t at, int64_t lane, int64_t pixel) TORCH_OPS_LAMBDA_INLINE {
-        if (!pixels.contains(pixel)) return;
-        sums[(pixel - pixels.begin) * slice_lanes + lane - first_lane] += load_one<Lane>(grad + at);
-      });
+      decoder.for_each(offsets, plane, windows, lanes,
+                       [=](int64_t at, int64_t lane, int64_t pixel) TORCH_OPS_LAMBDA_INLINE {
+                         if (!pixels.contains(pixel)) return;
+                         sums[(pixel - pixels.begin) * slice_lanes + lane - first_lane] +=
+                             load_one<Lane>(grad + at);
+                       });
 
       Stored* to = grad_input + (plane * geometry.input_pixels() + pixels.begin) * geometry.lanes;
       if (slices == 1) {
@@ -171,7 +179,8 @@ void window_select(const PoolGeometry& geometry, Element element, const void* in
 }
 
 void window_indices(const PoolGeometry& geometry, const void* offsets, int64_t* indices) {
-  for_each_selected(geometry, offsets, [=](int64_t at, int64_t, int64_t pixel) { indices[at] = pixel; });
+  for_each_selected(geometry, offsets,
+                    [=](int64_t at, int64_t, int64_t pixel) { indices[at] = pixel; });
 }
 
 void scatter_at_offsets(const PoolGeometry& geometry, Element element, const void* grad,
