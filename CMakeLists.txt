@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.24)
-project(torch_ops LANGUAGES CXX)
+project(torch_ops LANGUAGES NONE)
+include(cmake/Compiler.cmake)
 
 option(TORCH_OPS_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -22,7 +23,8 @@ include_directories(csrc)
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-Wno-psabi;-ffp-contract=off>")
 
-file(GLOB operator_sources CONFIGURE_DEPENDS csrc/ops/*.cpp csrc/autograd/*.cpp csrc/cpu/*.cpp)
+file(GLOB operator_sources CONFIGURE_DEPENDS
+  csrc/ops/*.cpp csrc/autograd/*.cpp csrc/adapters/*.cpp csrc/cpu/*.cpp)
 add_library(torch_ops SHARED ${operator_sources})
 target_link_libraries(torch_ops PRIVATE torch_ops_torch)
 
@@ -46,3 +48,5 @@ include(cmake/Cuda.cmake)
 install(TARGETS torch_ops LIBRARY DESTINATION lib)
 configure_file(cmake/_build.py.in _build.py)
 install(FILES "${CMAKE_BINARY_DIR}/_build.py" DESTINATION .)
+configure_file(cmake/torch_opsConfig.cmake.in torch_opsConfig.cmake @ONLY)
+install(FILES "${CMAKE_BINARY_DIR}/torch_opsConfig.cmake" DESTINATION share/cmake/torch_ops)

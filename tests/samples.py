@@ -106,7 +106,7 @@ SAMPLES = [
     Sample("depth_to_space", (2, 12, 2, 2), ([3, 2], "CRD"), {}, channels_last),
     Sample("depth_to_space", (2, 6, 4), ([3],), {}, channels_last),
     Sample("space_to_depth", (2, 2, 4, 6), ([2], "DCR"), {}, channels_last),
-    Sample("space_to_depth", (2, 2, 2, 3, 4), ([2, 1, 2], "CRD")),
+    Sample("space_to_depth", (2, 2, 4, 2, 4), ([2, 1, 2], "CRD")),
 ]
 DIFFERENTIABLE = [sample for sample in SAMPLES if torch.float64 in sample.dtypes]
 

@@ -4,8 +4,8 @@ The public functions here compile under TorchScript, which skips ``if not is_scr
 """
 
 import operator
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, TypeVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import torch
 from torch import Tensor
@@ -18,10 +18,8 @@ else:
     # TorchScript does not convert a tuple to a union's list, but it can narrow Any.
     Size = OptionalSize = Padding = Any
 
-Result = TypeVar("Result")
 
-
-def _is_sequence(value: Any) -> bool:
+def is_sequence(value: Any) -> bool:
     return isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0
 
 
@@ -29,7 +27,7 @@ def plain(op: str, name: str, value: Any) -> Any:
     """``value`` with Python ints for any other integers, and tuples for any other sequences."""
     if value is None or type(value) is int or isinstance(value, str):
         return value
-    if _is_sequence(value):
+    if is_sequence(value):
         items = [item if type(item) is int else plain(op, name, item) for item in value]
         return items if isinstance(value, list) else tuple(items)
     if isinstance(value, bool) or not hasattr(value, "__index__"):
@@ -37,44 +35,52 @@ def plain(op: str, name: str, value: Any) -> Any:
     return operator.index(value)
 
 
+def _eager_integers(op: str, name: str, value: Any) -> list[int]:
+    value = plain(op, name, value)
+    items = list(value) if isinstance(value, tuple | list) else [] if value is None else [value]
+    for item in items:
+        if not isinstance(item, int):
+            raise TypeError(f"{op}: {name} must consist of integers, but got {value!r}")
+    return items
+
+
 def integers(op: str, name: str, value: Any) -> list[int]:
     """An int or a flat sequence of them, as a list. None is the empty list."""
-    if isinstance(value, int) and not isinstance(value, bool):
-        return [value]
     if not torch.jit.is_scripting():
-        value = plain(op, name, value)
-        items = list(value) if isinstance(value, tuple | list) else [] if value is None else [value]
-        for item in items:
-            if not isinstance(item, int):
-                raise TypeError(f"{op}: {name} must consist of integers, but got {value!r}")
-        return items
+        return [value] if type(value) is int else _eager_integers(op, name, value)
     return _scripted_integers(op, name, value)
 
 
 def _scripted_integers(op: str, name: str, value: Any) -> list[int]:
-    result: list[int] = []
+    if isinstance(value, int):
+        return [value]
     if torch.jit.isinstance(value, list[int]):
-        result.extend(value)
-    elif torch.jit.isinstance(value, tuple[int]):
-        result.extend(list(value))
-    elif torch.jit.isinstance(value, tuple[int, int]):
-        result.extend(list(value))
-    elif torch.jit.isinstance(value, tuple[int, int, int]):
-        result.extend(list(value))
-    elif isinstance(value, Tensor):
-        result.extend(torch.jit.annotate(list[int], value.flatten().tolist()))
-    elif torch.jit.isinstance(value, list[Tensor]):  # also the type of a literal []
-        result.extend([int(item) for item in value])
-    elif not torch.jit.isinstance(value, None):
-        raise TypeError(f"{op}: {name} must be an int or one int per axis, but got {value}")
-    return result
+        return list(value)
+    if torch.jit.isinstance(value, tuple[int]):
+        return list(value)
+    if torch.jit.isinstance(value, tuple[int, int]):
+        return list(value)
+    if torch.jit.isinstance(value, tuple[int, int, int]):
+        return list(value)
+    if torch.jit.isinstance(value, tuple[int, int, int, int]):
+        return list(value)
+    if torch.jit.isinstance(value, tuple[int, int, int, int, int, int]):
+        return list(value)
+    if isinstance(value, Tensor):
+        sizes: list[int] = value.flatten().tolist()
+        return sizes
+    if torch.jit.isinstance(value, list[Tensor]):  # also the type of a literal []
+        return [int(item) for item in value]
+    if torch.jit.isinstance(value, None) or torch.jit.isinstance(value, tuple[()]):
+        return []
+    raise TypeError(f"{op}: {name} must be an int or one int per axis, but got {value}")
 
 
 def _as_pairs(op: str, value: Any) -> list[list[int]]:
     """The items of a sequence of sequences, or nothing if ``value`` is not one."""
     pairs: list[list[int]] = []
     if not torch.jit.is_scripting():
-        if _is_sequence(value) and any(_is_sequence(item) for item in value):
+        if is_sequence(value) and any(is_sequence(item) for item in value):
             pairs = [integers(op, "padding", item) for item in value]
     elif torch.jit.isinstance(value, list[list[int]]):
         pairs = value
@@ -149,29 +155,3 @@ def window(
         _per_axis(op, rank, "dilation", dilation),
         auto_pad,
     )
-
-
-def _holds_tensor(value: Any) -> bool:
-    if isinstance(value, tuple | list):
-        return any(_holds_tensor(item) for item in value)
-    return isinstance(value, Tensor)
-
-
-def has_traced_sizes(*sizes: Any) -> bool:
-    """Whether ``torch.jit.trace`` is running, and some size was computed from a tensor's shape."""
-    return torch._C._is_tracing() and _holds_tensor(sizes)
-
-
-def as_traced(value: Any) -> Any:
-    """A size or a nest of sizes as one tensor, which is what a trace can follow into a call."""
-    if value is None or isinstance(value, str | Tensor):
-        return value
-    if _is_sequence(value):
-        return torch.stack([as_traced(item) for item in value]) if len(value) else None
-    return torch.full((), operator.index(value))
-
-
-def scripted(function: Callable[..., Result]) -> Callable[..., Result]:
-    """A trace freezes an operator's integer arguments, but it keeps a scripted call as it is."""
-    compiled: Callable[..., Result] = torch.jit.script(function)
-    return compiled

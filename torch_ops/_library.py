@@ -42,7 +42,7 @@ def _check_torch_version() -> None:
 
 _check_torch_version()
 PACKAGE = Path(_build.__file__).parent
-torch.ops.load_library(str(PACKAGE / "lib" / _build.LIBRARY))  # type: ignore[no-untyped-call]
+torch.ops.load_library(str(PACKAGE / "lib" / _build.LIBRARY))
 ops = cast(_Operators, torch.ops.torch_ops)
 
 

@@ -6,18 +6,19 @@ import torch
 import torch.fx
 from torch import Tensor
 
-from torch_ops._arguments import Size, as_traced, has_traced_sizes, integers, scripted
+from torch_ops._arguments import Size, integers
 from torch_ops._library import ops
+from torch_ops._scripting import as_traced, has_traced_sizes, keyword_only_from, scripted
 
 torch.fx.wrap("integers")  # its argument may be a proxy
 
 
+@keyword_only_from("out_of_range")
 def gather(
     params: Tensor,
     indices: Tensor,
     axis: int | None = None,
     batch_dims: int | None = 0,
-    *,
     out_of_range: str = "error",
     wrap_negative: bool = False,
     sparse_grad: bool = False,
@@ -47,11 +48,11 @@ def gather(
     )
 
 
+@keyword_only_from("out_of_range")
 def gather_nd(
     params: Tensor,
     indices: Tensor,
     batch_dims: int = 0,
-    *,
     out_of_range: str = "error",
     wrap_negative: bool = False,
 ) -> Tensor:

@@ -8,75 +8,130 @@ import torch
 import torch.fx
 from torch import Tensor
 
-from torch_ops._arguments import (
-    OptionalSize,
-    Padding,
-    Size,
-    as_traced,
-    has_traced_sizes,
-    integers,
-    scripted,
-    window,
-)
+from torch_ops._arguments import OptionalSize, Padding, Size, integers, window
 from torch_ops._library import ops
+from torch_ops._scripting import (
+    as_traced,
+    by_return_indices,
+    has_traced_sizes,
+    keyword_only_from,
+    scripted,
+)
 
-torch.fx.wrap("window")  # its arguments may be proxies, as in avg_pool2d(x, x.shape[2:])
+# Their arguments may be proxies, as in avg_pool2d(x, x.shape[2:]).
+torch.fx.wrap("window")
+torch.fx.wrap("integers")
 
 
 def _max_pool(
     op: str,
     rank: int,
     input: Tensor,
-    sizes: tuple[Any, Any, Any, Any],
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
     ceil_mode: bool,
     return_indices: bool,
 ) -> list[Tensor]:
     if not torch.jit.is_scripting():
+        sizes = (kernel_size, stride, padding, dilation)
         if has_traced_sizes(sizes):
             return scripted(_max_pool)(
-                op, rank, input, tuple(map(as_traced, sizes)), ceil_mode, return_indices
+                op, rank, input, *map(as_traced, sizes), ceil_mode, return_indices
             )
-    kernel, stride, padding, dilation, auto_pad = window(op, rank, *sizes)
+    kernel, steps, pads, spacing, auto_pad = window(
+        op, rank, kernel_size, stride, padding, dilation
+    )
     if return_indices:
         output, indices = ops.max_pool_with_indices(
-            input, kernel, stride, padding, dilation, ceil_mode, auto_pad=auto_pad
+            input, kernel, steps, pads, spacing, ceil_mode, auto_pad=auto_pad
         )
         return [output, indices]
-    return [ops.max_pool(input, kernel, stride, padding, dilation, ceil_mode, auto_pad=auto_pad)]
+    return [ops.max_pool(input, kernel, steps, pads, spacing, ceil_mode, auto_pad=auto_pad)]
 
 
 def _avg_pool(
     op: str,
     rank: int,
     input: Tensor,
-    sizes: tuple[Any, Any, Any, Any],
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
     ceil_mode: bool,
     count_include_pad: bool | None,
     divisor_override: int | None,
 ) -> Tensor:
     if not torch.jit.is_scripting():
+        sizes = (kernel_size, stride, padding, dilation)
         if has_traced_sizes(sizes):
             return scripted(_avg_pool)(
                 op,
                 rank,
                 input,
-                tuple(map(as_traced, sizes)),
+                *map(as_traced, sizes),
                 ceil_mode,
                 count_include_pad,
                 divisor_override,
             )
-    kernel, stride, padding, dilation, auto_pad = window(op, rank, *sizes)
+    kernel, steps, pads, spacing, auto_pad = window(
+        op, rank, kernel_size, stride, padding, dilation
+    )
     return ops.avg_pool(
         input,
         kernel,
-        stride,
-        padding,
-        dilation,
+        steps,
+        pads,
+        spacing,
         ceil_mode,
         auto_pad=auto_pad,
         count_include_pad=count_include_pad,
         divisor_override=divisor_override,
     )
+
+
+def _quantized_avg_pool(
+    input: Tensor,
+    quantization: tuple[float, int, float, int],
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    ceil_mode: bool,
+    auto_pad: str,
+    count_include_pad: bool | None,
+    divisor_override: int | None,
+) -> Tensor:
+    if not torch.jit.is_scripting():
+        sizes = (kernel_size, stride, padding, dilation)
+        if has_traced_sizes(sizes):
+            return scripted(_quantized_avg_pool)(
+                input,
+                quantization,
+                *map(as_traced, sizes),
+                ceil_mode,
+                auto_pad,
+                count_include_pad,
+                divisor_override,
+            )
+    op = "quantized_avg_pool"
+    return ops.quantized_avg_pool(
+        input,
+        *quantization,
+        integers(op, "kernel_size", kernel_size),
+        integers(op, "stride", stride),
+        integers(op, "padding", padding),
+        integers(op, "dilation", dilation),
+        ceil_mode,
+        auto_pad=auto_pad,
+        count_include_pad=count_include_pad,
+        divisor_override=divisor_override,
+    )
+
+
+def _depthwise_max_pool_of_traced(input: Tensor, kernel_size: Tensor, dim: int) -> Tensor:
+    return ops.depthwise_max_pool(input, int(kernel_size), dim)
 
 
 class _MaxPoolFunction(Protocol):
@@ -121,26 +176,7 @@ class _MaxPoolFunction(Protocol):
 def _or_with_indices(
     with_indices: Callable[..., tuple[Tensor, Tensor]],
 ) -> Callable[[Callable[..., Tensor]], _MaxPoolFunction]:
-    """TorchScript needs one function for each return type, and picks by ``return_indices``."""
-
-    def decorate(without_indices: Callable[..., Tensor]) -> _MaxPoolFunction:
-        position = 6
-
-        @functools.wraps(without_indices)
-        def either(*args: Any, **kwargs: Any) -> Any:
-            wanted = args[position] if len(args) > position else kwargs.get("return_indices")
-            return (with_indices if wanted else without_indices)(*args, **kwargs)
-
-        torch._jit_internal.boolean_dispatched[either] = {
-            "if_true": with_indices,
-            "if_false": without_indices,
-            "index": position,
-            "default": False,
-            "arg_name": "return_indices",
-        }
-        return either
-
-    return decorate
+    return functools.partial(by_return_indices, with_indices)
 
 
 def _max_pool1d_with_indices(
@@ -152,8 +188,9 @@ def _max_pool1d_with_indices(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    sizes = (kernel_size, stride, padding, dilation)
-    output, indices = _max_pool("max_pool1d", 1, input, sizes, ceil_mode, return_indices)
+    output, indices = _max_pool(
+        "max_pool1d", 1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices
+    )
     return output, indices
 
 
@@ -166,8 +203,9 @@ def _max_pool2d_with_indices(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    sizes = (kernel_size, stride, padding, dilation)
-    output, indices = _max_pool("max_pool2d", 2, input, sizes, ceil_mode, return_indices)
+    output, indices = _max_pool(
+        "max_pool2d", 2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices
+    )
     return output, indices
 
 
@@ -180,8 +218,9 @@ def _max_pool3d_with_indices(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    sizes = (kernel_size, stride, padding, dilation)
-    output, indices = _max_pool("max_pool3d", 3, input, sizes, ceil_mode, return_indices)
+    output, indices = _max_pool(
+        "max_pool3d", 3, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices
+    )
     return output, indices
 
 
@@ -196,8 +235,9 @@ def max_pool1d(
     return_indices: bool = False,
 ) -> Tensor:
     """As :func:`max_pool2d`, for ``(N, C, L)`` or ``(C, L)``."""
-    sizes = (kernel_size, stride, padding, dilation)
-    return _max_pool("max_pool1d", 1, input, sizes, ceil_mode, return_indices)[0]
+    return _max_pool(
+        "max_pool1d", 1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices
+    )[0]
 
 
 @_or_with_indices(_max_pool2d_with_indices)
@@ -224,8 +264,9 @@ def max_pool2d(
         ceil_mode: Keep a last window that overhangs. No effect with a padding string.
         return_indices: Also return each maximum's int64 position within its plane.
     """
-    sizes = (kernel_size, stride, padding, dilation)
-    return _max_pool("max_pool2d", 2, input, sizes, ceil_mode, return_indices)[0]
+    return _max_pool(
+        "max_pool2d", 2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices
+    )[0]
 
 
 @_or_with_indices(_max_pool3d_with_indices)
@@ -239,10 +280,12 @@ def max_pool3d(
     return_indices: bool = False,
 ) -> Tensor:
     """As :func:`max_pool2d`, for ``(N, C, D, H, W)`` or ``(C, D, H, W)``."""
-    sizes = (kernel_size, stride, padding, dilation)
-    return _max_pool("max_pool3d", 3, input, sizes, ceil_mode, return_indices)[0]
+    return _max_pool(
+        "max_pool3d", 3, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices
+    )[0]
 
 
+@keyword_only_from("dilation")
 def avg_pool1d(
     input: Tensor,
     kernel_size: Size,
@@ -251,14 +294,24 @@ def avg_pool1d(
     ceil_mode: bool = False,
     count_include_pad: bool | None = None,
     divisor_override: int | None = None,
-    *,
     dilation: Size = 1,
 ) -> Tensor:
     """As :func:`avg_pool2d`, for ``(N, C, L)`` or ``(C, L)``."""
-    sizes = (kernel_size, stride, padding, dilation)
-    return _avg_pool("avg_pool1d", 1, input, sizes, ceil_mode, count_include_pad, divisor_override)
+    return _avg_pool(
+        "avg_pool1d",
+        1,
+        input,
+        kernel_size,
+        stride,
+        padding,
+        dilation,
+        ceil_mode,
+        count_include_pad,
+        divisor_override,
+    )
 
 
+@keyword_only_from("dilation")
 def avg_pool2d(
     input: Tensor,
     kernel_size: Size,
@@ -267,7 +320,6 @@ def avg_pool2d(
     ceil_mode: bool = False,
     count_include_pad: bool | None = None,
     divisor_override: int | None = None,
-    *,
     dilation: Size = 1,
 ) -> Tensor:
     """The mean of each window of an ``(N, C, H, W)`` or ``(C, H, W)`` floating-point tensor.
@@ -279,10 +331,21 @@ def avg_pool2d(
             does, as in PyTorch, and SAME padding does not, as in TensorFlow and ONNX.
         divisor_override: Divide by this instead.
     """
-    sizes = (kernel_size, stride, padding, dilation)
-    return _avg_pool("avg_pool2d", 2, input, sizes, ceil_mode, count_include_pad, divisor_override)
+    return _avg_pool(
+        "avg_pool2d",
+        2,
+        input,
+        kernel_size,
+        stride,
+        padding,
+        dilation,
+        ceil_mode,
+        count_include_pad,
+        divisor_override,
+    )
 
 
+@keyword_only_from("dilation")
 def avg_pool3d(
     input: Tensor,
     kernel_size: Size,
@@ -291,19 +354,32 @@ def avg_pool3d(
     ceil_mode: bool = False,
     count_include_pad: bool | None = None,
     divisor_override: int | None = None,
-    *,
     dilation: Size = 1,
 ) -> Tensor:
     """As :func:`avg_pool2d`, for ``(N, C, D, H, W)`` or ``(C, D, H, W)``."""
-    sizes = (kernel_size, stride, padding, dilation)
-    return _avg_pool("avg_pool3d", 3, input, sizes, ceil_mode, count_include_pad, divisor_override)
+    return _avg_pool(
+        "avg_pool3d",
+        3,
+        input,
+        kernel_size,
+        stride,
+        padding,
+        dilation,
+        ceil_mode,
+        count_include_pad,
+        divisor_override,
+    )
 
 
 def depthwise_max_pool(input: Tensor, kernel_size: int, dim: int = 1) -> Tensor:
     """The maximum of each consecutive group of ``kernel_size`` along ``dim``, which it divides."""
+    if not torch.jit.is_scripting():
+        if has_traced_sizes(kernel_size):
+            return scripted(_depthwise_max_pool_of_traced)(input, as_traced(kernel_size), dim)
     return ops.depthwise_max_pool(input, kernel_size, dim)
 
 
+@keyword_only_from("auto_pad")
 def quantized_avg_pool(
     input: Tensor,
     scale: float,
@@ -315,7 +391,6 @@ def quantized_avg_pool(
     padding: OptionalSize = None,
     dilation: OptionalSize = None,
     ceil_mode: bool = False,
-    *,
     auto_pad: str = "explicit",
     count_include_pad: bool | None = None,
     divisor_override: int | None = None,
@@ -325,21 +400,18 @@ def quantized_avg_pool(
     The window's arguments are the operator's own: ``kernel_size`` has one value for each spatial
     axis, and ``padding`` has none, one or two for each.
     """
-    op = "quantized_avg_pool"
-    return ops.quantized_avg_pool(
+    quantization = (scale, zero_point, output_scale, output_zero_point)
+    return _quantized_avg_pool(
         input,
-        scale,
-        zero_point,
-        output_scale,
-        output_zero_point,
-        integers(op, "kernel_size", kernel_size),
-        integers(op, "stride", stride),
-        integers(op, "padding", padding),
-        integers(op, "dilation", dilation),
+        quantization,
+        kernel_size,
+        stride,
+        padding,
+        dilation,
         ceil_mode,
-        auto_pad=auto_pad,
-        count_include_pad=count_include_pad,
-        divisor_override=divisor_override,
+        auto_pad,
+        count_include_pad,
+        divisor_override,
     )
 
 

@@ -54,11 +54,12 @@ class _MaxPool(torch.nn.modules.pooling._MaxPoolNd):
         super().__init__(**sizes, return_indices=bool(return_indices), ceil_mode=bool(ceil_mode))
 
 
-# TorchScript infers forward's return type, which depends on return_indices.
+# TorchScript must infer forward's return type, which depends on return_indices.
+# mypy: disable-error-code="no-untyped-def"
 class MaxPool1d(_MaxPool, torch.nn.MaxPool1d):
     """:func:`torch_ops.max_pool1d` as a module."""
 
-    def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
+    def forward(self, input: Tensor):  # noqa: ANN201
         return max_pool1d(
             input,
             self.kernel_size,
@@ -73,7 +74,7 @@ class MaxPool1d(_MaxPool, torch.nn.MaxPool1d):
 class MaxPool2d(_MaxPool, torch.nn.MaxPool2d):
     """:func:`torch_ops.max_pool2d` as a module."""
 
-    def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
+    def forward(self, input: Tensor):  # noqa: ANN201
         return max_pool2d(
             input,
             self.kernel_size,
@@ -88,7 +89,7 @@ class MaxPool2d(_MaxPool, torch.nn.MaxPool2d):
 class MaxPool3d(_MaxPool, torch.nn.MaxPool3d):
     """:func:`torch_ops.max_pool3d` as a module."""
 
-    def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
+    def forward(self, input: Tensor):  # noqa: ANN201
         return max_pool3d(
             input,
             self.kernel_size,

@@ -31,7 +31,8 @@ bool is_dense(const Tensor& tensor, bool channels_last) {
 }  // namespace
 
 bool is_channels_last(const Tensor& tensor) {
-  if (tensor.dim() != 3) return tensor.suggest_memory_format() != at::MemoryFormat::Contiguous;
+  if (tensor.dim() != 3 || tensor.is_mkldnn())
+    return tensor.suggest_memory_format() != at::MemoryFormat::Contiguous;
   const auto size = tensor.sym_sizes();
   const auto stride = tensor.sym_strides();
   return c10::is_channels_last_strides_2d<SymInt>(

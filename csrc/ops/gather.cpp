@@ -200,8 +200,14 @@ Results max_pool_grad_grad(Arguments& arguments) {
   const Tensor& grad = arguments.tensor();
   const Tensor& indices = arguments.tensor();
   const Indexing indexing = plane_indexing(arguments.op(), indices, "grad", grad);
-  const Tensor picked = apply(indexing, grad.flatten(2), OutOfRange::error, /*sparse_grad=*/false);
-  return {with_layout(picked, is_channels_last(grad))};
+  const bool channels_last = is_channels_last(grad);
+  Tensor planes = grad.flatten(2);
+  if (channels_last) {
+    // The same view, by way of memory order, so that its gradient comes back in that order too.
+    planes = planes.mT().flatten().view_symint(planes.mT().sym_sizes()).mT();
+  }
+  const Tensor picked = apply(indexing, planes, OutOfRange::error, /*sparse_grad=*/false);
+  return {with_layout(picked, channels_last)};
 }
 
 }  // namespace

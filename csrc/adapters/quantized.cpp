@@ -1,0 +1,78 @@
+// Per-tensor quantized tensors, as views of their plain 8-bit codes.
+#include <ATen/ops/_empty_affine_quantized.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/ones.h>
+
+#include "ops/indexing.h"
+
+namespace torch_ops {
+namespace {
+
+Tensor share_memory(const Tensor& empty, const Tensor& source) {
+  return empty.set_(source.storage(), source.storage_offset(), source.sizes(), source.strides());
+}
+
+Tensor codes_of(std::string_view op, const Tensor& quantized) {
+  const at::ScalarType dtype = quantized.scalar_type();
+  TORCH_CHECK_TYPE(dtype == at::kQUInt8 || dtype == at::kQInt8, op,
+                   ": a quantized input must be quint8 or qint8, but is ", dtype);
+  CHECK_ARGUMENT(op, quantized.qscheme() == at::kPerTensorAffine,
+                 "a quantized input must have one ",
+                 "scale for the whole tensor, but its scheme is ", toString(quantized.qscheme()));
+  return share_memory(at::empty({0}, quantized.options().dtype(c10::toUnderlying(dtype))),
+                      quantized);
+}
+
+Tensor quantized_like(const Tensor& model, const Tensor& codes) {
+  return share_memory(
+      at::_empty_affine_quantized({0}, model.options(), model.q_scale(), model.q_zero_point()),
+      codes);
+}
+
+Tensor call_on_codes(const Arguments& arguments, const Tensor& codes) {
+  return call(find_operator(arguments.op()), joined({{codes}, arguments.values().slice(1)}))[0];
+}
+
+// For operators that only pick codes or move them.
+Results keep_codes(Arguments& arguments) {
+  const Tensor& input = arguments.tensor();
+  return {quantized_like(input, call_on_codes(arguments, codes_of(arguments.op(), input)))};
+}
+
+Results avg_pool(Arguments& arguments) {
+  static const auto average = find_operator("quantized_avg_pool");
+  const Tensor& input = arguments.tensor();
+  const Tensor codes = codes_of(arguments.op(), input);
+  const Stack quantization{input.q_scale(), input.q_zero_point()};
+  const Stack stack = joined({{codes}, quantization, quantization, arguments.values().slice(1)});
+  return {quantized_like(input, call(average, stack)[0])};
+}
+
+Results gather(Arguments& arguments) {
+  const Tensor& params = arguments.tensor();
+  const Tensor& indices = arguments.tensor();
+  const Indexing indexing(arguments, indices);
+  const Tensor result = call_on_codes(arguments, codes_of("gather", params));
+  if (params.q_zero_point() != 0 && !indexing.clamp) {
+    // A bad index must give the real value zero. Gathering ones finds where those are.
+    Sizes shape(params.sym_sizes());
+    const auto slice_start = indexing.axis + std::ssize(indexing.axis_sizes(shape));
+    std::fill(shape.begin() + slice_start, shape.end(), 1);
+    const Tensor ones = at::ones({}, result.options().dtype(at::kBool)).expand_symint(shape);
+    result.masked_fill_(call_on_codes(arguments, ones).logical_not(), params.q_zero_point());
+  }
+  return {quantized_like(params, result)};
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(torch_ops, m) {
+  const auto keys = {c10::DispatchKey::QuantizedCPU, c10::DispatchKey::QuantizedCUDA};
+  for (const char* op : {"max_pool", "depth_to_space", "space_to_depth"}) {
+    implement(m, op, keep_codes, keys);
+  }
+  implement(m, "avg_pool", avg_pool, keys);
+  implement(m, "_gather", gather, keys);
+}
+
+}  // namespace torch_ops

@@ -1,0 +1,37 @@
+// Loads a scripted model, runs it on a row of numbers and differentiates it twice, with no Python.
+#include <torch/csrc/autograd/autograd.h>
+#include <torch/script.h>
+
+#include <iostream>
+#include <string>
+#include <vector>
+
+namespace {
+
+void print(const char* name, const torch::Tensor& values) {
+  std::cout << name << ':';
+  for (const torch::Tensor& value : values.flatten().unbind())
+    std::cout << ' ' << value.item<float>();
+  std::cout << '\n';
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc < 3) {
+    std::cerr << "usage: second_derivative MODEL NUMBER...\n";
+    return 2;
+  }
+  std::vector<float> numbers;
+  for (int i = 2; i < argc; ++i) numbers.push_back(std::stof(argv[i]));
+  const torch::Tensor x = torch::tensor(numbers).view({1, 1, -1}).requires_grad_();
+
+  torch::jit::Module model = torch::jit::load(argv[1]);
+  const torch::Tensor y = model.forward({x}).toTensor();
+  const torch::Tensor first =
+      torch::autograd::grad({y.square().sum()}, {x}, {}, {}, /*create_graph=*/true)[0];
+  const torch::Tensor second = torch::autograd::grad({first.square().sum()}, {x})[0];
+  print("output", y);
+  print("gradient", first);
+  print("gradient of its squared norm", second);
+}

@@ -1,0 +1,85 @@
+"""What it takes for plain Python functions to behave as stock ones do under TorchScript."""
+
+import functools
+import operator
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import Tensor
+
+from torch_ops._arguments import is_sequence
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
+
+
+def keyword_only_from(first: str) -> Callable[[Function], Function]:
+    """Puts a ``*`` before the parameter ``first``.
+
+    TorchScript cannot parse a ``*`` that defaults follow, so it gets the function as written.
+    """
+
+    def decorate(function: Function) -> Function:
+        code, defaults = function.__code__, function.__defaults__ or ()
+        names = code.co_varnames[code.co_varnames.index(first) : code.co_argcount]
+        starred = FunctionType(
+            code.replace(co_argcount=code.co_argcount - len(names), co_kwonlyargcount=len(names)),
+            function.__globals__,
+            argdefs=defaults[: -len(names)],
+        )
+        starred.__kwdefaults__ = dict(zip(names, defaults[-len(names) :], strict=True))
+        starred.__annotations__ = function.__annotations__
+        starred.__dict__["__prepare_scriptable__"] = lambda: function
+        return cast(Function, starred)
+
+    return decorate
+
+
+def by_return_indices(
+    with_indices: Callable[..., Any], without_indices: Callable[..., Any]
+) -> Callable[..., Any]:
+    """One function out of two. TorchScript needs one for each return type."""
+    name = "return_indices"
+    position = without_indices.__code__.co_varnames.index(name)
+
+    @functools.wraps(without_indices)
+    def either(*args: Any, **kwargs: Any) -> Any:
+        wanted = args[position] if len(args) > position else kwargs.get(name)
+        return (with_indices if wanted else without_indices)(*args, **kwargs)
+
+    choice: dict[str, Any] = {
+        "if_true": with_indices,
+        "if_false": without_indices,
+        "index": position,
+        "default": False,
+        "arg_name": name,
+    }
+    torch._jit_internal.boolean_dispatched[either] = choice
+    return either
+
+
+def _holds_tensor(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return any(_holds_tensor(item) for item in value)
+    return isinstance(value, Tensor)
+
+
+def has_traced_sizes(sizes: Any) -> bool:
+    """Whether ``torch.jit.trace`` is running, and some size was computed from a tensor's shape."""
+    return torch.jit.is_tracing() and _holds_tensor(sizes)
+
+
+def as_traced(value: Any) -> Any:
+    """A size or a nest of sizes as one tensor, which is what a trace can follow into a call."""
+    if value is None or isinstance(value, str | Tensor):
+        return value
+    if is_sequence(value):
+        return torch.stack([as_traced(item) for item in value]) if len(value) else None
+    return torch.full((), operator.index(value))
+
+
+def scripted(function: Callable[..., Result]) -> Callable[..., Result]:
+    """A trace freezes an operator's integer arguments, but it keeps a scripted call as it is."""
+    return cast(Callable[..., Result], torch.jit.script(function))
