@@ -28,22 +28,30 @@ file(GLOB operator_sources CONFIGURE_DEPENDS
 add_library(torch_ops SHARED ${operator_sources})
 target_link_libraries(torch_ops PRIVATE torch_ops_torch)
 
-# The CPU kernels, once per instruction set and each time in a namespace of that name.
-file(GLOB cpu_kernel_sources CONFIGURE_DEPENDS csrc/cpu/kernels/*.cpp)
-function(add_cpu_kernels instruction_set)
-  add_library(kernels_${instruction_set} OBJECT ${cpu_kernel_sources})
-  target_compile_definitions(kernels_${instruction_set} PRIVATE TORCH_OPS_ISA=${instruction_set})
-  target_compile_options(kernels_${instruction_set} PRIVATE ${ARGN})
-  target_link_libraries(torch_ops PRIVATE kernels_${instruction_set})
+# Builds the CPU kernels into `target` once per instruction set, each in a namespace of that name.
+# Further arguments are compiler options.
+function(add_cpu_kernels target)
+  set(instruction_sets baseline)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    list(APPEND instruction_sets avx2 avx512)
+  endif()
+  set(avx2_options -mavx2 -mf16c)
+  set(avx512_options -mavx512f -mavx512bw -mavx512dq -mavx512vl -mf16c)
+  file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/csrc/cpu/kernels/*.cpp")
+  foreach(set IN LISTS instruction_sets)
+    add_library(${target}_${set} OBJECT EXCLUDE_FROM_ALL ${sources})
+    target_compile_definitions(${target}_${set} PRIVATE TORCH_OPS_ISA=${set})
+    target_compile_options(${target}_${set} PRIVATE ${${set}_options} ${ARGN})
+    target_link_libraries(${target} PRIVATE ${target}_${set})
+  endforeach()
 endfunction()
 
-add_cpu_kernels(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_cpu_kernels(avx2 -mavx2 -mf16c)
-  add_cpu_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mf16c)
-endif()
-
+add_cpu_kernels(torch_ops)
 include(cmake/Cuda.cmake)
+
+if(EXISTS "${PROJECT_SOURCE_DIR}/tests/sanitize")  # not in a source distribution
+  add_subdirectory(tests/sanitize EXCLUDE_FROM_ALL)
+endif()
 
 install(TARGETS torch_ops LIBRARY DESTINATION lib)
 configure_file(cmake/_build.py.in _build.py)

@@ -124,7 +124,9 @@ def test_spoiled_arguments(device, op, data):
     schema = getattr(ops, op).default._schema.arguments
     arguments = {a.name: a.default_value for a in schema}
     arguments |= dict(zip(arguments, positional, strict=False)) | options
-    for name in data.draw(st.lists(st.sampled_from(sorted(arguments)), min_size=1, max_size=3)):
+    for name in data.draw(
+        st.lists(st.sampled_from(sorted(arguments)), min_size=1, max_size=3, unique=True)
+    ):
         is_flag = name == "count_include_pad"
         arguments[name] = (
             data.draw(st.booleans()) if is_flag else spoiled(data.draw, arguments[name])

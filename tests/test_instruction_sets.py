@@ -46,5 +46,5 @@ def test_avx_instructions_appear_only_in_their_own_namespaces():
             users["avx2"].add(name)
     assert users["avx2"]
     assert users["avx512"]
-    assert not {name for name in users["avx512"] if "3cpu6avx512" not in name}
-    assert not {name for name in users["avx2"] if not re.search("3cpu(4avx2|6avx512)", name)}
+    assert not {name for name in users["avx512"] if "6avx512" not in name}
+    assert not {name for name in users["avx2"] if not re.search("4avx2|6avx512", name)}

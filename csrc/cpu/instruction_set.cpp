@@ -1,21 +1,9 @@
 // Picks one of the builds of cpu/kernels.
 #include <ATen/Version.h>
 
-#include "core/kernels.h"
+#include "cpu/builds.h"
 
 namespace torch_ops {
-namespace cpu {
-namespace baseline {
-extern const Kernels kKernels;
-}
-namespace avx2 {
-extern const Kernels kKernels;
-}
-namespace avx512 {
-extern const Kernels kKernels;
-}
-}  // namespace cpu
-
 namespace {
 
 struct InstructionSet {

@@ -1,6 +1,8 @@
 #include "cpu/kernels/entry_points.h"
 #include <cstdlib>
 
+#include "cpu/builds.h"
+
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 extern const int64_t kAheadIn = getenv("AIN") ? atoll(getenv("AIN")) : 4096;
 extern const int64_t kStreamAhead = getenv("AST") ? atoll(getenv("AST")) : 2048;
