@@ -83,7 +83,12 @@ class Case:
 
     def random_tensor(self, shape: list[int], device: str) -> Tensor:
         values = torch.rand(shape, generator=torch.Generator().manual_seed(0))
-        values = (values * 256 if self.dtype == "uint8" else values).to(getattr(torch, self.dtype))
+        if self.dtype == "quint8":
+            values = torch.quantize_per_tensor(values, 1 / 255, 0, torch.quint8)
+        else:
+            values = (values * 256 if self.dtype == "uint8" else values).to(
+                getattr(torch, self.dtype)
+            )
         if self.channels_last:
             values = values.movedim(1, -1).contiguous().movedim(-1, 1)
         return values.to(device)
@@ -110,12 +115,17 @@ def workloads() -> list[Case]:
 
 
 def extras() -> list[Case]:
-    """Gather's backward pass when many indices are the same."""
+    """Gather's backward pass when many indices are the same, and the 8-bit average."""
     trained = [case for case in workloads() if case.family == "gather" and case.trains]
+    averages = [case for case in workloads() if case.op == "avg_pool" and not case.trains]
     return [
         replace(case, name=f"{case.name}_{distribution}", distribution=distribution)
         for case in trained
         for distribution in ("zipf", "equal")
+    ] + [
+        replace(case, name=f"{case.name}_quint8", dtype="quint8")
+        for case in averages
+        if case.name in ("inception_branch", "densenet_transition")
     ]
 
 

@@ -110,5 +110,6 @@ def run(case: Case, function: Function, inputs: list[Tensor]) -> Callable[[], li
 def expected(case: Case, device: str = "cpu") -> list[Tensor]:
     """Stock PyTorch's result on contiguous data, in a dtype that it sums accurately in."""
     data, *indices = case.inputs(device)
+    data = data.dequantize() if data.is_quantized else data
     wide = torch.float64 if case.family == "gather" and case.trains else torch.float32
     return [t.detach() for t in run(case, stock(case), [data.to(wide).contiguous(), *indices])()]

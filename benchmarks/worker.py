@@ -57,6 +57,10 @@ def check(case: Case, results: list[Any], *, is_ours: bool, device: str = "cpu")
         if not torch.is_tensor(result):
             result = torch.from_numpy(np.asarray(result).astype(np.float32))
             result = result.movedim(-1, 1) if case.channels_last else result
+        if result.is_quantized:
+            error = (result.dequantize() - expected).abs().max() / result.q_scale()
+            assert error <= 0.501, f"off by {error} codes"
+            continue
         tolerance = {"float32": 1e-4, "float16": 1e-3, "bfloat16": 8e-3, "uint8": 0}[case.dtype]
         tolerance *= 1 if is_ours else 50
         torch.testing.assert_close(
@@ -76,6 +80,8 @@ def median_seconds(call: Call) -> float:
 
 
 def measure(runtime: str, case: Case, *, checks: bool) -> dict[str, object]:
+    if case.dtype == "quint8" and runtime not in ("floor", "torch_ops", "PyTorch"):
+        return {}
     try:
         call = RUNTIMES[runtime](case)
         if call is None:

@@ -99,9 +99,6 @@ def _as_pairs(op: str, value: Any) -> list[list[int]]:
 
 
 def _per_axis(op: str, rank: int, name: str, value: Any) -> list[int]:
-    if not torch.jit.is_scripting():
-        if type(value) is int:
-            return [value] * rank
     sizes = integers(op, name, value)
     if len(sizes) == 1:
         return sizes * rank
@@ -137,6 +134,19 @@ def window(
     op: str, rank: int, kernel_size: Any, stride: Any, padding: Any, dilation: Any
 ) -> tuple[list[int], list[int], list[int], list[int], str]:
     """The operators' ``kernel_size``, ``stride``, ``padding``, ``dilation`` and ``auto_pad``."""
+    if not torch.jit.is_scripting():
+        # The usual call. Checking the general forms takes longer than pooling a small tensor.
+        if type(kernel_size) is type(dilation) is int and (stride is None or type(stride) is int):
+            steps = [] if stride is None else [stride] * rank
+            gaps = [] if dilation == 1 else [dilation] * rank
+            if type(padding) is int:
+                return (
+                    [kernel_size] * rank,
+                    steps,
+                    [padding] * rank if padding else [],
+                    gaps,
+                    "explicit",
+                )
     amounts: list[int] = []
     if isinstance(padding, str):
         auto_pad = padding

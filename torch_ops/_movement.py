@@ -37,11 +37,14 @@ def gather(
         wrap_negative: Count negative indices from the end, as ONNX does.
         sparse_grad: Give ``params`` a sparse gradient. Needs axis 0.
     """
+    shared = 0 if batch_dims is None else batch_dims
+    if out_of_range == "error" and not wrap_negative and not sparse_grad:
+        return ops.gather(params, indices, axis, shared)  # keywords slow a small call down
     return ops.gather(
         params,
         indices,
         axis,
-        0 if batch_dims is None else batch_dims,
+        shared,
         out_of_range=out_of_range,
         wrap_negative=wrap_negative,
         sparse_grad=sparse_grad,

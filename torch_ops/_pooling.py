@@ -78,6 +78,10 @@ def _avg_pool(
     kernel, steps, pads, spacing, auto_pad = window(
         op, rank, kernel_size, stride, padding, dilation
     )
+    if not torch.jit.is_scripting():
+        # Each keyword argument adds a tenth to the time of a small call.
+        if count_include_pad is None and divisor_override is None and type(padding) is int:
+            return ops.avg_pool(input, kernel, steps, pads, spacing, ceil_mode)
     return ops.avg_pool(
         input,
         kernel,

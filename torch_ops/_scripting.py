@@ -68,7 +68,7 @@ def _holds_tensor(value: Any) -> bool:
 
 def has_traced_sizes(sizes: Any) -> bool:
     """Whether ``torch.jit.trace`` is running, and some size was computed from a tensor's shape."""
-    return torch.jit.is_tracing() and _holds_tensor(sizes)
+    return torch._C._get_tracing_state() is not None and _holds_tensor(sizes)
 
 
 def as_traced(value: Any) -> Any:

@@ -1,106 +1,20 @@
 // Depth and space. Both directions run the same loops, and differ only in which side is written.
 //
+//   permuted a channels-last depth pixel of few channels fits in registers: pixel_permutation.h
 //   runs     channels-last DCR keeps runs of block width * channels together: copy them
 //   zipped   a channels-first space row interleaves one depth row per cell of the block's width,
 //   and
 //            a channels-last CRD depth pixel interleaves the pixels of its block: shuffle them
 //   tabled   anything else: element by element, through a table of offsets
+#include "cpu/kernels/block_loops.h"
 #include "cpu/kernels/copy.h"
 #include "cpu/kernels/entry_points.h"
+#include "cpu/kernels/pixel_permutation.h"
 #include "cpu/kernels/scratch.h"
 #include "cpu/kernels/shuffle.h"
-#include "cpu/parallel.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 namespace {
-
-// Longer rows are cut up, so that even one is shared between threads.
-constexpr int64_t kPieceElements = 16384;
-
-// Loops around a row of depth pixels, outermost first, with their steps in elements on both sides.
-struct Loops {
-  struct Loop {
-    int64_t count, depth_step, space_step;
-  };
-  static constexpr int kMax = 7;
-
-  void add(Loop loop) {
-    if (loop.count > 1) loops[rank++] = loop;
-  }
-
-  // Calls body(depth offset, space offset, pixels) on every piece of every row.
-  template <class Body>
-  void for_each_row(Loop row, const Body& body) const {
-    const int64_t piece = least(ceil_div(kPieceElements, row.space_step), row.count);
-    const int64_t pieces = row.count / piece;
-    Loops all = *this;
-    all.loops[all.rank++] = {pieces, piece * row.depth_step, piece * row.space_step};
-    int64_t total = 1;
-    for (int i = 0; i < all.rank; ++i) total *= all.loops[i].count;
-
-    parallel_for(total, piece * row.space_step, [&, body](Range items) {
-      int64_t counters[kMax];
-      int64_t depth = 0;
-      int64_t space = 0;
-      for (int64_t i = all.rank - 1, rest = items.begin; i >= 0; rest /= all.loops[i--].count) {
-        counters[i] = rest % all.loops[i].count;
-        depth += counters[i] * all.loops[i].depth_step;
-        space += counters[i] * all.loops[i].space_step;
-      }
-      for (int64_t item = items.begin; item < items.end; ++item) {
-        const int64_t done = counters[all.rank - 1];
-        body(depth, space, done + 1 == pieces ? row.count - done * piece : piece);
-        for (int i = all.rank - 1; i >= 0; --i) {
-          const Loop loop = all.loops[i];
-          const int64_t moved = ++counters[i] < loop.count ? 1 : 1 - loop.count;
-          depth += moved * loop.depth_step;
-          space += moved * loop.space_step;
-          if (moved == 1) break;
-          counters[i] = 0;
-        }
-      }
-    });
-  }
-
-  int rank = 0;
-  Loop loops[kMax];
-};
-
-// The steps, in elements, of every axis of the job.
-struct Steps {
-  explicit Steps(const BlockGeometry& g) {
-    const int64_t depth_lanes = g.channels_last ? g.channels * g.block_cells() : 1;
-    const int64_t depth_channel_step = g.channels_last ? 1 : g.depth_pixels();
-    int64_t depth_step = depth_lanes;
-    int64_t space_step = g.channels_last ? g.channels : 1;
-    int64_t cell_step = 1;
-    for (int a = kBlockAxes - 1; a >= 0; --a) {
-      block[a] = {g.blocks[a], g.depth_channel(0, cell_step) * depth_channel_step, space_step};
-      pixel[a] = {g.sizes[a], depth_step, space_step * g.blocks[a]};
-      depth_step *= g.sizes[a];
-      space_step *= g.sizes[a] * g.blocks[a];
-      cell_step *= g.blocks[a];
-    }
-    channel = {g.channels, g.depth_channel(1, 0) * depth_channel_step,
-               g.channels_last ? 1 : space_step};
-    const int64_t image = g.channels * g.block_cells() * g.depth_pixels();
-    batch = {g.batch, image, image};
-  }
-
-  Loops::Loop batch, channel, pixel[kBlockAxes], block[kBlockAxes];
-};
-
-// The loops around the rows of the space form, in its memory order.
-Loops space_rows(const BlockGeometry& geometry, const Steps& steps) {
-  Loops loops;
-  loops.add(steps.batch);
-  if (!geometry.channels_last) loops.add(steps.channel);
-  for (int a = 0; a < 2; ++a) {
-    loops.add(steps.pixel[a]);
-    loops.add(steps.block[a]);
-  }
-  return loops;
-}
 
 // Interleaves `length` words from each stream into `packed`, or the reverse. `length` is at least a
 // vector, and the last one may overlap.
@@ -139,6 +53,13 @@ class Rearrangement {
   void run() const {
     const BlockGeometry& g = geometry_;
     if (!g.channels_last && g.blocks[2] == 1) return copy_rows();
+#ifdef __AVX512F__
+    if constexpr (sizeof(Word) % 2 == 0) {
+      if (PixelPermutation<kToSpace, Word>::fits(g)) {
+        return for_each_row(depth_rows(steps_), PixelPermutation<kToSpace, Word>(g, steps_));
+      }
+    }
+#endif
     if (g.channels_last && (g.block_major || g.channels == 1 || g.block_cells() == 1))
       return copy_runs();
     if constexpr (std::is_integral_v<Word>) {
@@ -198,19 +119,12 @@ class Rearrangement {
 
   template <int kWays>
   void zip_pixels() const {
-    int64_t streams[kWays] = {};
-    for (int way = 0; way < kWays; ++way) {
-      for (int64_t a = kBlockAxes - 1, cell = way; a >= 0; cell /= geometry_.blocks[a--]) {
-        streams[way] += cell % geometry_.blocks[a] * steps_.block[a].space_step;
-      }
-    }
-    Loops depth_rows;
-    for (const Loops::Loop loop : {steps_.batch, steps_.pixel[0], steps_.pixel[1]})
-      depth_rows.add(loop);
+    int64_t streams[kWays];
+    for (int way = 0; way < kWays; ++way) streams[way] = space_offset(steps_, way);
     const Loops::Loop row = steps_.pixel[2];
     const int64_t from_step = kToSpace ? row.depth_step : row.space_step;
     const int64_t to_step = kToSpace ? row.space_step : row.depth_step;
-    for_each_row(depth_rows,
+    for_each_row(depth_rows(steps_),
                  [=, channels = geometry_.channels](const Word* from, Word* to, int64_t pixels) {
                    for (int64_t i = 0; i < pixels; ++i) {
                      zip<!kToSpace>(from + i * from_step, to + i * to_step, streams, channels);

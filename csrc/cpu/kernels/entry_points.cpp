@@ -6,6 +6,7 @@
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 extern const int64_t kAheadIn = getenv("AIN") ? atoll(getenv("AIN")) : 4096;
 extern const int64_t kStreamAhead = getenv("AST") ? atoll(getenv("AST")) : 2048;
+extern const int64_t kAheadNan = getenv("ANAN") ? atoll(getenv("ANAN")) : 2;
 extern const int64_t kAheadOut = getenv("AOUT") ? atoll(getenv("AOUT")) : 2048;
 
 #define TORCH_OPS_ASSIGN(kernel) .kernel = (kernel),

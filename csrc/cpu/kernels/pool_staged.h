@@ -10,6 +10,7 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
+extern const int64_t kAheadNan;
 // A buffer that passes run over. It starts as zeros so that even its garbage is defined.
 template <class Lane>
 struct TileBuffer : Scratch<Lane> {
@@ -97,6 +98,34 @@ void reduce_pass(const Reduction& reduction, const TilePlan& plan, const Pass& p
   lookaheads = ahead;
 }
 
+template <class Reduction, class Lane>
+void reduce_tile(const Reduction& reduction, const TilePlan& plan, Lane* values,
+                 IntFor<Lane>* offsets, const typename Reduction::Note* notes, Lookaheads& ahead) {
+  for (const Pass& pass : plan.passes) {
+    const auto* last_notes = &pass == &plan.passes.back() ? notes : nullptr;
+    if (!Reduction::kTracksOffsets || &pass == &plan.passes.front()) {
+      reduce_pass<true>(reduction, plan, pass, values, offsets, last_notes, ahead);
+    } else if constexpr (Reduction::kTracksOffsets) {
+      reduce_pass<false>(reduction, plan, pass, values, offsets, last_notes, ahead);
+    }
+  }
+}
+
+// A sum is the cheapest test. Infinities of both signs, or garbage, can raise a false alarm.
+template <class Lane>
+bool may_hold_nan(const Lane* values, int64_t size) {
+  using V = Vec<Lane>;
+  constexpr int N = kLanes<Lane>;
+  V sums[kPassVectors] = {};
+  for (int64_t i = 0; i + kPassVectors * N <= size; i += kPassVectors * N) {
+    unrolled<kPassVectors>([&](auto v)
+                               TORCH_OPS_LAMBDA_INLINE { sums[v] += load<V>(values + i + v * N); });
+  }
+  unrolled<kPassVectors - 1>([&](auto v) TORCH_OPS_LAMBDA_INLINE { sums[0] += sums[v + 1]; });
+  const Lane sum = fold_lanes(sums[0], [](V a, V b) { return a + b; });
+  return sum != sum;
+}
+
 template <class Reduction>
 void pool_staged(const Reduction& reduction, const PoolGeometry& geometry, const TilePlan& plan,
                  const PoolArrays<typename Reduction::Stored>& arrays) {
@@ -118,15 +147,18 @@ void pool_staged(const Reduction& reduction, const PoolGeometry& geometry, const
       output.move_to(tile);
       Lookaheads ahead{input_ahead.at(index), output_ahead.at(index)};
       stage(input, arrays.input, values.data(), reduction.neutral(), ahead.read);
-      for (const Pass& pass : plan.passes) {
-        const auto* last_notes = &pass == &plan.passes.back() ? notes.for_tile(tile) : nullptr;
-        if (!kTracks || &pass == &plan.passes.front()) {
-          reduce_pass<true>(reduction, plan, pass, values.data(), offsets.data(), last_notes,
-                            ahead);
-        } else if constexpr (kTracks) {
-          reduce_pass<false>(reduction, plan, pass, values.data(), offsets.data(), last_notes,
-                             ahead);
-        }
+      const auto reduce = [&](const auto& variant) {
+        reduce_tile(variant, plan, values.data(), offsets.data(), notes.for_tile(tile), ahead);
+      };
+      if constexpr (Reduction::kIsMax && std::is_floating_point_v<Lane>) {
+        // The test costs about as much as it saves on one tap per cell.
+        const bool is_worth_testing = plan.pass_steps * kPassVectors * kLanes<Lane> >
+                                      (kTracks ? 1 : kAheadNan) * plan.buffer_size;
+        is_worth_testing && !may_hold_nan(values.data(), plan.buffer_size)
+            ? reduce(WithoutNaN<Reduction>())
+            : reduce(reduction);
+      } else {
+        reduce(reduction);
       }
       unstage_output(output, values.data(), arrays.output, ahead.written);
       if constexpr (kTracks) {

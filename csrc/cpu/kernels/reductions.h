@@ -107,6 +107,17 @@ struct ArgMax : Max<T, std::conditional_t<sizeof(Compute<T>) < 4, int32_t, Compu
   }
 };
 
+// A Max or ArgMax for data known to hold no NaN, which takes half the comparisons.
+template <class Reduction>
+struct WithoutNaN : Reduction {
+  template <class V>
+  TORCH_OPS_INLINE static void add(Cell<V>& best, Cell<V> next) {
+    if constexpr (Reduction::kTracksOffsets)
+      best.offset = best.value < next.value ? next.offset : best.offset;
+    best.value = next.value > best.value ? next.value : best.value;
+  }
+};
+
 template <class T, class LaneType, class Divisor>
 struct Sum {
   using Stored = T;
