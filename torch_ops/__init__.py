@@ -1,6 +1,6 @@
 """Pooling, gather and depth/space operators for PyTorch, with TensorFlow's and ONNX's semantics."""
 
-from torch_ops import nn
+from torch_ops import _batching, _library, nn
 from torch_ops._library import build_info
 from torch_ops._movement import depth_to_space, gather, gather_nd, space_to_depth
 from torch_ops._pooling import (
@@ -21,6 +21,7 @@ __all__ = [
     "avg_pool2d",
     "avg_pool3d",
     "build_info",
+    "cmake_prefix_path",
     "depth_to_space",
     "depthwise_max_pool",
     "gather",
@@ -34,3 +35,8 @@ __all__ = [
     "quantized_avg_pool",
     "space_to_depth",
 ]
+
+cmake_prefix_path = str(_library.PACKAGE / "share" / "cmake")
+"""Where CMake's ``find_package(torch_ops)`` should look."""
+
+_batching.register()
