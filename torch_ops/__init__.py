@@ -1,6 +1,10 @@
 """Pooling, gather and depth/space operators for PyTorch, with TensorFlow's and ONNX's semantics."""
 
-from torch_ops import _batching, _library, nn
+import importlib
+from typing import TYPE_CHECKING
+
+from torch_ops import _batching, _library, nn, tf
+from torch_ops._convert import convert
 from torch_ops._library import build_info
 from torch_ops._movement import depth_to_space, gather, gather_nd, space_to_depth
 from torch_ops._pooling import (
@@ -22,6 +26,7 @@ __all__ = [
     "avg_pool3d",
     "build_info",
     "cmake_prefix_path",
+    "convert",
     "depth_to_space",
     "depthwise_max_pool",
     "gather",
@@ -34,9 +39,21 @@ __all__ = [
     "nn",
     "quantized_avg_pool",
     "space_to_depth",
+    "tf",
 ]
 
 cmake_prefix_path = str(_library.PACKAGE / "share" / "cmake")
 """Where CMake's ``find_package(torch_ops)`` should look."""
 
 _batching.register()
+
+if TYPE_CHECKING:
+    from torch_ops import distributed as distributed
+    from torch_ops import onnx as onnx
+else:
+
+    def __getattr__(name: str) -> object:
+        """These two are slow to load, and ``onnx`` needs packages that may be missing."""
+        if name in ("distributed", "onnx"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,147 @@
+"""Swaps stock modules for ones that use our kernels wherever those can stand in.
+
+Users' pickles name this file and its ``Converted`` classes, so those names are permanent.
+"""
+
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
+
+from torch_ops import nn
+from torch_ops._library import build_info
+
+Model = TypeVar("Model", bound=torch.nn.Module)
+
+# Any other subclass may know only the stock operators. distributed.register() adds DTensor.
+supported_tensor_types: set[type] = {Tensor, torch.nn.Parameter, FakeTensor, FunctionalTensor}
+_BUILT_WITH_CUDA = bool(build_info()["cuda_architectures"])
+
+
+def _is_exporting_to_onnx() -> bool:
+    # The first two tests keep an ordinary call from importing torch.onnx.
+    is_capturing = torch._C._is_tracing() or torch.compiler.is_exporting()
+    return is_capturing and torch.onnx.is_in_onnx_export()
+
+
+# TorchScript cannot read a global, but it can read a default.
+def _is_supported(input: Tensor, with_cuda: bool = _BUILT_WITH_CUDA) -> bool:
+    if not torch.jit.is_scripting():
+        if type(input) not in supported_tensor_types or _is_exporting_to_onnx():
+            return False
+        if any(getattr(input, "names", ())):  # named tensors, where PyTorch still has them
+            return False
+    is_plain = input.layout == torch.strided and not input.is_quantized and not input.is_nested
+    return is_plain and (input.is_cpu or (with_cuda and input.is_cuda))
+
+
+def _autocast_widens_3d_pooling(input: Tensor) -> bool:
+    if not input.is_cpu or input.dtype not in [torch.float16, torch.bfloat16]:
+        return False
+    if torch.jit.is_scripting():
+        return torch.is_autocast_cpu_enabled()
+    return torch.is_autocast_enabled("cpu")
+
+
+class _Converted(torch.nn.Module):
+    """Comes before one of our modules, and picks between its forward and the stock module's."""
+
+    _our_forward: Any
+    _stock_forward: Any
+
+    def __init_subclass__(cls, stock: type[torch.nn.Module] | None = None) -> None:
+        super().__init_subclass__()
+        if stock is not None:
+            # TorchScript has no super(), so both forwards need a name.
+            cls._our_forward = cls.__bases__[-1].forward  # type: ignore[attr-defined]
+            cls._stock_forward = stock.forward
+            _REPLACEMENTS[stock] = cls
+
+    def _can_stand_in(self, input: Tensor) -> bool:
+        return True
+
+    # TorchScript infers the return type, which depends on return_indices.
+    def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
+        if _is_supported(input) and self._can_stand_in(input):
+            return self._our_forward(input)
+        return self._stock_forward(input)
+
+
+_REPLACEMENTS: dict[type[torch.nn.Module], type[_Converted]] = {}
+
+
+class ConvertedMaxPool1d(_Converted, nn.MaxPool1d, stock=torch.nn.MaxPool1d):
+    def _can_stand_in(self, input: Tensor) -> bool:
+        # For other strides, stock's layout depends on the device and on the need for a gradient.
+        return input.is_contiguous()
+
+
+class ConvertedMaxPool2d(_Converted, nn.MaxPool2d, stock=torch.nn.MaxPool2d):
+    pass
+
+
+class ConvertedMaxPool3d(_Converted, nn.MaxPool3d, stock=torch.nn.MaxPool3d):
+    def _can_stand_in(self, input: Tensor) -> bool:
+        # Stock keeps channels last even without a batch axis.
+        has_our_layout = input.dim() == 5 or input.is_contiguous()
+        return has_our_layout and not _autocast_widens_3d_pooling(input)
+
+
+class _ConvertedAvgPool(_Converted):
+    def _can_stand_in(self, input: Tensor) -> bool:
+        return input.is_floating_point()
+
+
+class ConvertedAvgPool1d(_ConvertedAvgPool, nn.AvgPool1d, stock=torch.nn.AvgPool1d):
+    pass
+
+
+class ConvertedAvgPool2d(_ConvertedAvgPool, nn.AvgPool2d, stock=torch.nn.AvgPool2d):
+    pass
+
+
+class ConvertedAvgPool3d(_ConvertedAvgPool, nn.AvgPool3d, stock=torch.nn.AvgPool3d):
+    def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
+        if _is_supported(input) and self._can_stand_in(input):
+            if not _autocast_widens_3d_pooling(input):
+                return self._our_forward(input).contiguous()  # stock has no channels-last form
+        return self._stock_forward(input)
+
+
+class _ConvertedShuffle(_Converted):
+    def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
+        if not _is_supported(input):
+            return self._stock_forward(input)
+        result = self._our_forward(input)
+        return result if input.is_cpu else result.contiguous()  # as stock's is on a GPU
+
+
+class ConvertedPixelShuffle(_ConvertedShuffle, nn.PixelShuffle, stock=torch.nn.PixelShuffle):
+    pass
+
+
+class ConvertedPixelUnshuffle(_ConvertedShuffle, nn.PixelUnshuffle, stock=torch.nn.PixelUnshuffle):
+    pass
+
+
+def convert(model: Model) -> Model:
+    """Swaps the max pool, average pool and pixel-shuffle modules of ``model`` for ours, in place.
+
+    Each module stays the same object, so hooks, sharing, training mode and ``state_dict`` are kept.
+    Subclasses of the stock modules are left alone. Results keep stock's dtype and layout, and an
+    input that our kernels cannot take goes to the stock function.
+
+    Returns:
+        ``model``.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"convert: model must be a torch.nn.Module, but got {type(model).__name__}")
+    for module in model.modules():
+        stock = type(module)
+        if stock in _REPLACEMENTS:
+            module.__class__ = _REPLACEMENTS[stock]
+            # torch.fx reads this on the instance to keep a module as one node, as it does stock's.
+            module.__module__ = stock.__module__
+    return model

@@ -1,0 +1,60 @@
+"""What the ONNX translations share: the exporter's opset, shapes, casts and refusals."""
+
+from typing import Any, NoReturn, TypeAlias
+
+import onnxscript
+from onnxscript.ir import DataType
+
+Value: TypeAlias = Any  # a tensor of the graph being built
+INT64_MAX = 2**63 - 1
+
+
+class _ExportOpset:
+    """The operators of the opset that the running export targets."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(onnxscript.evaluator.default().opset, name)  # type: ignore[attr-defined]
+
+
+op = _ExportOpset()
+
+# ONNX Runtime computes in few types. These wider ones hold every value, or for uint64 every bit.
+_WIDER = {
+    DataType.BOOL: DataType.INT32,
+    DataType.INT8: DataType.INT32,
+    DataType.UINT8: DataType.INT32,
+    DataType.INT16: DataType.INT32,
+    DataType.UINT16: DataType.INT32,
+    DataType.UINT32: DataType.INT64,
+    DataType.UINT64: DataType.INT64,
+}
+
+
+def computing_type(dtype: DataType) -> DataType:
+    """A type that holds ``dtype`` exactly, and that ONNX Runtime can select, compare and add."""
+    if dtype.is_floating_point() and dtype != DataType.DOUBLE:
+        return DataType.FLOAT
+    return _WIDER.get(dtype, dtype)
+
+
+def cast(value: Value, source: DataType, target: DataType) -> Value:
+    """The exporter knows the type only of an operator's arguments, so callers name ``source``."""
+    return value if source == target else op.Cast(value, to=target)
+
+
+def ints(*values: int) -> Value:
+    return op.Constant(value_ints=list(values))
+
+
+def size(value: Value, axis: int) -> Value:
+    """The size of an axis at run time, as a vector of one."""
+    return op.Shape(value, start=axis, end=axis + 1)
+
+
+def reshape(value: Value, *parts: Value) -> Value:
+    """Reshapes to the concatenation of ``parts``, in which 0 means 0."""
+    return op.Reshape(value, op.Concat(*parts, axis=0), allowzero=1)
+
+
+def refuse(operator: str, reason: str) -> NoReturn:
+    raise NotImplementedError(f"{operator} cannot be exported to ONNX: {reason}")

@@ -1,0 +1,277 @@
+"""TensorFlow 2's functions, with its argument names, orders and defaults, for line-by-line ports.
+
+Shapes are channels-last (NHWC) by default, and are read in place. ``name`` is always ignored.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, SupportsIndex
+
+import torch
+from torch import Tensor
+
+from torch_ops import _movement
+from torch_ops._arguments import OptionalSize, plain
+from torch_ops._library import ops
+from torch_ops._tf_window import Padding, Window, channel_axis
+
+__all__ = [
+    "MaxPoolWithArgmax",
+    "avg_pool",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "depth_to_space",
+    "gather",
+    "gather_nd",
+    "max_pool",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+    "max_pool_with_argmax",
+    "space_to_depth",
+]
+
+
+class MaxPoolWithArgmax(NamedTuple):
+    """The result of :func:`max_pool_with_argmax`."""
+
+    output: Tensor
+    argmax: Tensor
+
+
+def _max_pool(op: str, rank: int | None, input: Tensor, *arguments: Any) -> Tensor:
+    window = Window(op, rank, input, *arguments)
+    axis = window.channel_axis
+    if window.channel_group > 1:
+        return ops.depthwise_max_pool(input, window.channel_group, axis)
+    return ops.max_pool(input.movedim(axis, 1), **window.spatial).movedim(1, axis)
+
+
+def _avg_pool(op: str, rank: int | None, input: Tensor, *arguments: Any) -> Tensor:
+    window = Window(op, rank, input, *arguments)
+    axis = window.channel_axis
+    if window.channel_group > 1:
+        groups = input.shape[axis] // window.channel_group
+        return input.unflatten(axis, (groups, window.channel_group)).mean(axis + 1)
+    pooled = ops.avg_pool(input.movedim(axis, 1), **window.spatial, count_include_pad=False)
+    return pooled.movedim(1, axis)
+
+
+def max_pool(
+    input: Tensor,
+    ksize: OptionalSize,
+    strides: OptionalSize,
+    padding: Padding,
+    data_format: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """``tf.nn.max_pool``: the maximum of each window, over 1 to 3 spatial axes.
+
+    Args:
+        input: ``(N, *spatial, C)``, or ``(N, C, *spatial)`` if ``data_format`` starts with "NC".
+        ksize: An int, one per spatial axis, or one per axis of ``input``; so is ``strides``.
+            A window on the channel axis alone, with an equal stride, pools groups of channels.
+        padding: ``"SAME"``, ``"VALID"``, or a ``[before, after]`` pair per axis of ``input``.
+    """
+    return _max_pool("tf.max_pool", None, input, ksize, strides, padding, data_format)
+
+
+def max_pool1d(
+    input: Tensor,
+    ksize: OptionalSize,
+    strides: OptionalSize,
+    padding: Padding,
+    data_format: str | None = "NWC",
+    name: str | None = None,
+) -> Tensor:
+    """``tf.nn.max_pool1d``: :func:`max_pool` for an input of rank 3."""
+    return _max_pool("tf.max_pool1d", 1, input, ksize, strides, padding, data_format)
+
+
+def max_pool2d(
+    input: Tensor,
+    ksize: OptionalSize,
+    strides: OptionalSize,
+    padding: Padding,
+    data_format: str | None = "NHWC",
+    name: str | None = None,
+) -> Tensor:
+    """``tf.nn.max_pool2d``: :func:`max_pool` for an input of rank 4."""
+    return _max_pool("tf.max_pool2d", 2, input, ksize, strides, padding, data_format)
+
+
+def max_pool3d(
+    input: Tensor,
+    ksize: OptionalSize,
+    strides: OptionalSize,
+    padding: Padding,
+    data_format: str | None = "NDHWC",
+    name: str | None = None,
+) -> Tensor:
+    """``tf.nn.max_pool3d``: :func:`max_pool` for an input of rank 5."""
+    return _max_pool("tf.max_pool3d", 3, input, ksize, strides, padding, data_format)
+
+
+def avg_pool(
+    input: Tensor,
+    ksize: OptionalSize,
+    strides: OptionalSize,
+    padding: Padding,
+    data_format: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """``tf.nn.avg_pool``, with the arguments of :func:`max_pool`. Padding never counts."""
+    return _avg_pool("tf.avg_pool", None, input, ksize, strides, padding, data_format)
+
+
+def avg_pool1d(
+    input: Tensor,
+    ksize: OptionalSize,
+    strides: OptionalSize,
+    padding: Padding,
+    data_format: str | None = "NWC",
+    name: str | None = None,
+) -> Tensor:
+    """``tf.nn.avg_pool1d``: :func:`avg_pool` for an input of rank 3."""
+    return _avg_pool("tf.avg_pool1d", 1, input, ksize, strides, padding, data_format)
+
+
+def avg_pool2d(
+    input: Tensor,
+    ksize: OptionalSize,
+    strides: OptionalSize,
+    padding: Padding,
+    data_format: str | None = "NHWC",
+    name: str | None = None,
+) -> Tensor:
+    """``tf.nn.avg_pool2d``: :func:`avg_pool` for an input of rank 4."""
+    return _avg_pool("tf.avg_pool2d", 2, input, ksize, strides, padding, data_format)
+
+
+def avg_pool3d(
+    input: Tensor,
+    ksize: OptionalSize,
+    strides: OptionalSize,
+    padding: Padding,
+    data_format: str | None = "NDHWC",
+    name: str | None = None,
+) -> Tensor:
+    """``tf.nn.avg_pool3d``: :func:`avg_pool` for an input of rank 5."""
+    return _avg_pool("tf.avg_pool3d", 3, input, ksize, strides, padding, data_format)
+
+
+def max_pool_with_argmax(
+    input: Tensor,
+    ksize: OptionalSize,
+    strides: OptionalSize,
+    padding: Padding,
+    data_format: str = "NHWC",
+    output_dtype: torch.dtype = torch.int64,
+    include_batch_in_index: bool = False,
+    name: str | None = None,
+) -> MaxPoolWithArgmax:
+    """``tf.nn.max_pool_with_argmax``: :func:`max_pool2d`, and where each maximum is.
+
+    ``argmax`` indexes one flattened NHWC image, or with ``include_batch_in_index`` the whole batch.
+    """
+    op = "tf.max_pool_with_argmax"
+    window = Window(op, 2, input, ksize, strides, padding, data_format)
+    if window.channel_axis != 3:
+        raise ValueError(f"{op}: data_format must be 'NHWC', but got {data_format!r}")
+    if window.channel_group > 1:
+        raise ValueError(f"{op}: ksize must be 1 on the channel axis, but got {ksize}")
+    if output_dtype not in (torch.int32, torch.int64):
+        raise TypeError(
+            f"{op}: output_dtype must be torch.int32 or torch.int64, but got {output_dtype!r}"
+        )
+    batch, height, width, channels = input.shape
+    image_size = height * width * channels
+    if output_dtype == torch.int32 and image_size * (batch if include_batch_in_index else 1) > 2**31:
+        raise ValueError(
+            f"{op}: output_dtype torch.int32 cannot index an input of shape {list(input.shape)}"
+        )
+
+    output, pixels = ops.max_pool_with_indices(input.movedim(3, 1), **window.spatial)
+    argmax = pixels.movedim(1, 3) * channels + torch.arange(channels, device=input.device)
+    if include_batch_in_index:
+        argmax = argmax + torch.arange(batch, device=input.device).view(batch, 1, 1, 1) * image_size
+    return MaxPoolWithArgmax(output.movedim(1, 3), argmax.to(output_dtype))
+
+
+def _gather_from(params: Any, indices: Any, gather: Any, **options: Any) -> Any:
+    """Calls ``gather`` on tensors, whatever ``params`` and ``indices`` are given as."""
+    is_array = not isinstance(params, Tensor) and hasattr(params, "dtype")
+    if is_array and params.dtype.kind in "SUTO":
+        import numpy as np
+
+        # No tensor holds strings, so gather their numbers. An ignored index gives 0: no string.
+        numbers = torch.arange(1, params.size + 1).view(params.shape)
+        picked = _gather_from(numbers, indices, gather, **options).numpy()
+        strings = np.concatenate([np.full(1, "", params.dtype), params.ravel()])
+        return strings[picked.ravel()].reshape(picked.shape)
+
+    params = torch.as_tensor(params)
+    is_untyped = isinstance(indices, Sequence)
+    indices = torch.as_tensor(indices, device=params.device)
+    if is_untyped and indices.numel() == 0:
+        indices = indices.long()
+    return gather(params, indices, **options)
+
+
+def gather(
+    params: Any,
+    indices: Any,
+    validate_indices: bool | None = None,
+    axis: SupportsIndex | None = None,
+    batch_dims: int | None = 0,
+    name: str | None = None,
+) -> Any:
+    """``tf.gather``. A bad index raises IndexError on every device.
+
+    Args:
+        params: A tensor, or a NumPy array of strings, for which the result is such an array.
+        indices: A tensor, an array, a list or an int.
+        validate_indices: Ignored, as in TensorFlow.
+        axis: An int or a 0-d tensor. Defaults to ``batch_dims``.
+    """
+    axis = plain("tf.gather", "axis", axis)
+    return _gather_from(params, indices, _movement.gather, axis=axis, batch_dims=batch_dims)
+
+
+def gather_nd(
+    params: Any,
+    indices: Any,
+    batch_dims: int = 0,
+    name: str | None = None,
+    bad_indices_policy: str = "",
+) -> Any:
+    """``tf.gather_nd``, with ``params`` and ``indices`` as in :func:`gather`.
+
+    A bad index raises IndexError, or gives zeros if ``bad_indices_policy`` is ``"IGNORE"``.
+    """
+    policy = bad_indices_policy.upper()
+    if policy not in ("", "DEFAULT", "ERROR", "IGNORE"):
+        raise ValueError(
+            "tf.gather_nd: bad_indices_policy must be '', 'DEFAULT', 'ERROR' or 'IGNORE', "
+            f"but got {bad_indices_policy!r}"
+        )
+    rule = "zero" if policy == "IGNORE" else "error"
+    return _gather_from(
+        params, indices, _movement.gather_nd, batch_dims=batch_dims, out_of_range=rule
+    )
+
+
+def depth_to_space(
+    input: Tensor, block_size: int, data_format: str = "NHWC", name: str | None = None
+) -> Tensor:
+    """``tf.nn.depth_to_space``: moves the channels of a rank-4 tensor into square blocks."""
+    axis = channel_axis("tf.depth_to_space", 2, input, data_format)
+    return _movement.depth_to_space(input.movedim(axis, 1), block_size).movedim(1, axis)
+
+
+def space_to_depth(
+    input: Tensor, block_size: int, data_format: str = "NHWC", name: str | None = None
+) -> Tensor:
+    """``tf.nn.space_to_depth``: the inverse of :func:`depth_to_space`."""
+    axis = channel_axis("tf.space_to_depth", 2, input, data_format)
+    return _movement.space_to_depth(input.movedim(axis, 1), block_size).movedim(1, axis)
