@@ -1,7 +1,7 @@
 """Converts a pretrained ResNet-18, classifies a photo, and measures what changed.
 
 Needs timm, scikit-learn and pillow, and downloads the weights on the first run. The photo is
-scikit-learn's flower.jpg, by vultilion on Flickr, under CC BY 2.0.
+china.jpg, which scikit-learn credits to danielbuechele on Flickr, under CC BY 2.0.
 """
 
 import argparse
@@ -54,11 +54,11 @@ def main() -> None:
     converted = torch_ops.convert(copy.deepcopy(stock))
 
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(stock))
-    images = prepare(Image.fromarray(load_sample_image("flower.jpg"))).unsqueeze(0)
+    images = prepare(Image.fromarray(load_sample_image("china.jpg"))).unsqueeze(0)
     with torch.inference_mode():
         logits, stock_logits = converted(images)[0], stock(images)[0]
     label = timm.data.ImageNetInfo().index_to_description(int(logits.argmax()))
-    print(f"flower.jpg: {label} ({logits.softmax(0).max():.0%})")
+    print(f"china.jpg: {label} ({logits.softmax(0).max():.0%})")
     print(f"largest difference in logits: {(logits - stock_logits).abs().max():g}")
 
     models = {"stock": stock, "converted": converted}

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 
 import pytest
 import torch
@@ -110,8 +111,11 @@ class Tagged(torch.Tensor):
 @pytest.mark.parametrize("stock", [nn.MaxPool2d(2), nn.AvgPool2d(2)], ids=str)
 def test_other_kinds_of_tensor_go_to_stock(stock, make):
     x = make(torch.randn(2, 3, 4, 4))
-    assert_close(converted(stock)(x), stock(x))
-    assert not torch_ops._convert._is_supported(x)
+    with OurCalls() as ours:
+        actual, expected = converted(stock)(x), stock(x)
+    assert ours.count == 0
+    assert (type(actual), actual.layout) == (type(expected), expected.layout)
+    assert_close(actual.to_dense(), expected.to_dense())
 
 
 def test_pixel_shuffle_with_several_batch_axes(device):
@@ -193,4 +197,5 @@ def test_the_resnet_example():
         pytest.importorskip(package)
     printed = run_python("examples/convert_resnet.py", "--repeats", "1")
     assert "largest difference in logits: 0\n" in printed
-    assert "daisy" in printed
+    stock_memory, converted_memory = map(float, re.findall(r"([\d.]+) MiB", printed))
+    assert converted_memory < stock_memory

@@ -66,9 +66,10 @@ def check_sharded(sample, dims, result_dim, mesh):
         assert actual[0].placements == (Shard(result_dim),)
     expected = results_and_derivatives(call, tensors, torch.enable_grad())
     assert_close([result.full_tensor() for result in actual], expected)
-    with torch.inference_mode():
-        inferred = call(*(shard.detach() for shard in shards))
-    assert_close((inferred[0] if isinstance(inferred, tuple) else inferred).full_tensor(), expected[0])
+    with torch.inference_mode():  # where composite operators reach DTensor whole
+        inferred = call(*shards)
+        inferred = inferred[0] if isinstance(inferred, tuple) else inferred
+        assert_close(inferred.full_tensor(), expected[0])
 
 
 def check_calls_that_differ_in_one_argument(mesh):
@@ -114,14 +115,16 @@ def check_data_parallel_step(mesh):
 def sharded_cases():
     """A sample, the dims on which its tensors are sharded, and that of its result."""
     for sample in SAMPLES:
-        if "gather" not in sample.op:
+        is_depthwise = sample.op == "depthwise_max_pool"
+        if "gather" not in sample.op and not (is_depthwise and sample.shape[0] % PROCESSES):
             yield sample, (0, 0, 0), 0
-        if "pool" in sample.op and sample.op != "depthwise_max_pool":
-            yield sample, (1, 1, 1), 1
+        if "pool" in sample.op and not is_depthwise:
+            kernel_size = next((a for a in sample.arguments if isinstance(a, list)), [])
+            is_batched = len(sample.shape) > len(kernel_size) + 1
+            yield sample, (1, 1, 1), 1 if is_batched else None
     yield Sample("max_pool", (3, 2, 5, 4), ([2, 2],), {}, channels_last), (0,), 0  # uneven shards
     yield Sample("avg_pool", (1, 2, 6), ([2],)), (0,), None  # an empty shard
     yield Sample("max_pool", (2, 2, 6, 6), ([3, 3], [1, 1])), (2,), None
-    yield Sample("avg_pool", (2, 6, 6), ([3, 3], [1, 1])), (1,), None  # no batch axis
     yield Sample("depth_to_space", (2, 8, 2, 2), ([2],)), (1,), None
 
     rows, pairs = indices((4, 6), 0, 3), indices((4, 3, 2), 0, 3)

@@ -3,6 +3,7 @@
 Users' pickles name this file and its ``Converted`` classes, so those names are permanent.
 """
 
+from types import FunctionType
 from typing import Any, TypeVar
 
 import torch
@@ -22,7 +23,7 @@ _BUILT_WITH_CUDA = bool(build_info()["cuda_architectures"])
 
 def _is_exporting_to_onnx() -> bool:
     # The first two tests keep an ordinary call from importing torch.onnx.
-    is_capturing = torch._C._is_tracing() or torch.compiler.is_exporting()
+    is_capturing = torch.jit.is_tracing() or torch.compiler.is_exporting()
     return is_capturing and torch.onnx.is_in_onnx_export()
 
 
@@ -45,6 +46,12 @@ def _autocast_widens_3d_pooling(input: Tensor) -> bool:
     return torch.is_autocast_enabled("cpu")
 
 
+def _forward_named(name: str, module_class: Any) -> FunctionType:
+    """TorchScript has no ``super()``, and tells methods apart by their functions' names."""
+    forward = module_class.forward
+    return FunctionType(forward.__code__, forward.__globals__, name, closure=forward.__closure__)
+
+
 class _Converted(torch.nn.Module):
     """Comes before one of our modules, and picks between its forward and the stock module's."""
 
@@ -54,9 +61,8 @@ class _Converted(torch.nn.Module):
     def __init_subclass__(cls, stock: type[torch.nn.Module] | None = None) -> None:
         super().__init_subclass__()
         if stock is not None:
-            # TorchScript has no super(), so both forwards need a name.
-            cls._our_forward = cls.__bases__[-1].forward  # type: ignore[attr-defined]
-            cls._stock_forward = stock.forward
+            cls._our_forward = _forward_named("_our_forward", cls.__bases__[-1])
+            cls._stock_forward = _forward_named("_stock_forward", stock)
             _REPLACEMENTS[stock] = cls
 
     def _can_stand_in(self, input: Tensor) -> bool:
