@@ -5,7 +5,6 @@ Starting the processes is slow, so one pair runs every check and reports how eac
 
 import datetime
 import json
-
 import socket
 import sys
 import traceback

@@ -238,6 +238,31 @@ def test_indices_and_sizes_known_only_at_run_time():
     assert (zero.tolist(), clamp.tolist()) == ([[4, 0, 0, 0, 2]], [[4, 4, 1, 4, 2]])
 
 
+def test_empty_batches_and_no_indices():
+    def function(x, rows):
+        return (
+            torch_ops.gather(x, rows, 2, 1, out_of_range="zero"),
+            torch_ops.gather_nd(x, rows.unsqueeze(-1), 1),
+            torch_ops.gather(x, rows, 1),
+        )
+
+    exported = Exported(function, torch.zeros(2, 3, 4), torch.zeros(2, 5).long(), dynamic=(0, 1))
+    for batch, count in [(0, 5), (2, 0)]:
+        results = exported(torch.zeros(batch, 3, 4), torch.zeros(batch, count).long())
+        shapes = [(batch, 3, count), (batch, count, 4), (batch, batch, count, 4)]
+        assert [result.shape for result in results] == shapes
+
+
+def test_wide_integers_stay_exact():
+    samples = [Sample("depthwise_max_pool", (), (8, -1)), Sample("max_pool", (), ([3],))]
+    inputs = [
+        torch.randint(-(2**62), 2**62, (2, 3, 32)),
+        torch.randint(-(2**31), 2**31, (2, 3, 32), dtype=torch.int32),
+    ]
+    inputs[0][0] = 2**60 + torch.randint(2**32, (3, 32))  # these differ only in the low half
+    check_samples(samples, inputs)
+
+
 @pytest.mark.parametrize("gather", [torch_ops.gather, torch_ops.gather_nd])
 def test_a_bad_index_is_still_an_error(gather):
     x = torch.tensor([10.0, 20, 30])
@@ -256,7 +281,9 @@ def test_moving_and_grouping_at_other_sizes():
         Sample("depthwise_max_pool", (), (3,)),
         Sample("depthwise_max_pool", (), (2, -1)),
     ]
-    exported = export_samples(samples, [torch.zeros(2, 12, 8, 8) for _ in samples], dynamic=(0, 2, 3))
+    exported = export_samples(
+        samples, [torch.zeros(2, 12, 8, 8) for _ in samples], dynamic=(0, 2, 3)
+    )
     for shape in [(3, 12, 4, 6), (0, 12, 2, 4)]:
         inputs = [small_integers(shape, torch.float32)] * len(samples)
         assert_results(exported(*inputs), samples, inputs)

@@ -105,7 +105,9 @@ def test_argmax_takes_the_first_of_a_tie(dtype, device):
 )
 def test_inception_shapes_with_and_without_argmax(size, channels, stride, padding, device):
     x = torch.randint(4, (32, size, size, channels), device=device).float().requires_grad_()
-    expected = in_nhwc(reference.max_pool, x.detach(), [3, 3], [stride] * 2, auto_pad=padding.lower())
+    expected = in_nhwc(
+        reference.max_pool, x.detach(), [3, 3], [stride] * 2, auto_pad=padding.lower()
+    )
     plain = tf.max_pool2d(x, 3, stride, padding)
     output, argmax = tf.max_pool_with_argmax(x, 3, stride, padding, include_batch_in_index=True)
     for result in (plain, output, x.take(argmax)):
@@ -142,7 +144,17 @@ def test_a_tied_window_pays_its_first_cell_and_a_nan_gradient_stays_put(fill, de
 def test_gradients_at_indices_that_the_caller_supplies(device):
     x, grad = ramp(1, 1, 3, 3, device=device), ramp(1, 1, 2, 2, device=device)
     argmax = torch.tensor([0, 1, 1, 5], device=device).view(grad.shape)
-    assert torch_ops.max_pool_grad(grad, argmax, x).flatten().tolist() == [1, 5, 0, 0, 0, 4, 0, 0, 0]
+    assert torch_ops.max_pool_grad(grad, argmax, x).flatten().tolist() == [
+        1,
+        5,
+        0,
+        0,
+        0,
+        4,
+        0,
+        0,
+        0,
+    ]
     assert torch_ops.max_pool_grad_grad(x, argmax).flatten().tolist() == [1, 2, 2, 6]
 
 

@@ -52,6 +52,8 @@ def _forward_named(name: str, module_class: Any) -> FunctionType:
     return FunctionType(forward.__code__, forward.__globals__, name, closure=forward.__closure__)
 
 
+# TorchScript must infer forward's return type, which depends on return_indices.
+# mypy: disable-error-code="no-untyped-def"
 class _Converted(torch.nn.Module):
     """Comes before one of our modules, and picks between its forward and the stock module's."""
 
@@ -68,8 +70,7 @@ class _Converted(torch.nn.Module):
     def _can_stand_in(self, input: Tensor) -> bool:
         return True
 
-    # TorchScript infers the return type, which depends on return_indices.
-    def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
+    def forward(self, input: Tensor):  # noqa: ANN202
         if _is_supported(input) and self._can_stand_in(input):
             return self._our_forward(input)
         return self._stock_forward(input)
@@ -108,16 +109,18 @@ class ConvertedAvgPool2d(_ConvertedAvgPool, nn.AvgPool2d, stock=torch.nn.AvgPool
     pass
 
 
-class ConvertedAvgPool3d(_ConvertedAvgPool, nn.AvgPool3d, stock=torch.nn.AvgPool3d):
-    def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
+class ConvertedAvgPool3d(_Converted, nn.AvgPool3d, stock=torch.nn.AvgPool3d):
+    def _can_stand_in(self, input: Tensor) -> bool:
+        return input.is_floating_point() and not _autocast_widens_3d_pooling(input)
+
+    def forward(self, input: Tensor):  # noqa: ANN202
         if _is_supported(input) and self._can_stand_in(input):
-            if not _autocast_widens_3d_pooling(input):
-                return self._our_forward(input).contiguous()  # stock has no channels-last form
+            return self._our_forward(input).contiguous()  # stock has no channels-last form
         return self._stock_forward(input)
 
 
 class _ConvertedShuffle(_Converted):
-    def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
+    def forward(self, input: Tensor):  # noqa: ANN202
         if not _is_supported(input):
             return self._stock_forward(input)
         result = self._our_forward(input)

@@ -110,7 +110,7 @@ def register() -> None:
     propagator = DTensor._op_dispatcher.sharding_propagator
     for name, rule in _RULES.items():
         op = getattr(torch.ops.torch_ops, name).default
-        register_sharding(op)(rule)  # type: ignore[no-untyped-call]
+        register_sharding(op)(rule)
         # By default DTensor's cache ignores lists and strings, and so confuses different windows.
         keywords = [argument.name for argument in op._schema.arguments if argument.kwarg_only]
         propagator.op_to_schema_info[op] = RuntimeSchemaInfo(1, keywords, needs_pytree=True)

@@ -52,7 +52,7 @@ def _avg_pool(op: str, rank: int | None, input: Tensor, *arguments: Any) -> Tens
     axis = window.channel_axis
     if window.channel_group > 1:
         groups = input.shape[axis] // window.channel_group
-        return input.unflatten(axis, (groups, window.channel_group)).mean(axis + 1)
+        return torch.unflatten(input, axis, (groups, window.channel_group)).mean(axis + 1)
     pooled = ops.avg_pool(input.movedim(axis, 1), **window.spatial, count_include_pad=False)
     return pooled.movedim(1, axis)
 
@@ -186,7 +186,10 @@ def max_pool_with_argmax(
         )
     batch, height, width, channels = input.shape
     image_size = height * width * channels
-    if output_dtype == torch.int32 and image_size * (batch if include_batch_in_index else 1) > 2**31:
+    if (
+        output_dtype == torch.int32
+        and image_size * (batch if include_batch_in_index else 1) > 2**31
+    ):
         raise ValueError(
             f"{op}: output_dtype torch.int32 cannot index an input of shape {list(input.shape)}"
         )

@@ -36,4 +36,6 @@ def results_or_error(call):
 
 if __name__ == "__main__":
     calls, results = map(Path, sys.argv[1:])
-    results.write_bytes(pickle.dumps([results_or_error(call) for call in pickle.loads(calls.read_bytes())]))
+    results.write_bytes(
+        pickle.dumps([results_or_error(call) for call in pickle.loads(calls.read_bytes())])
+    )

@@ -104,7 +104,9 @@ def gather(rng):
     shape = sizes(rng, rng.randint(1, 4), 1, 4)
     axis = rng.randrange(len(shape))
     batch_dims = rng.randint(0, axis)
-    indices = random_indices(rng, shape[:batch_dims] + sizes(rng, rng.randint(0, 2), 1, 3), shape[axis])
+    indices = random_indices(
+        rng, shape[:batch_dims] + sizes(rng, rng.randint(0, 2), 1, 3), shape[axis]
+    )
     axes = [axis, axis - len(shape)] + [None] * (axis == batch_dims)
     options = {"axis": rng.choice(axes), "batch_dims": batch_dims}
     return Call("gather", values(rng, shape, False, np.float64), (indices,), options)
@@ -119,7 +121,8 @@ def gather_nd(rng):
     indices = random_indices(rng, [*outer, len(indexed)], np.add(indexed, ignores))
     options = {"batch_dims": batch_dims, "bad_indices_policy": "IGNORE" if ignores else ""}
     x = values(rng, shape, False, np.float64)
-    return Call("gather_nd", x, (indices,), options, order=0 if ignores else 2)
+    has_gradient = not ignores and indices.shape != (1,)  # TensorFlow's fails on one bare index
+    return Call("gather_nd", x, (indices,), options, order=2 * has_gradient)
 
 
 def depth_space(rng):
@@ -170,7 +173,9 @@ def test_values_and_derivatives(kind, answered, device):
             np.testing.assert_allclose(
                 actual.numpy(),
                 wanted,
-                rtol=0 if is_exact else 16 * np.finfo(call.x.dtype).eps * actual.is_floating_point(),
+                rtol=0
+                if is_exact
+                else 16 * np.finfo(call.x.dtype).eps * actual.is_floating_point(),
                 err_msg=f"result {number} of {description}",
                 strict=True,
             )
