@@ -121,7 +121,7 @@ def gather_nd(rng):
     indices = random_indices(rng, [*outer, len(indexed)], np.add(indexed, ignores))
     options = {"batch_dims": batch_dims, "bad_indices_policy": "IGNORE" if ignores else ""}
     x = values(rng, shape, False, np.float64)
-    has_gradient = not ignores and indices.shape != (1,)  # TensorFlow's fails on one bare index
+    has_gradient = not ignores and indices.ndim > 1  # TensorFlow's derivatives fail on one tuple
     return Call("gather_nd", x, (indices,), options, order=2 * has_gradient)
 
 
