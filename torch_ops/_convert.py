@@ -32,7 +32,8 @@ def _is_supported(input: Tensor, with_cuda: bool = _BUILT_WITH_CUDA) -> bool:
     if not torch.jit.is_scripting():
         if type(input) not in supported_tensor_types or _is_exporting_to_onnx():
             return False
-        if any(getattr(input, "names", ())):  # named tensors, where PyTorch still has them
+        # Older PyTorch has named tensors, in eager mode only.
+        if not torch.compiler.is_compiling() and any(getattr(input, "names", ())):
             return False
     is_plain = input.layout == torch.strided and not input.is_quantized and not input.is_nested
     return is_plain and (input.is_cpu or (with_cuda and input.is_cuda))
