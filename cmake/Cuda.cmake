@@ -1,1 +1,124 @@
+# Adds the CUDA kernels to torch_ops if they can be built, and says what it chose and why.
+# Sets TORCH_OPS_CUDA_ARCHITECTURES, which is empty if they are left out.
+set(TORCH_OPS_CUDA AUTO CACHE STRING "Build the CUDA kernels: AUTO, ON or OFF")
+set(default_architectures "9.0+PTX")
 set(TORCH_OPS_CUDA_ARCHITECTURES "")
+
+# The environment wins, and is not cached: it lasts for one build.
+set(cuda_switch "${TORCH_OPS_CUDA}")
+if(NOT "$ENV{TORCH_OPS_CUDA}" STREQUAL "")
+  set(cuda_switch "$ENV{TORCH_OPS_CUDA}")
+endif()
+string(TOUPPER "${cuda_switch}" cuda_switch)
+if(NOT cuda_switch MATCHES "^(AUTO|ON|OFF)$")
+  message(FATAL_ERROR "TORCH_OPS_CUDA must be AUTO, ON or OFF, but is ${cuda_switch}.")
+endif()
+
+set(CMAKE_CUDA_HOST_COMPILER "${CMAKE_CXX_COMPILER}")
+if(NOT "$ENV{CUDAHOSTCXX}" STREQUAL "")
+  set(CMAKE_CUDA_HOST_COMPILER "$ENV{CUDAHOSTCXX}")
+endif()
+
+# Sets `nvcc` and `nvcc_version`, or else `obstacle`.
+function(find_matching_nvcc)
+  if(TORCH_CUDA_VERSION STREQUAL "None")
+    set(obstacle "PyTorch ${TORCH_VERSION} is not a CUDA build" PARENT_SCOPE)
+    return()
+  endif()
+  find_program(found nvcc HINTS ENV CUDA_HOME PATH_SUFFIXES bin NO_CACHE NO_CMAKE_SYSTEM_PATH)
+  if(NOT found)
+    set(obstacle "there is no nvcc in CUDA_HOME or on PATH" PARENT_SCOPE)
+    return()
+  endif()
+  execute_process(COMMAND "${found}" --version OUTPUT_VARIABLE banner)
+  string(REGEX MATCH "release (([0-9]+)\\.[0-9]+)" release "${banner}")
+  set(nvcc "${found}" PARENT_SCOPE)
+  set(nvcc_version "${CMAKE_MATCH_1}" PARENT_SCOPE)
+  if(NOT TORCH_CUDA_VERSION MATCHES "^${CMAKE_MATCH_2}\\.")
+    set(obstacle "PyTorch uses CUDA ${TORCH_CUDA_VERSION}, but ${found} is '${release}'" PARENT_SCOPE)
+    return()
+  endif()
+  execute_process(
+    COMMAND "${found}" -ccbin "${CMAKE_CUDA_HOST_COMPILER}" -std=c++20 -E -x cu /dev/null
+    RESULT_VARIABLE refused OUTPUT_QUIET ERROR_QUIET)
+  if(refused)
+    set(obstacle "${found} does not accept ${CMAKE_CUDA_HOST_COMPILER} (CUDAHOSTCXX names another)" PARENT_SCOPE)
+  endif()
+endfunction()
+
+# Sets `architectures`, written as in TORCH_CUDA_ARCH_LIST, and `architectures_source`.
+function(choose_architectures)
+  set(chosen "$ENV{TORCH_CUDA_ARCH_LIST}")
+  set(source "from TORCH_CUDA_ARCH_LIST")
+  if(chosen STREQUAL "")
+    execute_process(
+      COMMAND "${Python_EXECUTABLE}" -W ignore -c
+              "from torch import cuda; print(*('%d.%d' % cuda.get_device_capability(i) for i in range(cuda.device_count())), end='')"
+      OUTPUT_VARIABLE chosen ERROR_QUIET)
+    set(source "the visible GPUs")
+  endif()
+  if(chosen STREQUAL "")
+    set(chosen "${default_architectures}")
+    set(source "the default, as no GPU is visible and TORCH_CUDA_ARCH_LIST is not set")
+  endif()
+  foreach(alias Volta=7.0 Turing=7.5 "Ampere=8.0 8.6" Ada=8.9 Hopper=9.0 "Blackwell=10.0 12.0")
+    string(REGEX MATCH "(.*)=(.*)" alias "${alias}")
+    string(REGEX REPLACE "${CMAKE_MATCH_1}(\\+PTX)?" "${CMAKE_MATCH_2}+PTX" chosen "${chosen}")
+  endforeach()
+  string(REGEX MATCHALL "[^ ;]+" chosen "${chosen}")
+  set(architectures "${chosen}" PARENT_SCOPE)
+  set(architectures_source "${source}" PARENT_SCOPE)
+endfunction()
+
+if(cuda_switch STREQUAL "OFF")
+  set(obstacle "TORCH_OPS_CUDA is OFF")
+else()
+  find_matching_nvcc()
+endif()
+if(obstacle AND cuda_switch STREQUAL "ON")
+  message(FATAL_ERROR "TORCH_OPS_CUDA is ON, but ${obstacle}.")
+elseif(obstacle)
+  message(STATUS "torch_ops: building without CUDA, because ${obstacle}")
+  return()
+endif()
+
+choose_architectures()
+set(CMAKE_CUDA_ARCHITECTURES "")
+foreach(architecture IN LISTS architectures)
+  if(NOT architecture MATCHES "^([0-9]+)\\.([0-9][af]?)(\\+PTX)?$")
+    message(FATAL_ERROR "TORCH_CUDA_ARCH_LIST takes entries such as 8.0, 9.0+PTX or Hopper, but has ${architecture}.")
+  endif()
+  set(number "${CMAKE_MATCH_1}${CMAKE_MATCH_2}")
+  list(APPEND CMAKE_CUDA_ARCHITECTURES ${number}-real)
+  if(CMAKE_MATCH_3)
+    list(APPEND CMAKE_CUDA_ARCHITECTURES ${number}-virtual)
+  endif()
+  list(APPEND TORCH_OPS_CUDA_ARCHITECTURES sm_${number})
+endforeach()
+list(REMOVE_DUPLICATES CMAKE_CUDA_ARCHITECTURES)
+list(REMOVE_DUPLICATES TORCH_OPS_CUDA_ARCHITECTURES)
+list(JOIN TORCH_OPS_CUDA_ARCHITECTURES " " TORCH_OPS_CUDA_ARCHITECTURES)
+message(STATUS "torch_ops: building with CUDA, because ${nvcc} (${nvcc_version}) matches PyTorch's "
+               "CUDA ${TORCH_CUDA_VERSION}, for ${architectures} (${architectures_source})")
+
+set(CMAKE_CUDA_COMPILER "${nvcc}")
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+enable_language(CUDA)
+
+file(GLOB cuda_kernel_sources CONFIGURE_DEPENDS csrc/cuda/kernels/*.cu csrc/cuda/kernels/*.cpp)
+add_library(kernels_cuda OBJECT ${cuda_kernel_sources} csrc/cuda/sort.cu csrc/cuda/runtime.cpp)
+target_include_directories(kernels_cuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+target_link_libraries(kernels_cuda PRIVATE torch_ops_torch)
+# Without fused multiply-adds, the GPU rounds as the CPU kernels and the host harness do.
+target_compile_options(kernels_cuda PRIVATE
+  "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--prec-div=true;-Xptxas=--warn-on-spills>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${TORCH_OPS_WERROR}>>:-Xptxas=--warning-as-error>")
+
+# CMake links the CUDA runtime statically, and it looks for the driver only when it is first used.
+target_link_libraries(torch_ops PRIVATE kernels_cuda c10_cuda)
+set_property(SOURCE csrc/ops/dense.cpp APPEND PROPERTY COMPILE_DEFINITIONS TORCH_OPS_WITH_CUDA)
+
+if(EXISTS "${PROJECT_SOURCE_DIR}/tests/cuda/Harness.cmake")  # a source distribution may lack tests
+  include(tests/cuda/Harness.cmake)
+endif()

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "core/gather_geometry.h"
+
+namespace torch_ops::cuda {
+
+// An array of index tuples. Their type is the same for every thread, so a branch on it costs less
+// than three times the kernels would.
+struct Indices {
+  IndexRule rule;
+  const void* data;
+
+  TORCH_OPS_INLINE int64_t coordinate(int64_t i) const {
+    if (rule.type == Element::int64) return static_cast<const int64_t*>(data)[i];
+    if (rule.type == Element::int32) return static_cast<const int32_t*>(data)[i];
+    return static_cast<const int16_t*>(data)[i];
+  }
+
+  // The offset of the slice that a tuple names, or kNowhere.
+  TORCH_OPS_INLINE int64_t locate(int64_t tuple) const {
+    int64_t offset = 0;
+#pragma unroll 1
+    for (int axis = 0; axis < rule.axes.rank; ++axis) {
+      const int64_t index = coordinate(tuple * rule.axes.rank + axis);
+      const int64_t along = rule.position(index, rule.axes.sizes[axis]);
+      if (along == IndexRule::kNowhere) return IndexRule::kNowhere;
+      offset += along * rule.axes.strides[axis];
+    }
+    return offset;
+  }
+};
+
+}  // namespace torch_ops::cuda

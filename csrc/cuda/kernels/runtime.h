@@ -1,0 +1,51 @@
+// What the kernels need from their surroundings. PyTorch and CUB supply it in the library, and
+// tests/cuda/host.cpp does on the host. Everything is ordered on the current stream.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+struct CUstream_st;
+
+namespace torch_ops::cuda {
+
+// Not constants, so that the host harness can reach with small tensors what lies beyond them.
+struct Limits {
+  int64_t narrow_index = INT32_MAX;
+  int64_t blocks = INT32_MAX;
+};
+Limits limits();
+
+CUstream_st* current_stream();
+
+// Throws unless `status` is cudaSuccess.
+void check_status(int status);
+
+// Uninitialised and 16-byte aligned. It may be released as soon as its last reader is launched.
+using Allocation = std::unique_ptr<void, void (*)(void*)>;
+Allocation allocate_scratch(int64_t bytes);
+
+template <class T>
+class Scratch {
+ public:
+  explicit Scratch(int64_t count) : memory_(allocate_scratch(count * int64_t{sizeof(T)})) {}
+  T* get() const { return static_cast<T*>(memory_.get()); }
+
+ private:
+  Allocation memory_;
+};
+
+// The only call that waits for the stream.
+int64_t read_range_check(const int64_t* first_bad);
+
+template <class Index>
+struct Pairs {
+  Index* keys;
+  Index* values;
+};
+
+// Stable. Keys are in [0, 2^key_bits).
+template <class Index>
+void sort_pairs(Pairs<Index> unsorted, Pairs<Index> sorted, Index count, int key_bits);
+
+}  // namespace torch_ops::cuda

@@ -1,0 +1,76 @@
+// The kernels that follow saved offsets. Neighbouring outputs point at unrelated cells, so a thread
+// takes one.
+#include "cuda/kernels/elements.h"
+#include "cuda/kernels/entry_points.h"
+#include "cuda/kernels/launch.h"
+#include "cuda/kernels/pool_shape.h"
+
+namespace torch_ops::cuda {
+namespace {
+
+template <class Index>
+struct Winners {
+  PoolShape<Index> shape;
+  Offsets<const void> offsets;
+
+  Winners(const PoolGeometry& geometry, const void* data)
+      : shape(geometry), offsets(geometry, data) {}
+
+  // Finds the input cell that an output's offset names. False if there is none.
+  TORCH_OPS_INLINE bool find(Index output, Site<Index>& cell) const {
+    Index taps = offsets.template read<1>(output)[0];
+    if (taps < 0) return false;
+    cell = shape.output_site(output);
+    cell.x = shape.width.position(cell.x, peel(taps, shape.width.kernel));
+    cell.y = shape.height.position(cell.y, peel(taps, shape.height.kernel));
+    cell.z = shape.depth.position(cell.z, peel(taps, shape.depth.kernel));
+    return taps == 0 && shape.depth.contains(cell.z) && shape.height.contains(cell.y) &&
+           shape.width.contains(cell.x);
+  }
+};
+
+template <class T, class Index>
+struct Select {
+  Winners<Index> winners;
+  const T* input;
+  T* output;
+
+  TORCH_OPS_INLINE void operator()(Index item) const {
+    Site<Index> cell;
+    output[item] = winners.find(item, cell) ? input[winners.shape.input_element(cell)] : T{};
+  }
+};
+
+template <class Index>
+struct PlaneIndices {
+  Winners<Index> winners;
+  int64_t* indices;
+
+  TORCH_OPS_INLINE void operator()(Index item) const {
+    const Index height = winners.shape.height.input.divisor;
+    const Index width = winners.shape.width.input.divisor;
+    Site<Index> cell;
+    indices[item] = winners.find(item, cell) ? (cell.z * height + cell.y) * width + cell.x : -1;
+  }
+};
+
+}  // namespace
+
+void window_select(const PoolGeometry& geometry, Element element, const void* input,
+                   const void* offsets, void* output) {
+  with_float(element, [&]<class T>(T) {
+    with_index(largest_index(geometry), [&]<class Index>(Index) {
+      launch(output_elements(geometry),
+             Select<T, Index>{
+                 {geometry, offsets}, static_cast<const T*>(input), static_cast<T*>(output)});
+    });
+  });
+}
+
+void window_indices(const PoolGeometry& geometry, const void* offsets, int64_t* indices) {
+  with_index(largest_index(geometry), [&]<class Index>(Index) {
+    launch(output_elements(geometry), PlaneIndices<Index>{{geometry, offsets}, indices});
+  });
+}
+
+}  // namespace torch_ops::cuda
