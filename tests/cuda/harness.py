@@ -1,0 +1,106 @@
+"""Runs the kernel tests on the CUDA kernels, compiled for the host under AddressSanitizer.
+
+    python tests/cuda/harness.py BUILD_TREE [pytest options]
+
+Each test runs twice: as [cuda] with the real launch limits, and as [cpu] with limits so low that
+every call takes 64-bit indices and a looping grid. Without options, the run also fails if a
+compiled variant of a kernel was never launched.
+"""
+
+import ctypes
+import os
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+TESTS = Path(__file__).resolve().parents[1]
+FILES = ["test_pooling_kernels.py", "test_movement_kernels.py", "cuda/test_variants.py"]
+
+
+def restart_under_sanitizer():
+    """Its runtime has to be loaded first, and can intercept exceptions only if libstdc++ is too."""
+    compiler = os.environ.get("CXX", "c++")
+    libraries = [
+        subprocess.check_output([compiler, f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so")
+    ]
+    environment = {
+        **os.environ,
+        "LD_PRELOAD": " ".join(libraries),
+        # New memory is filled with junk, so an element that no thread writes is wrong.
+        "ASAN_OPTIONS": f"detect_leaks=0:max_malloc_fill_size={2**30}:malloc_context_size=0",
+    }
+    os.execve(sys.executable, [sys.executable, *sys.argv], environment)
+
+
+def load_in_place_of_library(path):
+    import torch
+
+    harness = ctypes.CDLL(str(path))
+    sys.path.insert(0, str(TESTS.parent))
+    with mock.patch.object(torch.ops, "load_library"):
+        import torch_ops
+    assert torch_ops.build_info()["cpu_capability"] == "cuda_harness"
+    return harness
+
+
+class BothLimits:
+    """A pytest plugin. Tensors stay on the host, and a test's two device ids choose the limits."""
+
+    def __init__(self, harness):
+        self.harness = harness
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_fixture_setup(self, fixturedef, request):
+        if fixturedef.argname == "device":
+            self.harness.lower_limits(request.param == "cpu")
+            request.param = "cpu"
+
+
+def check_division(harness):
+    """Up to the largest 32-bit index, which tensors that fit here come nowhere near."""
+    largest = 2**31 - 1
+    edges = {base**power + step for base in (2, 3, 7) for power in range(32) for step in (-1, 0, 1)}
+    for divisor in (edge for edge in edges if 1 <= edge <= largest):
+        last = largest // divisor * divisor
+        for dividend in (n for n in {*edges, last - 1, last} if n <= largest):
+            quotient = harness.narrow_quotient(dividend, divisor)
+            assert quotient == dividend // divisor, f"{dividend} // {divisor} gave {quotient}"
+
+
+def launch_counts(harness):
+    counts = {}
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_int64)
+    def record(name, launches):
+        counts[name.decode().replace("torch_ops::cuda::", "")] = launches
+
+    harness.for_each_variant(record)
+    return counts
+
+
+def main():
+    if "libasan" not in os.environ.get("LD_PRELOAD", ""):
+        restart_under_sanitizer()
+    tree, *options = sys.argv[1:]
+    harness = load_in_place_of_library(Path(tree).resolve() / "libcuda_harness.so")
+    check_division(harness)
+    # A sanitizer's report goes straight to the descriptor, and would die with a captured one.
+    arguments = ["-q", "--capture=sys", *(str(TESTS / name) for name in FILES), *options]
+    status = pytest.main(arguments, plugins=[BothLimits(harness)])
+    if status or options:
+        return status
+
+    counts = launch_counts(harness)
+    missed = [name for name, launches in counts.items() if launches == 0]
+    print(f"{sum(counts.values())} launches of {len(counts) - len(missed)}/{len(counts)} variants")
+    for name in missed:
+        print("never launched:", name)
+    return bool(missed) or not counts
+
+
+if __name__ == "__main__":
+    sys.exit(main())

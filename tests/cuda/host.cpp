@@ -1,0 +1,103 @@
+// The CUDA kernels' surroundings on the host, and the controls that harness.py uses.
+#include "host.h"
+
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <numeric>
+#include <stdexcept>
+#include <string>
+#include <typeindex>
+#include <vector>
+
+#include "core/kernels.h"
+#include "cuda/kernels/divider.h"
+#include "cuda/kernels/runtime.h"
+
+namespace torch_ops {
+
+const Kernels& cpu_kernels() {
+  return cuda_kernels();
+}
+
+const char* cpu_capability() {
+  return "cuda_harness";
+}
+
+}  // namespace torch_ops
+
+namespace torch_ops::cuda {
+namespace {
+
+Limits current_limits;
+
+std::map<std::type_index, int64_t>& launch_counts() {
+  static std::map<std::type_index, int64_t> counts;
+  return counts;
+}
+
+}  // namespace
+
+int64_t& register_variant(const std::type_info& body) {
+  return launch_counts()[body];
+}
+
+void check_grid(const Grid& grid) {
+  if (grid.blocks < 1 || grid.blocks > current_limits.blocks) {
+    throw std::logic_error("a grid of " + std::to_string(grid.blocks) + " blocks");
+  }
+}
+
+Limits limits() {
+  return current_limits;
+}
+
+Allocation allocate_scratch(int64_t bytes) {
+  return {std::malloc(bytes), std::free};
+}
+
+int64_t read_range_check(const int64_t* first_bad) {
+  return *first_bad;
+}
+
+// Like a radix sort, it sees only the low bits.
+template <class Index>
+void sort_pairs(Pairs<Index> unsorted, Pairs<Index> sorted, Index count, int key_bits) {
+  std::vector<Index> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  const uint64_t mask = (uint64_t{1} << key_bits) - 1;
+  std::stable_sort(order.begin(), order.end(), [&](Index a, Index b) {
+    return (unsorted.keys[a] & mask) < (unsorted.keys[b] & mask);
+  });
+  for (Index i = 0; i < count; ++i) {
+    sorted.keys[i] = unsorted.keys[order[i]];
+    sorted.values[i] = unsorted.values[order[i]];
+  }
+}
+
+template void sort_pairs(Pairs<int32_t>, Pairs<int32_t>, int32_t, int);
+template void sort_pairs(Pairs<int64_t>, Pairs<int64_t>, int64_t, int);
+
+#pragma GCC visibility push(default)
+
+// Lowered, they give every call 64-bit indices and a grid that has to loop.
+extern "C" void lower_limits(bool lowered) {
+  current_limits = lowered ? Limits{.narrow_index = -1, .blocks = 2} : Limits{};
+}
+
+extern "C" int32_t narrow_quotient(int32_t dividend, int32_t divisor) {
+  return Divider<int32_t>(divisor).quotient(dividend);
+}
+
+extern "C" void for_each_variant(void (*visit)(const char* name, int64_t launches)) {
+  for (const auto& [body, launches] : launch_counts()) {
+    const Allocation name(abi::__cxa_demangle(body.name(), nullptr, nullptr, nullptr), std::free);
+    visit(static_cast<const char*>(name.get()), launches);
+  }
+}
+
+#pragma GCC visibility pop
+
+}  // namespace torch_ops::cuda

@@ -1,0 +1,136 @@
+"""Small cases that between them launch every variant of every CUDA kernel."""
+
+import numpy as np
+import pytest
+import reference
+import torch
+from helpers import (
+    FLOATS,
+    INTEGERS,
+    assert_same,
+    channels_last,
+    contiguous,
+    ops,
+    small_integers,
+    to_numpy,
+    unaligned,
+)
+from test_movement_kernels import INDEX_DTYPES, check_moves
+from test_pooling_kernels import check_both
+
+WORDS = [torch.uint8, torch.float16, torch.float32, torch.float64, torch.complex128]
+
+
+def each_dtype(dtypes):
+    return pytest.mark.parametrize("dtype", dtypes, ids=str)
+
+
+def unaligned_channels_last(x):
+    return unaligned(x.movedim(1, -1)).movedim(-1, 1)
+
+
+LANES = [(32, channels_last), (32, unaligned_channels_last), (3, channels_last), (2, contiguous)]
+
+
+@each_dtype(FLOATS + INTEGERS)
+@pytest.mark.parametrize(("channels", "layout"), LANES)
+@pytest.mark.parametrize("kernel", [[2, 3, 3], [1, 17, 16]], ids=["byte offsets", "wide offsets"])
+def test_pooling_across_lanes(device, dtype, channels, layout, kernel):
+    window = {"kernel_size": kernel, "stride": [1, 2, 2], "auto_pad": "same"}
+    check_both((2, channels, 2, 5, 6), window, layout, dtype, device)
+
+
+@each_dtype(FLOATS)
+@pytest.mark.parametrize(
+    ("kernel", "stride", "padding"),
+    [(2, 2, [0, 0]), (3, 2, [0, 1]), (3, 2, [1, 1]), (3, 2, [1, 0]), (3, 1, [1, 1])],
+)
+def test_pooling_along_rows(device, dtype, kernel, stride, padding):
+    for width, rows in [(8, 3), (12, 3), (24, 3), (16, 130)]:
+        window = {
+            "kernel_size": [rows, kernel],
+            "stride": [2, stride],
+            "padding": [rows // 2, rows // 2, *padding],
+        }
+        check_both((2, 2, 5, width), window, contiguous, dtype, device)
+
+
+@pytest.mark.parametrize("far", [2**28, 2**29 - 9, 2**30, 2**31 - 2, 2**32 + 1])
+def test_windows_that_reach_around_32_bit_limits(device, far):
+    for window in [
+        {"kernel_size": [2], "stride": [1], "dilation": [far], "padding": [far, 0]},
+        {"kernel_size": [3], "stride": [1], "dilation": [far], "padding": [far, far]},
+        {"kernel_size": [2], "stride": [far], "dilation": [far], "padding": [far, far]},
+        {"kernel_size": [2], "stride": [far], "ceil_mode": True},
+    ]:
+        check_both((2, 3, 4), window, contiguous, torch.float32, device)
+
+
+@pytest.mark.parametrize(("channels", "layout"), LANES)
+def test_bad_offsets_point_nowhere(device, channels, layout):
+    x = small_integers((1, channels, 4), torch.float32, device)
+    window = ([3], [1], [1], [], False)
+    # Offset 0 of the first window and 2 of the last are padding, and 200 is no offset at all.
+    offsets = torch.tensor([0, 2, 200, 2], dtype=torch.uint8, device=device).expand(x.shape)
+    offsets, grad = layout(offsets), layout(torch.ones_like(x))
+    described = {"input_size": [4], "channels_last": layout is not contiguous}
+    selected = ops._window_select(layout(x), offsets, *window)
+    assert_same(selected, np.array([0, 1, 0, 0]) * to_numpy(x)[..., 2:3] + 0.0)
+    spread = ops._window_select_adjoint(grad, offsets, *window, **described)
+    assert_same(spread, np.broadcast_to([0.0, 0, 1, 0], x.shape))
+    indices = ops._window_indices(offsets, *window, **described)
+    assert_same(indices, np.broadcast_to([-1, 2, -1, -1], x.shape))
+
+
+@each_dtype([torch.uint8, torch.int8])
+@pytest.mark.parametrize(("channels", "layout"), LANES)
+def test_quantized_average(device, dtype, channels, layout):
+    x = layout(torch.randint(256, (2, channels, 7, 6)).to(device, dtype))
+    for scales in [(1.0, 3, 1.0, 8), (0.37, 120, 0.11, 5)]:
+        for window in [([2, 2], [1, 1]), ([3, 4], [2, 1], [1, 2], [2, 1], True)]:
+            expected = reference.quantized_avg_pool(to_numpy(x), *scales, *window)
+            assert_same(ops.quantized_avg_pool(x, *scales, *window), expected)
+
+
+@each_dtype([*WORDS, torch.bfloat16])
+@pytest.mark.parametrize("index_dtype", INDEX_DTYPES, ids=str)
+def test_gather_words(device, dtype, index_dtype):
+    indices = torch.randint(3, (53,)).to(device, index_dtype)
+    for width in (1, 3, 6, 16):
+        for layout in (contiguous, unaligned):
+            check_moves("gather", layout(small_integers((4, width), dtype, device)), indices)
+
+
+@pytest.mark.parametrize("index_dtype", INDEX_DTYPES, ids=str)
+def test_range_check_finds_the_first_bad_index(device, index_dtype):
+    indices = torch.zeros(2000, 2, dtype=index_dtype)
+    indices[700:, 1] = 3
+    with pytest.raises(IndexError, match=r"indices\[700, 1\] = 3"):
+        ops.gather_nd(torch.zeros(5, 3, device=device), indices.to(device))
+
+
+@each_dtype([torch.float32, torch.int64])
+@pytest.mark.parametrize(("width", "layout"), [(1, contiguous), (4, contiguous), (4, unaligned)])
+def test_gather_adjoint_of_runs_around_tree_nodes(device, dtype, width, layout):
+    lengths = torch.tensor([40, 1, 15, 0, 16, 17, 255, 256, 257, 8300, 31, 40])
+    rows = len(lengths) - 2  # the first and last runs point nowhere
+    runs = torch.arange(-1, rows + 1).repeat_interleave(lengths)
+    indices = torch.stack([runs[torch.randperm(len(runs))], rows - 1 - runs])
+    grad = small_integers((2, 3, len(runs), width), dtype, device)
+
+    expected = np.zeros((2, 3, rows + 2, width))
+    for batch in range(2):
+        np.add.at(expected[batch], (slice(None), indices[batch].numpy() + 1), to_numpy(grad[batch]))
+    actual = ops._gather_adjoint(
+        layout(grad), indices.to(device), 2, 1, False, False, False, [rows]
+    )
+    assert_same(actual, expected[:, :, 1:-1])
+
+
+@each_dtype(WORDS)
+@pytest.mark.parametrize("layout", [contiguous, channels_last, unaligned_channels_last])
+@pytest.mark.parametrize("mode", ["DCR", "CRD"])
+def test_depth_and_space_words(device, dtype, layout, mode):
+    for channels, width, block in [(16, 16, 2), (3, 5, 3)]:
+        x = small_integers((1, channels, block, width * block), dtype, device)
+        check_moves("space_to_depth", layout(x), [block], mode)
