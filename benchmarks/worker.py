@@ -7,6 +7,7 @@ import json
 import statistics
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,7 @@ from benchmarks import peers, pytorch
 from benchmarks.cases import Case
 from benchmarks.peers import Call
 
-SECONDS_PER_CASE = 0.2
+SECONDS_PER_CASE = 0.1
 PREFIX = "result: "  # runtimes print other things too
 
 
@@ -100,6 +101,7 @@ def measure(runtime: str, case: Case, *, checks: bool) -> dict[str, object]:
 def main() -> None:
     runtime, threads, checks = sys.argv[1], int(sys.argv[2]), sys.argv[3] == "check"
     torch.set_num_threads(threads)
+    warnings.filterwarnings("ignore", ".*quantized tensor creation")
     for fields in json.load(sys.stdin):
         print(PREFIX + json.dumps(measure(runtime, Case(**fields), checks=checks)), flush=True)
 

@@ -1,7 +1,6 @@
 #include "cpu/pool_strategy.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace torch_ops::cpu {
 namespace {
@@ -25,8 +24,7 @@ double direct_cost(const PoolGeometry& geometry, Direction direction, int64_t wi
   }
   const auto lanes = static_cast<double>(geometry.lanes);
   const auto vectors = static_cast<double>(ceil_div(geometry.lanes, width));
-  const double per_tap =
-      width > 1 && vectors >= 4 ? (getenv("TAP") ? atof(getenv("TAP")) : 0.75) : 2;
+  const double per_tap = (width > 1 && vectors >= 4 ? 0.75 : 2) * (taps > kDirectListTaps ? 3 : 1);
   return (vectors * (taps * per_tap + results) + 10 * results) / lanes;
 }
 

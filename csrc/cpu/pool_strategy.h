@@ -5,6 +5,9 @@
 
 namespace torch_ops::cpu {
 
+// The direct strategy keeps lists of this many taps. Larger windows are listed again for each use.
+inline constexpr int64_t kDirectListTaps = 64;
+
 enum class Strategy : uint8_t {
   global,         // kernels/pool_global.h
   global_lanes,   // the same, for channels-last

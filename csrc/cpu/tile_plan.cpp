@@ -1,22 +1,17 @@
 #include "cpu/tile_plan.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <limits>
 
 namespace torch_ops::cpu {
 namespace {
 
-int64_t tune(const char* name, int64_t value) {
-  const char* text = std::getenv(name);
-  return text ? std::atoll(text) : value;
-}
-
-const int64_t kTargetTileBytes =
-    tune("TILE", 16 << 10);  // stays in L1 beside the data streaming through
-const int64_t kRoomyTileBytes = tune("ROOMY", 128 << 10);  // worth it to recompute less of the halo
+constexpr int64_t kTargetTileBytes = 16 << 10;  // stays in L1 beside the data streaming through
+constexpr int64_t kRoomyTileBytes = 128 << 10;  // worth it to recompute less of the halo
 constexpr int64_t kMaxTileBytes = 2 << 20;
-const int64_t kHalo = tune("HALO", 16);
+
+// A tile would like to be this many times as long as its halo.
+constexpr int64_t kTileToHalo = 16;
 
 // What a pass costs beyond its taps, in taps.
 constexpr double kPassOverhead = 2;
@@ -60,7 +55,9 @@ TilePlan::TilePlan(const PoolGeometry& geometry, Direction direction, LaneShape 
   const auto per_vector = static_cast<double>(lane.per_vector);
   const bool shuffles =
       layout.lanes == geometry.lanes && phases[2] <= (geometry.lanes == 1 ? kMaxShuffledStride : 1);
-  const double move = shuffles ? 2 / per_vector : 2 / std::min<double>(layout.lanes, per_vector);
+  // A row that is shorter than a vector costs a whole one.
+  const int64_t moved = shuffles ? layout.cells[2] * layout.lanes : layout.lanes;
+  const double move = 2 / std::min(static_cast<double>(moved), per_vector);
   const double passes_cost = choose_groups() / per_vector;
   cost_ = static_cast<double>(phase_count({0, kPoolAxes}) + 1) * move + passes_cost;
   for (int a = 0; a < kPoolAxes; ++a) {
@@ -86,7 +83,7 @@ int64_t TilePlan::staged_cells(const int64_t (&tile)[kPoolAxes]) const {
 bool TilePlan::choose_tile() {
   const int64_t per_vector = lane_.per_vector;
   // Start from the smallest tile whose halo is a small part of it, as far as memory allows.
-  for (int64_t halos = kHalo; halos >= 1; halos /= 2) {
+  for (int64_t halos = kTileToHalo; halos >= 1; halos /= 2) {
     for (int a = 0; a < kPoolAxes; ++a) {
       const int64_t floor = a == 2 ? ceil_div(2 * halos * per_vector, layout.lanes) : 1;
       computed[a] =
@@ -230,6 +227,15 @@ void TilePlan::schedule() {
   }
 }
 
+bool TilePlan::is_tapped(int axis, int64_t phase) const {
+  const PoolAxis& along = geometry_.axes[axis];
+  const Range used = axes_[axis].taps;
+  for (int64_t tap = used.begin; tap < std::min(used.end, used.begin + phases[axis]); ++tap) {
+    if ((along.start(0) + tap * along.dilation - phase) % phases[axis] == 0) return true;
+  }
+  return false;
+}
+
 Tile TilePlan::tile(int64_t index) const {
   const auto take = [&](int64_t total, int64_t size) {
     if (size >= total) return int64_t{0};
@@ -246,10 +252,12 @@ Tile TilePlan::tile(int64_t index) const {
 }
 
 void TilePlan::advance(Tile& tile) const {
-  if ((tile.lane += layout.lanes) < geometry_.lanes) return;
+  tile.lane += layout.lanes;
+  if (tile.lane < geometry_.lanes) return;
   tile.lane = 0;
   for (int a = kPoolAxes - 1; a >= 0; --a) {
-    if ((tile.cell[a] += computed[a]) < axes_[a].total) return;
+    tile.cell[a] += computed[a];
+    if (tile.cell[a] < axes_[a].total) return;
     tile.cell[a] = 0;
   }
   tile.plane += layout.planes;

@@ -78,6 +78,9 @@ class TilePlan {
   // Lists the passes. Only worth doing once the plan is chosen.
   void schedule();
 
+  // A stride larger than the window leaves phases that no tap reads.
+  bool is_tapped(int axis, int64_t phase) const;
+
   Tile tile(int64_t index) const;
   void advance(Tile& tile) const;
 

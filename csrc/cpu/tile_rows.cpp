@@ -17,6 +17,11 @@ TileRows::TileRows(const PoolGeometry& geometry, const TilePlan& plan, Side side
     spans_[a] = phases_[a] * (is_read ? plan.layout.cells[a] : plan.computed[a]);
     array_size *= sizes_[a];
   }
+  for (int a = 0; a < 2; ++a) {
+    for (int64_t phase = 0; phase < phases_[a]; ++phase) {
+      is_needed_[a].push_back(side == Side::output || !is_read || plan.is_tapped(a, phase));
+    }
+  }
   ways = phases_[2];
   way_pitch = phases_[0] * phases_[1] * plan.layout.phase_pitch;
   cells = spans_[2] / ways;
@@ -63,6 +68,7 @@ void TileRows::list_rows(Listing& listing) const {
       for (int64_t h = 0; h < spans_[1]; in_buffer += layout.row_pitch) {
         for (int64_t phase = 0; phase < phases_[1]; ++phase, ++h) {
           const int64_t place = in_buffer + phase * phases_[0] * layout.phase_pitch;
+          if (!is_needed_[0][d % phases_[0]] || !is_needed_[1][phase]) continue;
           if (listing.real_depth.contains(d) && listing.real_height.contains(h)) {
             listing.real_rows.push_back({(array_row + h) * array_pitch, place});
           } else if (is_read_) {

@@ -59,7 +59,8 @@ class TileRows {
   int64_t array_planes_;
   int64_t sizes_[kPoolAxes];
   int64_t phases_[kPoolAxes];
-  int64_t spans_[kPoolAxes];  // positions that a tile covers
+  int64_t spans_[kPoolAxes];        // positions that a tile covers
+  std::vector<bool> is_needed_[2];  // by phase of depth and of height
   Listing listings_[kListings];
   int64_t listed_ = 0;
 };

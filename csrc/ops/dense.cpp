@@ -15,7 +15,7 @@ c10::SmallVector<Size, 5> channels_last_strides(c10::ArrayRef<Size> sizes) {
     strides[axis] = stride;
     stride *= sizes[axis];
   }
-  strides[0] = stride;
+  strides[0] = std::move(stride);
   return strides;
 }
 

@@ -81,7 +81,7 @@ Results sparse_gather_adjoint(Arguments& arguments) {
   Sizes shape = indexing.params_shape(grad, arguments.sizes());
   indexing.check_allows_sparse_grad();
 
-  const SymInt size = shape[0];
+  const SymInt& size = shape[0];
   Tensor rows = indices.flatten().to(at::kLong);
   if (indexing.wrap_negative) rows = at::where(rows.lt(0), rows.add(size), rows);
   if (indexing.clamp) rows = rows.clamp(0, size - 1);

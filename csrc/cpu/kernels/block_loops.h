@@ -20,10 +20,14 @@ struct Loops {
     if (loop.count > 1) loops[rank++] = loop;
   }
 
+  static int64_t shortest_piece(Loop row) {
+    return least(ceil_div(kPieceElements, row.space_step), row.count);
+  }
+
   // Calls body(depth offset, space offset, pixels) on every piece of every row.
   template <class Body>
   void for_each_row(Loop row, const Body& body) const {
-    const int64_t piece = least(ceil_div(kPieceElements, row.space_step), row.count);
+    const int64_t piece = shortest_piece(row);
     const int64_t pieces = row.count / piece;
     Loops all = *this;
     all.loops[all.rank++] = {pieces, piece * row.depth_step, piece * row.space_step};

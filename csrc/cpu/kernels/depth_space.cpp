@@ -4,42 +4,17 @@
 //   runs     channels-last DCR keeps runs of block width * channels together: copy them
 //   zipped   a channels-first space row interleaves one depth row per cell of the block's width,
 //   and
-//            a channels-last CRD depth pixel interleaves the pixels of its block: shuffle them
+//            a channels-last CRD depth pixel interleaves the pixels of its block: zip.h
 //   tabled   anything else: element by element, through a table of offsets
 #include "cpu/kernels/block_loops.h"
 #include "cpu/kernels/copy.h"
 #include "cpu/kernels/entry_points.h"
 #include "cpu/kernels/pixel_permutation.h"
 #include "cpu/kernels/scratch.h"
-#include "cpu/kernels/shuffle.h"
+#include "cpu/kernels/zip.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 namespace {
-
-// Interleaves `length` words from each stream into `packed`, or the reverse. `length` is at least a
-// vector, and the last one may overlap.
-template <bool kPacks, int kWays, class Word>
-TORCH_OPS_INLINE void zip(const Word* from, Word* to, const int64_t (&streams)[kWays],
-                          int64_t length) {
-  using V = Vec<Word>;
-  constexpr int N = kLanes<Word>;
-  for (int64_t next = 0; next < length; next += N) {
-    const int64_t i = least(next, length - N);
-    const auto at = [&](bool is_packed, int way) TORCH_OPS_LAMBDA_INLINE {
-      return is_packed ? i * kWays + way * N : streams[way] + i;
-    };
-    V v[kWays];
-    unrolled<kWays>([&](auto way) TORCH_OPS_LAMBDA_INLINE {
-      prefetch(from + at(!kPacks, way), kStreamAhead);
-      v[way] = load<V>(from + at(!kPacks, way));
-    });
-    kPacks ? interleave(v) : deal(v);
-    unrolled<kWays>([&](auto way) TORCH_OPS_LAMBDA_INLINE {
-      prefetch(to + at(kPacks, way), kStreamAhead);
-      store(to + at(kPacks, way), v[way]);
-    });
-  }
-}
 
 template <bool kToSpace, class Word>
 class Rearrangement {
@@ -62,16 +37,7 @@ class Rearrangement {
 #endif
     if (g.channels_last && (g.block_major || g.channels == 1 || g.block_cells() == 1))
       return copy_runs();
-    if constexpr (std::is_integral_v<Word>) {
-      const int64_t ways = g.channels_last ? g.block_cells() : g.blocks[2];
-      const int64_t length = g.channels_last ? g.channels : g.sizes[2];
-      const auto zipped = [&](auto constant) {
-        g.channels_last ? zip_pixels<decltype(constant)::value>()
-                        : zip_rows<decltype(constant)::value>();
-      };
-      if (length >= kLanes<Word> && with_constant<2, 3, 4, 8>(ways, zipped)) return;
-    }
-    follow_table();
+    if (!(g.channels_last ? zip_pixels() : zip_rows())) follow_table();
   }
 
  private:
@@ -108,28 +74,34 @@ class Rearrangement {
     });
   }
 
-  template <int kWays>
-  void zip_rows() const {
-    int64_t streams[kWays];
-    for (int way = 0; way < kWays; ++way) streams[way] = way * steps_.block[2].depth_step;
-    for_each_row(space_rows(geometry_, steps_), [=](const Word* from, Word* to, int64_t pixels) {
-      zip<kToSpace>(from, to, streams, pixels);
+  bool zip_rows() const {
+    const int64_t ways = geometry_.blocks[2];
+    return with_zipper<Word>(ways, Loops::shortest_piece(steps_.pixel[2]), [&](auto zipper) {
+      const Scratch<int64_t> starts(ways);
+      for (int64_t way = 0; way < ways; ++way) starts[way] = way * steps_.block[2].depth_step;
+      for_each_row(space_rows(geometry_, steps_),
+                   [zipper, streams = starts.data()](const Word* from, Word* to, int64_t pixels) {
+                     zipper.template run<kToSpace>(from, to, streams, pixels);
+                   });
     });
   }
 
-  template <int kWays>
-  void zip_pixels() const {
-    int64_t streams[kWays];
-    for (int way = 0; way < kWays; ++way) streams[way] = space_offset(steps_, way);
+  bool zip_pixels() const {
+    const int64_t ways = geometry_.block_cells();
+    const int64_t channels = geometry_.channels;
     const Loops::Loop row = steps_.pixel[2];
     const int64_t from_step = kToSpace ? row.depth_step : row.space_step;
     const int64_t to_step = kToSpace ? row.space_step : row.depth_step;
-    for_each_row(depth_rows(steps_),
-                 [=, channels = geometry_.channels](const Word* from, Word* to, int64_t pixels) {
-                   for (int64_t i = 0; i < pixels; ++i) {
-                     zip<!kToSpace>(from + i * from_step, to + i * to_step, streams, channels);
-                   }
-                 });
+    return with_zipper<Word>(ways, channels, [&](auto zipper) {
+      const Scratch<int64_t> starts(ways);
+      for (int64_t way = 0; way < ways; ++way) starts[way] = space_offset(steps_, way);
+      for_each_row(depth_rows(steps_), [=, streams = starts.data()](const Word* from, Word* to,
+                                                                    int64_t pixels) {
+        for (int64_t i = 0; i < pixels; ++i) {
+          zipper.template run<!kToSpace>(from + i * from_step, to + i * to_step, streams, channels);
+        }
+      });
+    });
   }
 
   // The table holds the depth offsets of a few pixels' worth of a space row.

@@ -50,11 +50,18 @@ TORCH_OPS_INLINE Vec<To, kWidth<V>> convert(V v) {
   constexpr bool kFull = kIntegers && kWidth<V> == kLanes<int32_t>;
   constexpr bool kWidens = kFull && sizeof(To) == 4 && sizeof(From) < 4;
   constexpr bool kNarrows = kFull && sizeof(From) == 4 && sizeof(To) < 4;
+  constexpr bool kFullWords = kIntegers && kWidth<V> == kLanes<int16_t>;
+  constexpr bool kBytesToWords = kFullWords && sizeof(From) == 1 && sizeof(To) == 2;
   constexpr bool kSigned = std::is_signed_v<From>;
 #endif
 #if defined(__AVX512F__)
   constexpr __mmask16 kAll = 0xffff;  // GCC 12 warns about the unmasked forms' own source
-  if constexpr (kWidens && sizeof(From) == 1) {
+  if constexpr (kBytesToWords) {
+    const auto x = reinterpret<__m256i>(v);
+    return reinterpret<Result>(kSigned ? _mm512_cvtepi8_epi16(x) : _mm512_cvtepu8_epi16(x));
+  } else if constexpr (kFullWords && sizeof(From) == 2 && sizeof(To) == 1) {
+    return reinterpret<Result>(_mm512_maskz_cvtepi16_epi8(~__mmask32{0}, reinterpret<__m512i>(v)));
+  } else if constexpr (kWidens && sizeof(From) == 1) {
     const auto x = reinterpret<__m128i>(v);
     return reinterpret<Result>(kSigned ? _mm512_maskz_cvtepi8_epi32(kAll, x)
                                        : _mm512_maskz_cvtepu8_epi32(kAll, x));
@@ -68,7 +75,10 @@ TORCH_OPS_INLINE Vec<To, kWidth<V>> convert(V v) {
     return reinterpret<Result>(_mm512_maskz_cvtepi32_epi16(kAll, reinterpret<__m512i>(v)));
   }
 #elif defined(__AVX2__)
-  if constexpr (kWidens && sizeof(From) == 1) {
+  if constexpr (kBytesToWords) {
+    const auto x = reinterpret<__m128i>(v);
+    return reinterpret<Result>(kSigned ? _mm256_cvtepi8_epi16(x) : _mm256_cvtepu8_epi16(x));
+  } else if constexpr (kWidens && sizeof(From) == 1) {
     const __m128i x = _mm_cvtsi64_si128(reinterpret<int64_t>(v));
     return reinterpret<Result>(kSigned ? _mm256_cvtepi8_epi32(x) : _mm256_cvtepu8_epi32(x));
   } else if constexpr (kWidens) {

@@ -130,7 +130,7 @@ void gather(const GatherGeometry& geometry, int64_t element_bytes, const void* p
   const int64_t row_bytes =
       indexed.rank == 1 ? indexed.sizes[0] * indexed.strides[0] * element_bytes : 0;
   const int64_t sweep = ceil_div(row_bytes, geometry.tuples);
-  const bool streams = sweep > 0 && sweep <= kCacheLine && geometry.tuples <= kBlockTuples;
+  const bool streams = sweep > 0 && sweep <= kCacheLine;
   const int64_t lead = round_up(kStreamAhead, greatest(row_bytes, 1));
   const int64_t slices_ahead = ceil_div(kMaxSlicesAhead, ceil_div(slice_bytes, kCacheLine));
 

@@ -4,6 +4,7 @@
 #include "core/pool_geometry.h"
 #include "cpu/kernels/simd.h"
 #include "cpu/parallel.h"
+#include "cpu/pool_strategy.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
@@ -110,7 +111,7 @@ class BoxTaps {
     int64_t first = 0;  // a box too large for one list is listed a part at a time
     int64_t size = 0;
     int64_t total = 0;
-    Tap taps[64];
+    Tap taps[kDirectListTaps];
   };
 
   // What a step along each axis adds.
@@ -147,9 +148,9 @@ class BoxTaps {
  private:
   static constexpr uint64_t kLists = 16;
 
-  __attribute__((noinline, cold)) void fill(List& list, int64_t first) const {
+  __attribute__((noinline)) void fill(List& list, int64_t first) const {
     list.first = first;
-    list.size = least(list.total - first, sizeof list.taps / sizeof(Tap));
+    list.size = least(list.total - first, kDirectListTaps);
     if (list.size == 0) return;
     const auto [depth, height, width] = list.counts;
     auto d = static_cast<int32_t>(first / width / height);

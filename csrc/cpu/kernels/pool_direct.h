@@ -8,8 +8,6 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-extern const int64_t kAheadIn, kAheadOut;
-
 // One axis of the box that a result pixel visits.
 template <class Note>
 struct Visit {
@@ -72,7 +70,6 @@ class DirectPool {
     const Visit<Note>* const end = w + run.columns.size();
     const Stored* const row = arrays.input + run.plane * pitches_.plane + d.at + h.at;
     const Note row_note = Reduction::join(d.note, h.note);
-    const int64_t ahead = kAheadIn;
 
     for (int64_t out = run.at; w != end; ++w, out += pitch) {
       BoxTaps::List& taps = box_.list(d.count, h.count, w->count);
@@ -88,13 +85,13 @@ class DirectPool {
         });
         box_.for_each(taps, [&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
           const Stored* from = corner + tap.at;
-          if (N > 1 && tap.is_fresh) prefetch_span<kBytes>(from, ahead);
+          if (N > 1 && tap.is_fresh) prefetch_span<kBytes>(from, kStreamAhead);
           unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
             reduction.add(totals[v], {load_as<V>(from + v * N),
                                       splat<IntsFor<V>>(static_cast<Offset>(tap.offset))});
           });
         });
-        if constexpr (N > 1) prefetch_span<kBytes>(arrays.output + out + lane, kAheadOut);
+        if constexpr (N > 1) prefetch_span<kBytes>(arrays.output + out + lane, kStreamAhead);
         unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
           const int64_t at = out + lane + v * N;
           if constexpr (Reduction::kTracksOffsets) {
@@ -165,7 +162,6 @@ class DirectAdjoint {
     const Visit<Lane>* const end = w + run.columns.size();
     const int64_t row = run.plane * pitches_.plane + d.at + h.at;
     const AdjointArrays<Stored> arrays = arrays_;
-    const int64_t ahead = kAheadIn;
 
     for (Stored* result = arrays.grad_input + run.at; w != end; ++w, result += pitch) {
       BoxTaps::List& taps = box_.list(d.count, h.count, w->count);
@@ -181,8 +177,8 @@ class DirectAdjoint {
           box_.for_each(taps, [&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
             const int64_t at = corner + tap.at;
             if (N > 1 && tap.is_fresh) {
-              prefetch_span<kBytes>(arrays.grad + at, ahead);
-              if constexpr (kSelects) prefetch(arrays.offsets + at, ahead / 2);
+              prefetch_span<kBytes>(arrays.grad + at, kStreamAhead);
+              if constexpr (kSelects) prefetch(arrays.offsets + at, kStreamAhead / 2);
             }
             const auto add = adder(tap);
             unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
@@ -209,7 +205,7 @@ class DirectAdjoint {
             return [weight](V total, V grad, int64_t) { return total + grad * weight; };
           });
         }
-        if constexpr (N > 1) prefetch_span<kBytes>(result + lane, kAheadOut);
+        if constexpr (N > 1) prefetch_span<kBytes>(result + lane, kStreamAhead);
         unrolled<kVectors>(
             [&](auto v) TORCH_OPS_LAMBDA_INLINE { store_as(result + lane + v * N, totals[v]); });
       });

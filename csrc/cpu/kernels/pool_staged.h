@@ -10,7 +10,6 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-extern const int64_t kAheadNan;
 // A buffer that passes run over. It starts as zeros so that even its garbage is defined.
 template <class Lane>
 struct TileBuffer : Scratch<Lane> {
@@ -151,9 +150,9 @@ void pool_staged(const Reduction& reduction, const PoolGeometry& geometry, const
         reduce_tile(variant, plan, values.data(), offsets.data(), notes.for_tile(tile), ahead);
       };
       if constexpr (Reduction::kIsMax && std::is_floating_point_v<Lane>) {
-        // The test costs about as much as it saves on one tap per cell.
-        const bool is_worth_testing = plan.pass_steps * kPassVectors * kLanes<Lane> >
-                                      (kTracks ? 1 : kAheadNan) * plan.buffer_size;
+        // Testing a cell costs about what one or two of its taps then save.
+        const bool is_worth_testing =
+            plan.pass_steps * kPassVectors * kLanes<Lane> > (kTracks ? 1 : 2) * plan.buffer_size;
         is_worth_testing && !may_hold_nan(values.data(), plan.buffer_size)
             ? reduce(WithoutNaN<Reduction>())
             : reduce(reduction);

@@ -137,7 +137,7 @@ struct Sum {
   }
   template <class Notes>
   TORCH_OPS_INLINE static Notes join(Notes a, Notes b) {
-    return a * b;
+    return static_cast<Notes>(a * b);
   }
 };
 
@@ -151,26 +151,54 @@ struct Mean : Sum<T, Compute<T>, Compute<T>> {
   }
 };
 
-// Codes are summed as they are, and their zero points are taken off at the end. Lanes are int32
-// unless the window is so large that the sum might not fit.
+// Codes are summed as they are, in the narrowest lanes that cannot overflow, and their zero points
+// are taken off at the end.
 template <class T, class LaneType>
-struct QuantizedMean : Sum<T, LaneType, float> {
-  Requantization rule;
+struct QuantizedMean : Sum<T, LaneType, std::conditional_t<sizeof(LaneType) == 2, int16_t, float>> {
+  explicit QuantizedMean(const Requantization& rule) : rule_(rule) {}
 
-  LaneType neutral() const { return rule.input_zero_point; }
-
-  template <class V, class Floats>
-  TORCH_OPS_INLINE void finish(Cell<V>& total, Floats divisor, int64_t cells) const {
-    const Floats sum = convert<float>(total.value - static_cast<LaneType>(cells * neutral()));
-    Floats code = sum * (rule.scale_ratio / divisor) + static_cast<float>(rule.output_zero_point);
-    constexpr float kLowest = std::numeric_limits<T>::lowest();
-    constexpr float kHighest = std::numeric_limits<T>::max();
-    code = code > kLowest ? code : splat<Floats>(kLowest);
-    code = code < kHighest ? code : splat<Floats>(kHighest);
-    // Floats near this have no fraction bits, so adding it rounds half to even.
-    constexpr float kRounder = 0x1.8p23f;
-    total.value = convert<LaneType>(code + kRounder - kRounder);
+  // With room for the neutral cells that a strategy may add.
+  static bool can_hold(const PoolGeometry& geometry) {
+    constexpr int64_t kCells = std::numeric_limits<LaneType>::max() / 256 - kLanes<LaneType>;
+    return geometry.window_cells() <= kCells &&
+           (sizeof(LaneType) > 2 || geometry.divisor_override == 0);
   }
+
+  LaneType neutral() const { return static_cast<LaneType>(rule_.input_zero_point); }
+
+  template <class V, class Notes>
+  TORCH_OPS_INLINE void finish(Cell<V>& total, Notes divisors, int64_t cells) const {
+    const V sums = total.value - static_cast<LaneType>(cells * neutral());
+    if constexpr (sizeof(LaneType) == 2 && kWidth<V> > 1) {
+      // Even and odd lanes, as the halves of 32-bit ones.
+      using Pairs = Vec<int32_t, kWidth<V> / 2>;
+      const auto even = [](V v)
+                            TORCH_OPS_LAMBDA_INLINE { return reinterpret<Pairs>(v) << 16 >> 16; };
+      const auto odd = [](V v) TORCH_OPS_LAMBDA_INLINE { return reinterpret<Pairs>(v) >> 16; };
+      total.value = reinterpret<V>((codes(even(sums), even(divisors)) & 0xffff) |
+                                   codes(odd(sums), odd(divisors)) << 16);
+    } else {
+      total.value = convert<LaneType>(codes(sums, divisors));
+    }
+  }
+
+ private:
+  // The codes are the low 16 bits of each lane.
+  template <class V, class Notes>
+  TORCH_OPS_INLINE Vec<int32_t, kWidth<V>> codes(V sums, Notes divisors) const {
+    using Floats = Vec<float, kWidth<V>>;
+    Floats code = convert<float>(sums) * (rule_.scale_ratio / convert<float>(divisors)) +
+                  static_cast<float>(rule_.output_zero_point);
+    code = code > lowest_ ? code : splat<Floats>(lowest_);
+    code = code < highest_ ? code : splat<Floats>(highest_);
+    // Floats near this have no fraction bits, so adding it rounds half to even.
+    return reinterpret<Vec<int32_t, kWidth<V>>>(code + 0x1.8p23f);
+  }
+
+  Requantization rule_;
+  // Not constants, which GCC would compare and blend instead of taking a maximum.
+  float lowest_ = std::numeric_limits<T>::lowest();
+  float highest_ = std::numeric_limits<T>::max();
 };
 
 // Where the offsets of a call are, in whichever width its window needs.

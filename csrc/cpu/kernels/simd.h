@@ -29,7 +29,7 @@ inline constexpr int kVectorBytes = 16;
 inline constexpr int kCacheLine = 64;
 
 // How far ahead to prefetch a sequential stream. Hardware prefetchers stop at each 4 KB page.
-extern const int64_t kStreamAhead;
+inline constexpr int64_t kStreamAhead = 3072;
 
 template <class T>
 inline constexpr int kLanes = kVectorBytes / sizeof(T);
@@ -141,9 +141,8 @@ TORCH_OPS_INLINE void store_first(void* to, V value, int64_t count) {
 
 // Any address is safe to prefetch, so this one is computed as an integer.
 TORCH_OPS_INLINE void prefetch(const void* base, int64_t bytes_ahead = 0) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes_ahead));
+  const uintptr_t address = reinterpret_cast<uintptr_t>(base) + bytes_ahead;
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
 
 // Prefetches as many lines as `kBytes` of a stream fill.

@@ -119,7 +119,7 @@ void stage(const TileRows& tile, const Stored* array, Lane* buffer, Lane neutral
   constexpr int N = kLanes<Lane>;
   const int64_t row_size = tile.cells * tile.buffer_lanes;
   const auto padding = splat<Vec<Lane>>(neutral);
-  for (int64_t way = 0; way < tile.ways; ++way) {
+  for (int64_t way = 0; way < tile.ways && !tile.padding_rows.empty(); ++way) {
     for (int64_t i = 0; i < row_size; i += N) {
       Lane* const column = buffer + way * tile.way_pitch + i;
       for (const int64_t row : tile.padding_rows) store(column + row, padding);

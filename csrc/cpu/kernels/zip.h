@@ -1,0 +1,87 @@
+// Interleaving `length` words from each of several streams into one packed run, or the reverse.
+// Last vectors and tiles overlap their neighbours, so nothing outside the arrays is touched.
+#pragma once
+
+#include "cpu/kernels/shuffle.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// Moves kCount vectors through deal() or interleave(). `at(is_packed, i)` says where each one is.
+template <bool kPacks, bool kInterleaves, int kCount, int N, class Word, class At>
+TORCH_OPS_INLINE void zip_vectors(const Word* from, Word* to, const At& at) {
+  using V = Vec<Word, N>;
+  V v[kCount];
+  unrolled<kCount>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
+    if (sizeof(V) == kVectorBytes || i == 0) prefetch(from + at(!kPacks, i), kStreamAhead);
+    v[i] = load<V>(from + at(!kPacks, i));
+  });
+  kInterleaves ? interleave(v) : deal(v);
+  unrolled<kCount>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
+    if (sizeof(V) == kVectorBytes || i == 0) prefetch(to + at(kPacks, i), kStreamAhead);
+    store(to + at(kPacks, i), v[i]);
+  });
+}
+
+// A vector from every stream at once.
+template <int kWays, int N>
+struct ZipAll {
+  template <bool kPacks, class Word>
+  TORCH_OPS_INLINE void run(const Word* from, Word* to, const int64_t* streams,
+                            int64_t length) const {
+    int64_t starts[kWays];
+    unrolled<kWays>([&](auto way) TORCH_OPS_LAMBDA_INLINE { starts[way] = streams[way]; });
+    for (int64_t next = 0; next < length; next += N) {
+      const int64_t i = least(next, length - N);
+      zip_vectors<kPacks, kPacks, kWays, N>(
+          from, to, [&](bool is_packed, int way) TORCH_OPS_LAMBDA_INLINE {
+            return is_packed ? i * kWays + way * N : starts[way] + i;
+          });
+    }
+  }
+};
+
+// Any number of streams, by transposing N by N tiles.
+template <int N>
+struct ZipTiles {
+  int64_t ways;
+
+  template <bool kPacks, class Word>
+  TORCH_OPS_INLINE void run(const Word* from, Word* to, const int64_t* streams,
+                            int64_t length) const {
+    for (int64_t next_way = 0; next_way < ways; next_way += N) {
+      const int64_t way = least(next_way, ways - N);
+      int64_t starts[N];
+      unrolled<N>([&](auto row) TORCH_OPS_LAMBDA_INLINE { starts[row] = streams[way + row]; });
+      for (int64_t next = 0; next < length; next += N) {
+        const int64_t i = least(next, length - N);
+        // On a square both are the transposition, and interleaving has the cheaper instructions.
+        zip_vectors<kPacks, true, N, N>(
+            from, to, [&](bool is_packed, int row) TORCH_OPS_LAMBDA_INLINE {
+              return is_packed ? (i + row) * ways + way : starts[row] + i;
+            });
+      }
+    }
+  }
+};
+
+// Calls body(zipper) with the widest that fits, if any does.
+template <class Word, class Body>
+TORCH_OPS_INLINE bool with_zipper(int64_t ways, int64_t length, const Body& body) {
+  const auto all = [&]<int N>() {
+    return [&](auto count) { body(ZipAll<decltype(count)::value, N>()); };
+  };
+  if constexpr (std::is_integral_v<Word>) {
+    constexpr int N = kLanes<Word>;
+    if (length >= N && with_constant<2, 3, 4>(ways, all.template operator()<N>())) return true;
+    if constexpr (N >= 8) {
+      if (least(ways, length) >= 8) return body(ZipTiles<8>{ways}), true;
+    }
+    if constexpr (N >= 4 && sizeof(Word) > 1) {
+      if (least(ways, length) >= 4) return body(ZipTiles<4>{ways}), true;
+      return length >= 4 && with_constant<2, 3>(ways, all.template operator()<4>());
+    }
+  }
+  return false;
+}
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA
