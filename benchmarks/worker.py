@@ -18,6 +18,8 @@ from benchmarks import peers, pytorch
 from benchmarks.cases import Case
 from benchmarks.peers import Call
 
+WARM_UP_CALLS = 20
+WARM_UP_SECONDS = 0.4
 SECONDS_PER_CASE = 0.1
 PREFIX = "result: "  # runtimes print other things too
 
@@ -71,13 +73,18 @@ def check(case: Case, results: list[Any], *, is_ours: bool, device: str = "cpu")
 
 def median_seconds(call: Call) -> float:
     """Counts the allocation and release of the result."""
+    # A process's first large allocations are several times slower than its later ones.
+    warm_up_ends = time.perf_counter() + WARM_UP_SECONDS
+    for _ in range(WARM_UP_CALLS):
+        if time.perf_counter() < warm_up_ends:
+            call()
     times: list[float] = []
     deadline = time.perf_counter() + SECONDS_PER_CASE
-    while len(times) < 5 or time.perf_counter() < deadline:
+    while len(times) < 3 or time.perf_counter() < deadline:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return statistics.median(times[len(times) // 4 :])  # the first quarter warms up
+    return statistics.median(times)
 
 
 def measure(runtime: str, case: Case, *, checks: bool) -> dict[str, object]:

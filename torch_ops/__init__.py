@@ -4,21 +4,18 @@ import importlib
 from typing import TYPE_CHECKING
 
 from torch_ops import _batching, _library, nn, tf
+from torch_ops._avg_pool import avg_pool1d, avg_pool2d, avg_pool3d, quantized_avg_pool
 from torch_ops._convert import convert
 from torch_ops._library import build_info
-from torch_ops._movement import depth_to_space, gather, gather_nd, space_to_depth
-from torch_ops._pooling import (
-    avg_pool1d,
-    avg_pool2d,
-    avg_pool3d,
+from torch_ops._max_pool import (
     depthwise_max_pool,
     max_pool1d,
     max_pool2d,
     max_pool3d,
     max_pool_grad,
     max_pool_grad_grad,
-    quantized_avg_pool,
 )
+from torch_ops._movement import depth_to_space, gather, gather_nd, space_to_depth
 
 __all__ = [
     "avg_pool1d",

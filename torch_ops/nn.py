@@ -7,16 +7,9 @@ import torch.fx
 from torch import Tensor
 
 from torch_ops._arguments import OptionalSize, Padding, Size, plain
+from torch_ops._avg_pool import avg_pool1d, avg_pool2d, avg_pool3d
+from torch_ops._max_pool import depthwise_max_pool, max_pool1d, max_pool2d, max_pool3d
 from torch_ops._movement import depth_to_space, space_to_depth
-from torch_ops._pooling import (
-    avg_pool1d,
-    avg_pool2d,
-    avg_pool3d,
-    depthwise_max_pool,
-    max_pool1d,
-    max_pool2d,
-    max_pool3d,
-)
 
 __all__ = [
     "AvgPool1d",

@@ -37,7 +37,7 @@ double scatter_cost(const PoolGeometry& geometry, LaneShape lane) {
 }  // namespace
 
 Strategy choose_strategy(const PoolGeometry& geometry, Direction direction, LaneShape lane,
-                         TilePlan& plan) {
+                         const TilePlan& plan) {
   const bool selects = direction == Direction::select_adjoint;
   if (selects && geometry.window_cells() > kByteOffsetCells) return Strategy::scatter;
   if (is_global(geometry) && geometry.lanes >= lane.per_vector && direction == Direction::forward) {
@@ -58,7 +58,6 @@ Strategy choose_strategy(const PoolGeometry& geometry, Direction direction, Lane
     consider(Strategy::direct, direct_cost(geometry, direction, lane.per_vector));
   }
   consider(Strategy::staged, plan.cost());
-  if (best == Strategy::staged) plan.schedule();
   return best;
 }
 

@@ -17,9 +17,9 @@ enum class Strategy : uint8_t {
   scatter,        // kernels/window_offsets.cpp
 };
 
-// Schedules `plan` if it is chosen. The choice sets the order of sums, so it never depends on the
+// The choice sets the order of sums, so it never depends on the
 // number of threads or of planes.
 Strategy choose_strategy(const PoolGeometry& geometry, Direction direction, LaneShape lane,
-                         TilePlan& plan);
+                         const TilePlan& plan);
 
 }  // namespace torch_ops::cpu

@@ -1,6 +1,7 @@
 #include "cpu/tile_plan.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 namespace torch_ops::cpu {
@@ -172,8 +173,29 @@ void TilePlan::add_taps(Range axes, const int64_t* only_phases) {
   add_from(add_from, axes.begin, 0, 0);
 }
 
+// Turns k evenly spaced taps into a pass of about sqrt(k), and a pass over those short windows, of
+// which the last overlaps its neighbour. Earlier cells still come first.
+void TilePlan::split_last_pass() {
+  const Pass whole = passes.back();
+  const int64_t count = whole.taps.size();
+  const auto span = static_cast<int64_t>(std::lround(std::sqrt(count)));
+  if (static_cast<double>(span + ceil_div(count, span)) + kPassOverhead >=
+      static_cast<double>(count))
+    return;
+
+  const std::vector<Tap> all(taps.begin() + whole.taps.begin, taps.end());
+  taps.resize(whole.taps.begin + span);
+  const int64_t first_combining = std::ssize(taps);
+  for (int64_t next = 0; next < count; next += span) {
+    const Tap start = all[std::min(next, count - span)];
+    taps.push_back({start.distance - all[0].distance, start.offset - all[0].offset});
+  }
+  passes.back() = {0, 0, whole.length + taps.back().distance, {whole.taps.begin, first_combining}};
+  passes.push_back({0, 0, whole.length, {first_combining, std::ssize(taps)}});
+}
+
 // In place: a pass never reads behind the cell that it writes.
-void TilePlan::schedule_forward() {
+void TilePlan::schedule_forward(bool may_overlap) {
   int64_t unneeded = layout.phase_pitch - layout.planes * cell_pitch(-1);
   for (const Range group : groups_) {
     for (int64_t a = group.begin; a < group.end; ++a) unneeded += axes_[a].reach() * cell_pitch(a);
@@ -181,6 +203,10 @@ void TilePlan::schedule_forward() {
     add_taps(group, nullptr);
     const int64_t length = phase_count({0, group.begin}) * layout.phase_pitch - unneeded;
     passes.push_back({0, 0, length, {first, std::ssize(taps)}});
+    const auto is_long = [&](const Axis& axis) { return axis.taps.size() > 1; };
+    const bool is_even = phase_count(group) == 1 &&
+                         std::count_if(axes_ + group.begin, axes_ + group.end, is_long) == 1;
+    if (may_overlap && is_even) split_last_pass();
   }
   buffer_size = phase_count({0, kPoolAxes}) * layout.phase_pitch + kPassVectors * lane_.per_vector;
 }
@@ -210,8 +236,8 @@ void TilePlan::schedule_adjoint() {
   }
 }
 
-void TilePlan::schedule() {
-  direction_ == Direction::forward ? schedule_forward() : schedule_adjoint();
+void TilePlan::schedule(bool may_overlap) {
+  direction_ == Direction::forward ? schedule_forward(may_overlap) : schedule_adjoint();
   for (const Pass& pass : passes) {
     pass_steps += ceil_div(pass.length, kPassVectors * lane_.per_vector) * pass.taps.size();
   }

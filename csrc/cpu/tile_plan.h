@@ -76,7 +76,8 @@ class TilePlan {
   double cost() const { return cost_; }
 
   // Lists the passes. Only worth doing once the plan is chosen.
-  void schedule();
+  // With `may_overlap`, a cell may be taken in more than once, which does not change a maximum.
+  void schedule(bool may_overlap);
 
   // A stride larger than the window leaves phases that no tap reads.
   bool is_tapped(int axis, int64_t phase) const;
@@ -110,7 +111,8 @@ class TilePlan {
   int64_t phase_count(Range axes) const;
   double choose_groups();
   void add_taps(Range axes, const int64_t* only_phases);
-  void schedule_forward();
+  void schedule_forward(bool may_overlap);
+  void split_last_pass();
   void schedule_adjoint();
   int64_t cell_pitch(int64_t axis) const;
 

@@ -138,7 +138,7 @@ PoolGeometry random_pool_geometry() {
 void note_strategy(const PoolGeometry& geometry, Direction direction, Element element) {
   if (element != Element::float32) return;
   const LaneShape baseline_floats{4, 4};
-  TilePlan plan(geometry, direction, baseline_floats);
+  const TilePlan plan(geometry, direction, baseline_floats);
   strategies_reached.emplace(direction,
                              choose_strategy(geometry, direction, baseline_floats, plan));
 }

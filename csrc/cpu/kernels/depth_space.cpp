@@ -2,9 +2,8 @@
 //
 //   permuted a channels-last depth pixel of few channels fits in registers: pixel_permutation.h
 //   runs     channels-last DCR keeps runs of block width * channels together: copy them
-//   zipped   a channels-first space row interleaves one depth row per cell of the block's width,
-//   and
-//            a channels-last CRD depth pixel interleaves the pixels of its block: zip.h
+//   zipped   a channels-first space row interleaves several depth rows, and a channels-last CRD
+//            depth pixel interleaves the pixels of its block: zip.h
 //   tabled   anything else: element by element, through a table of offsets
 #include "cpu/kernels/block_loops.h"
 #include "cpu/kernels/copy.h"

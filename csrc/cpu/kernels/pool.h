@@ -30,6 +30,7 @@ void pool(const Reduction& reduction, const PoolGeometry& geometry, const void* 
     case Strategy::global_lanes:
       return pool_global_lanes(reduction, geometry, arrays);
     case Strategy::staged:
+      plan.schedule(/*may_overlap=*/Reduction::kIsMax);
       return pool_staged(reduction, geometry, plan, arrays);
     case Strategy::direct:
       return pool_direct<kLanes<Lane>>(reduction, geometry, arrays);

@@ -16,6 +16,7 @@ void run_adjoint(const PoolGeometry& geometry, Element element, const void* grad
     TilePlan plan(geometry, kDirection, kShapeOf<Lane>);
     const Strategy strategy = choose_strategy(geometry, kDirection, kShapeOf<Lane>, plan);
     if (strategy == Strategy::staged) {
+      plan.schedule(/*may_overlap=*/false);
       adjoint_staged<kSelects>(geometry, plan, arrays);
     } else if (strategy == Strategy::direct) {
       adjoint_direct<kLanes<Lane>, kSelects>(geometry, arrays);

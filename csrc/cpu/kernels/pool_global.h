@@ -83,7 +83,6 @@ void pool_global_lanes(const Reduction& reduction, const PoolGeometry& geometry,
   using Ints = IntsFor<V>;
   constexpr int N = kWidth<V>;
   constexpr int64_t kMaxVectors = 128;  // their totals stay in L1
-  constexpr int kPixelsAtOnce = 4;
   const int64_t pixels = geometry.input_pixels();
   const int64_t lanes = geometry.lanes;
   const int64_t vectors = ceil_div(lanes, N);
@@ -91,7 +90,6 @@ void pool_global_lanes(const Reduction& reduction, const PoolGeometry& geometry,
   const int64_t slices = greatest(ceil_div(vectors, kMaxVectors),
                                   least(thread_count() / geometry.planes, vectors / 4));
   const auto note = splat<Vec<typename Reduction::Note>>(global_note<Reduction>(geometry));
-  const int64_t ahead = round_up(kStreamAhead, kPixelsAtOnce * lanes * sizeof(*arrays.input));
 
   parallel_for(geometry.planes * slices, pixels * lanes / slices, [=](Range items) {
     Cell<V> totals[kMaxVectors];
@@ -102,25 +100,19 @@ void pool_global_lanes(const Reduction& reduction, const PoolGeometry& geometry,
       const auto lane_of = [&](int64_t v) TORCH_OPS_LAMBDA_INLINE {
         return least((first + v) * N, lanes - N);
       };
-      const auto add_pixels = [&](int64_t pixel, auto at_once) TORCH_OPS_LAMBDA_INLINE {
-        for (int64_t v = 0; v < count; ++v) {
-          Cell<V> total = totals[v];
-          unrolled<decltype(at_once)::value>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
-            const auto* from = arrays.input + (plane * pixels + pixel + i) * lanes + lane_of(v);
-            prefetch(from, ahead);
-            reduction.add(total,
-                          {load_as<V>(from), splat<Ints>(static_cast<LaneOf<Ints>>(pixel + i))});
-          });
-          totals[v].value = total.value;
-          if constexpr (Reduction::kTracksOffsets) totals[v].offset = total.offset;
-        }
-      };
       for (int64_t v = 0; v < count; ++v)
         totals[v] = Cell<V>{splat<V>(reduction.neutral()), Ints{}};
-      int64_t pixel = 0;
-      for (; pixel + kPixelsAtOnce <= pixels; pixel += kPixelsAtOnce)
-        add_pixels(pixel, std::integral_constant<int, kPixelsAtOnce>());
-      for (; pixel < pixels; ++pixel) add_pixels(pixel, std::integral_constant<int, 1>());
+      const int64_t last_lane = lane_of(count - 1);
+      for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+        const auto* const cells = arrays.input + (plane * pixels + pixel) * lanes;
+        const auto add = [&](Cell<V>& total, const auto* from) TORCH_OPS_LAMBDA_INLINE {
+          prefetch(from, kStreamAhead);
+          reduction.add(total, {load_as<V>(from), splat<Ints>(static_cast<LaneOf<Ints>>(pixel))});
+        };
+#pragma GCC unroll 4
+        for (int64_t v = 0; v < count - 1; ++v) add(totals[v], cells + (first + v) * N);
+        add(totals[count - 1], cells + last_lane);
+      }
 
       for (int64_t v = 0; v < count; ++v) {
         const int64_t at = plane * lanes + lane_of(v);

@@ -1,11 +1,9 @@
 // A scatter-add with no atomics, in an order that depends only on the indices:
 //
 //  1. Each tuple gets a *key*, the number of the slice that it names. A stable sort makes the
-//  tuples
-//     of each key a *run*.
+//     tuples of each key a *run*.
 //  2. A tree of partial sums grows over the sorted tuples. Level 0 is the gradient itself, and a
-//  node
-//     of each further level is the sum of kFanIn nodes below. Only nodes within one run are
+//     node of each further level is the sum of kFanIn nodes below. Only nodes within one run are
 //     computed.
 //  3. Each element of the result adds up the few nodes that tile its run: fewer than 2 * kFanIn a
 //     level, however often an index repeats.

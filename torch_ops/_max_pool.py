@@ -1,4 +1,4 @@
-"""Pooling functions. They replace those of ``torch.nn.functional``, and add SAME padding."""
+"""Max pooling functions."""
 
 import functools
 from collections.abc import Callable
@@ -8,19 +8,17 @@ import torch
 import torch.fx
 from torch import Tensor
 
-from torch_ops._arguments import OptionalSize, Padding, Size, integers, window
+from torch_ops._arguments import OptionalSize, Padding, Size, window
 from torch_ops._library import ops
 from torch_ops._scripting import (
     as_traced,
     by_return_indices,
     has_traced_sizes,
-    keyword_only_from,
     scripted,
 )
 
-# Their arguments may be proxies, as in avg_pool2d(x, x.shape[2:]).
+# Its arguments may be proxies, as in max_pool2d(x, x.shape[2:]).
 torch.fx.wrap("window")
-torch.fx.wrap("integers")
 
 
 def _max_pool(
@@ -49,89 +47,6 @@ def _max_pool(
         )
         return [output, indices]
     return [ops.max_pool(input, kernel, steps, pads, spacing, ceil_mode, auto_pad=auto_pad)]
-
-
-def _avg_pool(
-    op: str,
-    rank: int,
-    input: Tensor,
-    kernel_size: Any,
-    stride: Any,
-    padding: Any,
-    dilation: Any,
-    ceil_mode: bool,
-    count_include_pad: bool | None,
-    divisor_override: int | None,
-) -> Tensor:
-    if not torch.jit.is_scripting():
-        sizes = (kernel_size, stride, padding, dilation)
-        if has_traced_sizes(sizes):
-            return scripted(_avg_pool)(
-                op,
-                rank,
-                input,
-                *map(as_traced, sizes),
-                ceil_mode,
-                count_include_pad,
-                divisor_override,
-            )
-    kernel, steps, pads, spacing, auto_pad = window(
-        op, rank, kernel_size, stride, padding, dilation
-    )
-    if not torch.jit.is_scripting():
-        # Each keyword argument adds a tenth to the time of a small call.
-        if count_include_pad is None and divisor_override is None and type(padding) is int:
-            return ops.avg_pool(input, kernel, steps, pads, spacing, ceil_mode)
-    return ops.avg_pool(
-        input,
-        kernel,
-        steps,
-        pads,
-        spacing,
-        ceil_mode,
-        auto_pad=auto_pad,
-        count_include_pad=count_include_pad,
-        divisor_override=divisor_override,
-    )
-
-
-def _quantized_avg_pool(
-    input: Tensor,
-    quantization: tuple[float, int, float, int],
-    kernel_size: Any,
-    stride: Any,
-    padding: Any,
-    dilation: Any,
-    ceil_mode: bool,
-    auto_pad: str,
-    count_include_pad: bool | None,
-    divisor_override: int | None,
-) -> Tensor:
-    if not torch.jit.is_scripting():
-        sizes = (kernel_size, stride, padding, dilation)
-        if has_traced_sizes(sizes):
-            return scripted(_quantized_avg_pool)(
-                input,
-                quantization,
-                *map(as_traced, sizes),
-                ceil_mode,
-                auto_pad,
-                count_include_pad,
-                divisor_override,
-            )
-    op = "quantized_avg_pool"
-    return ops.quantized_avg_pool(
-        input,
-        *quantization,
-        integers(op, "kernel_size", kernel_size),
-        integers(op, "stride", stride),
-        integers(op, "padding", padding),
-        integers(op, "dilation", dilation),
-        ceil_mode,
-        auto_pad=auto_pad,
-        count_include_pad=count_include_pad,
-        divisor_override=divisor_override,
-    )
 
 
 def _depthwise_max_pool_of_traced(input: Tensor, kernel_size: Tensor, dim: int) -> Tensor:
@@ -289,134 +204,12 @@ def max_pool3d(
     )[0]
 
 
-@keyword_only_from("dilation")
-def avg_pool1d(
-    input: Tensor,
-    kernel_size: Size,
-    stride: OptionalSize = None,
-    padding: Padding = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool | None = None,
-    divisor_override: int | None = None,
-    dilation: Size = 1,
-) -> Tensor:
-    """As :func:`avg_pool2d`, for ``(N, C, L)`` or ``(C, L)``."""
-    return _avg_pool(
-        "avg_pool1d",
-        1,
-        input,
-        kernel_size,
-        stride,
-        padding,
-        dilation,
-        ceil_mode,
-        count_include_pad,
-        divisor_override,
-    )
-
-
-@keyword_only_from("dilation")
-def avg_pool2d(
-    input: Tensor,
-    kernel_size: Size,
-    stride: OptionalSize = None,
-    padding: Padding = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool | None = None,
-    divisor_override: int | None = None,
-    dilation: Size = 1,
-) -> Tensor:
-    """The mean of each window of an ``(N, C, H, W)`` or ``(C, H, W)`` floating-point tensor.
-
-    The window's arguments are those of :func:`max_pool2d`.
-
-    Args:
-        count_include_pad: Whether padding counts towards the divisor. By default explicit padding
-            does, as in PyTorch, and SAME padding does not, as in TensorFlow and ONNX.
-        divisor_override: Divide by this instead.
-    """
-    return _avg_pool(
-        "avg_pool2d",
-        2,
-        input,
-        kernel_size,
-        stride,
-        padding,
-        dilation,
-        ceil_mode,
-        count_include_pad,
-        divisor_override,
-    )
-
-
-@keyword_only_from("dilation")
-def avg_pool3d(
-    input: Tensor,
-    kernel_size: Size,
-    stride: OptionalSize = None,
-    padding: Padding = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool | None = None,
-    divisor_override: int | None = None,
-    dilation: Size = 1,
-) -> Tensor:
-    """As :func:`avg_pool2d`, for ``(N, C, D, H, W)`` or ``(C, D, H, W)``."""
-    return _avg_pool(
-        "avg_pool3d",
-        3,
-        input,
-        kernel_size,
-        stride,
-        padding,
-        dilation,
-        ceil_mode,
-        count_include_pad,
-        divisor_override,
-    )
-
-
 def depthwise_max_pool(input: Tensor, kernel_size: int, dim: int = 1) -> Tensor:
     """The maximum of each consecutive group of ``kernel_size`` along ``dim``, which it divides."""
     if not torch.jit.is_scripting():
         if has_traced_sizes(kernel_size):
             return scripted(_depthwise_max_pool_of_traced)(input, as_traced(kernel_size), dim)
     return ops.depthwise_max_pool(input, kernel_size, dim)
-
-
-@keyword_only_from("auto_pad")
-def quantized_avg_pool(
-    input: Tensor,
-    scale: float,
-    zero_point: int,
-    output_scale: float,
-    output_zero_point: int,
-    kernel_size: Size,
-    stride: OptionalSize = None,
-    padding: OptionalSize = None,
-    dilation: OptionalSize = None,
-    ceil_mode: bool = False,
-    auto_pad: str = "explicit",
-    count_include_pad: bool | None = None,
-    divisor_override: int | None = None,
-) -> Tensor:
-    """Average pooling of plain uint8 or int8 codes, requantized to the output's scale.
-
-    The window's arguments are the operator's own: ``kernel_size`` has one value for each spatial
-    axis, and ``padding`` has none, one or two for each.
-    """
-    quantization = (scale, zero_point, output_scale, output_zero_point)
-    return _quantized_avg_pool(
-        input,
-        quantization,
-        kernel_size,
-        stride,
-        padding,
-        dilation,
-        ceil_mode,
-        auto_pad,
-        count_include_pad,
-        divisor_override,
-    )
 
 
 def max_pool_grad(grad: Tensor, indices: Tensor, input: Tensor) -> Tensor:
