@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.24)
+cmake_minimum_required(VERSION 3.25.2)  # the first with C++20 for CUDA
 project(torch_ops LANGUAGES NONE)
 include(cmake/Compiler.cmake)
 

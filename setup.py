@@ -15,25 +15,28 @@ ROOT = Path(__file__).resolve().parent
 TORCH_MINOR = ".".join(version("torch").split(".")[:2])
 
 
+def find_program(name: str) -> str:
+    """Prefers this environment's own, even if it has not been activated."""
+    found = shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name)
+    return found or sys.exit("Building torch_ops needs CMake and Ninja: pip install cmake ninja")
+
+
 class CMakeBuild(build_ext):
     def run(self) -> None:
         in_place = self.inplace or self.editable_mode
         package = (ROOT if in_place else Path(self.build_lib).resolve()) / "torch_ops"
         # Kept between runs, so that a rebuild compiles only what changed.
         tree = str(ROOT / "build" / f"torch-{version('torch')}")
-        # An environment's own CMake and Ninja count even if it has not been activated.
-        os.environ["PATH"] += os.pathsep + str(Path(sys.executable).parent)
-        if shutil.which("cmake") is None or shutil.which("ninja") is None:
-            sys.exit("Building torch_ops needs CMake and Ninja: pip install cmake ninja")
+        cmake = find_program("cmake")
         options = [
             f"-DPython_EXECUTABLE={sys.executable}",
-            f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}",
+            f"-DCMAKE_MAKE_PROGRAM={find_program('ninja')}",
+            *shlex.split(os.environ.get("CMAKE_ARGS", "")),
         ]
-        options += shlex.split(os.environ.get("CMAKE_ARGS", ""))
         jobs = os.environ.get("MAX_JOBS", str(os.cpu_count()))
-        self.spawn(["cmake", "-S", str(ROOT), "-B", tree, "-G", "Ninja", *options])
-        self.spawn(["cmake", "--build", tree, "--parallel", jobs])
-        self.spawn(["cmake", "--install", tree, "--prefix", str(package)])
+        self.spawn([cmake, "-S", str(ROOT), "-B", tree, "-G", "Ninja", *options])
+        self.spawn([cmake, "--build", tree, "--parallel", jobs])
+        self.spawn([cmake, "--install", tree, "--prefix", str(package)])
 
     def get_output_mapping(self) -> dict[str, str]:
         return {}  # there is no Python extension module for an editable install to link
