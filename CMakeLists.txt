@@ -24,7 +24,7 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-Wno-psabi;-ffp-contract=off>")
 
 file(GLOB operator_sources CONFIGURE_DEPENDS
-  csrc/ops/*.cpp csrc/autograd/*.cpp csrc/adapters/*.cpp csrc/cpu/*.cpp)
+  csrc/dispatch/*.cpp csrc/autograd/*.cpp csrc/ops/*.cpp csrc/adapters/*.cpp csrc/cpu/*.cpp)
 add_library(torch_ops SHARED ${operator_sources})
 target_link_libraries(torch_ops PRIVATE torch_ops_torch)
 

@@ -200,3 +200,16 @@ def test_a_huge_dilation_reads_only_the_centre(device, layout):
         result = op(x, [3, 3], [1, 1], [], [2**58, 2**58], auto_pad="same")
         assert_same(result, x)
         assert_same(torch.autograd.grad(result, x, x.detach())[0], x)
+
+
+def test_a_trillion_dilated_windows_are_checked_at_once():
+    x = torch.empty(1, 1, 2**40, device="meta")
+    assert ops.max_pool(x, [2], [1], [2**41, 0], [2**41]).shape == x.shape
+    with pytest.raises(ValueError, match="holds no real cell"):
+        ops.max_pool(x, [2], [1], [2**41, 1], [2**41])
+
+
+def test_an_input_size_whose_product_overflows(device):
+    offsets = torch.zeros(1, 1, 1, 1, dtype=torch.uint8, device=device)
+    with pytest.raises(ValueError, match="product of input_size"):
+        ops._window_indices(offsets, [1, 1], [2**59] * 2, input_size=[2**59] * 2, channels_last=0)

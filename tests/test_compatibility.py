@@ -4,8 +4,10 @@ The files in tests/data/release-* are never rewritten. Run this file to add a re
 """
 
 import inspect
+import io
 import json
 import sys
+import zipfile
 
 import pytest
 import torch
@@ -127,8 +129,14 @@ def snapshot(folder):
     (folder / "interface.json").write_text(json.dumps(interface(), indent=1) + "\n")
     torch.save((inputs, model(*inputs)), folder / "results.pt")
     torch.save(model.layers, folder / "pickled.pt")
-    scripted = torch.jit.script(model)
-    scripted.save(folder / "scripted.pt")
+    # Debugging records would name the folders that the sources were in.
+    with (
+        zipfile.ZipFile(io.BytesIO(torch.jit.script(model).save_to_buffer())) as whole,
+        zipfile.ZipFile(folder / "scripted.pt", "w") as stripped,
+    ):
+        for member in whole.infolist():
+            if not member.filename.endswith(".debug_pkl"):
+                stripped.writestr(member, whole.read(member))
 
 
 if __name__ == "__main__":

@@ -170,6 +170,28 @@ def test_export_with_a_data_dependent_number_of_indices(device):
     assert_same(program.module()(params, 1 - mask), params[1:2])
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_data_dependent_batch_size(device, layout):
+    def function(x, keep):
+        kept = x[keep]
+        return (
+            torch_ops.max_pool2d(kept, 3, 2, "same", return_indices=True),
+            torch_ops.avg_pool2d(kept, 2),
+            torch_ops.depthwise_max_pool(kept, 2),
+            torch_ops.depth_to_space(kept, 2),
+            torch_ops.space_to_depth(kept, 2),
+            torch_ops.gather(kept, keep.long(), 2),
+        )
+
+    x = layout(torch.randn(4, 8, 6, 6, device=device)).requires_grad_()
+    keep = torch.tensor([True, False, True, True], device=device)
+    compiled = torch.compile(function, backend="aot_eager", fullgraph=True)
+    exported = torch.export.export(Call(function), (x, keep)).module()
+    for mask in (keep, ~keep, keep & ~keep):
+        for captured in (compiled, exported):
+            torch.testing.assert_close(captured(x, mask), function(x, mask), rtol=0, atol=0)
+
+
 @each(DIFFERENTIABLE)
 def test_compiled_autograd(device, sample):
     function = sample.function(device)

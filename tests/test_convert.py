@@ -195,6 +195,11 @@ def test_onnx_export_needs_no_translations():
 def test_the_resnet_example():
     for package in ("timm", "sklearn", "PIL"):
         pytest.importorskip(package)
+    hub = pytest.importorskip("huggingface_hub")
+    try:
+        hub.hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+    except hub.errors.LocalEntryNotFoundError:
+        pytest.skip("ResNet-18's weights are not cached, and the hub cannot be reached")
     printed = run_python("examples/convert_resnet.py", "--repeats", "1")
     assert "largest difference in logits: 0\n" in printed
     stock_memory, converted_memory = map(float, re.findall(r"([\d.]+) MiB", printed))

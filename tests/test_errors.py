@@ -1,5 +1,6 @@
 """Bad arguments get an error that names the operator and the cause, with or without data."""
 
+import numpy as np
 import pytest
 import torch
 from helpers import ops
@@ -174,3 +175,19 @@ def test_functions_name_what_is_wrong(arguments, error, message):
     for name in ("max_pool2d", "avg_pool2d"):
         with pytest.raises(error, match=f"^{name}: .*{message}"):
             getattr(torch_ops, name)(torch.zeros(IMAGE), *arguments)
+
+
+@pytest.mark.parametrize("fraction", [np.float32(2.5), torch.tensor(2.5), 2.5], ids=repr)
+def test_a_fraction_is_never_truncated(fraction):
+    x, indices = torch.ones(4, 4, 4, 4), torch.zeros(4, 4, 1, dtype=torch.int64)
+    for name, call in {
+        "kernel_size": lambda: torch_ops.depthwise_max_pool(x, fraction),
+        "dim": lambda: torch_ops.depthwise_max_pool(x, 2, fraction),
+        "stride": lambda: torch_ops.max_pool2d(x, 2, fraction),
+        "divisor_override": lambda: torch_ops.avg_pool2d(x, 2, divisor_override=fraction),
+        "zero_point": lambda: torch_ops.quantized_avg_pool(x.byte(), 1.0, fraction, 1.0, 0, [2, 2]),
+        "axis": lambda: torch_ops.gather(x, indices, fraction),
+        "batch_dims": lambda: torch_ops.gather_nd(x, indices, fraction),
+    }.items():
+        with pytest.raises(TypeError, match=f"{name} must consist of integers"):
+            call()

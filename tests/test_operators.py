@@ -1,5 +1,7 @@
 """Rules that hold for every operator in the table."""
 
+import itertools
+
 import numpy as np
 import pytest
 import reference
@@ -103,6 +105,24 @@ def test_unusual_tensors_give_the_plain_result(device, sample, view):
 def test_lazy_conjugation(device, sample):
     x = sample.input(device, torch.complex64).conj()
     assert_same(sample.function(device)(x), expected_results(sample, x)[0])
+
+
+def test_gather_does_not_copy_a_lazily_conjugated_or_negated_table(device):
+    table = torch.tensor([1 + 2j, 3 - 4j], device=device).expand(2**40, 2).conj()
+    last = torch._neg_view(torch.tensor([1 - 2**40], device=device))
+    assert ops.gather(table, last, out_of_range="zero").tolist() == [[1 - 2j, 3 + 4j]]
+    assert table.imag.is_neg()
+    assert ops.gather(table.imag, last).tolist() == [[-2, 4]]
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 4, 2), (1, 3, 1, 2), (2, 1, 1, 3), (2, 3, 1, 1, 2)])
+def test_the_layout_is_the_one_that_pytorch_suggests(shape):
+    for order in itertools.permutations(range(len(shape))):
+        x = torch.zeros(shape).permute(order)
+        for view in (x, x[..., ::2], x[:, :1].expand_as(x)):
+            suggested = torch._prims_common.suggest_memory_format(view)
+            result = ops.max_pool(view, [1] * (x.dim() - 2))
+            assert result.is_contiguous(memory_format=suggested), view.stride()
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

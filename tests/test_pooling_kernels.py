@@ -207,6 +207,7 @@ LARGE_CASES = {
     "global": ((2, 33, 7, 7), [7, 7], [1, 1], [1, 1], "valid"),
     "global, large": ((2, 3, 31, 33), [31, 33], [1, 1], [1, 1], "valid"),
     "global, many channels": ((1, 1100, 3, 3), [3, 3], [1, 1], [1, 1], "valid"),
+    "global, in pieces": ((1, 17, 181, 183), [181, 183], [1, 1], [1, 1], "valid"),
     "whole rows": ((2, 3, 5, 70), [1, 70], [1, 1], [1, 1], "valid"),
     "columns only": ((2, 3, 9, 70), [3, 1], [2, 1], [1, 1], "same"),
     "wide strides": ((2, 5, 40, 90), [6, 8], [6, 8], [1, 1], "same"),
@@ -251,6 +252,35 @@ def test_half_precision_converts_and_rounds_exactly(device, dtype):
         expected = ((every[:-1].float() + every[1:].float()) / divisor).to(dtype)
         actual = ops.avg_pool(every.view(1, 1, -1).to(device), [2], [1], divisor_override=divisor)
         np.testing.assert_array_equal(to_numpy(actual).ravel(), to_numpy(expected))
+
+
+@pytest.mark.parametrize(
+    ("channels", "spare", "layout"),
+    [(1, 0, contiguous), (1, 1, contiguous), (3, 0, channels_last), (16, 0, channels_last)],
+)
+def test_a_long_sum_does_not_drift(device, channels, spare, layout):
+    """Adding 0.1 a million times in float32, one after another, is off by 1%."""
+    x = layout(torch.full((1, channels, 2**20 + spare), 0.1, device=device))
+    assert (ops.avg_pool(x, [2**20], [1]) / 0.1 - 1).abs().max() < 2e-4
+
+
+def test_scatter_bands_that_end_within_a_slice(device):
+    x = torch.randperm(3 * 800 * 700, device=device).float().view(1, 1, 3, 800, 700)
+    x.requires_grad_()
+    window = ([3, 10, 10], [1, 7, 7], [1, 0, 0])
+    ours, stock = ops.max_pool(x, *window), torch.max_pool3d(x, *window)
+    grad = small_integers(stock.shape, x.dtype, device)
+    assert_same(*(torch.autograd.grad(y, x, grad)[0] for y in (ours, stock)))
+
+
+@given(st.integers(1, 12), st.integers(1, 30), st.integers(2, 4), st.integers(1, 9), st.data())
+def test_windows_that_step_over_the_input_are_found(size, gap, kernel, stride, data):
+    reach = st.integers(0, (kernel - 1) * (size + gap))
+    window = {"kernel_size": [kernel], "stride": [stride], "dilation": [size + gap]}
+    window["padding"] = [data.draw(reach), data.draw(reach)]
+    x = small_integers((1, size), torch.float32)
+    if fits(ops.max_pool, x, window):
+        check_max_pool(x, window)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -144,6 +144,7 @@ def test_quantized_tensors_keep_their_scale_and_zero_point(device, dtype, layout
         ),
         (torch_ops.gather(x, indices, 1, out_of_range="zero"), filled),
         (torch_ops.gather(x, indices[0], -1), codes[..., [3, 0]]),
+        (torch_ops.gather(x, indices[0, :0], sparse_grad=True), codes[:0]),
         (torch_ops.gather(x, indices[:0], 2), codes[:, :, np.zeros((0, 2), int)]),
         (torch_ops.depth_to_space(x, 2), reference.depth_to_space(codes, 2)),
         (torch_ops.space_to_depth(x, 2, "CRD"), reference.space_to_depth(codes, 2, "CRD")),

@@ -316,3 +316,10 @@ def test_gather_with_indices_of_symbolic_shape():
     x, shapes = torch.tensor(TWO_ROWS), (None, {0: torch.export.Dim("count")})
     program = torch.export.export(Lookup(), (x, torch.tensor([0, 1])), dynamic_shapes=shapes)
     assert program.module()(x, torch.tensor([3, 3, 0])).tolist() == [[13, 13, 10], [23, 23, 20]]
+
+
+def test_gather_takes_lists_of_tensors_and_of_strings_and_reversed_arrays():
+    x = torch.tensor([1.0, 2.0], requires_grad=True)
+    assert torch.autograd.grad(tf.gather([x[0], x[1]], [1, 1]).sum(), x)[0].tolist() == [0, 2]
+    assert tf.gather(x, np.arange(2)[::-1]).tolist() == [2, 1]
+    assert tf.gather([["a", "b"]], [1, 1], axis=1).tolist() == [["b", "b"]]

@@ -58,6 +58,8 @@ for function in [
     lambda: torch_ops.max_pool2d(x, 3, 2, "same"),
     lambda: torch_ops.avg_pool2d(x, 3, 1, "same"),
     lambda: torch_ops.max_pool1d(x.view(1, 1, -1), 3),
+    lambda: torch_ops.avg_pool2d(x, 2000),
+    lambda: torch_ops.max_pool2d(x, 2000),
     lambda: torch_ops.gather(x, rows, 2),
     lambda: torch_ops.gather(x, equal, 2),
     lambda: torch_ops.space_to_depth(x, 2),
@@ -73,7 +75,7 @@ for function in [
 
 def test_one_single_channel_image_is_shared_between_threads():
     shares = run_python("-c", SHARE_OF_OTHER_THREADS, OMP_WAIT_POLICY="passive").split()
-    assert len(shares) == 12
+    assert len(shares) == 16
     assert min(map(float, shares)) > 0.1, shares
 
 

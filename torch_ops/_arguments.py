@@ -30,7 +30,8 @@ def plain(op: str, name: str, value: Any) -> Any:
     if is_sequence(value):
         items = [item if type(item) is int else plain(op, name, item) for item in value]
         return items if isinstance(value, list) else tuple(items)
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    is_fraction = isinstance(value, Tensor) and value.is_floating_point()
+    if isinstance(value, bool) or is_fraction or not hasattr(value, "__index__"):
         raise TypeError(f"{op}: {name} must consist of integers, but got {value!r}")
     return operator.index(value)
 
@@ -49,6 +50,21 @@ def integers(op: str, name: str, value: Any) -> list[int]:
     if not torch.jit.is_scripting():
         return [value] if type(value) is int else _eager_integers(op, name, value)
     return _scripted_integers(op, name, value)
+
+
+def integer(op: str, name: str, value: Any) -> int:
+    given = optional_integer(op, name, value)
+    if given is None:
+        raise TypeError(f"{op}: {name} must be one integer, but got None")
+    return given
+
+
+def optional_integer(op: str, name: str, value: Any) -> int | None:
+    """The dispatcher would silently truncate a NumPy float or a tensor."""
+    values = integers(op, name, value)
+    if len(values) > 1:
+        raise TypeError(f"{op}: {name} must be one integer, but got {values}")
+    return values[0] if len(values) == 1 else None
 
 
 def _scripted_integers(op: str, name: str, value: Any) -> list[int]:
@@ -108,9 +124,8 @@ def _per_axis(op: str, rank: int, name: str, value: Any) -> list[int]:
     if name == "padding" and len(sizes) == 2 * rank:
         pairs = ", ".join([f"({sizes[2 * i]}, {sizes[2 * i + 1]})" for i in range(rank)])
         hint = f"; for uneven padding give one (before, after) pair per axis, as [{pairs}]"
-    raise ValueError(
-        f"{op}: {name} must have 1 value or {rank}, one per axis, but got {sizes}{hint}"
-    )
+    wanted = "1 value" if rank == 1 else f"1 value or {rank}, one per axis"
+    raise ValueError(f"{op}: {name} must have {wanted}, but got {sizes}{hint}")
 
 
 def _padding(op: str, rank: int, value: Any) -> list[int]:

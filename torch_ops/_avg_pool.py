@@ -6,7 +6,15 @@ import torch
 import torch.fx
 from torch import Tensor
 
-from torch_ops._arguments import OptionalSize, Padding, Size, integers, window
+from torch_ops._arguments import (
+    OptionalSize,
+    Padding,
+    Size,
+    integer,
+    integers,
+    optional_integer,
+    window,
+)
 from torch_ops._library import ops
 from torch_ops._scripting import (
     as_traced,
@@ -17,7 +25,9 @@ from torch_ops._scripting import (
 
 # Their arguments may be proxies, as in avg_pool2d(x, x.shape[2:]).
 torch.fx.wrap("window")
+torch.fx.wrap("integer")
 torch.fx.wrap("integers")
+torch.fx.wrap("optional_integer")
 
 
 def _avg_pool(
@@ -30,11 +40,11 @@ def _avg_pool(
     dilation: Any,
     ceil_mode: bool,
     count_include_pad: bool | None,
-    divisor_override: int | None,
+    divisor_override: Any,
 ) -> Tensor:
     if not torch.jit.is_scripting():
         sizes = (kernel_size, stride, padding, dilation)
-        if has_traced_sizes(sizes):
+        if has_traced_sizes((sizes, divisor_override)):
             return scripted(_avg_pool)(
                 op,
                 rank,
@@ -42,7 +52,7 @@ def _avg_pool(
                 *map(as_traced, sizes),
                 ceil_mode,
                 count_include_pad,
-                divisor_override,
+                as_traced(divisor_override),
             )
     kernel, steps, pads, spacing, auto_pad = window(
         op, rank, kernel_size, stride, padding, dilation
@@ -60,7 +70,7 @@ def _avg_pool(
         ceil_mode,
         auto_pad=auto_pad,
         count_include_pad=count_include_pad,
-        divisor_override=divisor_override,
+        divisor_override=optional_integer(op, "divisor_override", divisor_override),
     )
 
 
@@ -74,11 +84,11 @@ def _quantized_avg_pool(
     ceil_mode: bool,
     auto_pad: str,
     count_include_pad: bool | None,
-    divisor_override: int | None,
+    divisor_override: Any,
 ) -> Tensor:
     if not torch.jit.is_scripting():
         sizes = (kernel_size, stride, padding, dilation)
-        if has_traced_sizes(sizes):
+        if has_traced_sizes((sizes, divisor_override)):
             return scripted(_quantized_avg_pool)(
                 input,
                 quantization,
@@ -86,7 +96,7 @@ def _quantized_avg_pool(
                 ceil_mode,
                 auto_pad,
                 count_include_pad,
-                divisor_override,
+                as_traced(divisor_override),
             )
     op = "quantized_avg_pool"
     return ops.quantized_avg_pool(
@@ -99,7 +109,7 @@ def _quantized_avg_pool(
         ceil_mode,
         auto_pad=auto_pad,
         count_include_pad=count_include_pad,
-        divisor_override=divisor_override,
+        divisor_override=optional_integer(op, "divisor_override", divisor_override),
     )
 
 
@@ -210,7 +220,13 @@ def quantized_avg_pool(
     The window's arguments are the operator's own: ``kernel_size`` has one value for each spatial
     axis, and ``padding`` has none, one or two for each.
     """
-    quantization = (scale, zero_point, output_scale, output_zero_point)
+    op = "quantized_avg_pool"
+    quantization = (
+        scale,
+        integer(op, "zero_point", zero_point),
+        output_scale,
+        integer(op, "output_zero_point", output_zero_point),
+    )
     return _quantized_avg_pool(
         input,
         quantization,

@@ -8,7 +8,7 @@ import torch
 import torch.fx
 from torch import Tensor
 
-from torch_ops._arguments import OptionalSize, Padding, Size, window
+from torch_ops._arguments import OptionalSize, Padding, Size, integer, window
 from torch_ops._library import ops
 from torch_ops._scripting import (
     as_traced,
@@ -17,8 +17,9 @@ from torch_ops._scripting import (
     scripted,
 )
 
-# Its arguments may be proxies, as in max_pool2d(x, x.shape[2:]).
+# Their arguments may be proxies, as in max_pool2d(x, x.shape[2:]).
 torch.fx.wrap("window")
+torch.fx.wrap("integer")
 
 
 def _max_pool(
@@ -209,7 +210,10 @@ def depthwise_max_pool(input: Tensor, kernel_size: int, dim: int = 1) -> Tensor:
     if not torch.jit.is_scripting():
         if has_traced_sizes(kernel_size):
             return scripted(_depthwise_max_pool_of_traced)(input, as_traced(kernel_size), dim)
-    return ops.depthwise_max_pool(input, kernel_size, dim)
+    op = "depthwise_max_pool"
+    return ops.depthwise_max_pool(
+        input, integer(op, "kernel_size", kernel_size), integer(op, "dim", dim)
+    )
 
 
 def max_pool_grad(grad: Tensor, indices: Tensor, input: Tensor) -> Tensor:

@@ -6,11 +6,14 @@ import torch
 import torch.fx
 from torch import Tensor
 
-from torch_ops._arguments import Size, integers
+from torch_ops._arguments import Size, integer, integers, optional_integer
 from torch_ops._library import ops
 from torch_ops._scripting import as_traced, has_traced_sizes, keyword_only_from, scripted
 
-torch.fx.wrap("integers")  # its argument may be a proxy
+# Their arguments may be proxies.
+torch.fx.wrap("integer")
+torch.fx.wrap("integers")
+torch.fx.wrap("optional_integer")
 
 
 @keyword_only_from("out_of_range")
@@ -38,6 +41,10 @@ def gather(
         sparse_grad: Give ``params`` a sparse gradient. Needs axis 0.
     """
     shared = 0 if batch_dims is None else batch_dims
+    if not torch.jit.is_scripting():
+        if not (type(shared) is int and (axis is None or type(axis) is int)):
+            axis = optional_integer("gather", "axis", axis)
+            shared = integer("gather", "batch_dims", shared)
     if out_of_range == "error" and not wrap_negative and not sparse_grad:
         return ops.gather(params, indices, axis, shared)  # keywords slow a small call down
     return ops.gather(
@@ -64,8 +71,9 @@ def gather_nd(
     With ``m`` coordinates, the result's shape is ``indices[:-1] + params[batch_dims + m:]``.
     The other arguments are those of :func:`gather`.
     """
+    shared = integer("gather_nd", "batch_dims", batch_dims)
     return ops.gather_nd(
-        params, indices, batch_dims, out_of_range=out_of_range, wrap_negative=wrap_negative
+        params, indices, shared, out_of_range=out_of_range, wrap_negative=wrap_negative
     )
 
 

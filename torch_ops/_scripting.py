@@ -60,15 +60,15 @@ def by_return_indices(
     return either
 
 
-def _holds_tensor(value: Any) -> bool:
+def holds_tensor(value: Any) -> bool:
     if isinstance(value, tuple | list):
-        return any(_holds_tensor(item) for item in value)
+        return any(holds_tensor(item) for item in value)
     return isinstance(value, Tensor)
 
 
 def has_traced_sizes(sizes: Any) -> bool:
     """Whether ``torch.jit.trace`` is running, and some size was computed from a tensor's shape."""
-    return torch._C._get_tracing_state() is not None and _holds_tensor(sizes)
+    return torch._C._get_tracing_state() is not None and holds_tensor(sizes)
 
 
 def as_traced(value: Any) -> Any:

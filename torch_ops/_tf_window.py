@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 from torch import Tensor
 
 from torch_ops._arguments import OptionalSize, integers, plain
+from torch_ops._scripting import has_traced_sizes
 
 Padding: TypeAlias = str | Sequence[Sequence[int]]
 
@@ -35,7 +36,7 @@ class Window:
     Attributes:
         channel_axis: Its position in the input.
         channel_group: The window's size on that axis.
-        spatial: The keyword arguments that describe the window to a pooling operator.
+        spatial: ``kernel_size``, ``stride`` and ``padding`` for a pooling function.
     """
 
     def __init__(
@@ -53,16 +54,12 @@ class Window:
         self._rank = input.dim()
         self.channel_group, kernel_size = self._read_sizes("ksize", ksize)
         channel_stride, stride = self._read_sizes("strides", strides)
-        auto_pad, amounts = self._read_padding(padding)
-        self.spatial: dict[str, Any] = {
-            "kernel_size": kernel_size,
-            "stride": stride,
-            "padding": amounts,
-            "auto_pad": auto_pad,
-        }
+        pads = self._read_padding(padding)
+        self.spatial = (self._as_given(ksize, kernel_size), self._as_given(strides, stride), pads)
 
         group, channels = self.channel_group, input.shape[self.channel_axis]
-        if group > 1 and (max(kernel_size + stride) > 1 or any(amounts)):
+        is_padded = not isinstance(pads, str) and any(map(any, pads))
+        if group > 1 and (max(kernel_size + stride) > 1 or is_padded):
             raise ValueError(
                 f"{op}: a window on the channel axis cannot be combined with a spatial window, "
                 f"stride or padding, but got ksize {ksize}, strides {strides} and padding {padding}"
@@ -79,6 +76,12 @@ class Window:
 
     def _spatial_items(self, per_axis: Sequence[Any]) -> list[Any]:
         return list(per_axis[2:] if self.channel_axis == 1 else per_axis[1:-1])
+
+    def _as_given(self, value: Any, checked: list[int]) -> Any:
+        """Under ``torch.jit.trace``, sizes that come from a shape must stay tensors."""
+        if not has_traced_sizes(value):
+            return checked
+        return self._spatial_items(value) if _has_length(value, self._rank) else value
 
     def _read_sizes(self, name: str, value: OptionalSize) -> tuple[int, list[int]]:
         """The size on the channel axis, and those on the spatial axes."""
@@ -97,10 +100,9 @@ class Window:
             raise ValueError(f"{self._op}: {name} must be 1 on the batch axis, but got {sizes}")
         return sizes[self.channel_axis], self._spatial_items(sizes)
 
-    def _read_padding(self, padding: Padding) -> tuple[str, list[int]]:
-        """The operators' ``auto_pad`` and ``padding``."""
+    def _read_padding(self, padding: Padding) -> str | list[Sequence[int]]:
         if isinstance(padding, str) and padding.lower() in ("same", "valid"):
-            return padding.lower(), []
+            return padding
         pairs = plain(self._op, "padding", padding)
         if not (_has_length(pairs, self._rank) and all(_has_length(pair, 2) for pair in pairs)):
             raise ValueError(
@@ -111,7 +113,7 @@ class Window:
             raise ValueError(
                 f"{self._op}: padding must be 0 on the batch and channel axes, but got {padding}"
             )
-        return "explicit", [amount for pair in self._spatial_items(pairs) for amount in pair]
+        return self._spatial_items(pairs)
 
 
 def _has_length(value: object, length: int) -> bool:

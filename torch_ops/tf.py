@@ -3,15 +3,20 @@
 Shapes are channels-last (NHWC) by default, and are read in place. ``name`` is always ignored.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, SupportsIndex
 
 import torch
+import torch.fx
 from torch import Tensor
 
+from torch_ops import _avg_pool as averages
+from torch_ops import _max_pool as maxima
 from torch_ops import _movement
-from torch_ops._arguments import OptionalSize, plain
+from torch_ops._arguments import OptionalSize
 from torch_ops._library import ops
+from torch_ops._scripting import holds_tensor
 from torch_ops._tf_window import Padding, Window, channel_axis
 
 __all__ = [
@@ -32,6 +37,14 @@ __all__ = [
 ]
 
 
+# These read ranks and shapes, which a proxy does not have, so torch.fx records each as one call.
+torch.fx.wrap("_max_pool")
+torch.fx.wrap("_avg_pool")
+torch.fx.wrap("_max_pool_with_argmax")
+torch.fx.wrap("_gather_from")
+torch.fx.wrap("_rearrange")
+
+
 class MaxPoolWithArgmax(NamedTuple):
     """The result of :func:`max_pool_with_argmax`."""
 
@@ -44,17 +57,20 @@ def _max_pool(op: str, rank: int | None, input: Tensor, *arguments: Any) -> Tens
     axis = window.channel_axis
     if window.channel_group > 1:
         return ops.depthwise_max_pool(input, window.channel_group, axis)
-    return ops.max_pool(input.movedim(axis, 1), **window.spatial).movedim(1, axis)
+    pool = (maxima.max_pool1d, maxima.max_pool2d, maxima.max_pool3d)[input.dim() - 3]
+    return pool(input.movedim(axis, 1), *window.spatial).movedim(1, axis)
 
 
 def _avg_pool(op: str, rank: int | None, input: Tensor, *arguments: Any) -> Tensor:
     window = Window(op, rank, input, *arguments)
     axis = window.channel_axis
     if window.channel_group > 1:
-        groups = input.shape[axis] // window.channel_group
-        return torch.unflatten(input, axis, (groups, window.channel_group)).mean(axis + 1)
-    pooled = ops.avg_pool(input.movedim(axis, 1), **window.spatial, count_include_pad=False)
-    return pooled.movedim(1, axis)
+        before, after = input.shape[:axis], input.shape[axis + 1 :]
+        planes = input.reshape(math.prod(before), 1, input.shape[axis], math.prod(after))
+        means = ops.avg_pool(planes, [window.channel_group, 1], auto_pad="same")
+        return means.reshape(*before, means.shape[2], *after)
+    pool = (averages.avg_pool1d, averages.avg_pool2d, averages.avg_pool3d)[input.dim() - 3]
+    return pool(input.movedim(axis, 1), *window.spatial, count_include_pad=False).movedim(1, axis)
 
 
 def max_pool(
@@ -160,20 +176,15 @@ def avg_pool3d(
     return _avg_pool("tf.avg_pool3d", 3, input, ksize, strides, padding, data_format)
 
 
-def max_pool_with_argmax(
+def _max_pool_with_argmax(
     input: Tensor,
+    output_dtype: torch.dtype,
+    include_batch_in_index: bool,
     ksize: OptionalSize,
     strides: OptionalSize,
     padding: Padding,
-    data_format: str = "NHWC",
-    output_dtype: torch.dtype = torch.int64,
-    include_batch_in_index: bool = False,
-    name: str | None = None,
+    data_format: str,
 ) -> MaxPoolWithArgmax:
-    """``tf.nn.max_pool_with_argmax``: :func:`max_pool2d`, and where each maximum is.
-
-    ``argmax`` indexes one flattened NHWC image, or with ``include_batch_in_index`` the whole batch.
-    """
     op = "tf.max_pool_with_argmax"
     window = Window(op, 2, input, ksize, strides, padding, data_format)
     if window.channel_axis != 3:
@@ -194,30 +205,68 @@ def max_pool_with_argmax(
             f"{op}: output_dtype torch.int32 cannot index an input of shape {list(input.shape)}"
         )
 
-    output, pixels = ops.max_pool_with_indices(input.movedim(3, 1), **window.spatial)
+    output, pixels = maxima.max_pool2d(input.movedim(3, 1), *window.spatial, return_indices=True)
     argmax = pixels.movedim(1, 3) * channels + torch.arange(channels, device=input.device)
     if include_batch_in_index:
         argmax = argmax + torch.arange(batch, device=input.device).view(batch, 1, 1, 1) * image_size
     return MaxPoolWithArgmax(output.movedim(1, 3), argmax.to(output_dtype))
 
 
-def _gather_from(params: Any, indices: Any, gather: Any, **options: Any) -> Any:
-    """Calls ``gather`` on tensors, whatever ``params`` and ``indices`` are given as."""
-    is_array = not isinstance(params, Tensor) and hasattr(params, "dtype")
-    if is_array and params.dtype.kind in "SUTO":
+def max_pool_with_argmax(
+    input: Tensor,
+    ksize: OptionalSize,
+    strides: OptionalSize,
+    padding: Padding,
+    data_format: str = "NHWC",
+    output_dtype: torch.dtype = torch.int64,
+    include_batch_in_index: bool = False,
+    name: str | None = None,
+) -> MaxPoolWithArgmax:
+    """``tf.nn.max_pool_with_argmax``: :func:`max_pool2d`, and where each maximum is.
+
+    ``argmax`` indexes one flattened NHWC image, or with ``include_batch_in_index`` the whole batch.
+    """
+    return _max_pool_with_argmax(
+        input, output_dtype, include_batch_in_index, ksize, strides, padding, data_format
+    )
+
+
+def _as_tensor(value: Any) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, Sequence) and holds_tensor(value):
+        return torch.stack([_as_tensor(item) for item in value])  # keeps their gradients
+    is_reversed = any(stride < 0 for stride in getattr(value, "strides", ()))
+    return torch.as_tensor(value.copy() if is_reversed else value)
+
+
+def _holds_strings(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return len(value) > 0 and _holds_strings(value[0])
+    return (
+        isinstance(value, str | bytes)
+        or getattr(getattr(value, "dtype", None), "kind", "?") in "SUTO"
+    )
+
+
+def _gather_from(name: str, params: Any, indices: Any, **options: Any) -> Any:
+    """Calls the gather of that name on tensors, whatever ``params`` and ``indices`` are given as."""
+    if not isinstance(params, Tensor) and _holds_strings(params):
         import numpy as np
 
         # No tensor holds strings, so gather their numbers. An ignored index gives 0: no string.
+        params = np.asarray(params)
         numbers = torch.arange(1, params.size + 1).view(params.shape)
-        picked = _gather_from(numbers, indices, gather, **options).numpy()
+        picked = _gather_from(name, numbers, indices, **options).numpy()
         strings = np.concatenate([np.full(1, "", params.dtype), params.ravel()])
         return strings[picked.ravel()].reshape(picked.shape)
 
-    params = torch.as_tensor(params)
+    params = _as_tensor(params)
     is_untyped = isinstance(indices, Sequence)
-    indices = torch.as_tensor(indices, device=params.device)
+    indices = _as_tensor(indices).to(params.device)
     if is_untyped and indices.numel() == 0:
         indices = indices.long()
+    gather = _movement.gather if name == "gather" else _movement.gather_nd
     return gather(params, indices, **options)
 
 
@@ -232,13 +281,12 @@ def gather(
     """``tf.gather``. A bad index raises IndexError on every device.
 
     Args:
-        params: A tensor, or a NumPy array of strings, for which the result is such an array.
+        params: A tensor, an array or a list. For strings, the result is a NumPy array.
         indices: A tensor, an array, a list or an int.
         validate_indices: Ignored, as in TensorFlow.
         axis: An int or a 0-d tensor. Defaults to ``batch_dims``.
     """
-    axis = plain("tf.gather", "axis", axis)
-    return _gather_from(params, indices, _movement.gather, axis=axis, batch_dims=batch_dims)
+    return _gather_from("gather", params, indices, axis=axis, batch_dims=batch_dims)
 
 
 def gather_nd(
@@ -259,22 +307,24 @@ def gather_nd(
             f"but got {bad_indices_policy!r}"
         )
     rule = "zero" if policy == "IGNORE" else "error"
-    return _gather_from(
-        params, indices, _movement.gather_nd, batch_dims=batch_dims, out_of_range=rule
-    )
+    return _gather_from("gather_nd", params, indices, batch_dims=batch_dims, out_of_range=rule)
+
+
+def _rearrange(to_space: bool, input: Tensor, block_size: int, data_format: str) -> Tensor:
+    function = _movement.depth_to_space if to_space else _movement.space_to_depth
+    axis = channel_axis(f"tf.{function.__name__}", 2, input, data_format)
+    return function(input.movedim(axis, 1), block_size).movedim(1, axis)
 
 
 def depth_to_space(
     input: Tensor, block_size: int, data_format: str = "NHWC", name: str | None = None
 ) -> Tensor:
     """``tf.nn.depth_to_space``: moves the channels of a rank-4 tensor into square blocks."""
-    axis = channel_axis("tf.depth_to_space", 2, input, data_format)
-    return _movement.depth_to_space(input.movedim(axis, 1), block_size).movedim(1, axis)
+    return _rearrange(True, input, block_size, data_format)
 
 
 def space_to_depth(
     input: Tensor, block_size: int, data_format: str = "NHWC", name: str | None = None
 ) -> Tensor:
     """``tf.nn.space_to_depth``: the inverse of :func:`depth_to_space`."""
-    axis = channel_axis("tf.space_to_depth", 2, input, data_format)
-    return _movement.space_to_depth(input.movedim(axis, 1), block_size).movedim(1, axis)
+    return _rearrange(False, input, block_size, data_format)

@@ -1,5 +1,5 @@
 // Tensors in mkldnn's opaque layout. They have no data pointer, so they go through dense copies.
-#include "ops/boxed.h"
+#include "dispatch/boxed.h"
 
 namespace torch_ops {
 namespace {

@@ -72,7 +72,7 @@ TORCH_LIBRARY_FRAGMENT(torch_ops, m) {
     implement(m, op, keep_codes, keys);
   }
   implement(m, "avg_pool", avg_pool, keys);
-  implement(m, "_gather", gather, keys);
+  for (const char* op : {"_gather", "_sparse_gather"}) implement(m, op, gather, keys);
 }
 
 }  // namespace torch_ops

@@ -2,7 +2,7 @@
 // mode or run under torch.func.
 #pragma once
 
-#include "ops/boxed.h"
+#include "dispatch/boxed.h"
 
 namespace torch_ops {
 

@@ -4,7 +4,7 @@
 // dispatcher and have these same rules, which gives every higher order.
 #pragma once
 
-#include "ops/boxed.h"
+#include "dispatch/boxed.h"
 
 namespace torch_ops {
 

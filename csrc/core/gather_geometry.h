@@ -28,6 +28,14 @@ struct StridedAxes {
     return sum + i * strides[0];
   }
 
+  // Adds an innermost axis, merged with the one before it where the strides allow.
+  TORCH_OPS_INLINE void append(int64_t size, int64_t stride) {
+    if (size == 1) return;
+    if (rank == 0 || strides[rank - 1] != size * stride) sizes[rank++] = 1;
+    sizes[rank - 1] *= size;
+    strides[rank - 1] = stride;
+  }
+
   TORCH_OPS_INLINE bool is_contiguous() const {
     return rank == 0 || (rank == 1 && strides[0] == 1);
   }
@@ -49,16 +57,26 @@ struct IndexRule {
     return static_cast<uint64_t>(index) < static_cast<uint64_t>(size) ? index : kNowhere;
   }
 
-  // The offset of the slice that `tuple` names, or kNowhere.
-  template <class Index>
-  TORCH_OPS_INLINE int64_t locate(const Index* tuple) const {
+  // The offset of the slice at coordinate(0), coordinate(1) and so on, or kNowhere.
+  template <class Coordinate>
+  TORCH_OPS_INLINE int64_t locate(const Coordinate& coordinate) const {
     int64_t offset = 0;
     for (int axis = 0; axis < axes.rank; ++axis) {
-      const int64_t along = position(tuple[axis], axes.sizes[axis]);
+      const int64_t along = position(coordinate(axis), axes.sizes[axis]);
       if (along == kNowhere) return kNowhere;
       offset += along * axes.strides[axis];
     }
     return offset;
+  }
+
+  // The same rule, but locating a slice gives its number in row-major order.
+  TORCH_OPS_INLINE IndexRule in_rows() const {
+    IndexRule rule = *this;
+    for (int64_t axis = axes.rank - 1, rows = 1; axis >= 0; --axis) {
+      rule.axes.strides[axis] = rows;
+      rows *= axes.sizes[axis];
+    }
+    return rule;
   }
 };
 

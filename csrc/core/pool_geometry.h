@@ -127,6 +127,10 @@ struct PoolGeometry {
 inline constexpr int64_t kByteOffsetCells = 256;
 inline constexpr int64_t kMaxWindowCells = INT32_MAX;
 
+// No float32 total takes in more cells than this one after another. It would drift, and beyond 2^24
+// stop growing.
+inline constexpr int64_t kLongSumCells = 1 << 16;
+
 // code = round(sum(q - input_zero_point) * (scale_ratio / divisor) + output_zero_point)
 struct Requantization {
   float scale_ratio = 1;

@@ -12,16 +12,23 @@ bool is_global(const PoolGeometry& geometry) {
   });
 }
 
+int64_t most_real_cells(const PoolGeometry& geometry) {
+  int64_t cells = 1;
+  for (const PoolAxis& axis : geometry.axes) {
+    cells *= std::min(axis.kernel, ceil_div(axis.input, axis.dilation));
+  }
+  return cells;
+}
+
+double inputs_per_output(const PoolGeometry& geometry) {
+  return static_cast<double>(geometry.input_pixels()) /
+         static_cast<double>(geometry.output_pixels());
+}
+
 // Costs are rough cycles per output element, like TilePlan::cost().
 double direct_cost(const PoolGeometry& geometry, Direction direction, int64_t width) {
-  double taps = 1;
-  double results = 1;
-  for (const PoolAxis& axis : geometry.axes) {
-    taps *= static_cast<double>(std::min(axis.kernel, ceil_div(axis.input, axis.dilation)));
-    if (direction != Direction::forward) {
-      results *= static_cast<double>(axis.input) / static_cast<double>(axis.output);
-    }
-  }
+  const auto taps = static_cast<double>(most_real_cells(geometry));
+  const double results = direction == Direction::forward ? 1 : inputs_per_output(geometry);
   const auto lanes = static_cast<double>(geometry.lanes);
   const auto vectors = static_cast<double>(ceil_div(geometry.lanes, width));
   const double per_tap = (width > 1 && vectors >= 4 ? 0.75 : 2) * (taps > kDirectListTaps ? 3 : 1);
@@ -29,9 +36,7 @@ double direct_cost(const PoolGeometry& geometry, Direction direction, int64_t wi
 }
 
 double scatter_cost(const PoolGeometry& geometry, LaneShape lane) {
-  const double cleared =
-      static_cast<double>(geometry.input_pixels()) / static_cast<double>(geometry.output_pixels());
-  return 4 + 2 * cleared / static_cast<double>(lane.per_vector);
+  return 4 + 2 * inputs_per_output(geometry) / static_cast<double>(lane.per_vector);
 }
 
 }  // namespace
@@ -59,6 +64,11 @@ Strategy choose_strategy(const PoolGeometry& geometry, Direction direction, Lane
   }
   consider(Strategy::staged, plan.cost());
   return best;
+}
+
+int64_t longest_sum(const PoolGeometry& geometry, Strategy strategy, const TilePlan& plan) {
+  if (strategy == Strategy::global || strategy == Strategy::global_lanes) return 2 * kPiecePixels;
+  return strategy == Strategy::staged ? plan.longest_pass() : most_real_cells(geometry);
 }
 
 }  // namespace torch_ops::cpu

@@ -8,6 +8,9 @@ namespace torch_ops::cpu {
 // The direct strategy keeps lists of this many taps. Larger windows are listed again for each use.
 inline constexpr int64_t kDirectListTaps = 64;
 
+// The global strategies cut a plane into pieces of this many pixels. The last takes the remainder.
+inline constexpr int64_t kPiecePixels = 1 << 14;
+
 enum class Strategy : uint8_t {
   global,         // kernels/pool_global.h
   global_lanes,   // the same, for channels-last
@@ -21,5 +24,8 @@ enum class Strategy : uint8_t {
 // number of threads or of planes.
 Strategy choose_strategy(const PoolGeometry& geometry, Direction direction, LaneShape lane,
                          const TilePlan& plan);
+
+// The most cells that a forward strategy adds to one total, one after another.
+int64_t longest_sum(const PoolGeometry& geometry, Strategy strategy, const TilePlan& plan);
 
 }  // namespace torch_ops::cpu

@@ -75,6 +75,18 @@ int64_t TilePlan::phase_count(Range axes) const {
   return count;
 }
 
+int64_t TilePlan::tap_count(Range axes) const {
+  int64_t count = 1;
+  for (int64_t a = axes.begin; a < axes.end; ++a) count *= axes_[a].taps.size();
+  return count;
+}
+
+int64_t TilePlan::longest_pass() const {
+  int64_t longest = 0;
+  for (const Range group : groups_) longest = std::max(longest, tap_count(group));
+  return longest;
+}
+
 int64_t TilePlan::staged_cells(const int64_t (&tile)[kPoolAxes]) const {
   int64_t count = capped_product(phase_count({0, kPoolAxes}), layout.lanes);
   for (int a = 0; a < kPoolAxes; ++a) count = capped_product(count, tile[a] + axes_[a].reach());
@@ -135,10 +147,8 @@ double TilePlan::choose_groups() {
   for (const auto& split : kSplits) {
     double cost = 0;
     for (const Range group : split) {
-      int64_t count = 1;
-      for (int64_t a = group.begin; a < group.end; ++a) count *= axes_[a].taps.size();
       cost += static_cast<double>(phase_count({0, group.begin})) *
-              (static_cast<double>(count) + kPassOverhead);
+              (static_cast<double>(tap_count(group)) + kPassOverhead);
     }
     if (cost < best) {
       best = cost;

@@ -75,6 +75,9 @@ class TilePlan {
   // of planes nor the number of threads.
   double cost() const { return cost_; }
 
+  // In taps.
+  int64_t longest_pass() const;
+
   // Lists the passes. Only worth doing once the plan is chosen.
   // With `may_overlap`, a cell may be taken in more than once, which does not change a maximum.
   void schedule(bool may_overlap);
@@ -109,6 +112,7 @@ class TilePlan {
   bool choose_tile();
   int64_t staged_cells(const int64_t (&tile)[kPoolAxes]) const;
   int64_t phase_count(Range axes) const;
+  int64_t tap_count(Range axes) const;
   double choose_groups();
   void add_taps(Range axes, const int64_t* only_phases);
   void schedule_forward(bool may_overlap);

@@ -2,7 +2,7 @@
 
 #include <ATen/ops/empty.h>
 
-#include "cpu/huge_pages.h"
+#include "ops/huge_pages.h"
 
 namespace torch_ops {
 namespace {
@@ -30,13 +30,25 @@ bool is_dense(const Tensor& tensor, bool channels_last) {
 
 }  // namespace
 
+// suggest_memory_format() has no 1-D form, and fails on a size that depends on data, as after a
+// boolean mask. Here such a size is taken to be an ordinary one.
 bool is_channels_last(const Tensor& tensor) {
-  if (tensor.dim() != 3 || tensor.is_mkldnn())
-    return tensor.suggest_memory_format() != at::MemoryFormat::Contiguous;
-  const auto size = tensor.sym_sizes();
-  const auto stride = tensor.sym_strides();
-  return c10::is_channels_last_strides_2d<SymInt>(
-      {size[0], size[1], 1, size[2]}, {stride[0], stride[1], size[2] * stride[2], stride[2]});
+  const int64_t rank = tensor.dim();
+  if (tensor.layout() != at::kStrided || rank < 3 || rank > 5) return false;
+  const auto sizes = tensor.sym_sizes();
+  const auto strides = tensor.sym_strides();
+  SymInt inner_span = 1;
+  const auto encloses = [&](int64_t axis) {
+    if (TORCH_GUARD_OR_FALSE(strides[axis].sym_lt(inner_span))) return false;
+    inner_span = strides[axis] * sizes[axis];
+    return !TORCH_GUARD_OR_FALSE(sizes[axis].sym_eq(0));
+  };
+  if (!encloses(1)) return false;
+  for (int64_t axis = rank - 1; axis >= 2; --axis) {
+    if (!encloses(axis)) return false;
+  }
+  // With a single element per batch entry, the strides say nothing.
+  return !TORCH_GUARD_OR_FALSE(inner_span.sym_eq(strides[1])) && encloses(0);
 }
 
 Tensor allocate(const Tensor& like, c10::SymIntArrayRef sizes, at::ScalarType dtype,

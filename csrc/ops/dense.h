@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/kernels.h"
-#include "ops/boxed.h"
+#include "dispatch/boxed.h"
 
 namespace torch_ops {
 

@@ -42,9 +42,11 @@ Results gather_slices(Arguments& arguments) {
       allocate(params, indexing.result_shape(params.sym_sizes()), params.scalar_type());
   if (needs_kernel(result)) {
     const Tensor source = params.dim() > StridedAxes::kMaxRank ? densify(params) : params;
-    kernels_for(params).gather(indexing.geometry(source), params.element_size(),
-                               source.const_data_ptr(), densify(indices).const_data_ptr(),
-                               result.mutable_data_ptr());
+    kernels_for(params).gather(
+        indexing.geometry(source), params.element_size(), source.const_data_ptr(),
+        densify(indices.resolve_neg()).const_data_ptr(), result.mutable_data_ptr());
+    if (source.is_conj()) result.conj_physical_();
+    if (source.is_neg()) result.neg_();
   }
   return {result};
 }
@@ -80,6 +82,11 @@ Results sparse_gather_adjoint(Arguments& arguments) {
   const Indexing indexing(arguments, indices);
   Sizes shape = indexing.params_shape(grad, arguments.sizes());
   indexing.check_allows_sparse_grad();
+  const at::ScalarType dtype = c10::toRealValueType(grad.scalar_type());
+  TORCH_CHECK_TYPE(
+      element_of(dtype) && c10::isFloatingType(dtype), arguments.op(),
+      ": a sparse gradient must be float16, bfloat16, float32, float64 or complex, but is ",
+      grad.dtype());
 
   const SymInt& size = shape[0];
   Tensor rows = indices.flatten().to(at::kLong);
@@ -237,6 +244,13 @@ TORCH_LIBRARY_FRAGMENT(torch_ops, m) {
                    "_checked_indices(Tensor indices, SymInt[] axis_sizes, bool wrap_negative, "
                    "str caller) -> Tensor",
                    checked_indices, {at::Tag::cudagraph_unsafe});
+
+  // PyTorch's fallback would copy the whole of a lazily conjugated or negated params.
+  for (const char* op : {"_gather", "_sparse_gather"}) {
+    for (const auto key : {c10::DispatchKey::Conjugate, c10::DispatchKey::Negative}) {
+      m.impl(op, torch::dispatch(key, torch::CppFunction::makeFallthrough()));
+    }
+  }
 
   register_adjoint_pair(m, {"_gather", "_gather_adjoint", describe_params});
   register_linear(m, {"_sparse_gather", "_sparse_gather_adjoint", describe_params});

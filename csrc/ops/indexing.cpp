@@ -8,17 +8,8 @@ namespace {
 // Axes [first, last) of `tensor`, as few as its strides allow.
 StridedAxes merged_axes(const Tensor& tensor, int64_t first, int64_t last) {
   StridedAxes axes;
-  for (int64_t axis = first; axis < last; ++axis) {
-    const int64_t size = tensor.size(axis);
-    const int64_t stride = tensor.stride(axis);
-    if (size == 1) continue;
-    if (axes.rank > 0 && axes.strides[axes.rank - 1] == size * stride) {
-      axes.sizes[axes.rank - 1] *= size;
-    } else {
-      axes.sizes[axes.rank++] = size;
-    }
-    axes.strides[axes.rank - 1] = stride;
-  }
+  for (int64_t axis = first; axis < last; ++axis)
+    axes.append(tensor.size(axis), tensor.stride(axis));
   return axes;
 }
 

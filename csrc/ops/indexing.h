@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/gather_geometry.h"
-#include "ops/boxed.h"
+#include "dispatch/boxed.h"
 
 namespace torch_ops {
 

@@ -1,5 +1,7 @@
 #include "ops/window.h"
 
+#include <c10/util/safe_numerics.h>
+
 #include <algorithm>
 
 #include "ops/dense.h"
@@ -20,14 +22,24 @@ void check_steps(std::string_view op, std::string_view name, c10::IntArrayRef va
   }
 }
 
-// Only a window that starts in the padding can step over the input. The first tap at or after
-// position 0 is the start modulo the dilation, which repeats, so few windows need a look.
+// The sum of (step * i + first) / divisor over i below `count`, modulo 2^64, in logarithmic time:
+// it counts lattice points under a line, so the axes can swap roles as in Euclid's algorithm.
+uint64_t sum_of_quotients(uint64_t count, uint64_t step, uint64_t first, uint64_t divisor) {
+  const uint64_t pairs = count % 2 == 0 ? count / 2 * (count - 1) : (count - 1) / 2 * count;
+  const uint64_t whole = pairs * (step / divisor) + count * (first / divisor);
+  const uint64_t top = step % divisor * count + first % divisor;
+  if (top < divisor) return whole;
+  return whole + sum_of_quotients(top / divisor, divisor, top % divisor, step % divisor);
+}
+
+// For an input shorter than the dilation. Only a window that starts in the padding can step over
+// it, and does so if its start modulo the dilation is `input` or more. Adding the difference
+// `dilation - input` raises the quotient of just those starts.
 bool every_window_holds_a_cell(const PoolAxis& axis) {
-  const int64_t candidates = std::min(axis.output, axis.input + 1);
-  for (int64_t o = 0; o < candidates && axis.start(o) < 0; ++o) {
-    if (axis.real_taps(o).size() < 1) return false;
-  }
-  return true;
+  const int64_t windows = std::min(axis.output, ceil_div(axis.pad_before, axis.stride));
+  const int64_t start = round_up(axis.pad_before, axis.dilation) - axis.pad_before;
+  return sum_of_quotients(windows, axis.stride, start, axis.dilation) ==
+         sum_of_quotients(windows, axis.stride, start + axis.dilation - axis.input, axis.dilation);
 }
 
 }  // namespace
@@ -156,6 +168,11 @@ Sizes Window::input_shape(std::string_view name, const Tensor& output,
   Sizes input(shape.begin(), shape.end() - rank());
   input.append(spatial.begin(), spatial.end());
   check_shape(op_, name, output, output_shape(input));
+  int64_t pixels = 1;
+  for (const SymInt& size : spatial) {
+    CHECK_ARGUMENT(op_, !c10::mul_overflows(pixels, size.maybe_as_int().value_or(1), &pixels),
+                   "the product of input_size ", spatial, " overflows");
+  }
   return input;
 }
 

@@ -157,9 +157,9 @@ TORCH_OPS_INLINE V load_as(const Stored* from) {
   constexpr int N = kWidth<V>;
   const auto bits = load<Vec<Bits<Stored>, N>>(from);
   if constexpr (std::is_same_v<Stored, Float16>) {
-    return widen_float16<N>(bits);
+    return convert<LaneOf<V>>(widen_float16<N>(bits));
   } else if constexpr (std::is_same_v<Stored, BFloat16>) {
-    return reinterpret<V>(convert<uint32_t>(bits) << 16);
+    return convert<LaneOf<V>>(reinterpret<Vec<float, N>>(convert<uint32_t>(bits) << 16));
   } else {
     return convert<LaneOf<V>>(bits);
   }
@@ -168,9 +168,9 @@ TORCH_OPS_INLINE V load_as(const Stored* from) {
 template <class Stored, class V>
 TORCH_OPS_INLINE Vec<Bits<Stored>, kWidth<V>> narrow(V value) {
   if constexpr (std::is_same_v<Stored, Float16>) {
-    return narrow_to_float16<kWidth<V>>(value);
+    return narrow_to_float16<kWidth<V>>(convert<float>(value));
   } else if constexpr (std::is_same_v<Stored, BFloat16>) {
-    return narrow_to_bfloat16<kWidth<V>>(value);
+    return narrow_to_bfloat16<kWidth<V>>(convert<float>(value));
   } else {
     return convert<Stored>(value);
   }

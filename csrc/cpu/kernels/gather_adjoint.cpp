@@ -16,8 +16,8 @@ constexpr int64_t kMaxColumns = 4096;
 constexpr int64_t kMinEntriesPerRow = 4;
 constexpr int64_t kMinPieceElements = 1 << 17;
 
-// With this many independent copies of the problem, there is no need for pieces.
-constexpr int64_t kEnoughCopies = 64;
+// With this many independent targets, there is no need for pieces.
+constexpr int64_t kEnoughTargets = 64;
 
 // Adds fewer than 2 * N elements.
 template <int N, class Lane, class Stored>
@@ -57,12 +57,12 @@ class ScatterAdd {
         width_(geometry.slice.count()),
         columns_(least(width_, kMaxColumns)),
         strips_(ceil_div(width_, columns_)),
-        copies_(outers_ * strips_),
+        targets_per_bucket_(outers_ * strips_),
         row_bits_(63 - __builtin_clzll(kBucketBytes / (columns_ * sizeof(Lane)))),
         bucket_rows_(least(int64_t{1} << row_bits_, rows_)),
         sums_size_(round_up(bucket_rows_ * columns_, kLanes<Lane>) + kLanes<Lane>),
         piece_entries_(
-            copies_ * geometry.batch.count() >= kEnoughCopies
+            targets_per_bucket_ * geometry.batch.count() >= kEnoughTargets
                 ? greatest(tuples_, 1)
                 : greatest(kMinEntriesPerRow * bucket_rows_, kMinPieceElements / columns_)),
         buckets_(geometry, indices, row_bits_) {}
@@ -73,7 +73,7 @@ class ScatterAdd {
     const Scratch<int64_t> first_partial(buckets_.count + 1);
     first_cost[0] = first_partial[0] = 0;
     for (int64_t bucket = 0; bucket < buckets_.count; ++bucket) {
-      const int64_t jobs = pieces(bucket) * copies_;
+      const int64_t jobs = pieces(bucket) * targets_per_bucket_;
       first_cost[bucket + 1] = first_cost[bucket] + jobs * job_cost(bucket);
       first_partial[bucket + 1] = first_partial[bucket] + (pieces(bucket) > 1 ? jobs : 0);
     }
@@ -90,7 +90,7 @@ class ScatterAdd {
         const int64_t count = pieces(bucket);
         const Range jobs = Range{ceil_div(share.begin - first_cost[bucket], job_cost(bucket)),
                                  ceil_div(share.end - first_cost[bucket], job_cost(bucket))}
-                               .clipped(count * copies_);
+                               .clipped(count * targets_per_bucket_);
         for (int64_t job = jobs.begin; job < jobs.end; ++job) {
           if (count > 1) {
             sum(locate(bucket, job / count), piece(bucket, job % count), partial(bucket, job),
@@ -103,13 +103,13 @@ class ScatterAdd {
     });
 
     if (first_partial[buckets_.count] == 0) return;
-    parallel_for(buckets_.count * copies_, sums_size_, [&](Range items) {
+    parallel_for(buckets_.count * targets_per_bucket_, sums_size_, [&](Range items) {
       for (int64_t item = items.begin; item < items.end; ++item) {
-        const int64_t bucket = item / copies_;
+        const int64_t bucket = item / targets_per_bucket_;
         const int64_t count = pieces(bucket);
         if (count == 1) continue;
-        const Target target = locate(bucket, item % copies_);
-        Lane* const sums = partial(bucket, item % copies_ * count);
+        const Target target = locate(bucket, item % targets_per_bucket_);
+        Lane* const sums = partial(bucket, item % targets_per_bucket_ * count);
         for (int64_t i = 1; i < count; ++i) {
           add_run(sums, sums + i * sums_size_, target.rows * columns_, kStreamAhead);
         }
@@ -142,10 +142,10 @@ class ScatterAdd {
     return bucket_rows_ + buckets_.range(bucket).size() / pieces(bucket);
   }
 
-  Target locate(int64_t bucket, int64_t copy) const {
-    const int64_t table = bucket / buckets_.per_batch * outers_ + copy / strips_;
+  Target locate(int64_t bucket, int64_t number) const {
+    const int64_t table = bucket / buckets_.per_batch * outers_ + number / strips_;
     const int64_t row = bucket % buckets_.per_batch << row_bits_;
-    const int64_t column = copy % strips_ * columns_;
+    const int64_t column = number % strips_ * columns_;
     return {grad_ + table * tuples_ * width_ + column,
             result_ + (table * rows_ + row) * width_ + column, least(bucket_rows_, rows_ - row),
             least(columns_, width_ - column)};
@@ -205,7 +205,7 @@ class ScatterAdd {
   int64_t width_;
   int64_t columns_;  // in a strip
   int64_t strips_;
-  int64_t copies_;  // of each bucket: they share its entries
+  int64_t targets_per_bucket_;
   int row_bits_;
   int64_t bucket_rows_;
   int64_t sums_size_;

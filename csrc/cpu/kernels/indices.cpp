@@ -80,7 +80,9 @@ void locate_tuples(const IndexRule& rule, const void* indices, Range tuples, int
     const int64_t rank = rule.axes.rank;
     const Index* first = static_cast<const Index*>(indices) + tuples.begin * rank;
     int64_t i = rank == 1 ? locate_vectors(rule, first, tuples.size(), offsets) : 0;
-    for (; i < tuples.size(); ++i) offsets[i] = rule.locate(first + i * rank);
+    for (; i < tuples.size(); ++i) {
+      offsets[i] = rule.locate([&](int axis) { return first[i * rank + axis]; });
+    }
   });
 }
 

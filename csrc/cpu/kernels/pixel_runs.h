@@ -80,7 +80,7 @@ TORCH_OPS_INLINE void for_each_run(const PoolGeometry& geometry, SideSize size,
 // Calls body(lane, vectors) on blocks that cover `lanes`, which are at least N. The last may
 // overlap.
 template <int N, class Body>
-TORCH_OPS_INLINE void for_each_block(Range lanes, const Body& body) {
+TORCH_OPS_INLINE void for_each_lane_block(Range lanes, const Body& body) {
   int64_t lane = lanes.begin;
   if constexpr (N > 1) {
     for (; lane + kDirectVectors * N <= lanes.end; lane += kDirectVectors * N) {

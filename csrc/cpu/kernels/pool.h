@@ -24,7 +24,13 @@ void pool(const Reduction& reduction, const PoolGeometry& geometry, const void* 
   using Lane = typename Reduction::Lane;
   const auto arrays = pool_arrays<Stored>(geometry, input, output, offsets);
   TilePlan plan(geometry, Direction::forward, kShapeOf<Lane>);
-  switch (choose_strategy(geometry, Direction::forward, kShapeOf<Lane>, plan)) {
+  const Strategy strategy = choose_strategy(geometry, Direction::forward, kShapeOf<Lane>, plan);
+  if constexpr (!Reduction::kIsMax && std::is_same_v<Lane, float>) {
+    if (longest_sum(geometry, strategy, plan) > kLongSumCells) {
+      return pool_direct<1>(Mean<Stored, double>(), geometry, arrays);
+    }
+  }
+  switch (strategy) {
     case Strategy::global:
       return pool_global(reduction, geometry, arrays);
     case Strategy::global_lanes:

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "cpu/kernels/pixel_runs.h"
+#include "cpu/kernels/pool_arrays.h"
 #include "cpu/kernels/reductions.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
@@ -75,7 +76,7 @@ class DirectPool {
       BoxTaps::List& taps = box_.list(d.count, h.count, w->count);
       const auto note = splat<Vec<Note, N>>(Reduction::join(row_note, w->note));
       const auto first_offset = static_cast<Offset>(d.offset + h.offset + w->offset);
-      for_each_block<N>(lanes, [&](int64_t lane, auto vectors) TORCH_OPS_LAMBDA_INLINE {
+      for_each_lane_block<N>(lanes, [&](int64_t lane, auto vectors) TORCH_OPS_LAMBDA_INLINE {
         constexpr int kVectors = decltype(vectors)::value;
         constexpr int kBytes = kVectors * N * sizeof(Stored);
         const Stored* const corner = row + w->at + lane;
@@ -167,7 +168,7 @@ class DirectAdjoint {
       BoxTaps::List& taps = box_.list(d.count, h.count, w->count);
       const Lane shared_divisor = d.note * h.note * w->note;
       const auto first_offset = static_cast<IntFor<Lane>>(d.offset + h.offset + w->offset);
-      for_each_block<N>(lanes, [&](int64_t lane, auto vectors) TORCH_OPS_LAMBDA_INLINE {
+      for_each_lane_block<N>(lanes, [&](int64_t lane, auto vectors) TORCH_OPS_LAMBDA_INLINE {
         constexpr int kVectors = decltype(vectors)::value;
         constexpr int kBytes = kVectors * N * sizeof(Stored);
         const int64_t corner = row + w->at + lane;

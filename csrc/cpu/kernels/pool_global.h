@@ -3,9 +3,12 @@
 // total.
 #pragma once
 
+#include "cpu/kernels/pool_arrays.h"
 #include "cpu/kernels/reductions.h"
+#include "cpu/kernels/scratch.h"
 #include "cpu/kernels/shuffle.h"
 #include "cpu/parallel.h"
+#include "cpu/pool_strategy.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
@@ -14,6 +17,95 @@ typename Reduction::Note global_note(const PoolGeometry& geometry) {
   const auto note = [&](int axis) { return Reduction::note(geometry, axis, 0); };
   return Reduction::join(Reduction::join(note(0), note(1)), note(2));
 }
+
+// Large planes are cut into pieces, so that even one is shared between threads and no sum is long.
+struct PlanePieces {
+  explicit PlanePieces(const PoolGeometry& geometry)
+      : plane_pixels(geometry.input_pixels()),
+        per_plane(greatest(plane_pixels / kPiecePixels, 1)),
+        count(geometry.planes * per_plane) {}
+
+  struct Piece {
+    int64_t plane;
+    Range pixels;
+  };
+
+  TORCH_OPS_INLINE Piece operator[](int64_t piece) const {
+    if (per_plane == 1) return {piece, {0, plane_pixels}};
+    const int64_t first = piece % per_plane * kPiecePixels;
+    const bool is_last = (piece + 1) % per_plane == 0;
+    return {piece / per_plane, {first, is_last ? plane_pixels : first + kPiecePixels}};
+  }
+
+  int64_t plane_pixels;
+  int64_t per_plane;
+  int64_t count;
+};
+
+// Turns the totals of pieces into results. A plane of one piece needs no second step.
+template <class Reduction>
+class PieceTotals {
+  using Lane = typename Reduction::Lane;
+  using Note = typename Reduction::Note;
+
+ public:
+  // `cells_added` counts a whole plane's, the neutral ones included.
+  PieceTotals(const Reduction& reduction, const PoolGeometry& geometry,
+              const PoolArrays<typename Reduction::Stored>& arrays, int64_t cells_added)
+      : reduction_(reduction),
+        arrays_(arrays),
+        pieces_(geometry),
+        lanes_(geometry.lanes),
+        note_(global_note<Reduction>(geometry)),
+        cells_added_(cells_added),
+        values_(pieces_.per_plane > 1 ? pieces_.count * lanes_ : 0),
+        offsets_(pieces_.per_plane > 1 ? pieces_.count * lanes_ : 0) {}
+
+  template <class V>
+  TORCH_OPS_INLINE void put(int64_t piece, int64_t lane, Cell<V> total) const {
+    const int64_t at = piece * lanes_ + lane;
+    if (pieces_.per_plane == 1) return write(at, total);
+    store(&values_[at], total.value);
+    if constexpr (Reduction::kTracksOffsets) store(&offsets_[at], total.offset);
+  }
+
+  void combine() const {
+    using One = Vec<Lane, 1>;
+    const int64_t per_plane = pieces_.per_plane;
+    for (int64_t plane = 0; per_plane > 1 && plane * per_plane < pieces_.count; ++plane) {
+      for (int64_t lane = 0; lane < lanes_; ++lane) {
+        const auto piece = [&](int64_t i) {
+          const int64_t at = (plane * per_plane + i) * lanes_ + lane;
+          return Cell<One>{One{values_[at]}, Reduction::kTracksOffsets
+                                                 ? load<IntsFor<One>>(&offsets_[at])
+                                                 : IntsFor<One>{}};
+        };
+        Cell<One> total = piece(0);
+        for (int64_t i = 1; i < per_plane; ++i) reduction_.add(total, piece(i));
+        write(plane * lanes_ + lane, total);
+      }
+    }
+  }
+
+ private:
+  template <class V>
+  TORCH_OPS_INLINE void write(int64_t at, Cell<V> total) const {
+    reduction_.finish(total, splat<Vec<Note, kWidth<V>>>(note_), cells_added_);
+    store_as(arrays_.output + at, total.value);
+    if constexpr (Reduction::kTracksOffsets) {
+      arrays_.offsets.visit([&](auto* to) { store_as(to + at, total.offset); });
+    }
+  }
+
+  Reduction reduction_;
+  PoolArrays<typename Reduction::Stored> arrays_;
+  PlanePieces pieces_;
+  int64_t lanes_;
+  Note note_;
+  int64_t cells_added_;
+  Scratch<Lane> values_;
+  Scratch<IntFor<Lane>> offsets_;
+};
 
 // Where the first cell that equals `best` is, with NaN equal to NaN. `size` is at least a vector.
 template <class Lane, class Stored>
@@ -36,10 +128,11 @@ void pool_global(const Reduction& reduction, const PoolGeometry& geometry,
   using Lane = typename Reduction::Lane;
   using V = Vec<Lane>;
   constexpr int N = kLanes<Lane>;
-  const int64_t size = geometry.input_pixels();
-  const int64_t whole = size / N * N;
-  const auto is_rest = lane_mask<IntsFor<V>>({N - (size - whole), N});
-  const Vec<typename Reduction::Note, 1> note{global_note<Reduction>(geometry)};
+  const PlanePieces pieces(geometry);
+  // Each piece starts from a vector that holds the cells beyond its whole vectors, if it has any.
+  const PieceTotals totals(reduction, geometry, arrays,
+                           (pieces.plane_pixels / N + pieces.per_plane) * N);
+  const auto is_rest = lane_mask<IntsFor<V>>({N - pieces.plane_pixels % N, N});
   const auto combine = [](V a, V b) TORCH_OPS_LAMBDA_INLINE {
     if constexpr (Reduction::kIsMax) {
       return Reduction::larger(a, b);
@@ -48,31 +141,29 @@ void pool_global(const Reduction& reduction, const PoolGeometry& geometry,
     }
   };
 
-  parallel_for(geometry.planes, size, [=](Range planes) {
-    for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
-      const auto* cells = arrays.input + plane * size;
-      V lanes = blend(is_rest, load_as<V>(cells + size - N), splat<V>(reduction.neutral()));
-      for (int64_t i = 0; i < whole; i += N) {
+  parallel_for(pieces.count, pieces.plane_pixels / pieces.per_plane, [=, &totals](Range some) {
+    for (int64_t piece = some.begin; piece < some.end; ++piece) {
+      const auto [plane, pixels] = pieces[piece];
+      const auto* cells = arrays.input + plane * pieces.plane_pixels + pixels.begin;
+      const int64_t size = pixels.size();
+      V lanes = splat<V>(reduction.neutral());
+      if (size % N != 0) lanes = blend(is_rest, load_as<V>(cells + size - N), lanes);
+      for (int64_t i = 0; i + N <= size; i += N) {
         prefetch(cells + i, kStreamAhead);
         lanes = combine(lanes, load_as<V>(cells + i));
       }
       Cell<Vec<Lane, 1>> total{};
       total.value[0] = fold_lanes(lanes, combine);
-      if constexpr (Reduction::kIsMax) {
-        // The lanes lost the cells' order, which decides the offset and the sign of a zero.
-        if (Reduction::kTracksOffsets || total.value[0] == 0) {
-          const int64_t first = find_first(cells, size, total.value[0]);
-          total.value[0] = load_one<Lane>(cells + first);
-          if constexpr (Reduction::kTracksOffsets) {
-            arrays.offsets.visit([&](auto* to) { store_one(to + plane, first); });
-          }
-        }
-      } else {
-        reduction.finish(total, note, whole + N);
+      // The lanes lost the cells' order, which decides the offset and the sign of a zero.
+      if (Reduction::kTracksOffsets || (Reduction::kIsMax && total.value[0] == 0)) {
+        const int64_t first = find_first(cells, size, total.value[0]);
+        total.value[0] = load_one<Lane>(cells + first);
+        total.offset[0] = static_cast<IntFor<Lane>>(pixels.begin + first);
       }
-      store_as(arrays.output + plane, total.value);
+      totals.put(piece, 0, total);
     }
   });
+  totals.combine();
 }
 
 // Pixels have at least a vector of channels.
@@ -83,60 +174,58 @@ void pool_global_lanes(const Reduction& reduction, const PoolGeometry& geometry,
   using Ints = IntsFor<V>;
   constexpr int N = kWidth<V>;
   constexpr int64_t kMaxVectors = 128;  // their totals stay in L1
-  const int64_t pixels = geometry.input_pixels();
+  const PlanePieces pieces(geometry);
+  // Each piece's neutral start counts as a cell.
+  const PieceTotals totals(reduction, geometry, arrays, pieces.plane_pixels + pieces.per_plane);
   const int64_t lanes = geometry.lanes;
   const int64_t vectors = ceil_div(lanes, N);
-  // Slices are narrower only if there are too few planes to share out.
-  const int64_t slices = greatest(ceil_div(vectors, kMaxVectors),
-                                  least(thread_count() / geometry.planes, vectors / 4));
-  const auto note = splat<Vec<typename Reduction::Note>>(global_note<Reduction>(geometry));
+  // Slices are narrower only if there are too few pieces to share out.
+  const int64_t slices =
+      greatest(ceil_div(vectors, kMaxVectors), least(thread_count() / pieces.count, vectors / 4));
+  const int64_t item_size = pieces.plane_pixels / pieces.per_plane * lanes / slices;
 
-  parallel_for(geometry.planes * slices, pixels * lanes / slices, [=](Range items) {
-    Cell<V> totals[kMaxVectors];
+  parallel_for(pieces.count * slices, item_size, [=, &totals](Range items) {
+    Cell<V> running[kMaxVectors];
     for (int64_t item = items.begin; item < items.end; ++item) {
-      const int64_t plane = item / slices;
+      const auto [plane, pixels] = pieces[item / slices];
       const int64_t first = item % slices * vectors / slices;
       const int64_t count = (item % slices + 1) * vectors / slices - first;
       const auto lane_of = [&](int64_t v) TORCH_OPS_LAMBDA_INLINE {
         return least((first + v) * N, lanes - N);
       };
-      for (int64_t v = 0; v < count; ++v)
-        totals[v] = Cell<V>{splat<V>(reduction.neutral()), Ints{}};
+      for (int64_t v = 0; v < count; ++v) {
+        running[v] = Cell<V>{splat<V>(reduction.neutral()), Ints{}};
+      }
       const int64_t last_lane = lane_of(count - 1);
-      for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-        const auto* const cells = arrays.input + (plane * pixels + pixel) * lanes;
+      for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
+        const auto* const cells = arrays.input + (plane * pieces.plane_pixels + pixel) * lanes;
         const auto add = [&](Cell<V>& total, const auto* from) TORCH_OPS_LAMBDA_INLINE {
           prefetch(from, kStreamAhead);
           reduction.add(total, {load_as<V>(from), splat<Ints>(static_cast<LaneOf<Ints>>(pixel))});
         };
 #pragma GCC unroll 4
-        for (int64_t v = 0; v < count - 1; ++v) add(totals[v], cells + (first + v) * N);
-        add(totals[count - 1], cells + last_lane);
+        for (int64_t v = 0; v < count - 1; ++v) add(running[v], cells + (first + v) * N);
+        add(running[count - 1], cells + last_lane);
       }
-
-      for (int64_t v = 0; v < count; ++v) {
-        const int64_t at = plane * lanes + lane_of(v);
-        reduction.finish(totals[v], note, pixels + 1);  // the neutral start counts as a cell
-        store_as(arrays.output + at, totals[v].value);
-        if constexpr (Reduction::kTracksOffsets) {
-          arrays.offsets.visit([&](auto* to) { store_as(to + at, totals[v].offset); });
-        }
-      }
+      for (int64_t v = 0; v < count; ++v) totals.put(item / slices, lane_of(v), running[v]);
     }
   });
+  totals.combine();
 }
 
 template <class Stored>
 void mean_adjoint_global(const PoolGeometry& geometry, const AdjointArrays<Stored>& arrays) {
   using Lane = Compute<Stored>;
   constexpr int N = kLanes<Lane>;
-  const int64_t size = geometry.input_pixels();
+  const PlanePieces pieces(geometry);
   const Lane divisor = global_note<Mean<Stored>>(geometry);
-  parallel_for(geometry.planes, size, [=](Range planes) {
-    for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
+  parallel_for(pieces.count, pieces.plane_pixels / pieces.per_plane, [=](Range some) {
+    for (int64_t piece = some.begin; piece < some.end; ++piece) {
+      const auto [plane, pixels] = pieces[piece];
       const auto share =
           narrow<Stored>(splat<Vec<Lane>>(load_one<Lane>(arrays.grad + plane) / divisor));
-      Stored* cells = arrays.grad_input + plane * size;
+      Stored* cells = arrays.grad_input + plane * pieces.plane_pixels + pixels.begin;
+      const int64_t size = pixels.size();
       for (int64_t i = 0; i < size; i += N) {
         prefetch(cells + i, kStreamAhead);
         store(cells + least(i, size - N), share);

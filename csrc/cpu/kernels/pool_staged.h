@@ -2,6 +2,7 @@
 // worth taking one axis at a time. tile_plan.h explains it.
 #pragma once
 
+#include "cpu/kernels/pool_arrays.h"
 #include "cpu/kernels/reductions.h"
 #include "cpu/kernels/scratch.h"
 #include "cpu/kernels/staging.h"

@@ -141,9 +141,9 @@ struct Sum {
   }
 };
 
-template <class T>
-struct Mean : Sum<T, Compute<T>, Compute<T>> {
-  static constexpr Compute<T> neutral() { return 0; }
+template <class T, class LaneType = Compute<T>>
+struct Mean : Sum<T, LaneType, LaneType> {
+  static constexpr LaneType neutral() { return 0; }
 
   template <class V>
   TORCH_OPS_INLINE static void finish(Cell<V>& total, V divisor, int64_t) {
@@ -166,9 +166,18 @@ struct QuantizedMean : Sum<T, LaneType, std::conditional_t<sizeof(LaneType) == 2
 
   LaneType neutral() const { return static_cast<LaneType>(rule_.input_zero_point); }
 
+  // Wraps, because a tile's garbage cells can grow without bound.
+  template <class V>
+  TORCH_OPS_INLINE static void add(Cell<V>& total, Cell<V> next) {
+    using Unsigned = Vec<std::make_unsigned_t<LaneType>, kWidth<V>>;
+    total.value =
+        reinterpret<V>(reinterpret<Unsigned>(total.value) + reinterpret<Unsigned>(next.value));
+  }
+
   template <class V, class Notes>
   TORCH_OPS_INLINE void finish(Cell<V>& total, Notes divisors, int64_t cells) const {
-    const V sums = total.value - static_cast<LaneType>(cells * neutral());
+    add(total, Cell<V>{splat<V>(static_cast<LaneType>(-cells * neutral()))});
+    const V sums = total.value;
     if constexpr (sizeof(LaneType) == 2 && kWidth<V> > 1) {
       // Even and odd lanes, as the halves of 32-bit ones.
       using Pairs = Vec<int32_t, kWidth<V> / 2>;
@@ -199,45 +208,6 @@ struct QuantizedMean : Sum<T, LaneType, std::conditional_t<sizeof(LaneType) == 2
   // Not constants, which GCC would compare and blend instead of taking a maximum.
   float lowest_ = std::numeric_limits<T>::lowest();
   float highest_ = std::numeric_limits<T>::max();
-};
-
-// Where the offsets of a call are, in whichever width its window needs.
-template <class Void>
-struct Offsets {
-  template <class T>
-  using Pointer = std::conditional_t<std::is_const_v<Void>, const T*, T*>;
-
-  Offsets(const PoolGeometry& geometry, Void* data)
-      : data_(data), are_bytes_(geometry.window_cells() <= kByteOffsetCells) {}
-
-  template <class Body>
-  TORCH_OPS_INLINE void visit(const Body& body) const {
-    if (are_bytes_) {
-      body(static_cast<Pointer<uint8_t>>(data_));
-    } else {
-      body(static_cast<Pointer<int32_t>>(data_));
-    }
-  }
-
- private:
-  Void* data_;
-  bool are_bytes_;
-};
-
-// The arrays of one forward call.
-template <class Stored>
-struct PoolArrays {
-  const Stored* input;
-  Stored* output;
-  Offsets<void> offsets;
-};
-
-// The arrays of one adjoint call: max pool's if there are offsets, and the average's if not.
-template <class Stored>
-struct AdjointArrays {
-  const Stored* grad;
-  const uint8_t* offsets;
-  Stored* grad_input;
 };
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

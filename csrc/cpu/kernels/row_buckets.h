@@ -16,7 +16,7 @@ class RowBuckets {
   RowBuckets(const GatherGeometry& geometry, const void* indices, int row_bits)
       : per_batch(ceil_div(geometry.index.axes.count(), int64_t{1} << row_bits)),
         count(geometry.batch.count() * per_batch),
-        rule_(geometry.index),
+        rule_(geometry.index.in_rows()),
         indices_(indices),
         tuples_(geometry.tuples),
         batches_(geometry.batch.count()),
@@ -24,10 +24,6 @@ class RowBuckets {
         chunks_(least(ceil_div(thread_count(), batches_), tuples_ / kElementsPerThread + 1)),
         starts_(count + 1),
         entries_(batches_ * tuples_ + kReadableBeyond) {
-    for (int64_t axis = rule_.axes.rank - 1, rows = 1; axis >= 0; --axis) {
-      rule_.axes.strides[axis] = rows;
-      rows *= rule_.axes.sizes[axis];
-    }
     const Scratch<int64_t> cursors(count * chunks_);
     std::memset(cursors.data(), 0, count * chunks_ * sizeof(int64_t));
     for_each_index(cursors.data(),
@@ -86,7 +82,7 @@ class RowBuckets {
     });
   }
 
-  IndexRule rule_;  // with strides in rows
+  IndexRule rule_;
   const void* indices_;
   int64_t tuples_;
   int64_t batches_;

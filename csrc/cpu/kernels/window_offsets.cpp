@@ -1,7 +1,8 @@
 // Kernels that follow saved offsets one element at a time. Their cost does not grow with the
 // window.
+#include "cpu/kernels/elements.h"
 #include "cpu/kernels/entry_points.h"
-#include "cpu/kernels/reductions.h"
+#include "cpu/kernels/pool_arrays.h"
 #include "cpu/kernels/scratch.h"
 #include "cpu/parallel.h"
 
@@ -113,6 +114,7 @@ void scatter(const PoolGeometry& geometry, const Stored* grad, const Offset* off
              Stored* grad_input) {
   using Lane = Compute<Stored>;
   constexpr int64_t kBandElements = 32768;
+  constexpr int64_t kMaxBandElements = 16 * kBandElements;
   constexpr int64_t kSliceLanes = 64;
   const OffsetDecoder decoder(geometry);
   const int axis = banded_axis(geometry);
@@ -125,8 +127,9 @@ void scatter(const PoolGeometry& geometry, const Stored* grad, const Offset* off
       banded.output == 1 ? 0 : least(greatest(banded.extent() - banded.stride, 0), banded.input);
   const int64_t band_rows =
       least(banded.input, greatest(ceil_div(kBandElements, row_pixels * slice_lanes), 4 * overlap));
-  const int64_t bands = ceil_div(banded.input, band_rows);
-  const int64_t band_size = band_rows * row_pixels * slice_lanes;
+  const int64_t band_pixels = least(band_rows * row_pixels, kMaxBandElements / slice_lanes);
+  const int64_t bands = ceil_div(geometry.input_pixels(), band_pixels);
+  const int64_t band_size = band_pixels * slice_lanes;
 
   parallel_for(geometry.planes * bands * slices, band_size, [&](Range items) {
     const Scratch<Lane> scratch(band_size + kLanes<Lane>);
@@ -135,14 +138,15 @@ void scatter(const PoolGeometry& geometry, const Stored* grad, const Offset* off
     for (int a = 0; a < kPoolAxes; ++a) windows[a] = {0, geometry.axes[a].output};
     for (int64_t item = items.begin; item < items.end; ++item) {
       const int64_t plane = item / slices / bands;
-      const int64_t first_row = item / slices % bands * band_rows;
+      const int64_t first_pixel = item / slices % bands * band_pixels;
       const int64_t first_lane = item % slices * slice_lanes;
-      const Range rows = Range{first_row, first_row + band_rows}.clipped(banded.input);
       const Range lanes = Range{first_lane, first_lane + slice_lanes}.clipped(geometry.lanes);
-      const Range pixels{rows.begin * row_pixels, rows.end * row_pixels};
+      const Range pixels =
+          Range{first_pixel, first_pixel + band_pixels}.clipped(geometry.input_pixels());
 
       std::memset(sums, 0, (pixels.size() * slice_lanes + kLanes<Lane>)*sizeof(Lane));
-      windows[axis] = banded.windows_over(rows);
+      windows[axis] =
+          banded.windows_over({pixels.begin / row_pixels, ceil_div(pixels.end, row_pixels)});
       decoder.for_each(offsets, plane, windows, lanes,
                        [=](int64_t at, int64_t lane, int64_t pixel) TORCH_OPS_LAMBDA_INLINE {
                          if (!pixels.contains(pixel)) return;

@@ -6,14 +6,17 @@
 namespace torch_ops::cuda {
 namespace {
 
-template <class T>
+// A long window gets 64-bit indices, and with them a 64-bit total.
+template <class T, class Index>
 struct Mean {
   using Real = Compute<T>;
-  using Total = Real;
+  using Total = std::conditional_t<sizeof(Index) == 8, double, Real>;
 
   TORCH_OPS_INLINE Total start(int32_t) const { return 0; }
   TORCH_OPS_INLINE void add(Total& sum, T cell, int32_t) const { sum += static_cast<Real>(cell); }
-  TORCH_OPS_INLINE T finish(Total sum, Real divisor) const { return static_cast<T>(sum / divisor); }
+  TORCH_OPS_INLINE T finish(Total sum, Real divisor) const {
+    return static_cast<T>(static_cast<Real>(sum) / divisor);
+  }
 };
 
 // The codes equal the CPU's only because the build forbids fused multiply-adds and approximate
@@ -47,8 +50,9 @@ void pool_codes(const PoolGeometry& geometry, const Requantization& rule, const 
 }  // namespace
 
 void avg_pool(const PoolGeometry& geometry, Element element, const void* input, void* output) {
-  with_float(element,
-             [&]<class T>(T) { pool<T>(geometry, input, output, [](auto) { return Mean<T>{}; }); });
+  with_float(element, [&]<class T>(T) {
+    pool<T>(geometry, input, output, []<class Index>(Index) { return Mean<T, Index>{}; });
+  });
 }
 
 void quantized_avg_pool(const PoolGeometry& geometry, const Requantization& rule, Element element,

@@ -39,13 +39,7 @@ StridedAxes source_axes(const BlockGeometry& geometry, const Order& source, cons
   }
 
   StridedAxes axes;
-  for (const AxisName name : target) {
-    if (sizes[name] == 1) continue;
-    const bool merges = axes.rank > 0 && axes.strides[axes.rank - 1] == sizes[name] * strides[name];
-    if (!merges) axes.sizes[axes.rank++] = 1;
-    axes.sizes[axes.rank - 1] *= sizes[name];
-    axes.strides[axes.rank - 1] = strides[name];
-  }
+  for (const AxisName name : target) axes.append(sizes[name], strides[name]);
   return axes;
 }
 

@@ -232,15 +232,9 @@ void scatter_add(const Extents& extents, const Indices& indices, const T* grad, 
 
 void gather_adjoint(const GatherGeometry& geometry, Element element, const void* grad,
                     const void* indices, void* grad_params) {
-  Indices in_rows{geometry.index, indices};
-  StridedAxes& axes = in_rows.rule.axes;
-  int64_t rows = 1;
-  for (int axis = axes.rank - 1; axis >= 0; --axis) {
-    axes.strides[axis] = rows;
-    rows *= axes.sizes[axis];
-  }
-  const Extents extents{geometry.batch.count(), geometry.outer.count(), geometry.tuples, rows,
-                        geometry.slice.count()};
+  const Indices in_rows{geometry.index.in_rows(), indices};
+  const Extents extents{geometry.batch.count(), geometry.outer.count(), geometry.tuples,
+                        geometry.index.axes.count(), geometry.slice.count()};
   const auto run = [&]<class T>(T) {
     scatter_add(extents, in_rows, static_cast<const T*>(grad), static_cast<T*>(grad_params));
   };

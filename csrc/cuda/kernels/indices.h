@@ -18,15 +18,7 @@ struct Indices {
 
   // The offset of the slice that a tuple names, or kNowhere.
   TORCH_OPS_INLINE int64_t locate(int64_t tuple) const {
-    int64_t offset = 0;
-#pragma unroll 1
-    for (int axis = 0; axis < rule.axes.rank; ++axis) {
-      const int64_t index = coordinate(tuple * rule.axes.rank + axis);
-      const int64_t along = rule.position(index, rule.axes.sizes[axis]);
-      if (along == IndexRule::kNowhere) return IndexRule::kNowhere;
-      offset += along * rule.axes.strides[axis];
-    }
-    return offset;
+    return rule.locate([&](int axis) { return coordinate(tuple * rule.axes.rank + axis); });
   }
 };
 

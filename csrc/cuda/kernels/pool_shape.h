@@ -20,9 +20,9 @@ inline int64_t output_elements(const PoolGeometry& geometry) {
 // A bound on what the kernels hold in an Index: a position in either array, the sum of an axis's
 // fields, or the sum of a window of 8-bit codes.
 inline int64_t largest_index(const PoolGeometry& geometry) {
+  if (geometry.window_cells() > kLongSumCells) return INT64_MAX;
   const auto capped = [](int64_t value) { return least(value, INT32_MAX); };
-  int64_t largest = std::max({input_elements(geometry), output_elements(geometry),
-                              capped(geometry.window_cells()) * UINT8_MAX});
+  int64_t largest = std::max(input_elements(geometry), output_elements(geometry));
   for (const PoolAxis& axis : geometry.axes) {
     largest = greatest(largest, capped(axis.input) + capped(axis.extent()) + capped(axis.stride) +
                                     capped(axis.dilation) + capped(axis.pad_before) +

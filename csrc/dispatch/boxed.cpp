@@ -1,4 +1,4 @@
-#include "ops/boxed.h"
+#include "dispatch/boxed.h"
 
 #include <c10/core/DeviceGuard.h>
 

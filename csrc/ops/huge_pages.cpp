@@ -1,4 +1,4 @@
-#include "cpu/huge_pages.h"
+#include "ops/huge_pages.h"
 
 #include <sys/mman.h>
 
