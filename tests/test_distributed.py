@@ -115,7 +115,7 @@ def sharded_cases():
     """A sample, the dims on which its tensors are sharded, and that of its result."""
     for sample in SAMPLES:
         is_depthwise = sample.op == "depthwise_max_pool"
-        if "gather" not in sample.op and not (is_depthwise and sample.shape[0] % PROCESSES):
+        if "gather" not in sample.op:
             yield sample, (0, 0, 0), 0
         if "pool" in sample.op and not is_depthwise:
             kernel_size = next((a for a in sample.arguments if isinstance(a, list)), [])

@@ -193,12 +193,24 @@ def test_sizes_around_vector_widths(device, dtype, stride):
         check_both((2, size, 2, 5), window, channels_last, dtype, device)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.uint8], ids=str)
+@pytest.mark.parametrize(("kernel", "stride"), [(2, 1), (2, 2), (3, 1), (3, 2), (3, 3), (4, 4)])
+def test_common_square_windows(device, dtype, kernel, stride):
+    for i, outputs in enumerate([3, 4, 5, 7, 8, 9, 10, 16, 17, 19, 31, 33, 64, 66]):
+        padding = [(i + side) % kernel for side in (0, 2, 1, i // kernel)]
+        window = {"kernel_size": [kernel] * 2, "stride": [stride] * 2, "padding": padding}
+        window["ceil_mode"] = i % 2 == 1
+        check_both((1, 2, 5, outputs * stride + 1), window, contiguous, dtype, device)
+
+
 # Each is beyond the small random cases in some way that a kernel could get wrong.
 LARGE_CASES = {
-    "many planes to a tile": ((3, 70, 8, 8), [3, 3], [1, 1], [1, 1], "same"),
-    "several tiles to a plane": ((1, 2, 150, 90), [3, 3], [2, 2], [1, 1], "same_lower"),
+    "many planes to a tile": ((3, 70, 8, 8), [3, 4], [1, 1], [1, 1], "same"),
+    "several tiles to a plane": ((1, 2, 150, 90), [3, 5], [2, 2], [1, 1], "same_lower"),
     "several tiles to a row": ((1, 2, 9000), [5], [1], [2], "same"),
-    "tiles on every axis": ((1, 1, 22, 26, 300), [3, 2, 3], [1, 2, 3], [1, 1, 1], "same"),
+    "tiles on every axis": ((1, 1, 22, 26, 300), [3, 2, 4], [1, 2, 3], [1, 1, 1], "same"),
+    "bands of sliding windows": ((1, 2, 300, 70), [3, 3], [1, 1], [1, 1], "same"),
+    "one row in pieces": ((1, 1, 34000), [3], [2], [1], "same_lower"),
     "separable passes": ((1, 70, 20, 20), [13, 13], [1, 1], [1, 1], "same"),
     "separable in 3-D": ((1, 35, 9, 10, 11), [5, 4, 6], [1, 2, 1], [1, 1, 1], "same"),
     "exactly 256 offsets": ((1, 17, 20, 20), [16, 16], [1, 2], [1, 1], "same"),

@@ -30,6 +30,12 @@ struct PoolAxis {
     return count_padding ? taps_below(start(o), input + pad_after) : real_taps(o).size();
   }
 
+  // The windows that no border cuts.
+  TORCH_OPS_INLINE Range uncut_windows() const {
+    return Range{ceil_div(pad_before, stride), floor_div(input + pad_before - extent(), stride) + 1}
+        .clipped(output);
+  }
+
   // The windows whose span meets `positions`. With dilation, their taps may still step over it.
   TORCH_OPS_INLINE Range windows_over(Range positions) const {
     return Range{ceil_div(positions.begin + pad_before - extent() + 1, stride),

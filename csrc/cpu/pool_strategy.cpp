@@ -1,6 +1,7 @@
 #include "cpu/pool_strategy.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace torch_ops::cpu {
 namespace {
@@ -31,15 +32,40 @@ double direct_cost(const PoolGeometry& geometry, Direction direction, int64_t wi
   const double results = direction == Direction::forward ? 1 : inputs_per_output(geometry);
   const auto lanes = static_cast<double>(geometry.lanes);
   const auto vectors = static_cast<double>(ceil_div(geometry.lanes, width));
-  const double per_tap = (width > 1 && vectors >= 4 ? 0.75 : 2) * (taps > kDirectListTaps ? 3 : 1);
-  return (vectors * (taps * per_tap + results) + 10 * results) / lanes;
+  const double per_tap = (width > 1 && vectors >= 4 ? 1.1 : 2) * (taps > kDirectListTaps ? 3 : 1);
+  const double per_pixel = 10 + 80 / static_cast<double>(geometry.axes[2].output);
+  return (vectors * (taps * per_tap + results) + per_pixel * results) / lanes;
+}
+
+double rows_cost(const PoolGeometry& geometry, LaneShape lane) {
+  const PoolAxis& axis = geometry.axes[2];
+  const auto fits = [&](RowWindow window) {
+    return axis.kernel == window.kernel && axis.stride == window.stride;
+  };
+  if (geometry.lanes > 1 || axis.dilation > 1 || std::ranges::none_of(kRowWindows, fits)) {
+    return std::numeric_limits<double>::infinity();
+  }
+  const auto vectors = static_cast<double>(ceil_div(axis.output, lane.per_vector));
+  const double per_row = windows_slide_down(geometry)
+                             ? vectors * static_cast<double>(axis.kernel * axis.stride + 3)
+                             : vectors * static_cast<double>(most_real_cells(geometry) + 4) + 16;
+  return per_row / static_cast<double>(axis.output);
 }
 
 double scatter_cost(const PoolGeometry& geometry, LaneShape lane) {
-  return 4 + 2 * inputs_per_output(geometry) / static_cast<double>(lane.per_vector);
+  // Where windows overlap, neighbours often add to the same cell, and each waits for the last.
+  const bool overlaps = geometry.axes[2].extent() > 2 * geometry.axes[2].stride;
+  return (overlaps ? 12 : 6) +
+         2 * inputs_per_output(geometry) / static_cast<double>(lane.per_vector);
 }
 
 }  // namespace
+
+bool windows_slide_down(const PoolGeometry& geometry) {
+  const auto& [depth, height, width] = geometry.axes;
+  return width.kernel > width.stride && depth.kernel == 1 && height.kernel == width.kernel &&
+         height.stride == width.stride && height.dilation == 1;
+}
 
 Strategy choose_strategy(const PoolGeometry& geometry, Direction direction, LaneShape lane,
                          const TilePlan& plan) {
@@ -62,7 +88,10 @@ Strategy choose_strategy(const PoolGeometry& geometry, Direction direction, Lane
   if (geometry.lanes >= lane.per_vector) {
     consider(Strategy::direct, direct_cost(geometry, direction, lane.per_vector));
   }
-  consider(Strategy::staged, plan.cost());
+  if (lane.has_rows_strategy) consider(Strategy::rows, rows_cost(geometry, lane));
+  constexpr double kStagingSetUp = 20000;
+  const int64_t outputs = geometry.planes * geometry.output_pixels() * geometry.lanes;
+  consider(Strategy::staged, plan.cost() + kStagingSetUp / static_cast<double>(outputs));
   return best;
 }
 

@@ -61,6 +61,7 @@ enum class Direction : uint8_t {
 struct LaneShape {
   int64_t bytes;
   int64_t per_vector;
+  bool has_rows_strategy = false;
 };
 
 class TilePlan {

@@ -164,7 +164,8 @@ Results max_pool_with_indices(Arguments& arguments) {
   return results;
 }
 
-// A 2-D max pool of the input seen, in memory order, as (before, 1, size, after).
+// A 2-D max pool of the input seen, in memory order, as (batch, before, size, after).
+// The batch axis stays apart so that it can be sharded.
 Results depthwise_max_pool(Arguments& arguments) {
   static const auto pool = find_operator("max_pool");
   const std::string_view op = arguments.op();
@@ -188,9 +189,11 @@ Results depthwise_max_pool(Arguments& arguments) {
   const auto product = [](auto first, auto last) {
     return std::accumulate(first, last, SymInt(1), std::multiplies<>());
   };
+  const auto grouped = shape.begin() + axis;
+  const auto unbatched = shape.begin() + std::min<int64_t>(axis, 1);
   const Tensor planes =
-      ordered.reshape_symint({product(shape.begin(), shape.begin() + axis), 1, shape[axis],
-                              product(shape.begin() + axis + 1, shape.end())});
+      ordered.reshape_symint({product(shape.begin(), unbatched), product(unbatched, grouped),
+                              *grouped, product(grouped + 1, shape.end())});
 
   // The groups divide evenly, so "same" pads nothing; unlike "valid", it accepts a size of 0.
   const std::vector<int64_t> none;

@@ -98,12 +98,14 @@ Bytes compare(const char* name, int64_t size, const std::function<void(const Ker
   return first;
 }
 
-PoolAxis random_axis(int64_t size, int64_t largest_kernel) {
+PoolAxis random_axis(int64_t size, int64_t largest_kernel, const RowWindow* common = nullptr) {
   while (true) {
     PoolAxis axis{.input = size,
                   .kernel = between(1, largest_kernel),
                   .stride = one_of({1, 1, 2, 2, 3, 4, 5, 9, 40})};
     axis.dilation = one_of({1, 1, 1, 2, 3, 17});
+    if (common != nullptr)
+      axis = {.input = size, .kernel = common->kernel, .stride = common->stride};
     axis.pad_before = coin() ? between(0, axis.extent() - 1) : 0;
     axis.pad_after = coin() ? between(0, axis.extent() - 1) : 0;
     const int64_t room = size + axis.pad_before + axis.pad_after - axis.extent();
@@ -121,9 +123,16 @@ PoolGeometry random_pool_geometry() {
     const int64_t rank = between(1, kPoolAxes);
     const bool is_global = between(0, 9) == 0;
     for (int64_t a = kPoolAxes - rank; a < kPoolAxes; ++a) {
-      const int64_t size = one_of({between(1, 9), between(1, 40), near_a_vector_width(), 1500});
+      const int64_t size =
+          one_of({between(1, 9), between(1, 40), near_a_vector_width(), 1500, 40000});
       geometry.axes[a] = is_global ? PoolAxis{.input = size, .kernel = size}
                                    : random_axis(size, one_of({2, 3, 3, 5, 20}));
+    }
+    if (!is_global && rank > 1 && between(0, 3) == 0) {  // a square window of a common kind
+      const RowWindow common = kRowWindows[between(0, std::ssize(kRowWindows) - 1)];
+      for (int a = 1; a < kPoolAxes; ++a) {
+        geometry.axes[a] = random_axis(greatest(geometry.axes[a].input, 4), common.kernel, &common);
+      }
     }
     geometry.count_padding = coin();
     geometry.divisor_override = one_of({0, 4});
@@ -137,7 +146,7 @@ PoolGeometry random_pool_geometry() {
 
 void note_strategy(const PoolGeometry& geometry, Direction direction, Element element) {
   if (element != Element::float32) return;
-  const LaneShape baseline_floats{4, 4};
+  const LaneShape baseline_floats{4, 4, /*has_rows_strategy=*/direction == Direction::forward};
   const TilePlan plan(geometry, direction, baseline_floats);
   strategies_reached.emplace(direction,
                              choose_strategy(geometry, direction, baseline_floats, plan));
@@ -302,9 +311,9 @@ int main(int argc, char** argv) {
     one_of<void (*)()>(
         {max_pool_case, max_pool_case, avg_pool_case, avg_pool_case, gather_case, block_case})();
   }
-  // Five strategies run forward, four in the average's adjoint, and three in max pool's.
-  if (strategies_reached.size() != 12) {
-    std::printf("Only %zu of the 12 pooling strategies were reached.\n", strategies_reached.size());
+  // Six strategies run forward, four in the average's adjoint, and three in max pool's.
+  if (strategies_reached.size() != 13) {
+    std::printf("Only %zu of the 13 pooling strategies were reached.\n", strategies_reached.size());
     return 1;
   }
   std::printf("%ld cases passed on each of %zu builds.\n", cases, runnable_builds().size());

@@ -91,9 +91,27 @@ class Rearrangement {
     const Loops::Loop row = steps_.pixel[2];
     const int64_t from_step = kToSpace ? row.depth_step : row.space_step;
     const int64_t to_step = kToSpace ? row.space_step : row.depth_step;
+    const Scratch<int64_t> starts(ways);
+    for (int64_t way = 0; way < ways; ++way) starts[way] = space_offset(steps_, way);
+    if constexpr (sizeof(Word) <= 4) {
+      if (channels == 3 && ways >= 4) {
+        for_each_row(depth_rows(steps_),
+                     [=, streams = starts.data()](const Word* from, Word* to, int64_t pixels) {
+                       for (int64_t i = 1; i < pixels; ++i, from += from_step, to += to_step) {
+                         zip_triples<!kToSpace>(from, to, streams, ways);
+                       }
+                       // No pixel follows the last, so it is moved exactly.
+                       for (int64_t i = 0; i < 3 * ways; ++i) {
+                         const int64_t in_space = streams[i / 3] + i % 3;
+                         const int64_t in_depth = i % 3 * ways + i / 3;
+                         store(to + (kToSpace ? in_space : in_depth),
+                               load<Word>(from + (kToSpace ? in_depth : in_space)));
+                       }
+                     });
+        return true;
+      }
+    }
     return with_zipper<Word>(ways, channels, [&](auto zipper) {
-      const Scratch<int64_t> starts(ways);
-      for (int64_t way = 0; way < ways; ++way) starts[way] = space_offset(steps_, way);
       for_each_row(depth_rows(steps_), [=, streams = starts.data()](const Word* from, Word* to,
                                                                     int64_t pixels) {
         for (int64_t i = 0; i < pixels; ++i) {

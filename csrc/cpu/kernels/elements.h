@@ -7,6 +7,11 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 enum class Float16 : uint16_t {};
 enum class BFloat16 : uint16_t {};
+enum class PickedBFloat16 : uint16_t {};  // only ever chosen, so storing it needs no rounding
+
+template <class Stored>
+inline constexpr bool kIsBFloat16 =
+    std::is_same_v<Stored, BFloat16> || std::is_same_v<Stored, PickedBFloat16>;
 
 template <class Stored>
 inline constexpr bool kIsHalf = std::is_enum_v<Stored>;
@@ -158,7 +163,7 @@ TORCH_OPS_INLINE V load_as(const Stored* from) {
   const auto bits = load<Vec<Bits<Stored>, N>>(from);
   if constexpr (std::is_same_v<Stored, Float16>) {
     return convert<LaneOf<V>>(widen_float16<N>(bits));
-  } else if constexpr (std::is_same_v<Stored, BFloat16>) {
+  } else if constexpr (kIsBFloat16<Stored>) {
     return convert<LaneOf<V>>(reinterpret<Vec<float, N>>(convert<uint32_t>(bits) << 16));
   } else {
     return convert<LaneOf<V>>(bits);
@@ -171,6 +176,8 @@ TORCH_OPS_INLINE Vec<Bits<Stored>, kWidth<V>> narrow(V value) {
     return narrow_to_float16<kWidth<V>>(convert<float>(value));
   } else if constexpr (std::is_same_v<Stored, BFloat16>) {
     return narrow_to_bfloat16<kWidth<V>>(convert<float>(value));
+  } else if constexpr (std::is_same_v<Stored, PickedBFloat16>) {
+    return convert<uint16_t>(reinterpret<Vec<uint32_t, kWidth<V>>>(value) >> 16);
   } else {
     return convert<Stored>(value);
   }

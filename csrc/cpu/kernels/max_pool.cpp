@@ -5,7 +5,8 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 void max_pool(const PoolGeometry& geometry, Element element, const void* input, void* output,
               void* offsets) {
-  const auto run = [&]<class Stored>(Stored) {
+  const auto run = [&]<class T>(T) {
+    using Stored = std::conditional_t<kIsBFloat16<T>, PickedBFloat16, T>;
     if (offsets == nullptr) {
       pool(Max<Stored>(), geometry, input, output);
     } else {

@@ -2,29 +2,13 @@
 #pragma once
 
 #include "core/pool_geometry.h"
-#include "cpu/kernels/simd.h"
+#include "cpu/kernels/visits.h"
 #include "cpu/parallel.h"
 #include "cpu/pool_strategy.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 inline constexpr int kDirectVectors = 4;
-inline constexpr int64_t kRunPixels = 256;
-
-// &PoolAxis::input or &PoolAxis::output.
-using SideSize = int64_t PoolAxis::*;
-
-// The distances between neighbours on each axis of one side, and between its planes.
-struct Pitches {
-  Pitches(const PoolGeometry& geometry, SideSize size) : plane(geometry.lanes) {
-    for (int a = kPoolAxes - 1; a >= 0; --a) {
-      axis[a] = plane;
-      plane *= geometry.axes[a].*size;
-    }
-  }
-  int64_t plane;
-  int64_t axis[kPoolAxes];
-};
 
 // Neighbouring pixels of one row of the result, and the lanes to compute in each.
 struct PixelRun {
@@ -62,7 +46,7 @@ TORCH_OPS_INLINE void for_each_run(const PoolGeometry& geometry, SideSize size,
           {slice * kSliceLanes, slice + 1 == slices ? geometry.lanes : (slice + 1) * kSliceLanes}};
       for (int64_t pixel = own.begin; pixel < own.end; pixel += run.columns.size()) {
         const int64_t first = run.columns.end;
-        run.columns = {first, least(first + least(own.end - pixel, kRunPixels), width)};
+        run.columns = {first, least(first + least(own.end - pixel, kCachedVisits), width)};
         run.at = pixel * geometry.lanes;
         body(run);
         if (run.columns.end < width) continue;

@@ -3,13 +3,11 @@
 
 #include "cpu/kernels/pool_direct.h"
 #include "cpu/kernels/pool_global.h"
+#include "cpu/kernels/pool_rows.h"
 #include "cpu/kernels/pool_staged.h"
 #include "cpu/pool_strategy.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
-
-template <class Lane>
-inline constexpr LaneShape kShapeOf{sizeof(Lane), kLanes<Lane>};
 
 template <class Stored>
 PoolArrays<Stored> pool_arrays(const PoolGeometry& geometry, const void* input, void* output,
@@ -23,12 +21,19 @@ void pool(const Reduction& reduction, const PoolGeometry& geometry, const void* 
   using Stored = typename Reduction::Stored;
   using Lane = typename Reduction::Lane;
   const auto arrays = pool_arrays<Stored>(geometry, input, output, offsets);
-  TilePlan plan(geometry, Direction::forward, kShapeOf<Lane>);
-  const Strategy strategy = choose_strategy(geometry, Direction::forward, kShapeOf<Lane>, plan);
+  // The rows strategy is a lot of code, so it is kept to the types that networks pool.
+  constexpr bool kIsCommon =
+      std::is_same_v<Lane, float> || (sizeof(Stored) == 1 && sizeof(Lane) <= 2);
+  constexpr LaneShape kShape{sizeof(Lane), kLanes<Lane>, /*has_rows_strategy=*/kIsCommon};
+  TilePlan plan(geometry, Direction::forward, kShape);
+  const Strategy strategy = choose_strategy(geometry, Direction::forward, kShape, plan);
   if constexpr (!Reduction::kIsMax && std::is_same_v<Lane, float>) {
     if (longest_sum(geometry, strategy, plan) > kLongSumCells) {
       return pool_direct<1>(Mean<Stored, double>(), geometry, arrays);
     }
+  }
+  if constexpr (kIsCommon) {
+    if (strategy == Strategy::rows) return pool_rows(reduction, geometry, arrays);
   }
   switch (strategy) {
     case Strategy::global:

@@ -13,8 +13,9 @@ void run_adjoint(const PoolGeometry& geometry, Element element, const void* grad
     const AdjointArrays<Stored> arrays{static_cast<const Stored*>(grad),
                                        static_cast<const uint8_t*>(offsets),
                                        static_cast<Stored*>(grad_input)};
-    TilePlan plan(geometry, kDirection, kShapeOf<Lane>);
-    const Strategy strategy = choose_strategy(geometry, kDirection, kShapeOf<Lane>, plan);
+    constexpr LaneShape kShape{sizeof(Lane), kLanes<Lane>};
+    TilePlan plan(geometry, kDirection, kShape);
+    const Strategy strategy = choose_strategy(geometry, kDirection, kShape, plan);
     if (strategy == Strategy::staged) {
       plan.schedule(/*may_overlap=*/false);
       adjoint_staged<kSelects>(geometry, plan, arrays);

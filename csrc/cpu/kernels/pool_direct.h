@@ -9,34 +9,6 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-// One axis of the box that a result pixel visits.
-template <class Note>
-struct Visit {
-  int64_t count;
-  int64_t at;      // the first pixel's part of the address,
-  int64_t offset;  // and of the window offset
-  int64_t window;
-  Note note;
-};
-
-// The visits along a run's columns. Every row has the same ones, and they take divisions to find.
-template <class Note>
-class ColumnVisits {
- public:
-  template <class Find>
-  TORCH_OPS_INLINE const Visit<Note>* of(Range columns, const Find& find) {
-    if (columns != columns_) {
-      columns_ = columns;
-      for (int64_t i = 0; i < columns.size(); ++i) visits_[i] = find(columns.begin + i);
-    }
-    return visits_;
-  }
-
- private:
-  Range columns_;
-  Visit<Note> visits_[kRunPixels];
-};
-
 template <int N, class Reduction>
 class DirectPool {
   using Stored = typename Reduction::Stored;
@@ -53,8 +25,7 @@ class DirectPool {
         pitches_(geometry, &PoolAxis::input) {
     for (int a = 0; a < kPoolAxes; ++a) {
       const PoolAxis& axis = geometry.axes[a];
-      // A dilation beyond the input's size is never stepped, but could overflow.
-      box_.at_steps[a] = least(axis.dilation, axis.input) * pitches_.axis[a];
+      box_.at_steps[a] = tap_pitch(geometry, pitches_, a);
       box_.offset_steps[a] = geometry.offset_step(a);
       box_.fresh[a] = axis.output == 1 ? axis.kernel : axis.stride;
     }
@@ -111,10 +82,7 @@ class DirectPool {
 
  private:
   Visit<Note> find(int a, int64_t o) const {
-    const PoolAxis& axis = geometry_.axes[a];
-    const Range taps = axis.real_taps(o);
-    return {taps.size(), (axis.start(o) + taps.begin * axis.dilation) * pitches_.axis[a],
-            taps.begin * geometry_.offset_step(a), o, Reduction::note(geometry_, a, o)};
+    return window_visit<Reduction>(geometry_, pitches_, a, o);
   }
 
   Reduction reduction_;
@@ -122,7 +90,7 @@ class DirectPool {
   PoolArrays<Stored> arrays_;
   Pitches pitches_;
   BoxTaps box_;
-  ColumnVisits<Note> columns_;
+  CachedVisits<Note> columns_;
 };
 
 template <int N, class Reduction>
@@ -191,7 +159,7 @@ class DirectAdjoint {
           sum([&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
             return [&, offset = first_offset + tap.offset](V total, V grad,
                                                            int64_t at) TORCH_OPS_LAMBDA_INLINE {
-              return load_as<IntsFor<V>>(arrays.offsets + at) == offset ? total + grad : total;
+              return total + (load_as<IntsFor<V>>(arrays.offsets + at) == offset ? grad : V{});
             };
           });
         } else if (shared_divisor != 0) {
@@ -237,7 +205,7 @@ class DirectAdjoint {
   Pitches pitches_;
   AxisReaders readers_[kPoolAxes];
   BoxTaps box_;
-  ColumnVisits<Lane> columns_;
+  CachedVisits<Lane> columns_;
 };
 
 template <int N, bool kSelects, class Stored>

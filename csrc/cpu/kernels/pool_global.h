@@ -173,7 +173,7 @@ void pool_global_lanes(const Reduction& reduction, const PoolGeometry& geometry,
   using V = Vec<typename Reduction::Lane>;
   using Ints = IntsFor<V>;
   constexpr int N = kWidth<V>;
-  constexpr int64_t kMaxVectors = 128;  // their totals stay in L1
+  constexpr int64_t kMaxVectors = 8192 / sizeof(V);  // their totals stay in L1
   const PlanePieces pieces(geometry);
   // Each piece's neutral start counts as a cell.
   const PieceTotals totals(reduction, geometry, arrays, pieces.plane_pixels + pieces.per_plane);
@@ -196,17 +196,24 @@ void pool_global_lanes(const Reduction& reduction, const PoolGeometry& geometry,
       for (int64_t v = 0; v < count; ++v) {
         running[v] = Cell<V>{splat<V>(reduction.neutral()), Ints{}};
       }
-      const int64_t last_lane = lane_of(count - 1);
-      for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
+      // A few pixels at a time, so that a total is not loaded and stored for each.
+      const auto add_pixels = [&](int64_t pixel, auto how_many) TORCH_OPS_LAMBDA_INLINE {
         const auto* const cells = arrays.input + (plane * pieces.plane_pixels + pixel) * lanes;
-        const auto add = [&](Cell<V>& total, const auto* from) TORCH_OPS_LAMBDA_INLINE {
-          prefetch(from, kStreamAhead);
-          reduction.add(total, {load_as<V>(from), splat<Ints>(static_cast<LaneOf<Ints>>(pixel))});
+        const auto add = [&](Cell<V>& sum, int64_t lane) TORCH_OPS_LAMBDA_INLINE {
+          Cell<V> total = sum;
+          unrolled<how_many>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
+            reduction.add(total, {load_as<V>(cells + i * lanes + lane),
+                                  splat<Ints>(static_cast<LaneOf<Ints>>(pixel + i))});
+          });
+          sum = total;
         };
-#pragma GCC unroll 4
-        for (int64_t v = 0; v < count - 1; ++v) add(running[v], cells + (first + v) * N);
-        add(running[count - 1], cells + last_lane);
-      }
+        for (int64_t v = 0; v < count - 1; ++v) add(running[v], (first + v) * N);
+        add(running[count - 1], lane_of(count - 1));
+      };
+      int64_t pixel = pixels.begin;
+      for (; pixel + 4 <= pixels.end; pixel += 4)
+        add_pixels(pixel, std::integral_constant<int, 4>());
+      for (; pixel < pixels.end; ++pixel) add_pixels(pixel, std::integral_constant<int, 1>());
       for (int64_t v = 0; v < count; ++v) totals.put(item / slices, lane_of(v), running[v]);
     }
   });

@@ -189,9 +189,8 @@ void spread_pass(const TilePlan& plan, const Pass& pass, Lane* buffer, const Int
       ahead.step();
       unrolled<kPassVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
         const int64_t at = i + tap.distance + v * N;
-        const V sum = totals[v] + load<V>(source + at);
-        totals[v] =
-            kSelects ? (load<IntsFor<V>>(offsets + at) == tap.offset ? sum : totals[v]) : sum;
+        const V grad = load<V>(source + at);
+        totals[v] += kSelects ? (load<IntsFor<V>>(offsets + at) == tap.offset ? grad : V{}) : grad;
       });
     }
     unrolled<kPassVectors>([&](auto v)

@@ -31,9 +31,23 @@ TORCH_OPS_INLINE V shuffle_many(const V (&vectors)[kCount]) {
   return result;
 }
 
-template <int kWays, int kWay>
+// Shuffles cost least if they stay within blocks of this many lanes.
+template <class V>
+inline constexpr int kCheapShuffleLanes =
+    kVectorBytes == 64 && sizeof(LaneOf<V>) > 1 ? kWidth<V> : 16 / sizeof(LaneOf<V>);
+
+// Which round of a deal ends up in `lane`, if no element leaves its block of kBlock lanes.
+template <int N, int kWays, int kBlock>
+TORCH_OPS_INLINE constexpr int dealt_to(int lane) {
+  const int position = lane % kBlock * kWays;
+  return (position / kBlock * N + lane / kBlock * kBlock + position % kBlock) / kWays;
+}
+
+template <int N, int kWays, int kBlock, int kWay>
 struct PickDealt {
-  constexpr int operator()(int lane) const { return lane * kWays + kWay; }
+  constexpr int operator()(int lane) const {
+    return dealt_to<N, kWays, kBlock>(lane) * kWays + kWay;
+  }
 };
 
 template <int kWays, int kPart, int N>
@@ -45,7 +59,8 @@ struct PickInterleaved {
 };
 
 // Deals a sequence out like cards: afterwards v[p] holds its elements p, p + kWays, p + 2 kWays...
-template <class V, int kWays>
+// With a kBlock, which kWays must divide, their order is that of dealt_to().
+template <int kBlock = 0, class V, int kWays>
 TORCH_OPS_INLINE void deal(V (&v)[kWays]) {
   if constexpr (kWays > 2 && kWays % 2 == 0) {
     constexpr int kHalf = kWays / 2;
@@ -53,12 +68,12 @@ TORCH_OPS_INLINE void deal(V (&v)[kWays]) {
     V odd[kHalf];
     unrolled<kHalf>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
       V pair[] = {v[2 * i], v[2 * i + 1]};
-      deal(pair);
+      deal<kBlock>(pair);
       even[i] = pair[0];
       odd[i] = pair[1];
     });
-    deal(even);
-    deal(odd);
+    deal<kBlock>(even);
+    deal<kBlock>(odd);
     unrolled<kHalf>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
       v[2 * i] = even[i];
       v[2 * i + 1] = odd[i];
@@ -66,7 +81,8 @@ TORCH_OPS_INLINE void deal(V (&v)[kWays]) {
   } else if constexpr (kWays > 1) {
     V dealt[kWays];
     unrolled<kWays>([&](auto way) TORCH_OPS_LAMBDA_INLINE {
-      dealt[way] = shuffle_many<PickDealt<kWays, decltype(way)::value>>(v);
+      dealt[way] = shuffle_many<
+          PickDealt<kWidth<V>, kWays, kBlock == 0 ? kWidth<V> : kBlock, decltype(way)::value>>(v);
     });
     unrolled<kWays>([&](auto way) TORCH_OPS_LAMBDA_INLINE { v[way] = dealt[way]; });
   }

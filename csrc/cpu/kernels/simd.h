@@ -111,15 +111,16 @@ TORCH_OPS_INLINE void store(void* to, V value) {
   std::memcpy(to, &value, sizeof value);
 }
 
-// Copies `bytes`, which is less than 2 * kChunk, as two overlapping chunks of a power of two.
-template <int kChunk>
+// Copies `bytes`, a multiple of kUnit up to 2 * kChunk, as two overlapping chunks of a power of
+// two.
+template <int kChunk, int kUnit>
 TORCH_OPS_INLINE void copy_short(void* to, const void* from, int64_t bytes) {
   if (bytes >= kChunk) {
     std::memcpy(to, from, kChunk);
     std::memcpy(static_cast<char*>(to) + bytes - kChunk,
                 static_cast<const char*>(from) + bytes - kChunk, kChunk);
-  } else if constexpr (kChunk > 1) {
-    copy_short<kChunk / 2>(to, from, bytes);
+  } else if constexpr (kChunk > kUnit) {
+    copy_short<kChunk / 2, kUnit>(to, from, bytes);
   }
 }
 
@@ -136,7 +137,7 @@ TORCH_OPS_INLINE void store_first(void* to, V value, int64_t count) {
     return;
   }
 #endif
-  copy_short<sizeof(V)>(to, &value, bytes);
+  copy_short<sizeof(V) / 2, sizeof(LaneOf<V>)>(to, &value, bytes);
 }
 
 // Any address is safe to prefetch, so this one is computed as an integer.

@@ -22,11 +22,7 @@ class TileNotes {
         size_(wanted ? round_up(plan.layout.phase_pitch, N) + kPassVectors * N : 0),
         tables_(size_ * least(kTables, plan.tile_count)),
         row_(wanted ? plan.layout.row_pitch + N : 0) {
-    for (int a = 0; wanted && a < kPoolAxes; ++a) {
-      const PoolAxis& axis = geometry.axes[a];
-      uncut_[a] = {ceil_div(axis.pad_before, axis.stride),
-                   floor_div(axis.input + axis.pad_before - axis.extent(), axis.stride) + 1};
-    }
+    for (int a = 0; wanted && a < kPoolAxes; ++a) uncut_[a] = geometry.axes[a].uncut_windows();
   }
 
   const Note* for_tile(const Tile& tile) {

@@ -64,6 +64,29 @@ struct ZipTiles {
   }
 };
 
+// Streams of three words, such as RGB pixels, by transposing 4 by 4 tiles. This one does reach a
+// word past each stream, so the caller must own that word, and write it later.
+template <bool kPacks, class Word>
+TORCH_OPS_INLINE void zip_triples(const Word* from, Word* to, const int64_t* streams,
+                                  int64_t ways) {
+  using V = Vec<Word, 4>;
+  for (int64_t next = 0; next < ways; next += 4) {
+    const int64_t way = least(next, ways - 4);
+    int64_t starts[4];
+    V v[4];
+    unrolled<4>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
+      starts[i] = streams[way + i];
+      v[i] = load<V>(from + (kPacks ? starts[i] : least(i, 2) * ways + way));
+    });
+    prefetch(from + (kPacks ? starts[3] : 3 * way), kStreamAhead);
+    prefetch(to + (kPacks ? 3 * way : starts[3]), kStreamAhead);
+    interleave(v);
+    unrolled<kPacks ? 3 : 4>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
+      store(to + (kPacks ? i * ways + way : starts[i]), v[i]);
+    });
+  }
+}
+
 // Calls body(zipper) with the widest that fits, if any does.
 template <class Word, class Body>
 TORCH_OPS_INLINE bool with_zipper(int64_t ways, int64_t length, const Body& body) {
