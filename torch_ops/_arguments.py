@@ -145,23 +145,38 @@ def _padding(op: str, rank: int, value: Any) -> list[int]:
     return flat
 
 
+def _if_usual(value: Any, rank: int) -> list[int] | None:
+    """``value`` for each axis, if it is a Python int or already one for each of the 1 to 3 axes."""
+    kind = type(value)
+    if kind is int:
+        return [value] * rank
+    if (kind is tuple or kind is list) and len(value) == rank:
+        if type(value[0]) is type(value[rank // 2]) is type(value[-1]) is int:
+            return list(value)
+    return None
+
+
+def needs_only_sizes(dilation: list[int], ceil_mode: bool, auto_pad: str) -> bool:
+    """Whether these can be left out. Each argument adds a tenth to the time of a small call."""
+    is_known = type(auto_pad) is str  # and not a torch.fx proxy
+    return is_known and auto_pad in ("explicit", "valid") and ceil_mode is False and not dilation
+
+
 def window(
     op: str, rank: int, kernel_size: Any, stride: Any, padding: Any, dilation: Any
 ) -> tuple[list[int], list[int], list[int], list[int], str]:
     """The operators' ``kernel_size``, ``stride``, ``padding``, ``dilation`` and ``auto_pad``."""
     if not torch.jit.is_scripting():
-        # The usual call. Checking the general forms takes longer than pooling a small tensor.
-        if type(kernel_size) is type(dilation) is int and (stride is None or type(stride) is int):
-            steps = [] if stride is None else [stride] * rank
-            gaps = [] if dilation == 1 else [dilation] * rank
-            if type(padding) is int:
-                return (
-                    [kernel_size] * rank,
-                    steps,
-                    [padding] * rank if padding else [],
-                    gaps,
-                    "explicit",
-                )
+        # Checking the general forms takes longer than pooling a small tensor.
+        kernel = _if_usual(kernel_size, rank)
+        steps = [] if stride is None else _if_usual(stride, rank)
+        gaps = [] if type(dilation) is int and dilation == 1 else _if_usual(dilation, rank)
+        if kernel is not None and steps is not None and gaps is not None:
+            if type(padding) is str and padding in ("valid", "same", "VALID", "SAME"):
+                return kernel, steps, [], gaps, padding.lower()
+            pads = [] if type(padding) is int and padding == 0 else _if_usual(padding, rank)
+            if pads is not None:
+                return kernel, steps, pads, gaps, "explicit"
     amounts: list[int] = []
     if isinstance(padding, str):
         auto_pad = padding

@@ -12,6 +12,7 @@ from torch_ops._arguments import (
     Size,
     integer,
     integers,
+    needs_only_sizes,
     optional_integer,
     window,
 )
@@ -58,9 +59,11 @@ def _avg_pool(
         op, rank, kernel_size, stride, padding, dilation
     )
     if not torch.jit.is_scripting():
-        # Each keyword argument adds a tenth to the time of a small call.
-        if count_include_pad is None and divisor_override is None and type(padding) is int:
-            return ops.avg_pool(input, kernel, steps, pads, spacing, ceil_mode)
+        if divisor_override is None and needs_only_sizes(spacing, ceil_mode, auto_pad):
+            if not pads:
+                return ops.avg_pool(input, kernel, steps)
+            if count_include_pad is None:
+                return ops.avg_pool(input, kernel, steps, pads)
     return ops.avg_pool(
         input,
         kernel,

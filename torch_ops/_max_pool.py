@@ -8,7 +8,7 @@ import torch
 import torch.fx
 from torch import Tensor
 
-from torch_ops._arguments import OptionalSize, Padding, Size, integer, window
+from torch_ops._arguments import OptionalSize, Padding, Size, integer, needs_only_sizes, window
 from torch_ops._library import ops
 from torch_ops._scripting import (
     as_traced,
@@ -47,6 +47,9 @@ def _max_pool(
             input, kernel, steps, pads, spacing, ceil_mode, auto_pad=auto_pad
         )
         return [output, indices]
+    if not torch.jit.is_scripting():
+        if needs_only_sizes(spacing, ceil_mode, auto_pad):
+            return [ops.max_pool(input, kernel, steps, pads)]
     return [ops.max_pool(input, kernel, steps, pads, spacing, ceil_mode, auto_pad=auto_pad)]
 
 

@@ -250,7 +250,7 @@ def _holds_strings(value: Any) -> bool:
 
 
 def _gather_from(name: str, params: Any, indices: Any, **options: Any) -> Any:
-    """Calls the gather of that name on tensors, whatever ``params`` and ``indices`` are given as."""
+    """Calls the named gather on tensors, whatever ``params`` and ``indices`` are given as."""
     if not isinstance(params, Tensor) and _holds_strings(params):
         import numpy as np
 

@@ -32,7 +32,7 @@ double direct_cost(const PoolGeometry& geometry, Direction direction, int64_t wi
   const double results = direction == Direction::forward ? 1 : inputs_per_output(geometry);
   const auto lanes = static_cast<double>(geometry.lanes);
   const auto vectors = static_cast<double>(ceil_div(geometry.lanes, width));
-  const double per_tap = (width > 1 && vectors >= 4 ? 1.1 : 2) * (taps > kDirectListTaps ? 3 : 1);
+  const double per_tap = (width > 1 && vectors >= 2 ? 1.1 : 2) * (taps > kDirectListTaps ? 3 : 1);
   const double per_pixel = 10 + 80 / static_cast<double>(geometry.axes[2].output);
   return (vectors * (taps * per_tap + results) + per_pixel * results) / lanes;
 }

@@ -92,10 +92,15 @@ class BoxTaps {
 
   struct List {
     int64_t counts[kPoolAxes] = {-1, -1, -1};
-    int64_t first = 0;  // a box too large for one list is listed a part at a time
-    int64_t size = 0;
     int64_t total = 0;
-    Tap taps[kDirectListTaps];
+    Tap taps[kDirectListTaps];  // a larger box is listed a part at a time
+  };
+
+  // A list, with what the loops need of it in registers.
+  struct Box {
+    List* list = nullptr;
+    int64_t width = -1;
+    int64_t total = 0;
   };
 
   // What a step along each axis adds.
@@ -103,7 +108,7 @@ class BoxTaps {
   int64_t offset_steps[kPoolAxes];
   int64_t fresh[kPoolAxes];  // how many of the box's last steps are new on each axis
 
-  TORCH_OPS_INLINE List& list(int64_t depth, int64_t height, int64_t width) {
+  TORCH_OPS_INLINE Box sized(int64_t depth, int64_t height, int64_t width) {
     List& list = lists_[(width + 3 * height + 9 * depth) % kLists];
     if (list.counts[0] != depth || list.counts[1] != height || list.counts[2] != width)
         [[unlikely]] {
@@ -113,19 +118,20 @@ class BoxTaps {
       list.total = depth * height * width;
       fill(list, 0);
     }
-    return list;
+    return {&list, width, list.total};
   }
 
   // Calls body(tap) in row-major order.
   template <class Body>
-  TORCH_OPS_INLINE void for_each(List& list, const Body& body) const {
-    while (true) {
-      const Tap* const end = list.taps + list.size;
-      for (const Tap* tap = list.taps; tap != end; ++tap) body(*tap);
-      if (list.size == list.total) [[likely]]
+  TORCH_OPS_INLINE void for_each(Box box, const Body& body) const {
+    for (int64_t left = box.total;; left -= kDirectListTaps) {
+      const Tap* const end = box.list->taps + least(left, kDirectListTaps);
+      for (const Tap* tap = box.list->taps; tap != end; ++tap) body(*tap);
+      if (box.total <= kDirectListTaps) [[likely]]
         return;
-      fill(list, (list.first + list.size) % list.total);
-      if (list.first == 0) return;
+      const bool is_done = left <= kDirectListTaps;
+      fill(*box.list, is_done ? 0 : box.total - left + kDirectListTaps);
+      if (is_done) return;
     }
   }
 
@@ -133,14 +139,13 @@ class BoxTaps {
   static constexpr uint64_t kLists = 16;
 
   __attribute__((noinline)) void fill(List& list, int64_t first) const {
-    list.first = first;
-    list.size = least(list.total - first, kDirectListTaps);
-    if (list.size == 0) return;
+    const int64_t size = least(list.total - first, kDirectListTaps);
+    if (size == 0) return;
     const auto [depth, height, width] = list.counts;
     auto d = static_cast<int32_t>(first / width / height);
     auto h = static_cast<int32_t>(first / width % height);
     auto w = static_cast<int32_t>(first % width);
-    for (int64_t i = 0; i < list.size; ++i) {
+    for (int64_t i = 0; i < size; ++i) {
       list.taps[i] = {
           d * at_steps[0] + h * at_steps[1] + w * at_steps[2],
           static_cast<int32_t>(d * offset_steps[0] + h * offset_steps[1] + w * offset_steps[2]),

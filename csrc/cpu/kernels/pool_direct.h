@@ -32,7 +32,7 @@ class DirectPool {
   }
 
   void operator()(const PixelRun& run) {
-    const Reduction reduction = reduction_;
+    const OfCells<Reduction> reduction{reduction_};
     const PoolArrays<Stored> arrays = arrays_;
     const int64_t pitch = geometry_.lanes;
     const Range lanes = run.lanes;
@@ -43,14 +43,16 @@ class DirectPool {
     const Stored* const row = arrays.input + run.plane * pitches_.plane + d.at + h.at;
     const Note row_note = Reduction::join(d.note, h.note);
 
+    BoxTaps::Box taps;
     for (int64_t out = run.at; w != end; ++w, out += pitch) {
-      BoxTaps::List& taps = box_.list(d.count, h.count, w->count);
+      if (w->count != taps.width) taps = box_.sized(d.count, h.count, w->count);
       const auto note = splat<Vec<Note, N>>(Reduction::join(row_note, w->note));
+      const Stored* const pixel = row + w->at;
       const auto first_offset = static_cast<Offset>(d.offset + h.offset + w->offset);
       for_each_lane_block<N>(lanes, [&](int64_t lane, auto vectors) TORCH_OPS_LAMBDA_INLINE {
         constexpr int kVectors = decltype(vectors)::value;
         constexpr int kBytes = kVectors * N * sizeof(Stored);
-        const Stored* const corner = row + w->at + lane;
+        const Stored* const corner = pixel + lane;
         Cell<V> totals[kVectors];
         unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
           totals[v] = Cell<V>{splat<V>(reduction.neutral()), IntsFor<V>{}};
@@ -132,8 +134,9 @@ class DirectAdjoint {
     const int64_t row = run.plane * pitches_.plane + d.at + h.at;
     const AdjointArrays<Stored> arrays = arrays_;
 
+    BoxTaps::Box taps;
     for (Stored* result = arrays.grad_input + run.at; w != end; ++w, result += pitch) {
-      BoxTaps::List& taps = box_.list(d.count, h.count, w->count);
+      if (w->count != taps.width) taps = box_.sized(d.count, h.count, w->count);
       const Lane shared_divisor = d.note * h.note * w->note;
       const auto first_offset = static_cast<IntFor<Lane>>(d.offset + h.offset + w->offset);
       for_each_lane_block<N>(lanes, [&](int64_t lane, auto vectors) TORCH_OPS_LAMBDA_INLINE {

@@ -118,6 +118,31 @@ struct WithoutNaN : Reduction {
   }
 };
 
+// The reduction for a total that takes in only cells, and no other totals. A float maximum can then
+// note NaNs on the side, in the spare offset, which saves one operation in three.
+template <class Reduction>
+struct OfCells : Reduction {};
+
+#if defined(__AVX2__) && !defined(__AVX512F__)
+template <class T>
+struct OfCells<Max<T, float>> : Max<T, float> {
+  using Max<T, float>::add;
+
+  TORCH_OPS_INLINE static void add(Cell<Vec<float>>& best, Cell<Vec<float>> next) {
+    using V = Vec<float>;
+    best.value = _mm256_max_ps(next.value, best.value);
+    // All ones is itself a NaN, so it stays.
+    best.offset = reinterpret<IntsFor<V>>(
+        _mm256_cmp_ps(reinterpret<V>(best.offset), next.value, _CMP_UNORD_Q));
+  }
+
+  template <class V, class Notes>
+  TORCH_OPS_INLINE static void finish(Cell<V>& best, Notes, int64_t) {
+    best.value = reinterpret<V>(reinterpret<IntsFor<V>>(best.value) | best.offset);
+  }
+};
+#endif
+
 template <class T, class LaneType, class Divisor>
 struct Sum {
   using Stored = T;
