@@ -66,6 +66,7 @@ for function in [
 ]:
     y = function()
     for call in (function, lambda: torch.autograd.grad(y, x, y, retain_graph=True)):
+        call()  # the first call of a kind imports modules
         everyone, caller = time.process_time(), time.thread_time()
         for _ in range(10):
             call()

@@ -58,7 +58,8 @@ def _max_pool(op: str, rank: int | None, input: Tensor, *arguments: Any) -> Tens
     if window.channel_group > 1:
         return ops.depthwise_max_pool(input, window.channel_group, axis)
     pool = (maxima.max_pool1d, maxima.max_pool2d, maxima.max_pool3d)[input.dim() - 3]
-    return pool(input.movedim(axis, 1), *window.spatial).movedim(1, axis)
+    pooled: Tensor = pool(input.movedim(axis, 1), *window.spatial)
+    return pooled.movedim(1, axis)
 
 
 def _avg_pool(op: str, rank: int | None, input: Tensor, *arguments: Any) -> Tensor:

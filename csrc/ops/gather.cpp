@@ -209,11 +209,8 @@ Results max_pool_grad_grad(Arguments& arguments) {
   const Indexing indexing = plane_indexing(arguments.op(), indices, "grad", grad);
   const bool channels_last = is_channels_last(grad);
   Tensor planes = grad.flatten(2);
-  if (channels_last && !grad.key_set().has(c10::DispatchKey::Python)) {
-    // The same view, by way of memory order, so that its gradient comes back in that order too.
-    // A subclass such as DTensor may not have the strides that it reports.
-    planes = planes.mT().flatten().view_symint(planes.mT().sym_sizes()).mT();
-  }
+  // The same view, but a selection's gradient is a new dense tensor, here in channels-last order.
+  if (channels_last) planes = planes.mT().unsqueeze(0).select(0, 0).mT();
   const Tensor picked = apply(indexing, planes, OutOfRange::error, /*sparse_grad=*/false);
   return {with_layout(picked, channels_last)};
 }
