@@ -7,6 +7,7 @@ import pytest
 import reference
 import torch
 from helpers import INTEGERS, ops, small_integers
+from packaging.version import Version
 from samples import SAMPLES, Sample, indices
 
 import torch_ops
@@ -17,6 +18,11 @@ pytest.importorskip("onnxscript")
 
 RUNTIME_ERRORS = onnxruntime.capi.onnxruntime_pybind11_state
 WINDOWS_PER_EXPORT = 24
+
+# The last ONNX Runtime for Python 3.10 has two faults, which docs/deployment.md describes.
+old_runtime_fault = pytest.mark.xfail(
+    Version(onnxruntime.__version__) < Version("1.24"), reason="a fault of ONNX Runtime 1.23"
+)
 
 
 class Function(torch.nn.Module):
@@ -166,7 +172,13 @@ def random_pooling(rng, rank):
 
 @pytest.mark.parametrize(
     ("rank", "opset", "is_dynamic"),
-    [(1, 22, True), (2, 22, True), (3, 22, True), (1, 18, True), (2, 20, False)],
+    [
+        (1, 22, True),
+        pytest.param(2, 22, True, marks=old_runtime_fault),
+        (3, 22, True),
+        (1, 18, True),
+        (2, 20, False),
+    ],
 )
 def test_random_windows(rank, opset, is_dynamic):
     rng = random.Random(rank * opset)
@@ -253,6 +265,7 @@ def test_empty_batches_and_no_indices():
         assert [result.shape for result in results] == shapes
 
 
+@old_runtime_fault
 def test_wide_integers_stay_exact():
     samples = [Sample("depthwise_max_pool", (), (8, -1)), Sample("max_pool", (), ([3],))]
     inputs = [

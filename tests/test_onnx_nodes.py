@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import ops
+from packaging.version import Version
 
 onnx = pytest.importorskip("onnx")
 
@@ -67,6 +68,8 @@ CASES = node_cases()
 # This case's expected values divide by the whole window, ceil_mode's overhang included. ONNX
 # Runtime and PyTorch leave the overhang out, as we do, so it gets that divisor spelled out.
 DIVISORS = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": 5**3}
+if Version(onnx.__version__) < Version("1.24"):  # where its values are still ours
+    DIVISORS = {}
 
 
 def test_every_node_has_cases():

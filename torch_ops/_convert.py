@@ -4,7 +4,7 @@ Users' pickles name this file and its ``Converted`` classes, so those names are 
 """
 
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -58,8 +58,9 @@ def _forward_named(name: str, module_class: Any) -> FunctionType:
 class _Converted(torch.nn.Module):
     """Comes before one of our modules, and picks between its forward and the stock module's."""
 
-    _our_forward: Any
-    _stock_forward: Any
+    if TYPE_CHECKING:  # on Python 3.10, TorchScript takes an Any attribute for a constant
+        _our_forward: Any
+        _stock_forward: Any
 
     def __init_subclass__(cls, stock: type[torch.nn.Module] | None = None) -> None:
         super().__init_subclass__()

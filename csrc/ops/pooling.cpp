@@ -22,7 +22,7 @@ struct Pooling {
     return {window, Sizes(shape), window.output_shape(shape), window.reads_channels_last(input)};
   }
 
-  // Reads the arguments of kInputSchema.
+  // Reads the arguments that with_input_description() adds.
   static Pooling of_output(const Window& window, std::string_view name, const Tensor& output,
                            Arguments& arguments) {
     Sizes input_shape = window.input_shape(name, output, arguments.sizes());
@@ -54,9 +54,11 @@ struct Pooling {
   }
 };
 
-// What an adjoint cannot infer. The batch and channel sizes are left out so that it works on
-// shards.
-const std::string kInputSchema = "SymInt[] input_size, bool channels_last";
+// Adds what an adjoint cannot infer, apart from the batch and channel sizes, so that it works on
+// shards. Nothing is keyword-only, because DTensor in PyTorch 2.11 cannot hash such a list.
+std::string with_input_description(std::string schema) {
+  return schema.erase(schema.find("*, "), 3) + ", SymInt[] input_size=[], bool channels_last=False";
+}
 
 template <size_t kKernelSizeArgument>
 Stack describe_input(c10::ArrayRef<IValue> arguments) {
@@ -278,7 +280,8 @@ Results quantized_avg_pool(Arguments& arguments) {
 TORCH_LIBRARY_FRAGMENT(torch_ops, m) {
   const std::string& window = kWindowSchema;
   const std::string average = window + ", " + kDivisorSchema;
-  const std::string input = ", " + kInputSchema;
+  const std::string window_adjoint = with_input_description(window);
+  const std::string average_adjoint = with_input_description(average);
 
   define_primitive(m, "max_pool(Tensor input, " + window + ") -> Tensor", max_pool<false>);
   define_primitive(m, "avg_pool(Tensor input, " + average + ") -> Tensor", avg_pool);
@@ -297,11 +300,11 @@ TORCH_LIBRARY_FRAGMENT(torch_ops, m) {
   define_primitive(m, "_window_select(Tensor input, Tensor offsets, " + window + ") -> Tensor",
                    window_select);
   define_primitive(
-      m, "_window_select_adjoint(Tensor grad, Tensor offsets, " + window + input + ") -> Tensor",
+      m, "_window_select_adjoint(Tensor grad, Tensor offsets, " + window_adjoint + ") -> Tensor",
       window_select_adjoint);
-  define_primitive(m, "_window_indices(Tensor offsets, " + window + input + ") -> Tensor",
+  define_primitive(m, "_window_indices(Tensor offsets, " + window_adjoint + ") -> Tensor",
                    window_indices);
-  define_primitive(m, "_avg_pool_adjoint(Tensor grad, " + average + input + ") -> Tensor",
+  define_primitive(m, "_avg_pool_adjoint(Tensor grad, " + average_adjoint + ") -> Tensor",
                    avg_pool_adjoint);
 
   const LinearMap select{"_window_select", "_window_select_adjoint", describe_input<2>};
