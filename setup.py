@@ -33,6 +33,8 @@ class CMakeBuild(build_ext):
             f"-DCMAKE_MAKE_PROGRAM={find_program('ninja')}",
             *shlex.split(os.environ.get("CMAKE_ARGS", "")),
         ]
+        if not Path(tree, "build.ninja").exists():
+            options.append("--fresh")  # a failed attempt would remember its compiler
         jobs = os.environ.get("MAX_JOBS", str(os.cpu_count()))
         self.spawn([cmake, "-S", str(ROOT), "-B", tree, "-G", "Ninja", *options])
         self.spawn([cmake, "--build", tree, "--parallel", jobs])

@@ -87,9 +87,9 @@ def verdicts(suite: str, rows: list[Row], capability: str) -> list[str]:
             for name, time in ours.items()
             if f"{name}0" in ours
         ]
-    if capability == "AVX2":
-        return _speeds("AVX2, speed / stock", over_stock, 6, 0.95)
     lines = []
+    if capability == "AVX2":
+        lines += _speeds("AVX2, speed / stock", over_stock, 6, 0.95)
     for family, mean, worst in [
         ("pooling", 8, 1),
         ("gather", 2.5, 0.95),

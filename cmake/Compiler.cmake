@@ -5,7 +5,6 @@ set(compiler_advice
 include(CheckLanguage)
 check_language(CXX)
 if(NOT CMAKE_CXX_COMPILER)
-  unset(CMAKE_CXX_COMPILER CACHE)  # so that the next run looks again
   message(FATAL_ERROR "No working C++ compiler was found. ${compiler_advice}")
 endif()
 enable_language(CXX)

@@ -89,6 +89,9 @@ def test_beside_an_existing_pytorch(environment):
     status, output = environment.run(*command, CXX="/nowhere/c++")
     assert status != 0
     assert "No working C++ compiler was found" in output
+    status, output = environment.run(*command, CXX="g++ -w -U__GNUC__ -D__GNUC__=9")
+    assert status != 0
+    assert "which is too old" in output
 
     before = environment.python("-m", "pip", "show", "torch").splitlines()[:2]
     assert "Uninstalling" not in environment.python(*command)
