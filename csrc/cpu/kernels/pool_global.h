@@ -1,6 +1,5 @@
 // The global strategies: when the one window is the whole plane, the input is simply read in order.
-// In channels-first the lanes go along the plane. In channels-last each channel has a running
-// total.
+// Lanes go along a channels-first plane. In channels-last, each channel has a running total.
 #pragma once
 
 #include "cpu/kernels/pool_arrays.h"

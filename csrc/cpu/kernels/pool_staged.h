@@ -1,5 +1,5 @@
-// The staged strategy: for channels-first, for few channels, and for windows large enough to be
-// worth taking one axis at a time. tile_plan.h explains it.
+// The staged strategy: for any channels-first window, for few channels, and for windows large
+// enough to be worth taking one axis at a time. tile_plan.h explains it.
 #pragma once
 
 #include "cpu/kernels/pool_arrays.h"
