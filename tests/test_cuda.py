@@ -5,8 +5,6 @@ import torch
 from helpers import LAYOUTS, assert_same, ops, small_integers
 from samples import DIFFERENTIABLE, SAMPLES, each
 
-import torch_ops
-
 pytestmark = pytest.mark.parametrize("device", ["cuda"], indirect=True)
 
 
@@ -163,10 +161,3 @@ def test_runs_on_the_tensors_device(device, sample):
         pytest.skip("needs two GPUs")
     x = sample.input(f"{device}:1")
     assert_matches_cpu(with_gradient(sample.function(x.device), x), sample, x)
-
-
-def test_a_cpu_only_build_says_how_to_rebuild():
-    if not torch.cuda.is_available() or torch_ops.build_info()["cuda_architectures"]:
-        pytest.skip("needs a CUDA device and a build without CUDA")
-    with pytest.raises(RuntimeError, match="TORCH_OPS_CUDA=ON pip install"):
-        ops.max_pool(torch.zeros(1, 2, device="cuda"), [2])

@@ -191,3 +191,10 @@ def test_a_fraction_is_never_truncated(fraction):
     }.items():
         with pytest.raises(TypeError, match=f"{name} must consist of integers"):
             call()
+
+
+def test_a_cpu_only_build_says_how_to_rebuild():
+    if not torch.cuda.is_available() or torch_ops.build_info()["cuda_architectures"]:
+        pytest.skip("needs a CUDA device and a build without CUDA")
+    with pytest.raises(RuntimeError, match="TORCH_OPS_CUDA=ON pip install"):
+        ops.max_pool(torch.zeros(1, 2, device="cuda"), [2])
