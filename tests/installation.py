@@ -89,7 +89,10 @@ def test_beside_an_existing_pytorch(environment):
     status, output = environment.run(*command, CXX="/nowhere/c++")
     assert status != 0
     assert "No working C++ compiler was found" in output
-    status, output = environment.run(*command, CXX="g++ -w -U__GNUC__ -D__GNUC__=9")
+    old_compiler = environment.folder / "g++-9"
+    old_compiler.write_text('#!/bin/sh\nexec g++ -w -U__GNUC__ -D__GNUC__=9 "$@"\n')
+    old_compiler.chmod(0o755)
+    status, output = environment.run(*command, CXX=str(old_compiler))
     assert status != 0
     assert "which is too old" in output
 
