@@ -94,7 +94,7 @@ def test_beside_an_existing_pytorch(environment):
     old_compiler.chmod(0o755)
     status, output = environment.run(*command, CXX=str(old_compiler))
     assert status != 0
-    assert "which is too old" in output
+    assert "which is too old" in " ".join(output.split())  # CMake wraps its lines
 
     before = environment.python("-m", "pip", "show", "torch").splitlines()[:2]
     assert "Uninstalling" not in environment.python(*command)
