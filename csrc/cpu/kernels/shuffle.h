@@ -1,6 +1,8 @@
 // Moving lanes between vectors, without going through memory.
 #pragma once
 
+#include <bit>
+
 #include "cpu/kernels/simd.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
@@ -114,6 +116,30 @@ TORCH_OPS_INLINE void interleave(V (&v)[kWays]) {
     });
     unrolled<kWays>([&](auto part) TORCH_OPS_LAMBDA_INLINE { v[part] = parts[part]; });
   }
+}
+
+// Transposes a square. Only the last step, if there is one, moves lanes between blocks.
+template <class V, int N, int kBlock = least(N, kCheapShuffleLanes<V>)>
+TORCH_OPS_INLINE void transpose(V (&v)[N]) {
+  static_assert(N == kWidth<V> && N <= 2 * kBlock);
+  unrolled<std::countr_zero(unsigned{kBlock})>([&](auto) TORCH_OPS_LAMBDA_INLINE {
+    V zipped[N];
+    unrolled<N>([&](auto row) TORCH_OPS_LAMBDA_INLINE {
+      constexpr int kRow = decltype(row)::value;
+      constexpr int kFirst = kRow / kBlock * kBlock + kRow % kBlock / 2;
+      zipped[kRow] = shuffle(v[kFirst], v[kFirst + kBlock / 2], [](int i) {
+        return i % 2 * N + i / kBlock * kBlock + (kRow % 2 * kBlock + i % kBlock) / 2;
+      });
+    });
+    unrolled<N>([&](auto row) TORCH_OPS_LAMBDA_INLINE { v[row] = zipped[row]; });
+  });
+  unrolled<N - kBlock>([&](auto row) TORCH_OPS_LAMBDA_INLINE {
+    const V upper = v[row];
+    const V lower = v[row + kBlock];
+    v[row] = shuffle(upper, lower, [](int i) { return i / kBlock * N + i % kBlock; });
+    v[row + kBlock] =
+        shuffle(upper, lower, [](int i) { return i / kBlock * N + i % kBlock + kBlock; });
+  });
 }
 
 // Calls body(ways) with `ways` as a compile-time constant if it is one of kWays.

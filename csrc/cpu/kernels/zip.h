@@ -6,18 +6,23 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-// Moves kCount vectors through deal() or interleave(). `at(is_packed, i)` says where each one is.
-template <bool kPacks, bool kInterleaves, int kCount, int N, class Word, class At>
+// Packs or unpacks kCount vectors. `at(is_packed, i)` says where each one is.
+template <bool kPacks, int kCount, int N, class Word, class At>
 TORCH_OPS_INLINE void zip_vectors(const Word* from, Word* to, const At& at) {
   using V = Vec<Word, N>;
+  const auto opens_line = [](int i) { return i * sizeof(V) % kCacheLine == 0; };
   V v[kCount];
   unrolled<kCount>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
-    if (sizeof(V) == kVectorBytes || i == 0) prefetch(from + at(!kPacks, i), kStreamAhead);
+    if (kPacks || opens_line(i)) prefetch(from + at(!kPacks, i), kStreamAhead);
     v[i] = load<V>(from + at(!kPacks, i));
   });
-  kInterleaves ? interleave(v) : deal(v);
+  if constexpr (kCount == N) {
+    transpose(v);
+  } else {
+    kPacks ? interleave(v) : deal(v);
+  }
   unrolled<kCount>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
-    if (sizeof(V) == kVectorBytes || i == 0) prefetch(to + at(kPacks, i), kStreamAhead);
+    if (!kPacks || opens_line(i)) prefetch(to + at(kPacks, i), kStreamAhead);
     store(to + at(kPacks, i), v[i]);
   });
 }
@@ -32,15 +37,14 @@ struct ZipAll {
     unrolled<kWays>([&](auto way) TORCH_OPS_LAMBDA_INLINE { starts[way] = streams[way]; });
     for (int64_t next = 0; next < length; next += N) {
       const int64_t i = least(next, length - N);
-      zip_vectors<kPacks, kPacks, kWays, N>(
-          from, to, [&](bool is_packed, int way) TORCH_OPS_LAMBDA_INLINE {
-            return is_packed ? i * kWays + way * N : starts[way] + i;
-          });
+      zip_vectors<kPacks, kWays, N>(from, to, [&](bool is_packed, int way) TORCH_OPS_LAMBDA_INLINE {
+        return is_packed ? i * kWays + way * N : starts[way] + i;
+      });
     }
   }
 };
 
-// Any number of streams, by transposing N by N tiles.
+// Any number of streams, by transposing N by N tiles, in the order of the packed run.
 template <int N>
 struct ZipTiles {
   int64_t ways;
@@ -48,17 +52,13 @@ struct ZipTiles {
   template <bool kPacks, class Word>
   TORCH_OPS_INLINE void run(const Word* from, Word* to, const int64_t* streams,
                             int64_t length) const {
-    for (int64_t next_way = 0; next_way < ways; next_way += N) {
-      const int64_t way = least(next_way, ways - N);
-      int64_t starts[N];
-      unrolled<N>([&](auto row) TORCH_OPS_LAMBDA_INLINE { starts[row] = streams[way + row]; });
-      for (int64_t next = 0; next < length; next += N) {
-        const int64_t i = least(next, length - N);
-        // On a square both are the transposition, and interleaving has the cheaper instructions.
-        zip_vectors<kPacks, true, N, N>(
-            from, to, [&](bool is_packed, int row) TORCH_OPS_LAMBDA_INLINE {
-              return is_packed ? (i + row) * ways + way : starts[row] + i;
-            });
+    for (int64_t next = 0; next < length; next += N) {
+      const int64_t i = least(next, length - N);
+      for (int64_t next_way = 0; next_way < ways; next_way += N) {
+        const int64_t way = least(next_way, ways - N);
+        zip_vectors<kPacks, N, N>(from, to, [&](bool is_packed, int row) TORCH_OPS_LAMBDA_INLINE {
+          return is_packed ? (i + row) * ways + way : streams[way + row] + i;
+        });
       }
     }
   }
@@ -80,7 +80,7 @@ TORCH_OPS_INLINE void zip_triples(const Word* from, Word* to, const int64_t* str
     });
     prefetch(from + (kPacks ? starts[3] : 3 * way), kStreamAhead);
     prefetch(to + (kPacks ? 3 * way : starts[3]), kStreamAhead);
-    interleave(v);
+    transpose(v);
     unrolled<kPacks ? 3 : 4>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
       store(to + (kPacks ? i * ways + way : starts[i]), v[i]);
     });
