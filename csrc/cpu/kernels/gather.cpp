@@ -11,6 +11,9 @@ namespace {
 constexpr int64_t kBlockTuples = 2048;
 constexpr int64_t kMaxSlicesAhead = 48;
 
+// Two rows of params, the one in use and the one arriving, should fit in L2.
+constexpr int64_t kMaxStreamedRowBytes = 256 << 10;
+
 // Wider slices are cut into pieces, so that even one is shared between threads.
 constexpr int64_t kPieceBytes = 256 << 10;
 
@@ -130,7 +133,7 @@ void gather(const GatherGeometry& geometry, int64_t element_bytes, const void* p
   const int64_t row_bytes =
       indexed.rank == 1 ? indexed.sizes[0] * indexed.strides[0] * element_bytes : 0;
   const int64_t sweep = ceil_div(row_bytes, geometry.tuples);
-  const bool streams = sweep > 0 && sweep <= kCacheLine;
+  const bool streams = sweep > 0 && sweep <= kCacheLine && row_bytes <= kMaxStreamedRowBytes;
   const int64_t lead = round_up(kStreamAhead, greatest(row_bytes, 1));
   const int64_t slices_ahead = ceil_div(kMaxSlicesAhead, ceil_div(slice_bytes, kCacheLine));
 
