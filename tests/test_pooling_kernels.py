@@ -194,13 +194,16 @@ def test_sizes_around_vector_widths(device, dtype, stride):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.uint8], ids=str)
-@pytest.mark.parametrize(("kernel", "stride"), [(2, 1), (2, 2), (3, 1), (3, 2), (3, 3), (4, 4)])
+@pytest.mark.parametrize(
+    ("kernel", "stride"), [(2, 1), (2, 2), (2, 3), (2, 4), (3, 1), (3, 2), (3, 3), (3, 4), (4, 4)]
+)
 def test_common_square_windows(device, dtype, kernel, stride):
     for i, outputs in enumerate([3, 4, 5, 7, 8, 9, 10, 16, 17, 19, 31, 33, 64, 66]):
         padding = [(i + side) % kernel for side in (0, 2, 1, i // kernel)]
         window = {"kernel_size": [kernel] * 2, "stride": [stride] * 2, "padding": padding}
         window["ceil_mode"] = i % 2 == 1
         check_both((1, 2, 5, outputs * stride + 1), window, contiguous, dtype, device)
+        check_both((1, 2, 5, outputs * stride - 1), window, contiguous, dtype, device)
 
 
 # Each is beyond the small random cases in some way that a kernel could get wrong.

@@ -34,14 +34,13 @@ double direct_cost(const PoolGeometry& geometry, Direction direction, int64_t wi
   const auto vectors = static_cast<double>(ceil_div(geometry.lanes, width));
   const double per_tap = (width > 1 && vectors >= 2 ? 1.1 : 2) * (taps > kDirectListTaps ? 3 : 1);
   const double per_pixel = 10 + 80 / static_cast<double>(geometry.axes[2].output);
-  return (vectors * (taps * per_tap + results) + per_pixel * results) / lanes;
+  // The pixels that a stride skips are only zeroed.
+  return (vectors * (taps * per_tap + results) + per_pixel * std::min(results, taps)) / lanes;
 }
 
 double rows_cost(const PoolGeometry& geometry, LaneShape lane) {
   const PoolAxis& axis = geometry.axes[2];
-  const auto fits = [&](RowWindow window) {
-    return axis.kernel == window.kernel && axis.stride == window.stride;
-  };
+  const auto fits = [&](RowWindow window) { return window.serves(axis); };
   if (geometry.lanes > 1 || axis.dilation > 1 || std::ranges::none_of(kRowWindows, fits)) {
     return std::numeric_limits<double>::infinity();
   }

@@ -14,6 +14,13 @@ inline constexpr int64_t kPiecePixels = 1 << 14;
 // The widths and strides that the rows strategy is compiled for.
 struct RowWindow {
   int kernel, stride;
+
+  // Windows that abut also serve narrower ones with their stride, by leaving out the last taps.
+  TORCH_OPS_INLINE constexpr int fewest_taps() const { return kernel == stride ? 2 : kernel; }
+
+  TORCH_OPS_INLINE bool serves(const PoolAxis& axis) const {
+    return axis.stride == stride && axis.kernel >= fewest_taps() && axis.kernel <= kernel;
+  }
 };
 inline constexpr RowWindow kRowWindows[] = {{2, 1}, {2, 2}, {3, 1}, {3, 2}, {3, 3}, {4, 4}};
 

@@ -129,7 +129,8 @@ PoolGeometry random_pool_geometry() {
                                    : random_axis(size, one_of({2, 3, 3, 5, 20}));
     }
     if (!is_global && rank > 1 && between(0, 3) == 0) {  // a square window of a common kind
-      const RowWindow common = kRowWindows[between(0, std::ssize(kRowWindows) - 1)];
+      RowWindow common = kRowWindows[between(0, std::ssize(kRowWindows) - 1)];
+      common.kernel = static_cast<int>(between(common.fewest_taps(), common.kernel));
       for (int a = 1; a < kPoolAxes; ++a) {
         geometry.axes[a] = random_axis(greatest(geometry.axes[a].input, 4), common.kernel, &common);
       }

@@ -198,13 +198,13 @@ TORCH_OPS_INLINE void store_one(Stored* to, Lane value) {
   store_as(to, Vec<Lane, 1>{value});
 }
 
-// Stores `count` lanes, and touches no other memory. `from` is readable for a whole last vector.
+// Stores `count` lanes, and touches no other memory. `from` is readable for at least a vector.
 template <class Stored, class Lane>
 TORCH_OPS_INLINE void store_run(Stored* to, const Lane* from, int64_t count) {
   constexpr int N = kLanes<Lane>;
-  int64_t i = 0;
-  for (; i + N <= count; i += N) store_as(to + i, load<Vec<Lane>>(from + i));
-  if (i < count) store_first(to + i, narrow<Stored>(load<Vec<Lane>>(from + i)), count - i);
+  if (count < N) return store_first(to, narrow<Stored>(load<Vec<Lane>>(from)), count);
+  for (int64_t i = 0; i + N < count; i += N) store_as(to + i, load<Vec<Lane>>(from + i));
+  store_as(to + count - N, load<Vec<Lane>>(from + count - N));
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -132,10 +132,16 @@ class DirectAdjoint {
     const Visit<Lane>* w = columns_.of(run.columns, [&](int64_t i) { return find(2, i); });
     const Visit<Lane>* const end = w + run.columns.size();
     const int64_t row = run.plane * pitches_.plane + d.at + h.at;
+    const bool is_row_unread = d.count == 0 || h.count == 0;
     const AdjointArrays<Stored> arrays = arrays_;
 
     BoxTaps::Box taps;
     for (Stored* result = arrays.grad_input + run.at; w != end; ++w, result += pitch) {
+      if (is_row_unread || w->count == 0) [[unlikely]] {
+        for (int64_t lane = lanes.begin; lane < lanes.end; lane += N)
+          store_as(result + least(lane, lanes.end - N), V{});
+        continue;
+      }
       if (w->count != taps.width) taps = box_.sized(d.count, h.count, w->count);
       const Lane shared_divisor = d.note * h.note * w->note;
       const auto first_offset = static_cast<IntFor<Lane>>(d.offset + h.offset + w->offset);

@@ -8,6 +8,7 @@
 #include "cpu/kernels/row_windows.h"
 #include "cpu/kernels/visits.h"
 #include "cpu/parallel.h"
+#include "cpu/pool_strategy.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
@@ -21,6 +22,7 @@ class RowPool {
   using Ints = IntsFor<V>;
   using Taps = RowTaps<kKernel, kStride, V, Stored>;
   static constexpr int N = kWidth<V>;
+  static constexpr int kFewestTaps = RowWindow{kKernel, kStride}.fewest_taps();
   static constexpr int kOverlap = kKernel - kStride;
   static constexpr auto kBytes = static_cast<int64_t>(sizeof(Stored));
 
@@ -103,13 +105,13 @@ class RowPool {
           int64_t tap = 0;
           do {
             prefetch_span<kRowBytes>(arrays_.input, at * kBytes + kStreamAhead);
-            add(total, reduce_row(vector, at), offset + tap * kKernel);
+            add(total, reduce_row(vector, at), offset + tap * taps());
             at += row_step_;
           } while (++tap < h.count);
         } while (++slice < d.count);
         prefetch(arrays_.output, (row * width_ + vector.column) * kBytes + kStreamAhead);
         // The neutral start counts as a cell.
-        write(vector, row, total, Reduction::join(d.note, h.note), d.count * h.count * kKernel + 1);
+        write(vector, row, total, Reduction::join(d.note, h.note), d.count * h.count * taps() + 1);
       });
     }
   }
@@ -156,6 +158,8 @@ class RowPool {
     });
   }
 
+  TORCH_OPS_INLINE int64_t taps() const { return kFewestTaps == kKernel ? kKernel : taps_; }
+
   TORCH_OPS_INLINE Cell<V> neutral() const { return {splat<V>(reduction_.neutral()), Ints{}}; }
 
   TORCH_OPS_INLINE void add(Cell<V>& total, Cell<V> row, int64_t row_offset) const {
@@ -183,7 +187,7 @@ class RowPool {
         cell.value = blend(vector.is_real[tap], cell.value, neutral().value);
       if constexpr (tap == 0) {
         total = cell;
-      } else {
+      } else if (tap < kFewestTaps || tap < taps()) {
         reduction_.add(total, cell);
       }
     });
@@ -219,6 +223,7 @@ class RowPool {
   const int64_t width_;
   const int64_t input_size_;
   const uint64_t safe_starts_ = greatest(input_size_ - Taps::kSpan + 1, 0);
+  const int64_t taps_ = geometry_.axes[2].kernel;
   const int64_t pad_before_ = geometry_.axes[2].pad_before;
   const int64_t row_step_ = tap_pitch(geometry_, pitches_, 1);
   const int64_t slice_step_ = tap_pitch(geometry_, pitches_, 0);
@@ -235,7 +240,7 @@ void pool_rows(const Reduction& reduction, const PoolGeometry& geometry,
   const int64_t pieces = rows < 4 * thread_count() ? greatest(axis.output / kPieceColumns, 1) : 1;
   unrolled<std::size(kRowWindows)>([&](auto i) {
     constexpr RowWindow kWindow = kRowWindows[i];
-    if (axis.kernel != kWindow.kernel || axis.stride != kWindow.stride) return;
+    if (!kWindow.serves(axis)) return;
     parallel_for(
         rows * pieces, axis.output / pieces * geometry.window_cells() / 2, [&](Range items) {
           for (int64_t piece = items.begin / rows; piece * rows < items.end; ++piece) {

@@ -69,7 +69,9 @@ class RowVectors {
   // `columns` are the whole row, or several vectors of it that start at a multiple of N.
   TORCH_OPS_INLINE RowVectors(const PoolGeometry& geometry, Range columns) : inner_(columns) {
     const int64_t width = geometry.axes[2].output;
-    const Range uncut = geometry.axes[2].uncut_windows();
+    PoolAxis as_read = geometry.axes[2];
+    as_read.kernel = kKernel;  // taps that are left out are still loaded
+    const Range uncut = as_read.uncut_windows();
     const bool is_short = uncut.size() < N;
     if (columns.begin == 0 && (uncut.begin > 0 || is_short)) {
       edges_[edge_count_++] = edge_at(geometry, 0);
