@@ -118,6 +118,14 @@ TORCH_OPS_INLINE void interleave(V (&v)[kWays]) {
   }
 }
 
+// Interleaves one half of each block of two vectors.
+template <int N, int kBlock, int kHalf>
+struct PickZipped {
+  constexpr int operator()(int lane) const {
+    return lane / kBlock * kBlock + lane % 2 * N + (kHalf * kBlock + lane % kBlock) / 2;
+  }
+};
+
 // Transposes a square. Only the last step, if there is one, moves lanes between blocks.
 template <class V, int N, int kBlock = least(N, kCheapShuffleLanes<V>)>
 TORCH_OPS_INLINE void transpose(V (&v)[N]) {
@@ -127,9 +135,7 @@ TORCH_OPS_INLINE void transpose(V (&v)[N]) {
     unrolled<N>([&](auto row) TORCH_OPS_LAMBDA_INLINE {
       constexpr int kRow = decltype(row)::value;
       constexpr int kFirst = kRow / kBlock * kBlock + kRow % kBlock / 2;
-      zipped[kRow] = shuffle(v[kFirst], v[kFirst + kBlock / 2], [](int i) {
-        return i % 2 * N + i / kBlock * kBlock + (kRow % 2 * kBlock + i % kBlock) / 2;
-      });
+      zipped[kRow] = shuffle(v[kFirst], v[kFirst + kBlock / 2], PickZipped<N, kBlock, kRow % 2>());
     });
     unrolled<N>([&](auto row) TORCH_OPS_LAMBDA_INLINE { v[row] = zipped[row]; });
   });
