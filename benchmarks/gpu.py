@@ -1,138 +1,196 @@
 """Times the workloads on a GPU, beside a device copy, stock PyTorch and torch.compile."""
 
 import argparse
-import math
+import multiprocessing
+import os
+import re
 import statistics
-import time
+import sys
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
 from functools import partial
+from threading import Barrier, Lock
 
 import torch
-from torch import Tensor
 
 from benchmarks import pytorch
-from benchmarks.cases import Case, extras, workloads
+from benchmarks.cases import Case
+from benchmarks.gpu_cases import cases
 
 DEVICE = "cuda"
-DTYPES = ["float32", "bfloat16"]
 CACHE_MULTIPLE = 4
 CALLS = 10
-ROUNDS = 5
-TARGETS = {"copy": 0.7, "PyTorch": 1.5}
-OURS = ["ours", 'ours, "zero"']
-PEERS = ["copy", "PyTorch", "torch.compile"]
+ROUNDS = 7
+OURS, WAITING = "ours", 'ours, "error"'
+TARGETS = {"copy": 0.75, "PyTorch": 2.0, "torch.compile": 1.0}
+COLUMNS = [OURS, WAITING, *TARGETS]
 
-Times = dict[str, float]
-
-
-class GpuCase(Case):
-    def random_tensor(self, shape: list[int], device: str) -> Tensor:
-        """Made on the device: at these sizes the host would take longer than the timing does."""
-        make = partial(torch.rand, dtype=getattr(torch, self.dtype), device=device)
-        if self.channels_last:
-            return make(shape[0], *shape[2:], shape[1]).movedim(-1, 1)
-        return make(shape)
+Call = Callable[[], object]
 
 
-def scaled(case: Case, traffic: int) -> Case:
-    """With its leading axis grown until it moves at least this many bytes."""
-    times = math.ceil(traffic / case.traffic())
-    shape, indices_shape = list(case.shape), list(case.indices_shape)
-    shape[0] *= times
-    if indices_shape and (case.batch_dims or case.axis == 0):
-        indices_shape[0] *= times
-    return replace(case, shape=shape, indices_shape=indices_shape)
+@dataclass
+class Row:
+    case: Case
+    microseconds: dict[str, float] = field(default_factory=dict)
+    failures: list[str] = field(default_factory=list)
+
+    def attempt(self, what: str, action: Call) -> bool:
+        try:
+            action()
+        except Exception as error:
+            self.failures.append(f"{what}: {type(error).__name__}: {error}"[:400])
+            return False
+        return True
 
 
-def cases(traffic: int) -> list[Case]:
-    """Each workload once in each dtype. Those that differ only in dtype or batch size are one."""
-    distinct = {
-        repr(replace(case, name="", shape=case.shape[1:])): case
-        for case in workloads() + extras()
-        if case.dtype == "float32"
+def contenders(row: Row, *, compiles: bool) -> dict[str, pytorch.Function]:
+    """Those that run the case. Each has run once, so that nothing is left to compile."""
+    case = row.case
+    functions = {OURS: pytorch.ours(case)}
+    if case.family == "gather":
+        functions = {OURS: partial(functions[OURS], out_of_range="zero"), WAITING: functions[OURS]}
+    if case.dtype != "uint8":  # stock has no 8-bit pooling on a GPU
+        functions["PyTorch"] = pytorch.stock(case)
+        if compiles:
+            functions["torch.compile"] = torch.compile(functions["PyTorch"], dynamic=False)
+    inputs = case.inputs(DEVICE)
+    return {
+        name: function
+        for name, function in functions.items()
+        if row.attempt(name, pytorch.run(case, function, inputs))
     }
-    return [
-        scaled(replace(GpuCase(**asdict(case)), dtype=dtype), traffic)
-        for case in distinct.values()
-        for dtype in DTYPES
-    ]
 
 
-def milliseconds(call: Callable[[], object]) -> float:
-    """The median over rounds of calls back to back, so that launching overlaps with running."""
-    call()
-    times = []
-    for _ in range(ROUNDS):
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        start.record()
+def batch(call: Call, *, captures: bool) -> Call:
+    """Several calls back to back. As a graph, they take no time on the host."""
+
+    def calls() -> None:
         for _ in range(CALLS):
             call()
-        end.record()
-        end.synchronize()
-        times.append(start.elapsed_time(end) / CALLS)
-    return statistics.median(times)
+
+    call()
+    if not captures:
+        return calls
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin()
+    try:
+        calls()
+    finally:
+        graph.capture_end()
+    return graph.replay
 
 
-def measure(case: Case, *, compiles: bool) -> Times:
-    functions = {"ours": pytorch.ours(case), "PyTorch": pytorch.stock(case)}
-    if case.family == "gather":
-        functions[OURS[1]] = partial(functions["ours"], out_of_range="zero")
-    if compiles:
-        torch.compiler.reset()
-        functions["torch.compile"] = torch.compile(functions["PyTorch"], dynamic=False)
+def microseconds(calls: Call) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    calls()
+    end.record()
+    end.synchronize()
+    return 1000 * start.elapsed_time(end) / CALLS
 
-    inputs = case.inputs(DEVICE)
+
+def measure(row: Row, functions: dict[str, pytorch.Function]) -> None:
+    case, inputs = row.case, row.case.inputs(DEVICE)
     calls = {name: pytorch.run(case, function, inputs) for name, function in functions.items()}
-    # The tests check gradients. Stock's are too loosely summed in bfloat16 to be a reference.
-    torch.testing.assert_close(calls["ours"]()[0], calls["PyTorch"]()[0])
+    for actual, expected in zip(calls[OURS](), pytorch.expected(case, DEVICE), strict=True):
+        rounding = torch.finfo(actual.dtype).eps if actual.is_floating_point() else 0
+        torch.testing.assert_close(
+            actual.detach(), expected.to(actual.dtype), rtol=max(rounding, 1e-5), atol=0
+        )
     source = torch.rand(case.traffic() // 8, device=DEVICE)
-    copy = partial(torch.empty_like(source).copy_, source)
-    return {name: milliseconds(call) for name, call in {**calls, "copy": copy}.items()}
+    # A kernel, because a captured copy_() goes to a copy engine.
+    calls["copy"] = partial(torch.neg, source, out=torch.empty_like(source))
+    batches = {name: batch(call, captures=name != WAITING) for name, call in calls.items()}
+    rounds = [{name: microseconds(calls) for name, calls in batches.items()} for _ in range(ROUNDS)]
+    row.microseconds = {name: statistics.median(times[name] for times in rounds) for name in calls}
 
 
-def summarise(results: list[Times]) -> None:
-    for ours, rule in zip(OURS, ["error", "zero"], strict=True):
-        print(f'\nOur speed as a multiple of each, with out_of_range="{rule}" (geometric means):')
-        for peer in PEERS:
-            ratios = [row[peer] / row.get(ours, row["ours"]) for row in results if peer in row]
-            if ratios:
-                target = f", target {TARGETS[peer]}" if peer in TARGETS else ""
-                print(f"  {peer}: {statistics.geometric_mean(ratios):.2f}", end="")
-                print(f" over {len(ratios)} cases{target}")
+def work(share: list[Case], *, compiles: bool, ready: Barrier, gpu: Lock) -> list[Row]:
+    """Workers compile side by side. Then each in turn has the GPU to itself."""
+    torch.compiler.config.recompile_limit = len(share) + 1
+    torch.cuda.set_stream(torch.cuda.Stream())  # the default stream cannot be captured
+    rows = [Row(case) for case in share]
+    try:
+        functions = [contenders(row, compiles=compiles) for row in rows]
+        torch.cuda.empty_cache()
+    finally:
+        ready.wait()
+    with gpu:
+        for row, runnable in zip(rows, functions, strict=True):
+            row.attempt("measuring", partial(measure, row, runnable))
+            torch.cuda.empty_cache()
+    return rows
 
 
-def main() -> None:
+def run(chosen: list[Case], workers: int, *, compiles: bool) -> list[Row]:
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as manager, ProcessPoolExecutor(workers, context) as pool:
+        job = partial(work, compiles=compiles, ready=manager.Barrier(workers), gpu=manager.Lock())
+        shares = pool.map(job, [chosen[first::workers] for first in range(workers)])
+        rows = [row for share in shares for row in share]
+    return sorted(rows, key=lambda row: chosen.index(row.case))
+
+
+def print_table(rows: list[Row]) -> None:
+    print("| case | dtype | MB |", " | ".join(COLUMNS), "|")
+    print("|---|---" + "|--:" * (1 + len(COLUMNS)) + "|")
+    for row in rows:
+        case, times = row.case, row.microseconds
+        cells = [f"{times[name]:.0f}" if name in times else "" for name in COLUMNS]
+        print("|", " | ".join([case.label, case.dtype, f"{case.traffic() / 1e6:.0f}", *cells]), "|")
+
+
+def print_summary(rows: list[Row]) -> None:
+    # Repeated indices are shown above, but have no target.
+    rows = [row for row in rows if row.case.distribution == "uniform"]
+    groups = {
+        f"{family}, {dtype}": (OURS, [r for r in rows if (r.case.family, r.case.dtype) == key])
+        for key in dict.fromkeys((row.case.family, row.case.dtype) for row in rows)
+        for family, dtype in [key]
+    }
+    groups |= {"all": (OURS, rows), 'gather with "error"': (WAITING, rows)}
+    print("\nOur speed as a multiple of each: the geometric mean, and the worst.\n")
+    print("| cases |", " | ".join(f"{peer} (target {TARGETS[peer]})" for peer in TARGETS), "|")
+    print("|---" + "|--:" * len(TARGETS) + "|")
+    for title, (ours, group) in groups.items():
+        cells = []
+        for peer in TARGETS:
+            times = [row.microseconds for row in group if {ours, peer} <= row.microseconds.keys()]
+            ratios = [time[peer] / time[ours] for time in times]
+            cells.append(
+                f"{statistics.geometric_mean(ratios):.2f} ({min(ratios):.2f})" if ratios else ""
+            )
+        print("|", " | ".join([title, *cells]), "|")
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--filter", default="", help="only cases whose label contains this")
-    parser.add_argument(
-        "--seconds",
-        type=float,
-        default=math.inf,
-        help="leave torch.compile out of cases while that is needed to finish in about this time",
-    )
+    parser.add_argument("--filter", default="", help="only cases whose label matches this pattern")
+    parser.add_argument("--no-compile", action="store_true", help="leave torch.compile out")
+    parser.add_argument("--workers", type=int, help="processes that compile side by side")
     options = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("no CUDA device")
 
     gpu = torch.cuda.get_device_properties(DEVICE)
-    chosen = [c for c in cases(CACHE_MULTIPLE * gpu.L2_cache_size) if options.filter in c.label]
-    columns = OURS + PEERS
-    print(f"{gpu.name}, PyTorch {torch.__version__}, milliseconds a call\n")
-    print("| case | dtype | MB |", " | ".join(columns), "|")
-    print("|---" * (3 + len(columns)) + "|")
-    results = []
-    start = time.monotonic()
-    for done, case in enumerate(chosen):
-        on_schedule = time.monotonic() - start < options.seconds * (done + 1) / len(chosen)
-        row = measure(case, compiles=on_schedule)
-        if case.distribution == "uniform":  # repeated indices are shown, but have no target
-            results.append(row)
-        cells = [f"{row[name]:.3f}" if name in row else "" for name in columns]
-        cells = [case.label, case.dtype, f"{case.traffic() / 1e6:.0f}", *cells]
-        print("|", " | ".join(cells), "|", flush=True)
-    summarise(results)
+    traffic = CACHE_MULTIPLE * gpu.L2_cache_size
+    chosen = [case for case in cases(traffic) if re.search(options.filter, case.label)]
+    if not chosen:
+        parser.error(f"no case matches {options.filter}")
+    room = min(os.cpu_count() or 1, max(gpu.total_memory // (24 * traffic), 1))
+    workers = options.workers or (1 if options.no_compile else room)
+    rows = run(chosen, min(workers, len(chosen)), compiles=not options.no_compile)
+
+    print(f"{gpu.name}, PyTorch {torch.__version__}, microseconds a call\n")
+    print_table(rows)
+    print_summary(rows)
+    for row in rows:
+        for failure in row.failures:
+            print(f"FAILED {row.case.label} {row.case.dtype}, {failure}")
+    return any(row.failures for row in rows)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

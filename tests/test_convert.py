@@ -74,7 +74,8 @@ def test_results_and_gradients_in_every_layout(stock, shape, device):
         for given in (layout(x), layout(x)[0]):
             assert assert_like_stock(module, stock, given)
             assert assert_like_stock(module, stock, given.requires_grad_())
-            losses = [m(given)[0].square().sum() for m in (module, stock)]
+            # On a GPU, PyTorch 2.11's padded channels-last average has a wrong gradient.
+            losses = [y[0].square().sum() for y in (module(given), stock(given.cpu()))]
             assert_close(*(torch.autograd.grad(loss, given) for loss in losses))
 
 

@@ -126,6 +126,7 @@ def pick_rows(x):
     return ops.gather(x, indices, 2)
 
 
+@pytest.mark.xdist_group("huge_tensors")
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
     "function",

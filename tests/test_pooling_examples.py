@@ -288,14 +288,15 @@ def test_agrees_with_stock_pytorch(device, rank, layout, ceil_mode, count_includ
     x = layout(small_integers((2, 18, *sizes), torch.float64, device)).requires_grad_()
     window = (kernel, stride, padding)
     ours, indices = ops.max_pool_with_indices(x, *window, dilation, ceil_mode)
-    stock, stock_indices = getattr(F, f"max_pool{rank}d")(x, *window, dilation, ceil_mode, True)
+    host = x.cpu()  # on a GPU, PyTorch 2.11's padded channels-last average has a wrong gradient
+    stock, stock_indices = getattr(F, f"max_pool{rank}d")(host, *window, dilation, ceil_mode, True)
     assert_same(indices, stock_indices)
     for pair in [
         (ours, stock),
         (
             ops.avg_pool(x, *window, [], ceil_mode, count_include_pad=count_include_pad),
-            getattr(F, f"avg_pool{rank}d")(x, *window, ceil_mode, count_include_pad),
+            getattr(F, f"avg_pool{rank}d")(host, *window, ceil_mode, count_include_pad),
         ),
     ]:
         grad = torch.randn_like(pair[1])
-        torch.testing.assert_close(*[(y, torch.autograd.grad(y, x, grad)) for y in pair])
+        torch.testing.assert_close(*[(y.cpu(), torch.autograd.grad(y.cpu(), x, grad)) for y in pair])

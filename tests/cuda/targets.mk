@@ -1,5 +1,5 @@
 # The CUDA checks. docs/cuda.md describes them.
-.PHONY: cuda-check gpu-check gpu-build gpu-test gpu-sanitize gpu-bench
+.PHONY: cuda-check gpu-check gpu-build gpu-test gpu-bench gpu-memcheck gpu-racecheck
 
 # Without a GPU. In CI these settings are those of every build, so nothing is compiled again.
 cuda-check: export TORCH_OPS_CUDA = ON
@@ -12,23 +12,27 @@ cuda-check: build
 
 # With a GPU, and the Python and PyTorch that are installed. A failed stage does not stop the next.
 gpu-check: gpu-build
-	$(MAKE) --jobs=1 --keep-going --assume-old=gpu-build gpu-test gpu-sanitize gpu-bench
+	$(MAKE) --jobs=1 --keep-going --assume-old=gpu-build gpu-test gpu-bench gpu-memcheck gpu-racecheck
+
+# Runs the command after it for a limited time, and keeps its output.
+LOGS ?= build/gpu-check
+STAGE_SECONDS ?= 300
+STAGE = mkdir -p $(LOGS) && PYTHONUNBUFFERED=1 bash -o pipefail -c \
+  'timeout --verbose $(STAGE_SECONDS) env "$$@" 2>&1 | tee $(LOGS)/$@.log' $@
 
 gpu-build:
 	$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('PyTorch sees no GPU')"
-	TORCH_OPS_CUDA=ON $(PYTHON) setup.py --quiet build_ext --inplace
+	$(STAGE) TORCH_OPS_CUDA=ON $(PYTHON) setup.py --quiet build_ext --inplace
 
-# A file stays in one process, so the huge tensors are made one at a time.
-IN_PARALLEL = $(shell $(PYTHON) -c "import xdist" 2>/dev/null && echo --numprocesses=8 --dist=loadfile)
 gpu-test: gpu-build
-	OMP_NUM_THREADS=2 $(PYTHON) -m pytest -q -k cuda $(IN_PARALLEL) $(ARGS)
+	$(STAGE) OMP_NUM_THREADS=1 TORCHINDUCTOR_COMPILE_THREADS=1 $(PYTHON) -m pytest -q -k cuda \
+	  --numprocesses=auto --maxprocesses=16 --dist=loadgroup $(ARGS)
+
+gpu-bench: gpu-build
+	$(STAGE) $(PYTHON) -m benchmarks.gpu $(ARGS)
 
 # PyTorch's cache would hide an overrun inside one of its blocks.
-gpu-sanitize: gpu-build
-	PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool memcheck --error-exitcode 1 \
-	  --kernel-name kns=torch_ops --report-api-errors no \
+gpu-memcheck gpu-racecheck: gpu-%: gpu-build
+	$(STAGE) PYTORCH_NO_CUDA_MEMORY_CACHING=1 OMP_NUM_THREADS=1 compute-sanitizer --tool $* \
+	  --error-exitcode 1 --report-api-errors no --kernel-name kns=torch_ops --kernel-name kns=cub \
 	  $(PYTHON) -m pytest -q tests/cuda/test_variants.py -k "not cpu" $(ARGS)
-
-BENCH_SECONDS ?= 120
-gpu-bench: gpu-build
-	$(PYTHON) -m benchmarks.gpu --seconds $(BENCH_SECONDS) $(ARGS)

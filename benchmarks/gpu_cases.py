@@ -1,0 +1,63 @@
+"""The cases that are timed on a GPU: the CPU's, grown beyond the cache, and some of its own."""
+
+import math
+from dataclasses import asdict, replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from benchmarks.cases import Case, extras, workloads
+
+
+class GpuCase(Case):
+    def random_tensor(self, shape: list[int], device: str) -> Tensor:
+        """Made on the device: at these sizes the host would take longer than the timing does."""
+        make = partial(torch.rand, device=device, generator=torch.Generator(device).manual_seed(0))
+        if self.channels_last:
+            values = make(shape[0], *shape[2:], shape[1]).movedim(-1, 1)
+        else:
+            values = make(shape)
+        return (values * 256 if self.dtype == "uint8" else values).to(getattr(torch, self.dtype))
+
+
+def other_windows() -> list[Case]:
+    """Windows and channel counts that divide the work among threads in other ways."""
+    windows = [
+        ("squeeze_excite", "avg_pool", [1, 96, 56, 56], 56, 1, "valid", "train"),
+        ("global_256", "avg_pool", [1, 64, 256, 256], 256, 1, "valid", "forward"),
+        ("global_max", "max_pool", [1, 512, 14, 14], 14, 1, "valid", "forward"),
+        ("pyramid", "avg_pool", [1, 512, 60, 60], 20, 20, "valid", "forward"),
+        ("inception_aux", "avg_pool", [1, 768, 17, 17], 5, 3, "valid", "forward"),
+        ("yolo_sppf", "max_pool", [1, 256, 20, 20], 5, 1, "same", "train"),
+        ("rgb_pyramid", "avg_pool", [1, 3, 512, 512], 3, 2, [1, 1], "forward"),
+    ]
+    return [
+        Case(name, op, shape, "float32", layout, timed, [kernel] * 2, [stride] * 2, padding)
+        for name, op, shape, kernel, stride, padding, timed in windows
+        for layout in ("channels_first", "channels_last")
+    ]
+
+
+def scaled(case: Case, traffic: int) -> Case:
+    """With its leading axis grown until it moves at least this many bytes."""
+    times = math.ceil(traffic / case.traffic())
+    shape, indices_shape = list(case.shape), list(case.indices_shape)
+    shape[0] *= times
+    if indices_shape and (case.batch_dims or case.axis == 0):
+        indices_shape[0] *= times
+    return replace(case, shape=shape, indices_shape=indices_shape)
+
+
+def cases(traffic: int) -> list[Case]:
+    """Each float32 case in bfloat16 too. Those that differ only in batch size are one."""
+    dtypes = {"float32": ["float32", "bfloat16"], "uint8": ["uint8"]}
+    distinct = {
+        repr(replace(case, name="", shape=case.shape[1:])): case
+        for case in workloads() + other_windows() + extras()
+    }
+    return [
+        scaled(replace(GpuCase(**asdict(case)), dtype=dtype), traffic)
+        for case in distinct.values()
+        for dtype in dtypes.get(case.dtype, [])
+    ]
