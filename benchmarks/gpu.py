@@ -90,10 +90,19 @@ def microseconds(calls: Call) -> float:
     return 1000 * start.elapsed_time(end) / CALLS
 
 
+def exact(case: Case, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
+    """From stock, which is right on contiguous data and sums accurately in float64."""
+    data, *indices = inputs
+    results = pytorch.run(
+        case, pytorch.stock(case), [data.detach().double().contiguous(), *indices]
+    )
+    return [tensor.detach() for tensor in results()]
+
+
 def measure(row: Row, functions: dict[str, pytorch.Function]) -> None:
     case, inputs = row.case, row.case.inputs(DEVICE)
     calls = {name: pytorch.run(case, function, inputs) for name, function in functions.items()}
-    for actual, expected in zip(calls[OURS](), pytorch.expected(case, DEVICE), strict=True):
+    for actual, expected in zip(calls[OURS](), exact(case, inputs), strict=True):
         rounding = torch.finfo(actual.dtype).eps if actual.is_floating_point() else 0
         torch.testing.assert_close(
             actual.detach(), expected.to(actual.dtype), rtol=max(rounding, 1e-5), atol=0

@@ -299,4 +299,6 @@ def test_agrees_with_stock_pytorch(device, rank, layout, ceil_mode, count_includ
         ),
     ]:
         grad = torch.randn_like(pair[1])
-        torch.testing.assert_close(*[(y.cpu(), torch.autograd.grad(y.cpu(), x, grad)) for y in pair])
+        torch.testing.assert_close(
+            *[(y.cpu(), torch.autograd.grad(y.cpu(), x, grad)) for y in pair]
+        )

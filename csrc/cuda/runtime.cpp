@@ -9,8 +9,8 @@
 
 namespace torch_ops::cuda {
 
-Limits limits() {
-  return {};
+int64_t largest_narrow_index() {
+  return INT32_MAX / 2;
 }
 
 CUstream_st* current_stream() {
@@ -27,6 +27,10 @@ void check_status(int status) {
 Allocation allocate_scratch(int64_t bytes) {
   namespace allocator = c10::cuda::CUDACachingAllocator;
   return {allocator::raw_alloc(bytes), allocator::raw_delete};
+}
+
+void fill_bytes(void* target, int value, int64_t bytes) {
+  check_status(cudaMemsetAsync(target, value, bytes, current_stream()));
 }
 
 int64_t read_range_check(const int64_t* first_bad) {

@@ -2,9 +2,9 @@
 
     python tests/cuda/harness.py BUILD_TREE [pytest options]
 
-Each test runs twice: as [cuda] with the real launch limits, and as [cpu] with limits so low that
-every call takes 64-bit indices and a looping grid. Without options, the run also fails if a
-compiled variant of a kernel was never launched.
+Each test runs twice: as [cuda] with the real limit of 32-bit indices, and as [cpu] with one so low
+that small tensors are pooled in batches or take 64-bit indices. Without options, the run also fails
+if a compiled variant of a kernel was never launched.
 """
 
 import ctypes
@@ -17,6 +17,7 @@ from unittest import mock
 import pytest
 
 TESTS = Path(__file__).resolve().parents[1]
+NARROW_LIMITS = {"cuda": 2**30 - 1, "cpu": 150}
 FILES = ["test_pooling_kernels.py", "test_movement_kernels.py", "cuda/test_variants.py"]
 
 
@@ -48,7 +49,7 @@ def load_in_place_of_library(path):
 
 
 class BothLimits:
-    """A pytest plugin. Tensors stay on the host, and a test's two device ids choose the limits."""
+    """A pytest plugin. Tensors stay on the host, and a test's two device ids choose the limit."""
 
     def __init__(self, harness):
         self.harness = harness
@@ -56,18 +57,19 @@ class BothLimits:
     @pytest.hookimpl(tryfirst=True)
     def pytest_fixture_setup(self, fixturedef, request):
         if fixturedef.argname == "device":
-            self.harness.lower_limits(request.param == "cpu")
+            self.harness.set_largest_narrow_index(NARROW_LIMITS[request.param])
             request.param = "cpu"
 
 
-def check_division(harness):
-    """Up to the largest 32-bit index, which tensors that fit here come nowhere near."""
-    largest = 2**31 - 1
-    edges = {base**power + step for base in (2, 3, 7) for power in range(32) for step in (-1, 0, 1)}
+def check_division(harness, bits):
+    """Up to the largest index, which tensors that fit here come nowhere near."""
+    harness.divide.restype = ctypes.c_int64
+    largest = 2 ** (bits - 1) - 1
+    edges = {base**power + step for base in (2, 3, 7) for power in range(64) for step in (-1, 0, 1)}
     for divisor in (edge for edge in edges if 1 <= edge <= largest):
         last = largest // divisor * divisor
         for dividend in (n for n in {*edges, last - 1, last} if n <= largest):
-            quotient = harness.narrow_quotient(dividend, divisor)
+            quotient = harness.divide(ctypes.c_int64(dividend), ctypes.c_int64(divisor), bits)
             assert quotient == dividend // divisor, f"{dividend} // {divisor} gave {quotient}"
 
 
@@ -87,7 +89,8 @@ def main():
         restart_under_sanitizer()
     tree, *options = sys.argv[1:]
     harness = load_in_place_of_library(Path(tree).resolve() / "libcuda_harness.so")
-    check_division(harness)
+    check_division(harness, 32)
+    check_division(harness, 64)
     # A sanitizer's report goes straight to the descriptor, and would die with a captured one.
     arguments = ["-q", "--capture=sys", *(str(TESTS / name) for name in FILES), *options]
     status = pytest.main(arguments, plugins=[BothLimits(harness)])

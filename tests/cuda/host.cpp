@@ -5,10 +5,9 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <numeric>
-#include <stdexcept>
-#include <string>
 #include <typeindex>
 #include <vector>
 
@@ -31,7 +30,7 @@ const char* cpu_capability() {
 namespace torch_ops::cuda {
 namespace {
 
-Limits current_limits;
+int64_t narrow_limit = INT32_MAX / 2;
 
 std::map<std::type_index, int64_t>& launch_counts() {
   static std::map<std::type_index, int64_t> counts;
@@ -44,14 +43,12 @@ int64_t& register_variant(const std::type_info& body) {
   return launch_counts()[body];
 }
 
-void check_grid(const Grid& grid) {
-  if (grid.blocks < 1 || grid.blocks > current_limits.blocks) {
-    throw std::logic_error("a grid of " + std::to_string(grid.blocks) + " blocks");
-  }
+int64_t largest_narrow_index() {
+  return narrow_limit;
 }
 
-Limits limits() {
-  return current_limits;
+void fill_bytes(void* target, int value, int64_t bytes) {
+  std::memset(target, value, bytes);
 }
 
 Allocation allocate_scratch(int64_t bytes) {
@@ -82,13 +79,13 @@ template void sort_pairs(Pairs<int64_t>, Pairs<int64_t>, int64_t, int);
 
 #pragma GCC visibility push(default)
 
-// Lowered, they give every call 64-bit indices and a grid that has to loop.
-extern "C" void lower_limits(bool lowered) {
-  current_limits = lowered ? Limits{.narrow_index = -1, .blocks = 2} : Limits{};
+extern "C" void set_largest_narrow_index(int32_t limit) {
+  narrow_limit = limit;
 }
 
-extern "C" int32_t narrow_quotient(int32_t dividend, int32_t divisor) {
-  return Divider<int32_t>(divisor).quotient(dividend);
+extern "C" int64_t divide(int64_t dividend, int64_t divisor, int bits) {
+  if (bits == 64) return Divider<int64_t>(divisor).quotient(dividend);
+  return Divider<int32_t>(divisor).quotient(static_cast<int32_t>(dividend));
 }
 
 extern "C" void for_each_variant(void (*visit)(const char* name, int64_t launches)) {

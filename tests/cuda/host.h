@@ -1,6 +1,7 @@
 // Runs a grid on the host: the counterpart of csrc/cuda/kernels/gpu.cuh.
 #pragma once
 
+#include <memory>
 #include <typeinfo>
 
 #include "cuda/kernels/grid.h"
@@ -13,23 +14,26 @@ int64_t& register_variant(const std::type_info& body);
 template <class Body>
 inline int64_t& launch_count = register_variant(typeid(Body));
 
-// Throws for a grid that a GPU would refuse.
-void check_grid(const Grid& grid);
+// Backwards, so that a thread that writes past its share spoils finished work.
+struct InPhase {
+  template <class Step>
+  void operator()(const Step& step) const {
+    for (int thread = kBlockThreads - 1; thread >= 0; --thread) step(thread);
+  }
+};
 
 template <class Body>
-void run_grid(const Grid& grid, const Body& body) {
-  static_assert(sizeof(Grid) + sizeof(Body) <= 4096, "too large for a kernel's parameters");
-  check_grid(grid);
+void run_grid(int64_t items, const Body& body) {
+  static_assert(sizeof(items) + sizeof(Body) <= 4096, "too large for a kernel's parameters");
   ++launch_count<Body>;
-  // Backwards, so that a thread that writes past its share spoils finished work.
-  for (int64_t block = grid.blocks - 1; block >= 0; --block) {
-    for (int thread = kBlockThreads - 1; thread >= 0; --thread)
-      grid.run_thread(block, thread, body);
+  for (int64_t item = items - 1; item >= 0; --item) {
+    if constexpr (Cooperates<Body>) {
+      // On the heap, where the sanitizer fills it with junk.
+      body(item, *std::make_unique_for_overwrite<typename Body::Shared>(), InPhase{});
+    } else {
+      body(item);
+    }
   }
-}
-
-inline void keep_least(int64_t* target, int64_t value) {
-  if (static_cast<uint64_t>(value) < static_cast<uint64_t>(*target)) *target = value;
 }
 
 }  // namespace torch_ops::cuda

@@ -20,13 +20,14 @@ STAGE_SECONDS ?= 300
 STAGE = mkdir -p $(LOGS) && PYTHONUNBUFFERED=1 bash -o pipefail -c \
   'timeout --verbose $(STAGE_SECONDS) env "$$@" 2>&1 | tee $(LOGS)/$@.log' $@
 
+PYTEST = $(PYTHON) -m pytest -q --numprocesses=auto --maxprocesses=16 --dist=loadgroup
+
 gpu-build:
 	$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('PyTorch sees no GPU')"
 	$(STAGE) TORCH_OPS_CUDA=ON $(PYTHON) setup.py --quiet build_ext --inplace
 
 gpu-test: gpu-build
-	$(STAGE) OMP_NUM_THREADS=1 TORCHINDUCTOR_COMPILE_THREADS=1 $(PYTHON) -m pytest -q -k cuda \
-	  --numprocesses=auto --maxprocesses=16 --dist=loadgroup $(ARGS)
+	$(STAGE) OMP_NUM_THREADS=1 TORCHINDUCTOR_COMPILE_THREADS=1 $(PYTEST) -k cuda $(ARGS)
 
 gpu-bench: gpu-build
 	$(STAGE) $(PYTHON) -m benchmarks.gpu $(ARGS)
@@ -35,4 +36,4 @@ gpu-bench: gpu-build
 gpu-memcheck gpu-racecheck: gpu-%: gpu-build
 	$(STAGE) PYTORCH_NO_CUDA_MEMORY_CACHING=1 OMP_NUM_THREADS=1 compute-sanitizer --tool $* \
 	  --error-exitcode 1 --report-api-errors no --kernel-name kns=torch_ops --kernel-name kns=cub \
-	  $(PYTHON) -m pytest -q tests/cuda/test_variants.py -k "not cpu" $(ARGS)
+	  --target-processes all $(PYTEST) tests/cuda/test_variants.py -k "not cpu" $(ARGS)

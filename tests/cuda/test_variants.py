@@ -16,7 +16,7 @@ from helpers import (
     unaligned,
 )
 from test_movement_kernels import INDEX_DTYPES, check_moves
-from test_pooling_kernels import check_both
+from test_pooling_kernels import check_avg_pool, check_both
 
 WORDS = [torch.uint8, torch.float16, torch.float32, torch.float64, torch.complex128]
 
@@ -29,30 +29,66 @@ def unaligned_channels_last(x):
     return unaligned(x.movedim(1, -1)).movedim(-1, 1)
 
 
-LANES = [(32, channels_last), (32, unaligned_channels_last), (3, channels_last), (2, contiguous)]
+LANES = [(8, channels_last), (8, unaligned_channels_last), (3, channels_last), (4, contiguous)]
 
 
-@each_dtype(FLOATS + INTEGERS)
+def square(kernel, stride, padding=(0, 0)):
+    return {"kernel_size": [kernel] * 2, "stride": [stride] * 2, "padding": [*padding] * 2}
+
+
+# Spatial sizes and a window. No number of rows is a whole number of strips.
+WINDOWS = {
+    "direct": ((2, 5, 6), {"kernel_size": [2, 3, 2], "stride": [1, 2, 2], "auto_pad": "same"}),
+    "direct, wide offsets": ((2, 3), {"kernel_size": [17, 16], "auto_pad": "same"}),
+    "2x2 strips": ((11, 7), square(2, 2)),
+    "3x3 strips, stride 2": ((11, 6), square(3, 2, (1, 1))),
+    "3x3 strips, padded after": ((10, 6), square(3, 2, (0, 1))),
+    "3x3 strips, unpadded": ((12, 8), square(3, 2)),
+    "3x3 strips, stride 1": ((5, 4), square(3, 1, (1, 1))),
+    "3x3 strips of seven": ((15, 5), square(3, 1)),
+    "strips in 3-D": ((3, 7, 3), {"kernel_size": [3] * 3, "stride": [1] * 3, "auto_pad": "same"}),
+    "sliding strips": ((7, 6), square(5, 1, (2, 3))),
+    "teams on runs": ((5, 7), {"kernel_size": [5, 7]}),
+    "teams on runs, wide offsets": ((17, 17), {"kernel_size": [17, 17]}),
+    "teams on padded windows": ((9, 11), square(6, 5, (2, 1))),
+}
+each_window = pytest.mark.parametrize(("sizes", "window"), WINDOWS.values(), ids=WINDOWS)
+
+
+@each_dtype(FLOATS + INTEGERS[:-1])
 @pytest.mark.parametrize(("channels", "layout"), LANES)
-@pytest.mark.parametrize("kernel", [[2, 3, 3], [1, 17, 16]], ids=["byte offsets", "wide offsets"])
-def test_pooling_across_lanes(device, dtype, channels, layout, kernel):
-    window = {"kernel_size": kernel, "stride": [1, 2, 2], "auto_pad": "same"}
-    check_both((2, channels, 2, 5, 6), window, layout, dtype, device)
+@each_window
+def test_pooling_strategies(device, dtype, channels, layout, sizes, window):
+    check_both((2, channels, *sizes), window, layout, dtype, device)
+
+
+@each_dtype(FLOATS + INTEGERS[:-1])
+@pytest.mark.parametrize(("channels", "layout"), [(1, contiguous), (8, channels_last)])
+def test_teams_in_pieces(device, dtype, channels, layout):
+    cells = 30_000 // channels
+    for window in ({"kernel_size": [cells * 4]}, {"kernel_size": [cells], "stride": [cells + 1]}):
+        check_both((1, channels, cells * 4), window, layout, dtype, device)
+
+
+@pytest.mark.parametrize("channels", [128, 144, 136])
+def test_strips_of_lanes_in_chunks(device, channels):
+    check_both((2, channels, 5, 4), square(3, 1, (1, 1)), channels_last, torch.float32, device)
 
 
 @each_dtype(FLOATS)
-@pytest.mark.parametrize(
-    ("kernel", "stride", "padding"),
-    [(2, 2, [0, 0]), (3, 2, [0, 1]), (3, 2, [1, 1]), (3, 2, [1, 0]), (3, 1, [1, 1])],
-)
-def test_pooling_along_rows(device, dtype, kernel, stride, padding):
-    for width, rows in [(8, 3), (12, 3), (24, 3), (16, 130)]:
-        window = {
-            "kernel_size": [rows, kernel],
-            "stride": [2, stride],
-            "padding": [rows // 2, rows // 2, *padding],
-        }
-        check_both((2, 2, 5, width), window, contiguous, dtype, device)
+@pytest.mark.parametrize(("channels", "layout"), LANES)
+@each_window
+def test_divisors(device, dtype, channels, layout, sizes, window):
+    x = layout(small_integers((2, channels, *sizes), dtype, device))
+    for option in ({"count_include_pad": False}, {"divisor_override": -3}):
+        check_avg_pool(x, window | option)
+
+
+@pytest.mark.parametrize("cells", [3, 41, 47, 55, 97])
+def test_the_average_of_equal_cells_is_exact(device, cells):
+    """Multiplying by a float32 reciprocal would miss for most of these."""
+    values = torch.tensor([1.0, 3.0, -7.0, 0.0, torch.inf], device=device)
+    assert_same(ops.avg_pool(values[:, None].repeat(1, cells), [cells])[:, 0], values)
 
 
 @pytest.mark.parametrize("far", [2**28, 2**29 - 9, 2**30, 2**31 - 2, 2**32 + 1])
@@ -82,14 +118,24 @@ def test_bad_offsets_point_nowhere(device, channels, layout):
     assert_same(indices, np.broadcast_to([-1, 2, -1, -1], x.shape))
 
 
+def check_quantized_average(x, window):
+    for scales in [(1.0, 3, 1.0, 8), (0.37, 120, 0.11, 5)]:
+        expected = reference.quantized_avg_pool(to_numpy(x), *scales, **window)
+        assert_same(ops.quantized_avg_pool(x, *scales, **window), expected)
+
+
 @each_dtype([torch.uint8, torch.int8])
 @pytest.mark.parametrize(("channels", "layout"), LANES)
-def test_quantized_average(device, dtype, channels, layout):
-    x = layout(torch.randint(256, (2, channels, 7, 6)).to(device, dtype))
-    for scales in [(1.0, 3, 1.0, 8), (0.37, 120, 0.11, 5)]:
-        for window in [([2, 2], [1, 1]), ([3, 4], [2, 1], [1, 2], [2, 1], True)]:
-            expected = reference.quantized_avg_pool(to_numpy(x), *scales, *window)
-            assert_same(ops.quantized_avg_pool(x, *scales, *window), expected)
+@each_window
+def test_quantized_average(device, dtype, channels, layout, sizes, window):
+    x = layout(torch.randint(256, (4, channels, *sizes)).to(device, dtype))
+    check_quantized_average(x, window)
+
+
+@each_dtype([torch.uint8, torch.int8])
+def test_quantized_average_in_pieces(device, dtype):
+    x = torch.randint(256, (1, 1, 40_000)).to(device, dtype)
+    check_quantized_average(x, {"kernel_size": [40_000]})
 
 
 @each_dtype([*WORDS, torch.bfloat16])
@@ -98,7 +144,9 @@ def test_gather_words(device, dtype, index_dtype):
     indices = torch.randint(3, (53,)).to(device, index_dtype)
     for width in (1, 3, 6, 16):
         for layout in (contiguous, unaligned):
-            check_moves("gather", layout(small_integers((4, width), dtype, device)), indices)
+            params = layout(small_integers((4, width), dtype, device))
+            check_moves("gather", params, indices)
+            check_moves("gather_nd", params.view(2, 2, width), indices[:8].view(4, 2) % 2)
 
 
 @pytest.mark.parametrize("index_dtype", INDEX_DTYPES, ids=str)
@@ -131,6 +179,6 @@ def test_gather_adjoint_of_runs_around_tree_nodes(device, dtype, width, layout):
 @pytest.mark.parametrize("layout", [contiguous, channels_last, unaligned_channels_last])
 @pytest.mark.parametrize("mode", ["DCR", "CRD"])
 def test_depth_and_space_words(device, dtype, layout, mode):
-    for channels, width, block in [(16, 16, 2), (3, 5, 3)]:
-        x = small_integers((1, channels, block, width * block), dtype, device)
+    for channels, width, block in [(16, 16, 2), (3, 16, 3), (3, 5, 3)]:
+        x = small_integers((1, channels, 7 * block, width * block), dtype, device)
         check_moves("space_to_depth", layout(x), [block], mode)

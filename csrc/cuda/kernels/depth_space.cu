@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cuda/kernels/entry_points.h"
+#include "cuda/kernels/launch.h"
 #include "cuda/kernels/words.h"
 
 namespace torch_ops::cuda {
@@ -43,68 +44,85 @@ StridedAxes source_axes(const BlockGeometry& geometry, const Order& source, cons
   return axes;
 }
 
-// Whether the words of every pack lie at the same distances from its first.
-bool packs_are_alike(const StridedAxes& axes, int64_t pack_size) {
-  for (int axis = axes.rank - 1; axis >= 0; --axis) {
-    if (axes.sizes[axis] % pack_size == 0) return true;
-    if (pack_size % axes.sizes[axis] != 0) break;
-    pack_size /= axes.sizes[axis];
-  }
-  return false;
-}
+// One axis of the target, cut into kParts. They are alike but for where they start, so a thread
+// works out its addresses once and moves the same words of each. The last parts overlap if need be.
+template <int kParts>
+struct Cut {
+  int64_t size = 1, source_stride = 0, target_stride = 1;
 
-// Locates every word by itself.
-template <class Word, class Index>
-struct PermuteWords {
-  Strides<Index> axes;
-  Index count;
-  const Word* source;
-  Word* target;
+  int64_t part_size() const { return ceil_div(size, kParts); }
+  int64_t start(int part) const { return least(part * part_size(), size - part_size()); }
+  bool is_even() const { return 4 * kParts * part_size() <= 5 * size; }
 
-  TORCH_OPS_INLINE void operator()(Index item) const {
-    fill_pack(target, count, item, [&](Index word) { return source[axes.offset(word)]; });
-  }
-};
-
-// Locates one word of each pack, if packs are alike.
-template <class Word, class Index>
-struct PermutePacks {
-  static constexpr int N = kPackSize<Word>;
-
-  Strides<Index> axes;
-  const Word* source;
-  Word* target;
-  Index distances[N] = {};
-
-  TORCH_OPS_INLINE void operator()(Index item) const {
-    const Word* first = source + axes.offset(item * N);
-    Pack<Word, N> words;
-#pragma unroll
-    for (int slot = 0; slot < N; ++slot) words[slot] = first[distances[slot]];
-    store(target + item * N, words);
+  // Of the axes that step by whole packs, the outermost that cuts evenly, or else the longest.
+  static Cut best(const StridedAxes& axes, int64_t pack_size) {
+    Cut longest;
+    for (int64_t axis = 0, inside = axes.count(); axis < axes.rank; ++axis) {
+      inside /= axes.sizes[axis];
+      if (inside % pack_size != 0) break;
+      const Cut cut{axes.sizes[axis], axes.strides[axis], inside};
+      if (cut.is_even()) return cut;
+      if (cut.size > longest.size) longest = cut;
+    }
+    return longest;
   }
 };
 
-template <class Word, class Index>
-void permute_words(const StridedAxes& axes, const Word* source, Word* target) {
-  constexpr int N = kPackSize<Word>;
-  const auto count = static_cast<Index>(axes.count());
-  if constexpr (N > 1) {
-    if (!packs_are_alike(axes, N)) {
-      return launch(ceil_div(count, N),
-                    PermuteWords<Word, Index>{Strides<Index>(axes), count, source, target});
+// A thread fetches N words for one store, in each part.
+template <class Word, int N, int kParts, class Index>
+struct Permute {
+  static constexpr int kResidentBlocks = N > 8 || sizeof(Index) == 8 ? 2 : 4;
+
+  Strides<Index> axes;
+  Divider<Index> part_words;
+  Index whole_words;
+  const Word* sources[kParts];
+  Word* targets[kParts];
+
+  Permute(const StridedAxes& axes, const Cut<kParts>& cut, const void* source, void* target)
+      : axes(axes),
+        part_words(cut.part_size() * cut.target_stride),
+        whole_words(static_cast<Index>(cut.size * cut.target_stride)) {
+    for (int part = 0; part < kParts; ++part) {
+      sources[part] = static_cast<const Word*>(source) + cut.start(part) * cut.source_stride;
+      targets[part] = static_cast<Word*>(target) + cut.start(part) * cut.target_stride;
     }
   }
-  PermutePacks<Word, Index> body{Strides<Index>(axes), source, target};
-  for (int slot = 0; slot < N; ++slot) body.distances[slot] = body.axes.offset(slot);
-  launch(count / N, body);
+
+  int64_t items() const { return axes.count.divisor / whole_words * part_words.divisor / N; }
+
+  TORCH_OPS_INLINE void operator()(Index item) const {
+    Index outer = item * N;
+    const Index within = peel(outer, part_words);
+    const Index first = outer * whole_words + within;
+    const auto offsets = axes.template offsets<N>(first);
+    Pack<Word, N> words[kParts];
+#pragma unroll
+    for (int part = 0; part < kParts; ++part) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) words[part][i] = read_only(sources[part] + offsets[i]);
+    }
+#pragma unroll
+    for (int part = 0; part < kParts; ++part) store(targets[part] + first, words[part]);
+  }
+};
+
+template <class Word, int N, class Index, int kParts>
+void permute_parts(const StridedAxes& axes, const Cut<kParts>& cut, const void* source,
+                   void* target) {
+  const Permute<Word, N, kParts, Index> body(axes, cut, source, target);
+  launch(body.items(), body);
 }
 
 void permute(StridedAxes axes, int64_t element_bytes, const void* source, void* target) {
   with_word(widen(source, element_bytes, axes), [&]<class Word>(Word) {
-    with_index(axes.count(), [&]<class Index>(Index) {
-      permute_words<Word, Index>(axes, static_cast<const Word*>(source),
-                                 static_cast<Word*>(target));
+    constexpr int N = kPackSize<Word>;
+    if (const auto cut = Cut<4>::best(axes, N); cut.is_even() && is_narrow(axes.count())) {
+      return permute_parts<Word, N, int32_t>(axes, cut, source, target);
+    }
+    // A word to a store, so more parts to have as many bytes in flight.
+    with_index(is_narrow(axes.count()), [&]<class Index>(Index) {
+      permute_parts<Word, 1, Index>(axes, Cut < N == 1 ? 4 : 8 > ::best(axes, 1), source, target);
     });
   });
 }

@@ -1,39 +1,55 @@
-// Division of a non-negative index by a positive value that is known before the launch.
+// Arithmetic on indices, which are 32 bits wide unless a call needs 64.
 #pragma once
 
 #include <bit>
+#include <type_traits>
 
 #include "core/common.h"
 
 namespace torch_ops::cuda {
 
+// Division by a positive value that is known before the launch. A GPU has no integer divider, so
+// this multiplies by a reciprocal one bit wider than an Index, and shifts (Granlund and
+// Montgomery's method). The sum cannot carry, because n is not negative.
 template <class Index>
 struct Divider {
+  using Unsigned = std::make_unsigned_t<Index>;
+  using Product = std::conditional_t<sizeof(Index) == 4, uint64_t, unsigned __int128>;
+  static constexpr int kBits = 8 * sizeof(Index);
+
   Index divisor;
-
-  explicit Divider(int64_t value = 1) : divisor(value) {}
-  TORCH_OPS_INLINE Index quotient(Index n) const { return n / divisor; }
-};
-
-// A GPU has no integer divider, so this multiplies by a 33-bit reciprocal and shifts (Granlund and
-// Montgomery's method). The sum cannot carry, because n is below 2^31.
-template <>
-struct Divider<int32_t> {
-  int32_t divisor;
   uint32_t shift;
-  uint32_t multiplier;
+  Unsigned multiplier;
 
   explicit Divider(int64_t value = 1)
-      : divisor(static_cast<int32_t>(value)),
-        shift(std::bit_width(static_cast<uint32_t>(value - 1))),
-        multiplier(static_cast<uint32_t>((((int64_t{1} << shift) - value) << 32) / value + 1)) {}
+      : divisor(static_cast<Index>(value)),
+        shift(std::bit_width(static_cast<Unsigned>(value - 1))),
+        multiplier(static_cast<Unsigned>((((Product{1} << shift) - value) << kBits) / value + 1)) {}
 
-  TORCH_OPS_INLINE int32_t quotient(int32_t n) const {
-    const auto low = static_cast<uint32_t>(n);
-    const auto high = static_cast<uint32_t>(uint64_t{low} * multiplier >> 32);
-    return static_cast<int32_t>((high + low) >> shift);
+  TORCH_OPS_INLINE Index quotient(Index n) const {
+    const auto low = static_cast<Unsigned>(n);
+    const auto high = static_cast<Unsigned>(Product{low} * multiplier >> kBits);
+    return static_cast<Index>((high + low) >> shift);
   }
 };
+
+// least() and greatest() would widen to 64 bits.
+template <class Index>
+TORCH_OPS_INLINE Index lesser(Index a, std::type_identity_t<Index> b) {
+  return a < b ? a : b;
+}
+
+template <class Index>
+TORCH_OPS_INLINE Index greater(Index a, std::type_identity_t<Index> b) {
+  return a > b ? a : b;
+}
+
+// Whether 0 <= index < size, in one comparison.
+template <class Index>
+TORCH_OPS_INLINE bool is_within(Index index, std::type_identity_t<Index> size) {
+  using Unsigned = std::make_unsigned_t<Index>;
+  return static_cast<Unsigned>(index) < static_cast<Unsigned>(size);
+}
 
 // Takes the innermost coordinate off a row-major `position`, and returns it.
 template <class Index>

@@ -16,6 +16,10 @@ template <class T>
 using Compute =
     std::conditional_t<std::is_same_v<T, __half> || std::is_same_v<T, __nv_bfloat16>, float, T>;
 
+// The types that networks run in. The others get only general kernels, to keep the build short.
+template <class T>
+concept Tuned = std::is_same_v<Compute<T>, float> || sizeof(T) == 1;
+
 template <class Visit>
 void with_float(Element element, const Visit& visit) {
   if (element == Element::float16) return visit(__half{});

@@ -1,15 +1,12 @@
+#include <algorithm>
+
 #include "cuda/kernels/entry_points.h"
 #include "cuda/kernels/indices.h"
+#include "cuda/kernels/launch.h"
 #include "cuda/kernels/words.h"
 
 namespace torch_ops::cuda {
 namespace {
-
-struct ResetCheck {
-  int64_t* first_bad;
-
-  TORCH_OPS_INLINE void operator()(int64_t) const { *first_bad = -1; }
-};
 
 template <class Coordinate, class Index>
 struct CheckIndices {
@@ -28,25 +25,77 @@ struct CheckIndices {
   }
 };
 
+// Any geometry, a word to a thread.
 template <class Word, class Index>
-struct Gather {
+struct GatherStrided {
   Strides<Index> batch, outer, slice;
-  Divider<Index> outer_count, tuples, slice_count;
+  Divider<Index> tuples;
   Indices indices;
-  Index count;
   const Word* params;
   Word* result;
 
   TORCH_OPS_INLINE void operator()(Index item) const {
-    fill_pack(result, count, item, [&](Index rest) {
-      const Index word = peel(rest, slice_count);
-      const Index tuple = peel(rest, tuples);
-      const Index row = peel(rest, outer_count);
-      const int64_t start = indices.locate(rest * tuples.divisor + tuple);
-      if (start == IndexRule::kNowhere) return Word{};
-      return params[batch.offset(rest) + outer.offset(row) + static_cast<Index>(start) +
-                    slice.offset(word)];
+    Index rest = item;
+    const Index word = peel(rest, slice.count);
+    const Index tuple = peel(rest, tuples);
+    const Index row = peel(rest, outer.count);
+    const int64_t start = indices.locate(rest * tuples.divisor + tuple);
+    result[item] = start == IndexRule::kNowhere
+                       ? Word{}
+                       : params[batch.offset(rest) + outer.offset(row) + static_cast<Index>(start) +
+                                slice.offset(word)];
+  }
+};
+
+// One coordinate, and one stride each for the batch, the outer axes and the slice. With no loop
+// between them, a thread can wait for all its indices at once, and then for all its words.
+template <class Word>
+struct GatherPlain {
+  static constexpr int kWords = 4;  // a block apart
+
+  Divider<int32_t> outer, tuples, slice;
+  int32_t batch_stride, outer_stride, slice_stride;
+  int32_t count;
+  Indices indices;
+  const Word* params;
+  Word* result;
+
+  static bool fits(const GatherGeometry& geometry) {
+    return geometry.index.axes.rank == 1 && geometry.batch.rank <= 1 && geometry.outer.rank <= 1 &&
+           geometry.slice.rank <= 1;
+  }
+
+  TORCH_OPS_INLINE void operator()(int32_t item) const {
+    const int32_t first = item + (item & -kBlockThreads) * (kWords - 1);
+    int32_t entries[kWords], offsets[kWords];
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      int32_t rest = lesser(first + i * kBlockThreads, count - 1);
+      const int32_t word = peel(rest, slice);
+      const int32_t tuple = peel(rest, tuples);
+      const int32_t row = peel(rest, outer);
+      entries[i] = rest * tuples.divisor + tuple;
+      offsets[i] = rest * batch_stride + row * outer_stride + word * slice_stride;
+    }
+
+    int64_t coordinates[kWords];
+    indices.with_coordinates([&](const auto* all) {
+#pragma unroll
+      for (int i = 0; i < kWords; ++i) coordinates[i] = read_only(all + entries[i]);
     });
+
+    const StridedAxes& axis = indices.rule.axes;
+    Word words[kWords] = {};
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      const auto along = static_cast<int32_t>(indices.rule.position(coordinates[i], axis.sizes[0]));
+      if (along == IndexRule::kNowhere) continue;
+      words[i] = read_only(params + (offsets[i] + along * static_cast<int32_t>(axis.strides[0])));
+    }
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      if (first + i * kBlockThreads < count) result[first + i * kBlockThreads] = words[i];
+    }
   }
 };
 
@@ -65,26 +114,38 @@ void gather_words(const GatherGeometry& geometry, const Word* params, const void
   const auto& [batch, outer, rule, slice, tuples] = geometry;
   const int64_t count = batch.count() * outer.count() * tuples * slice.count();
   const int64_t last = reach(batch) + reach(outer) + reach(rule.axes) + reach(slice);
-  with_index(greatest(count, last), [&]<class Index>(Index) {
-    launch(ceil_div(count, kPackSize<Word>),
-           Gather<Word, Index>{.batch = Strides<Index>(geometry.batch),
-                               .outer = Strides<Index>(geometry.outer),
-                               .slice = Strides<Index>(geometry.slice),
-                               .outer_count = Divider<Index>(geometry.outer.count()),
-                               .tuples = Divider<Index>(geometry.tuples),
-                               .slice_count = Divider<Index>(geometry.slice.count()),
-                               .indices = {geometry.index, indices},
-                               .count = static_cast<Index>(count),
-                               .params = params,
-                               .result = result});
+  const bool narrow = is_narrow(std::max({count, last, rule.axes.sizes[0]}));
+
+  using Plain = GatherPlain<Word>;
+  if (narrow && Plain::fits(geometry)) {
+    return launch(ceil_div(count, Plain::kWords * kBlockThreads) * kBlockThreads,
+                  Plain{.outer = Divider<int32_t>(outer.count()),
+                        .tuples = Divider<int32_t>(tuples),
+                        .slice = Divider<int32_t>(slice.count()),
+                        .batch_stride = static_cast<int32_t>(batch.strides[0]),
+                        .outer_stride = static_cast<int32_t>(outer.strides[0]),
+                        .slice_stride = static_cast<int32_t>(slice.strides[0]),
+                        .count = static_cast<int32_t>(count),
+                        .indices = {rule, indices},
+                        .params = params,
+                        .result = result});
+  }
+  with_index(narrow, [&]<class Index>(Index) {
+    launch(count, GatherStrided<Word, Index>{.batch = Strides<Index>(geometry.batch),
+                                             .outer = Strides<Index>(geometry.outer),
+                                             .slice = Strides<Index>(geometry.slice),
+                                             .tuples = Divider<Index>(geometry.tuples),
+                                             .indices = {geometry.index, indices},
+                                             .params = params,
+                                             .result = result});
   });
 }
 
 template <class Coordinate>
 int64_t check_coordinates(const IndexRule& rule, int64_t count, const void* indices, void* copy) {
   const Scratch<int64_t> first_bad(1);
-  launch(1, ResetCheck{first_bad.get()});
-  with_index(count, [&]<class Index>(Index) {
+  fill_bytes(first_bad.get(), -1, sizeof(int64_t));
+  with_index(is_narrow(count), [&]<class Index>(Index) {
     launch(count, CheckIndices<Coordinate, Index>{rule, Divider<Index>(rule.axes.rank),
                                                   static_cast<const Coordinate*>(indices),
                                                   static_cast<Coordinate*>(copy), first_bad.get()});

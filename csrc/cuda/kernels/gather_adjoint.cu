@@ -1,7 +1,7 @@
 // A scatter-add with no atomics, in an order that depends only on the indices:
 //
-//  1. Each tuple gets a *key*, the number of the slice that it names. A stable sort makes the
-//     tuples of each key a *run*.
+//  1. The tuples of all batch entries are sorted, stably, by the row that they name. That leaves
+//     together those with one *key*, which is a batch entry and a row, and they are its *run*.
 //  2. A tree of partial sums grows over the sorted tuples. Level 0 is the gradient itself, and a
 //     node of each further level is the sum of kFanIn nodes below. Only nodes within one run are
 //     computed.
@@ -32,60 +32,78 @@ struct Extents {
   int64_t keys() const { return batch * rows; }
 };
 
+// The only reader of the indices, so another thread that changes them cannot confuse the later
+// steps.
 template <class Index>
-struct MakeKeys {
+struct ListRows {
   Indices indices;  // with strides in rows
-  Divider<Index> tuples;
-  Index rows;
-  Index nowhere;  // sorts after every real key
+  Index nowhere;    // sorts after every real row
   Pairs<Index> pairs;
 
   TORCH_OPS_INLINE void operator()(Index entry) const {
-    Index batch = entry;
-    pairs.values[entry] = peel(batch, tuples);
     const auto row = static_cast<Index>(indices.locate(entry));
-    pairs.keys[entry] = row == IndexRule::kNowhere ? nowhere : batch * rows + row;
+    pairs.keys[entry] = row == IndexRule::kNowhere ? nowhere : row;
+    pairs.values[entry] = entry;
   }
 };
 
 template <class Index>
-struct FindRuns {
-  const Index* sorted_keys;
-  Index entries;
-  Index* starts;
+struct SortedEntries {
+  static constexpr Index kNoKey = -1;
 
-  TORCH_OPS_INLINE void operator()(Index key) const {
-    Index low = 0;
-    for (Index high = entries; low < high;) {
-      const Index middle = low + (high - low) / 2;
-      if (sorted_keys[middle] < key) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    starts[key] = low;
+  const Index* rows;
+  const Index* entries;
+  Index count, row_count;
+  Divider<Index> tuples;
+
+  TORCH_OPS_INLINE Index entry(Index place) const { return read_only(entries + place); }
+
+  TORCH_OPS_INLINE Index key(Index place) const {
+    const Index row = read_only(rows + place);
+    return row == row_count ? kNoKey : tuples.quotient(entry(place)) * row_count + row;
   }
 };
 
-// Step 1. The run of a key is [starts[key], starts[key + 1]).
+// Where a key's run begins and ends.
+template <class Index>
+using Run = Pack<Index, 2>;
+
+template <class Index>
+struct MarkRuns {
+  SortedEntries<Index> sorted;
+  Run<Index>* runs;  // all empty so far
+
+  TORCH_OPS_INLINE void operator()(Index place) const {
+    const Index key = sorted.key(place);
+    const Index before = sorted.key(greater(place - 1, 0));
+    const Index after = sorted.key(lesser(place + 1, sorted.count - 1));
+    if (key == sorted.kNoKey) return;
+    if (before != key) runs[key][0] = place;
+    if (after != key || place + 1 == sorted.count) runs[key][1] = place + 1;
+  }
+};
+
+// Step 1.
 template <class Index>
 struct Runs {
-  Scratch<Index> keys, tuples, starts;
+  Scratch<Index> rows, entries;
+  Scratch<Run<Index>> of_keys;
+  SortedEntries<Index> sorted;
 
   Runs(const Extents& extents, const Indices& indices)
-      : keys(extents.entries()), tuples(extents.entries()), starts(extents.keys() + 1) {
-    const auto entries = static_cast<Index>(extents.entries());
-    if (entries > 0) {
-      const Scratch<Index> unsorted_keys(entries), unsorted_tuples(entries);
-      const Pairs<Index> unsorted{unsorted_keys.get(), unsorted_tuples.get()};
-      launch(entries, MakeKeys<Index>{indices, Divider<Index>(extents.tuples),
-                                      static_cast<Index>(extents.rows),
-                                      static_cast<Index>(extents.keys()), unsorted});
-      const auto key_bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(extents.keys())));
-      sort_pairs(unsorted, {keys.get(), tuples.get()}, entries, key_bits);
-    }
-    launch(extents.keys() + 1, FindRuns<Index>{keys.get(), entries, starts.get()});
+      : rows(extents.entries()),
+        entries(extents.entries()),
+        of_keys(extents.keys()),
+        sorted{rows.get(), entries.get(), static_cast<Index>(extents.entries()),
+               static_cast<Index>(extents.rows), Divider<Index>(greatest(extents.tuples, 1))} {
+    fill_bytes(of_keys.get(), 0, extents.keys() * int64_t{sizeof(Run<Index>)});
+    if (sorted.count == 0) return;
+    const Scratch<Index> unsorted_rows(sorted.count), unsorted_entries(sorted.count);
+    const Pairs<Index> unsorted{unsorted_rows.get(), unsorted_entries.get()};
+    launch(sorted.count, ListRows<Index>{indices, sorted.row_count, unsorted});
+    const auto key_bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(extents.rows)));
+    sort_pairs(unsorted, {rows.get(), entries.get()}, sorted.count, key_bits);
+    launch(sorted.count, MarkRuns<Index>{sorted, of_keys.get()});
   }
 };
 
@@ -97,7 +115,6 @@ struct Level {
   Index entries_per_node = 1;
 
   TORCH_OPS_INLINE bool is_leaves() const { return entries_per_node == 1; }
-  TORCH_OPS_INLINE bool is_top() const { return count < kFanIn; }
   TORCH_OPS_INLINE Level above() const {
     return {count / kFanIn, is_leaves() ? 0 : first + count, entries_per_node * kFanIn};
   }
@@ -113,8 +130,7 @@ struct SumTree {
   };
 
   Divider<Index> outer, rows, slice;
-  Index tuples;
-  const Index* sorted_tuples;
+  SortedEntries<Index> sorted;
   const T* grad;
   Compute<T>* nodes;  // [node][outer][slice]
 
@@ -122,18 +138,40 @@ struct SumTree {
     return nodes + (node * outer.divisor + column.outer) * slice.divisor + column.element;
   }
 
-  TORCH_OPS_INLINE void add(Sum& sum, const Level<Index>& level, Index node,
+  // Adds nodes [begin, end) of a level, with several loads in flight.
+  template <int kInFlight>
+  TORCH_OPS_INLINE void add(Sum& sum, const Level<Index>& level, Index begin, Index end,
                             const Column& column) const {
-    Sum term;
-    if (level.is_leaves()) {
-      const Index row =
-          (column.batch * outer.divisor + column.outer) * tuples + sorted_tuples[node];
-      term = convert<Compute<T>>(load<N>(grad + row * slice.divisor + column.element));
-    } else {
-      term = load<N>(node_at(level.first + node, column));
+    if (!level.is_leaves()) {
+      return add_terms<kInFlight>(sum, begin, end,
+                                  [&](Index node) { return node_at(level.first + node, column); });
     }
+    // Entries are numbered through the whole batch.
+    const Index first_row =
+        (column.batch * (outer.divisor - 1) + column.outer) * sorted.tuples.divisor;
+    add_terms<kInFlight>(sum, begin, end, [&](Index place) {
+      return grad + (first_row + sorted.entry(place)) * slice.divisor + column.element;
+    });
+  }
+
+ private:
+  template <int kInFlight, class Locate>
+  TORCH_OPS_INLINE static void add_terms(Sum& sum, Index begin, Index end, const Locate& locate) {
+#pragma unroll 1
+    for (; begin < end; begin += kInFlight) {
+      decltype(locate(begin)) places[kInFlight];
+      decltype(load<N>(places[0])) terms[kInFlight];
 #pragma unroll
-    for (int slot = 0; slot < N; ++slot) sum[slot] += term[slot];
+      for (int i = 0; i < kInFlight; ++i) places[i] = locate(lesser(begin + i, end - 1));
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) terms[i] = load<N>(places[i]);
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        if (begin + i >= end) break;
+#pragma unroll
+        for (int slot = 0; slot < N; ++slot) sum[slot] += static_cast<Compute<T>>(terms[i][slot]);
+      }
+    }
   }
 };
 
@@ -142,22 +180,19 @@ template <class T, int N, class Index>
 struct SumLevel {
   SumTree<T, N, Index> tree;
   Level<Index> below;
-  const Index* sorted_keys;
-  Index nowhere;
 
   TORCH_OPS_INLINE void operator()(Index item) const {
     Index node = item * N;
     const Index element = peel(node, tree.slice);
     const Index outer = peel(node, tree.outer);
     const Level<Index> level = below.above();
-    const Index key = sorted_keys[node * level.entries_per_node];
-    if (key == nowhere || key != sorted_keys[(node + 1) * level.entries_per_node - 1]) return;
+    const Index key = tree.sorted.key(node * level.entries_per_node);
+    const Index last_key = tree.sorted.key((node + 1) * level.entries_per_node - 1);
+    if (key == tree.sorted.kNoKey || key != last_key) return;
 
     const typename SumTree<T, N, Index>::Column column{tree.rows.quotient(key), outer, element};
     Pack<Compute<T>, N> sum{};
-#pragma unroll 4
-    for (int child = 0; child < kFanIn; ++child)
-      tree.add(sum, below, node * kFanIn + child, column);
+    tree.template add<4>(sum, below, node * kFanIn, (node + 1) * kFanIn, column);
     store(tree.node_at(level.first + node, column), sum);
   }
 };
@@ -165,9 +200,11 @@ struct SumLevel {
 // Step 3.
 template <class T, int N, class Index>
 struct SumRuns {
+  static constexpr int kInFlight = 2;  // most runs are short
+
   SumTree<T, N, Index> tree;
   Level<Index> leaves;
-  const Index* starts;
+  const Run<Index>* runs;
   T* result;
 
   TORCH_OPS_INLINE void operator()(Index item) const {
@@ -176,20 +213,21 @@ struct SumRuns {
     const Index row = peel(batch, tree.rows);
     const Index outer = peel(batch, tree.outer);
     const typename SumTree<T, N, Index>::Column column{batch, outer, element};
-    const Index key = batch * tree.rows.divisor + row;
+    const Run<Index> run = read_only(runs + (batch * tree.rows.divisor + row));
 
     Pack<Compute<T>, N> sum{};
-    Index begin = starts[key];
-    Index end = starts[key + 1];
-    for (Level<Index> level = leaves;; level = level.above()) {
-      // Trims the range to whole nodes of the next level.
-#pragma unroll 1
-      while (begin < end && (begin % kFanIn != 0 || end % kFanIn != 0)) {
-        tree.add(sum, level, begin % kFanIn != 0 ? begin++ : --end, column);
+    Index begin = run[0], end = run[1];
+    for (Level<Index> level = leaves; begin < end; level = level.above()) {
+      // The level above has the whole nodes in between.
+      const Index first_whole = (begin + kFanIn - 1) / kFanIn, end_whole = end / kFanIn;
+      if (first_whole >= end_whole) {
+        tree.template add<kInFlight>(sum, level, begin, end, column);
+        break;
       }
-      if (begin == end) break;
-      begin /= kFanIn;
-      end /= kFanIn;
+      tree.template add<kInFlight>(sum, level, begin, first_whole * kFanIn, column);
+      tree.template add<kInFlight>(sum, level, end_whole * kFanIn, end, column);
+      begin = first_whole;
+      end = end_whole;
     }
     store(result + item * N, convert<T>(sum));
   }
@@ -203,26 +241,28 @@ void sum_runs(const Extents& extents, const Runs<Index>& runs, const T* grad, T*
   const SumTree<T, N, Index> tree{.outer = Divider<Index>(extents.outer),
                                   .rows = Divider<Index>(extents.rows),
                                   .slice = Divider<Index>(extents.slice),
-                                  .tuples = static_cast<Index>(extents.tuples),
-                                  .sorted_tuples = runs.tuples.get(),
+                                  .sorted = runs.sorted,
                                   .grad = grad,
                                   .nodes = nodes.get()};
-  const Level<Index> leaves{static_cast<Index>(extents.entries())};
-  for (Level<Index> level = leaves; !level.is_top(); level = level.above()) {
-    launch(level.above().count * node_size / N,
-           SumLevel<T, N, Index>{tree, level, runs.keys.get(), static_cast<Index>(extents.keys())});
+  const Level<Index> leaves{runs.sorted.count};
+  // No run is longer than a batch entry's tuples.
+  for (Level<Index> level = leaves; level.entries_per_node <= extents.tuples / kFanIn;
+       level = level.above()) {
+    launch(level.above().count * node_size / N, SumLevel<T, N, Index>{tree, level});
   }
   launch(extents.keys() * node_size / N,
-         SumRuns<T, N, Index>{tree, leaves, runs.starts.get(), result});
+         SumRuns<T, N, Index>{tree, leaves, runs.of_keys.get(), result});
 }
 
 template <class T>
 void scatter_add(const Extents& extents, const Indices& indices, const T* grad, T* result) {
   const int64_t slices = greatest(extents.entries(), extents.keys() + 1);
-  with_index(slices * extents.outer * extents.slice, [&]<class Index>(Index) {
+  with_index(is_narrow(slices * extents.outer * extents.slice), [&]<class Index>(Index) {
     const Runs<Index> runs(extents, indices);
-    if (extents.slice % kPackSize<T> == 0 && is_aligned(grad)) {
-      return sum_runs<kPackSize<T>>(extents, runs, grad, result);
+    if constexpr (Tuned<T> && std::is_same_v<Index, int32_t>) {
+      if (extents.slice % kPackSize<T> == 0 && is_aligned(grad)) {
+        return sum_runs<kPackSize<T>>(extents, runs, grad, result);
+      }
     }
     sum_runs<1>(extents, runs, grad, result);
   });

@@ -1,4 +1,4 @@
-// The only device code that the host harness cannot run. tests/cuda/host.h is its counterpart.
+// Runs a body on the GPU. tests/cuda/host.h is its counterpart.
 #pragma once
 
 #include "cuda/kernels/grid.h"
@@ -6,25 +6,34 @@
 
 namespace torch_ops::cuda {
 
-// As a grid constant, a body's arrays can be indexed without a copy in local memory. The second
-// bound keeps ptxas from spilling registers to fit one more block on a multiprocessor.
-template <class Body>
-__global__ void __launch_bounds__(kBlockThreads, 1)
-    kernel(const Grid grid, const __grid_constant__ Body body) {
-  grid.run_thread(blockIdx.x, threadIdx.x, body);
-}
-
-template <class Body>
-void run_grid(const Grid& grid, const Body& body) {
-  kernel<<<static_cast<unsigned>(grid.blocks), kBlockThreads, 0, current_stream()>>>(grid, body);
-  check_status(cudaGetLastError());
-}
-
-// Compares as unsigned, so that -1 stands for "none yet".
-TORCH_OPS_INLINE void keep_least(int64_t* target, int64_t value) {
+struct InPhase {
+  template <class Step>
+  TORCH_OPS_INLINE void operator()(const Step& step) const {
 #ifdef __CUDA_ARCH__
-  atomicMin(reinterpret_cast<unsigned long long*>(target), static_cast<unsigned long long>(value));
+    step(static_cast<int>(threadIdx.x));
+    __syncthreads();
 #endif
+  }
+};
+
+// As a grid constant, a body's arrays can be indexed without a copy in local memory.
+template <class Body>
+__global__ void __launch_bounds__(kBlockThreads, resident_blocks<Body>())
+    kernel(const int64_t items, const __grid_constant__ Body body) {
+  if constexpr (Cooperates<Body>) {
+    __shared__ typename Body::Shared shared;
+    body(blockIdx.x, shared, InPhase{});
+  } else {
+    const int64_t item = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x;
+    if (item < items) body(item);
+  }
+}
+
+template <class Body>
+void run_grid(int64_t items, const Body& body) {
+  const auto blocks = static_cast<unsigned>(blocks_for<Body>(items));
+  kernel<<<blocks, kBlockThreads, 0, current_stream()>>>(items, body);
+  check_status(cudaGetLastError());
 }
 
 }  // namespace torch_ops::cuda

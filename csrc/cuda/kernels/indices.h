@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/gather_geometry.h"
+#include "cuda/kernels/intrinsics.h"
 
 namespace torch_ops::cuda {
 
@@ -10,10 +11,16 @@ struct Indices {
   IndexRule rule;
   const void* data;
 
+  // Calls visit(coordinates), with a pointer of their own type.
+  template <class Visit>
+  TORCH_OPS_INLINE auto with_coordinates(const Visit& visit) const {
+    if (rule.type == Element::int64) return visit(static_cast<const int64_t*>(data));
+    if (rule.type == Element::int32) return visit(static_cast<const int32_t*>(data));
+    return visit(static_cast<const int16_t*>(data));
+  }
+
   TORCH_OPS_INLINE int64_t coordinate(int64_t i) const {
-    if (rule.type == Element::int64) return static_cast<const int64_t*>(data)[i];
-    if (rule.type == Element::int32) return static_cast<const int32_t*>(data)[i];
-    return static_cast<const int16_t*>(data)[i];
+    return with_coordinates([&](const auto* all) -> int64_t { return read_only(all + i); });
   }
 
   // The offset of the slice that a tuple names, or kNowhere.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stdexcept>
+
 #include "cuda/kernels/grid.h"
 #include "cuda/kernels/runtime.h"
 
@@ -11,18 +13,23 @@
 
 namespace torch_ops::cuda {
 
-// Runs body(item) for each item in [0, items).
+// Runs the body on each item in [0, items).
 template <class Body>
 void launch(int64_t items, const Body& body) {
-  if (items == 0) return;
-  run_grid(Grid{items, least(ceil_div(items, kBlockThreads), limits().blocks)}, body);
+  if (blocks_for<Body>(items) > INT32_MAX) {
+    throw std::length_error("torch_ops: the tensor is too large for a CUDA grid");
+  }
+  if (items > 0) run_grid(items, body);
 }
 
-// Calls visit(Index{}) with the narrowest type that counts up to `largest`.
+inline bool is_narrow(int64_t largest_index) {
+  return largest_index <= largest_narrow_index();
+}
+
+// Calls visit(Index{}).
 template <class Visit>
-void with_index(int64_t largest, const Visit& visit) {
-  if (largest <= limits().narrow_index) return visit(int32_t{});
-  visit(int64_t{});
+void with_index(bool narrow, const Visit& visit) {
+  narrow ? visit(int32_t{}) : visit(int64_t{});
 }
 
 }  // namespace torch_ops::cuda

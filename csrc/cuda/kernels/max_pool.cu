@@ -1,48 +1,23 @@
-#include <limits>
-
 #include "cuda/kernels/entry_points.h"
 #include "cuda/kernels/pool.h"
 
 namespace torch_ops::cuda {
-namespace {
 
-template <class T>
-struct Max {
-  using Real = float;
-  using Value = Compute<T>;
-  struct Total {
-    Value value;
-    int32_t offset;  // dropped by the compiler unless it is written
-  };
-
-  using Bounds = std::numeric_limits<Value>;
-  static constexpr Value kLowest = Bounds::has_infinity ? -Bounds::infinity() : Bounds::lowest();
-
-  TORCH_OPS_INLINE Total start(int32_t offset) const { return {kLowest, offset}; }
-
-  // A tie keeps the earlier cell, which shows in the sign of a zero. A NaN is never replaced.
-  TORCH_OPS_INLINE void add(Total& best, T cell, int32_t offset) const {
-    const auto value = static_cast<Value>(cell);
-    const bool keeps = value <= best.value || best.value != best.value;
-    best.value = keeps ? best.value : value;
-    best.offset = keeps ? best.offset : offset;
-  }
-
-  TORCH_OPS_INLINE T finish(Total best, Real) const { return static_cast<T>(best.value); }
-};
-
-template <class T>
-struct ArgMax : Max<T> {
-  Offsets<void> offsets;
-};
-
-}  // namespace
-
-void max_pool(const PoolGeometry& geometry, Element element, const void* input, void* output,
+void max_pool(const PoolGeometry& whole, Element element, const void* inputs, void* outputs,
               void* offsets) {
   with_element(element, [&]<class T>(T) {
-    if (offsets == nullptr) return pool<T>(geometry, input, output, [](auto) { return Max<T>{}; });
-    pool<T>(geometry, input, output, [&](auto) { return ArgMax<T>{{}, {geometry, offsets}}; });
+    for_each_batch(whole, [&](const PoolGeometry& geometry, Batch batch) {
+      const T* input = batch.input<T>(inputs);
+      T* output = batch.output<T>(outputs);
+      const ArgMax<T> arg_max{Offsets<void>(geometry, offsets).from(batch.first_output)};
+      if (offsets == nullptr) return pool(geometry, Max<T>{}, arg_max, arg_max, input, output);
+      // 8-bit data has no gradient, so its offsets are seldom wanted.
+      if constexpr (sizeof(T) == 1) {
+        pool_wide(geometry, arg_max, input, output);
+      } else {
+        pool(geometry, arg_max, arg_max, arg_max, input, output);
+      }
+    });
   });
 }
 

@@ -2,7 +2,7 @@
 // are aligned for it; an argument may be a view, and has to be asked.
 #pragma once
 
-#include "core/common.h"
+#include "cuda/kernels/intrinsics.h"
 
 namespace torch_ops::cuda {
 
@@ -23,9 +23,10 @@ inline bool is_aligned(const void* pointer, int64_t bytes = kAccessBytes) {
   return reinterpret_cast<uintptr_t>(pointer) % bytes == 0;
 }
 
+// From memory that the kernel does not write.
 template <int N, class T>
 TORCH_OPS_INLINE Pack<T, N> load(const T* source) {
-  return *reinterpret_cast<const Pack<T, N>*>(source);
+  return read_only(reinterpret_cast<const Pack<T, N>*>(source));
 }
 
 template <class T, int N>

@@ -1,86 +1,96 @@
-// Forward pooling, written once for any *reduction*:
-//
-//   Total, Real                 a running result, and the type of a divisor
-//   start(offset)               given the offset of the window's first real cell
-//   add(total, cell, offset)    takes in the next real cell in row-major order
-//   finish(total, divisor)      the output element
-//   offsets                     if it has this member, each total's offset is written there
+// Chooses the strategy for forward pooling. The sizes are those that were fastest on an H200.
 #pragma once
 
-#include "cuda/kernels/pool_spans.h"
+#include "cuda/kernels/batches.h"
+#include "cuda/kernels/pool_direct.h"
+#include "cuda/kernels/pool_strips.h"
+#include "cuda/kernels/pool_teams.h"
 
 namespace torch_ops::cuda {
 
-template <class Reduction>
-concept TracksOffsets = requires(Reduction reduction) { reduction.offsets; };
+// Whether a thread to a window would read far from its neighbours, or leave most of the GPU idle.
+inline bool wants_teams(const PoolGeometry& geometry) {
+  const int64_t cells = geometry.window_cells();
+  const int64_t pixels = geometry.input_pixels();
+  // Teams try every tap, so a window that is mostly padding is not for them.
+  if (cells < 32 || cells / 8 > pixels) return false;
+  const bool hardly_overlap = geometry.output_pixels() <= 4 * pixels / cells;
+  return hardly_overlap || (cells > 256 && output_elements(geometry) < kResidentThreads / 16);
+}
 
-template <class T, class Reduction, class Span, class Index>
-struct Pool {
-  static constexpr int N = Span::kOutputs;
+// The general strategies, with 64-bit indices. The reducer must take cells in any order, and a
+// chain of any length.
+template <class Reducer, class Cell>
+void pool_wide(const PoolGeometry& geometry, const Reducer& reducer, const Cell* input,
+               Cell* output) {
+  using Slots = AcrossPlanes<2>;
+  if (!wants_teams(geometry)) return pool_direct<Slots, int64_t>(geometry, reducer, input, output);
+  const WindowCells<Cell, Slots, int64_t> cells(geometry, input);
+  pool_teams<int64_t>(geometry, reducer, cells, geometry.lanes, output);
+}
 
-  PoolShape<Index> shape;
-  Reduction reduction;
-  const T* input;
-  T* output;
-
-  TORCH_OPS_INLINE void operator()(Index item) const {
-    const Site<Index> at = shape.output_site(item * N);
-    const auto z_taps = shape.depth.real_taps(at.z);
-    const auto y_taps = shape.height.real_taps(at.y);
-
-    typename Reduction::Total totals[N];
-#pragma unroll
-    for (int slot = 0; slot < N; ++slot) {
-      const auto x_taps = shape.width.real_taps(Span::column(at.x, slot));
-      totals[slot] = reduction.start(shape.offset(z_taps.begin, y_taps.begin, x_taps.begin));
-    }
-
-#pragma unroll 1
-    for (Index z_tap = z_taps.begin; z_tap < z_taps.end; ++z_tap) {
-      const Index z = shape.depth.position(at.z, z_tap);
-#pragma unroll 1
-      for (Index y_tap = y_taps.begin; y_tap < y_taps.end; ++y_tap) {
-        const Index y = shape.height.position(at.y, y_tap);
-        const T* row = input + shape.input_element({at.plane, z, y, 0, at.lane});
-        Span::for_each_cell(shape, row, at.x, [&](int slot, Index x_tap, T cell) {
-          reduction.add(totals[slot], cell, shape.offset(z_tap, y_tap, x_tap));
-        });
-      }
-    }
-    write(item * N, at, totals);
+// False if no strip fits.
+template <int kLanes, class Reducer, class Cell>
+bool pool_in_strips(const PoolGeometry& geometry, const Reducer& reducer, const Cell* input,
+                    Cell* output) {
+  using Slots = SlotsFor<kLanes, 2>;
+  const int64_t rows = geometry.axes[1].output;
+  const auto run = [&]<class Window, int kRows>(Strip<Window, kRows> strip) {
+    if (!fits_strips<Slots, Window>(geometry) || rows < kRows) return false;
+    pool_strips<Slots>(geometry, strip, reducer, input, output);
+    return true;
+  };
+  // Across planes, a thread needs more rows to have as many bytes in flight. Offsets take the
+  // registers for that.
+  if constexpr (kLanes == 1 && !TracksOffsets<Reducer>) {
+    const bool sevens_fit = 4 * round_up(rows, 7) <= 5 * round_up(rows, 4);
+    if (sevens_fit && run(Strip<Square<3, 1>, 7>{})) return true;
   }
+  constexpr int kStrided = kLanes == 1 && !TracksOffsets<Reducer> ? 4 : 2;
+  return run(Strip<Square<2, 2>, 2>{}) || run(Strip<Square<3, 2>, kStrided>{}) ||
+         run(Strip<Square<3, 1>, 4>{}) || run(Strip<Sliding, 4>{});
+}
 
- private:
-  TORCH_OPS_INLINE void write(Index first, const Site<Index>& at,
-                              const typename Reduction::Total (&totals)[N]) const {
-    using Real = typename Reduction::Real;
-    Pack<T, N> results;
-#pragma unroll
-    for (int slot = 0; slot < N; ++slot) {
-      const Real divisor = shape.template divisor<Real>(at.z, at.y, Span::column(at.x, slot));
-      results[slot] = reduction.finish(totals[slot], divisor);
-    }
-    store(output + first, results);
+// With 32-bit indices and kLanes to an access. False if a thread's total cannot take the window.
+template <int kLanes, class Reducer, class Unordered, class Cell>
+bool pool_narrow(const PoolGeometry& geometry, const Reducer& reducer, const Unordered& unordered,
+                 const Cell* input, Cell* output) {
+  using Slots = SlotsFor<kLanes, 4>;
+  const auto cells = static_cast<int32_t>(geometry.window_cells());
+  const int64_t row_cells = geometry.axes[2].kernel;
+  const bool fits_a_thread =
+      row_cells + cells / row_cells <= Reducer::kLongestChain && cells <= kMostPairedCells;
+  const bool lanes_fill_the_gpu =
+      geometry.lanes >= 8 * kLanes && output_elements(geometry) / kLanes >= kResidentThreads / 4;
 
-    if constexpr (TracksOffsets<Reduction>) {
-      Pack<int32_t, N> offsets;
-#pragma unroll
-      for (int slot = 0; slot < N; ++slot) offsets[slot] = totals[slot].offset;
-      reduction.offsets.write(first, offsets);
+  if (wants_teams(geometry) && !(fits_a_thread && lanes_fill_the_gpu)) {
+    if (RunPacks<Cell>::fits(geometry, input)) {
+      pool_teams<int32_t>(geometry, unordered, RunPacks<Cell>{input, cells}, 1, output);
+    } else {
+      const WindowCells<Cell, Slots, int32_t> source(geometry, input);
+      pool_teams<int32_t>(geometry, unordered, source, geometry.lanes, output);
     }
+    return true;
   }
-};
+  if (!fits_a_thread) return false;
+  if (!pool_in_strips<kLanes>(geometry, reducer, input, output)) {
+    pool_direct<Slots, int32_t>(geometry, reducer, input, output);
+  }
+  return true;
+}
 
-// `make_reduction` is given an Index{}.
-template <class T, class MakeReduction>
-void pool(const PoolGeometry& geometry, const void* input, void* output,
-          const MakeReduction& make_reduction) {
-  with_span<T>(geometry, is_aligned(input), [&]<class Span, class Index>(Span, Index index) {
-    using Body = Pool<T, decltype(make_reduction(index)), Span, Index>;
-    launch(output_elements(geometry) / Span::kOutputs,
-           Body{PoolShape<Index>(geometry), make_reduction(index), static_cast<const T*>(input),
-                static_cast<T*>(output)});
-  });
+// Teams use `unordered`, which must be commutative or track offsets, and pool_wide() uses `wide`.
+// Either may do more than the call needs, since sharing them between calls keeps the build short.
+template <class Reducer, class Unordered, class Wide, class Cell>
+void pool(const PoolGeometry& geometry, const Reducer& reducer, const Unordered& unordered,
+          const Wide& wide, const Cell* input, Cell* output) {
+  if constexpr (Tuned<Cell>) {
+    const auto narrow = [&]<int kLanes>() {
+      return pool_narrow<kLanes>(geometry, reducer, unordered, input, output);
+    };
+    if (is_narrow(geometry) && with_lanes<Cell>(geometry, is_aligned(input), narrow)) return;
+  }
+  pool_wide(geometry, wide, input, output);
 }
 
 }  // namespace torch_ops::cuda

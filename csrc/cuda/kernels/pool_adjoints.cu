@@ -1,87 +1,63 @@
-// Each thread owns input cells and collects from the windows that read them, in a fixed order. So
-// there are no atomics and no zeroing pass.
+// Chooses the strategy for pooling's adjoints. The sizes are those that were fastest on an H200.
+#include "cuda/kernels/adjoint_direct.h"
+#include "cuda/kernels/adjoint_runs.h"
+#include "cuda/kernels/adjoint_strips.h"
+#include "cuda/kernels/batches.h"
 #include "cuda/kernels/entry_points.h"
-#include "cuda/kernels/pool_spans.h"
 
 namespace torch_ops::cuda {
 namespace {
 
-// What a window gives to the cell at an offset: for an average, the same to each,
-template <class Real>
-struct EvenShare {
-  Real value;
-  TORCH_OPS_INLINE Real at(int32_t) const { return value; }
-};
+// A bound on the windows that read one position.
+int64_t readers(const PoolAxis& axis) {
+  return std::min({ceil_div(axis.extent(), axis.stride), axis.kernel, axis.output});
+}
 
-// and for a maximum, all to one. A bad offset matches no cell.
-template <class Real>
-struct WinnerShare {
-  Real value;
-  int32_t winner;
-  TORCH_OPS_INLINE Real at(int32_t offset) const { return offset == winner ? value : 0; }
-};
-
-template <class T, bool kIsMax, class Span, class Index>
-struct PoolAdjoint {
-  using Real = Compute<T>;
-  using Share = std::conditional_t<kIsMax, WinnerShare<Real>, EvenShare<Real>>;
-
-  PoolShape<Index> shape;
-  const T* grad;
-  Offsets<const void> offsets;
-  T* grad_input;
-
-  struct WindowRow {
-    const PoolAdjoint& body;
-    Index plane, z, y, lane;
-
-    template <int N>
-    TORCH_OPS_INLINE Pack<Share, N> read(Index x) const {
-      const Index first = body.shape.output_element({plane, z, y, x, lane});
-      const auto values = convert<Real>(load<N>(body.grad + first));
-      Pack<Share, N> shares;
-      if constexpr (kIsMax) {
-        const auto winners = body.offsets.template read<N>(first);
-#pragma unroll
-        for (int slot = 0; slot < N; ++slot) shares[slot] = {values[slot], winners[slot]};
-      } else {
-#pragma unroll
-        for (int slot = 0; slot < N; ++slot) {
-          // One reciprocal serves all the lanes of a pixel.
-          const Real weight = 1 / body.shape.template divisor<Real>(z, y, Span::column(x, slot));
-          shares[slot] = {values[slot] * weight};
-        }
-      }
-      return shares;
-    }
+// False if no strip fits.
+template <int kLanes, class Shares, class T>
+bool adjoint_in_strips(const PoolGeometry& geometry, const Shares& shares, T* grad_input) {
+  using Slots = SlotsFor<kLanes, 2>;
+  const auto run = [&]<class Window>(Window) {
+    constexpr int kRows = (kLanes == 1 ? 4 : 2) * Window::kStride;
+    if (!fits_strips<Slots, Window>(geometry) || geometry.axes[1].input < kRows) return false;
+    adjoint_strips<Slots>(geometry, Strip<Window, kRows>{}, shares, grad_input);
+    return true;
   };
+  return run(Square<2, 2>{}) || run(Square<3, 2>{}) || run(Square<3, 1>{}) || run(Sliding{});
+}
 
-  TORCH_OPS_INLINE void operator()(Index item) const {
-    const Index first = item * Span::kInputs;
-    const Site<Index> at = shape.input_site(first);
-    Pack<Real, Span::kInputs> sums{};
-    shape.depth.for_each_reader(at.z, [&](Index z, Index z_tap) {
-      shape.height.for_each_reader(at.y, [&](Index y, Index y_tap) {
-        const WindowRow windows{*this, at.plane, z, y, at.lane};
-        Span::for_each_reader(shape, at.x, windows, [&](int slot, Index x_tap, Share share) {
-          sums[slot] += share.at(shape.offset(z_tap, y_tap, x_tap));
-        });
-      });
-    });
-    store(grad_input + first, convert<T>(sums));
+// With 32-bit indices and kLanes to an access. False if that would make too long a sum in float32.
+template <int kLanes, class Shares, class T>
+bool adjoint_narrow(const PoolGeometry& geometry, const Shares& shares, T* grad_input) {
+  if (AdjointRuns<Shares, kLanes>::fits(geometry, grad_input)) {
+    adjoint_runs<kLanes>(geometry, shares, grad_input);
+    return true;
   }
-};
+  const auto& [depth, height, width] = geometry.axes;
+  const int64_t rows = readers(depth) * readers(height), columns = readers(width);
+  // Strips have no room for wide offsets, and sum even shares a row at a time.
+  if constexpr (!std::is_same_v<Shares, WinnerShares<T, int32_t>>) {
+    const int64_t chain = Shares::kEven ? rows + columns : rows * columns;
+    if (chain <= kLongestSum<float> && adjoint_in_strips<kLanes>(geometry, shares, grad_input))
+      return true;
+  }
+  if (rows * columns > kLongestSum<float>) return false;
+  adjoint_direct<float, SlotsFor<kLanes, 8>, int32_t>(geometry, shares, grad_input);
+  return true;
+}
 
-template <class T, bool kIsMax>
-void pool_adjoint(const PoolGeometry& geometry, const void* grad, const void* offsets,
-                  void* grad_input) {
-  const bool aligned = is_aligned(grad) && is_aligned(offsets);
-  with_span<T>(geometry, aligned, [&]<class Span, class Index>(Span, Index) {
-    launch(input_elements(geometry) / Span::kInputs,
-           PoolAdjoint<T, kIsMax, Span, Index>{PoolShape<Index>(geometry),
-                                               static_cast<const T*>(grad),
-                                               {geometry, offsets},
-                                               static_cast<T*>(grad_input)});
+template <class Shares, class T = typename Shares::Cell>
+void pool_adjoint(const PoolGeometry& whole, const Shares& all_shares, void* grad_inputs) {
+  for_each_batch(whole, [&](const PoolGeometry& geometry, Batch batch) {
+    const Shares shares = all_shares.from(batch.first_output);
+    T* grad_input = batch.input<T>(grad_inputs);
+    if constexpr (Tuned<T>) {
+      const auto narrow = [&]<int kLanes>() {
+        return adjoint_narrow<kLanes>(geometry, shares, grad_input);
+      };
+      if (is_narrow(geometry) && with_lanes<T>(geometry, shares.is_aligned(), narrow)) return;
+    }
+    adjoint_direct<double, AcrossPlanes<2>, int64_t>(geometry, shares, grad_input);
   });
 }
 
@@ -89,14 +65,21 @@ void pool_adjoint(const PoolGeometry& geometry, const void* grad, const void* of
 
 void window_select_adjoint(const PoolGeometry& geometry, Element element, const void* grad,
                            const void* offsets, void* grad_input) {
-  with_float(element,
-             [&]<class T>(T) { pool_adjoint<T, true>(geometry, grad, offsets, grad_input); });
+  with_float(element, [&]<class T>(T) {
+    const auto run = [&]<class Offset>(const Offset* winners) {
+      pool_adjoint(geometry, WinnerShares<T, Offset>{static_cast<const T*>(grad), winners},
+                   grad_input);
+    };
+    if (has_byte_offsets(geometry)) return run(static_cast<const uint8_t*>(offsets));
+    run(static_cast<const int32_t*>(offsets));
+  });
 }
 
 void avg_pool_adjoint(const PoolGeometry& geometry, Element element, const void* grad,
                       void* grad_input) {
-  with_float(element,
-             [&]<class T>(T) { pool_adjoint<T, false>(geometry, grad, nullptr, grad_input); });
+  with_float(element, [&]<class T>(T) {
+    pool_adjoint(geometry, EvenShares<T>{static_cast<const T*>(grad)}, grad_input);
+  });
 }
 
 }  // namespace torch_ops::cuda

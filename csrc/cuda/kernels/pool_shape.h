@@ -1,8 +1,6 @@
 // PoolGeometry as the device wants it: in the call's index type, with its divisions prepared.
 #pragma once
 
-#include <algorithm>
-
 #include "core/pool_geometry.h"
 #include "cuda/kernels/divider.h"
 #include "cuda/kernels/pack.h"
@@ -17,18 +15,18 @@ inline int64_t output_elements(const PoolGeometry& geometry) {
   return geometry.planes * geometry.output_pixels() * geometry.lanes;
 }
 
-// A bound on what the kernels hold in an Index: a position in either array, the sum of an axis's
-// fields, or the sum of a window of 8-bit codes.
-inline int64_t largest_index(const PoolGeometry& geometry) {
-  if (geometry.window_cells() > kLongSumCells) return INT64_MAX;
-  const auto capped = [](int64_t value) { return least(value, INT32_MAX); };
-  int64_t largest = std::max(input_elements(geometry), output_elements(geometry));
-  for (const PoolAxis& axis : geometry.axes) {
-    largest = greatest(largest, capped(axis.input) + capped(axis.extent()) + capped(axis.stride) +
-                                    capped(axis.dilation) + capped(axis.pad_before) +
-                                    capped(axis.pad_after));
+// Whether the windows lie end to end, each over a run of pixels. Global pooling's do.
+inline bool windows_are_runs(const PoolGeometry& geometry) {
+  bool spans_inner_axes = true;
+  for (int a = kPoolAxes - 1; a >= 0; --a) {
+    const PoolAxis& axis = geometry.axes[a];
+    const bool tiles = axis.input % axis.kernel == 0 && axis.input / axis.kernel == axis.output &&
+                       axis.pad_before == 0 && axis.dilation == 1 &&
+                       (axis.stride == axis.kernel || axis.output == 1);
+    if (!tiles || (axis.kernel > 1 && !spans_inner_axes)) return false;
+    spans_inner_axes &= axis.output == 1;
   }
-  return largest;
+  return true;
 }
 
 template <class Index>
@@ -38,64 +36,89 @@ struct Axis {
   };
 
   Divider<Index> input, output, kernel, stride, dilation;
-  Index pad_before, pad_after;
+  Index pad_before;
+  Index counted_begin, counted_end;  // the positions that an average's divisor counts
+  Index window_step, tap_step;       // from one window that reads a cell to the next
 
-  explicit Axis(const PoolAxis& axis)
+  Axis(const PoolAxis& axis, bool count_padding)
       : input(axis.input),
         output(axis.output),
         kernel(axis.kernel),
         stride(axis.stride),
         dilation(axis.dilation),
         pad_before(static_cast<Index>(axis.pad_before)),
-        pad_after(static_cast<Index>(axis.pad_after)) {}
+        counted_begin(count_padding ? -pad_before : 0),
+        counted_end(static_cast<Index>(axis.input + (count_padding ? axis.pad_after : 0))),
+        window_step(static_cast<Index>(AxisReaders(axis).window_step)),
+        tap_step(static_cast<Index>(AxisReaders(axis).tap_step)) {}
+
+  TORCH_OPS_INLINE Index start(Index window) const { return window * stride.divisor - pad_before; }
 
   TORCH_OPS_INLINE Index position(Index window, Index tap) const {
-    return window * stride.divisor - pad_before + tap * dilation.divisor;
+    return start(window) + tap * dilation.divisor;
   }
 
   TORCH_OPS_INLINE bool contains(Index position) const {
-    return position >= 0 && position < input.divisor;
+    return is_within(position, input.divisor);
   }
 
+  // Never empty. A caller that knows there is no dilation saves a branch.
+  template <bool kMayDilate = true>
   TORCH_OPS_INLINE Taps real_taps(Index window) const {
-    return {position(window, 0) < 0 ? taps_below(window, 0) : 0, taps_below(window, input.divisor)};
+    return taps_between<kMayDilate>(window, 0, input.divisor);
   }
 
-  TORCH_OPS_INLINE Index counted_taps(Index window, bool count_padding) const {
-    if (count_padding) return taps_below(window, input.divisor + pad_after);
-    const Taps taps = real_taps(window);
+  template <bool kMayDilate = true>
+  TORCH_OPS_INLINE Index counted_taps(Index window) const {
+    const Taps taps = taps_between<kMayDilate>(window, counted_begin, counted_end);
     return taps.end - taps.begin;
   }
 
-  // Calls visit(window, tap) for each solution of position(window, tap) == cell. Trying each value
-  // of the unknown with the longer step keeps both a global and a widely dilated window cheap.
-  template <class Visit>
+  // Calls visit(window, tap) for each solution of position(window, tap) == cell.
+  template <bool kMayDilate = true, class Visit>
   TORCH_OPS_INLINE void for_each_reader(Index cell, const Visit& visit) const {
-    const bool by_window = stride.divisor >= dilation.divisor;
-    const Divider<Index> long_step = by_window ? stride : dilation;
-    const Divider<Index> short_step = by_window ? dilation : stride;
-    const Index long_count = by_window ? output.divisor : kernel.divisor;
-    const Index short_count = by_window ? kernel.divisor : output.divisor;
-
     const Index distance = cell + pad_before;
-    const Index excess = distance - (short_count - 1) * short_step.divisor;
-    const Index reached = long_step.quotient(distance) + 1;
-    const Index end = reached < long_count ? reached : long_count;
+    Index window = lesser(stride.quotient(distance), output.divisor - 1);
+    Index tap = distance - window * stride.divisor;
+    if (kMayDilate && dilation.divisor > 1) {
+      // The taps repeat modulo the stride, so the search for the first ends within one step.
+      tap = dilation.quotient(tap + dilation.divisor - 1);
+      for (const Index end = lesser(tap + tap_step, kernel.divisor);; ++tap) {
+        if (tap >= end || tap * dilation.divisor > distance) return;
+        window = distance - tap * dilation.divisor;
+        if (peel(window, stride) == 0) break;
+      }
+    }
 #pragma unroll 1
-    for (Index longs = excess > 0 ? long_step.quotient(excess - 1) + 1 : 0; longs < end; ++longs) {
-      Index shorts = distance - longs * long_step.divisor;
-      if (peel(shorts, short_step) != 0) continue;
-      visit(by_window ? longs : shorts, by_window ? shorts : longs);
+    for (; window >= 0 && tap < kernel.divisor; window -= window_step, tap += tap_step) {
+      visit(window, tap);
     }
   }
 
  private:
-  // The window starts below `limit`.
-  TORCH_OPS_INLINE Index taps_below(Index window, Index limit) const {
-    if (position(window, kernel.divisor - 1) < limit) return kernel.divisor;
-    return dilation.quotient(limit - position(window, 0) - 1) + 1;
+  // The window starts below `end`.
+  template <bool kMayDilate>
+  TORCH_OPS_INLINE Taps taps_between(Index window, Index begin, Index end) const {
+    Taps taps{greater(begin - start(window), 0), end - start(window)};
+    if (kMayDilate && dilation.divisor > 1) {
+      const Index spare = dilation.divisor - 1;
+      taps = {dilation.quotient(taps.begin + spare), dilation.quotient(taps.end + spare)};
+    }
+    return {taps.begin, lesser(taps.end, kernel.divisor)};
   }
 };
+
+inline constexpr bool kUndilated = false;
+
+// For taps that are not empty.
+template <int kUnroll = 1, class Taps, class Visit>
+TORCH_OPS_INLINE void for_each_in(Taps taps, const Visit& visit) {
+  auto tap = taps.begin;
+#pragma unroll kUnroll
+  do {
+    visit(tap);
+  } while (++tap < taps.end);
+}
 
 // The coordinates of an element of the input or of the output.
 template <class Index>
@@ -107,16 +130,16 @@ template <class Index>
 struct PoolShape {
   Axis<Index> depth, height, width;
   Divider<Index> lanes;
-  int64_t divisor_override;
-  bool count_padding;
+  double divisor_override;  // 0: none
+  float float_override;     // the same, since most GPUs are slow to convert it
 
   explicit PoolShape(const PoolGeometry& geometry)
-      : depth(geometry.axes[0]),
-        height(geometry.axes[1]),
-        width(geometry.axes[2]),
+      : depth(geometry.axes[0], geometry.count_padding),
+        height(geometry.axes[1], geometry.count_padding),
+        width(geometry.axes[2], geometry.count_padding),
         lanes(geometry.lanes),
-        divisor_override(geometry.divisor_override),
-        count_padding(geometry.count_padding) {}
+        divisor_override(static_cast<double>(geometry.divisor_override)),
+        float_override(static_cast<float>(geometry.divisor_override)) {}
 
   TORCH_OPS_INLINE Site<Index> input_site(Index element) const {
     return site(element, depth.input, height.input, width.input);
@@ -137,12 +160,30 @@ struct PoolShape {
     return static_cast<int32_t>(row * width.kernel.divisor + x_tap);
   }
 
+  // An average's divisor, for a window that counts this many cells.
   template <class Real>
-  TORCH_OPS_INLINE Real divisor(Index z, Index y, Index x) const {
-    if (divisor_override != 0) return static_cast<Real>(divisor_override);
-    return static_cast<Real>(depth.counted_taps(z, count_padding) *
-                             height.counted_taps(y, count_padding) *
-                             width.counted_taps(x, count_padding));
+  TORCH_OPS_INLINE Real divisor(Index counted) const {
+    const Real given = sizeof(Real) == 4 ? float_override : static_cast<Real>(divisor_override);
+    return given != 0 ? given : static_cast<Real>(counted);
+  }
+
+  template <class Real>
+  TORCH_OPS_INLINE Real divisor(const Site<Index>& window) const {
+    return divisor<Real>(depth.counted_taps(window.z) * height.counted_taps(window.y) *
+                         width.counted_taps(window.x));
+  }
+
+  TORCH_OPS_INLINE int32_t first_real_offset(const Site<Index>& window) const {
+    return offset(depth.real_taps(window.z).begin, height.real_taps(window.y).begin,
+                  width.real_taps(window.x).begin);
+  }
+
+  // Moves from a window to the cell at an offset in it. False if there is no such cell.
+  TORCH_OPS_INLINE bool move_to_cell(Site<Index>& at, Index offset) const {
+    at.x = width.position(at.x, peel(offset, width.kernel));
+    at.y = height.position(at.y, peel(offset, height.kernel));
+    at.z = depth.position(at.z, peel(offset, depth.kernel));
+    return offset == 0 && depth.contains(at.z) && height.contains(at.y) && width.contains(at.x);
   }
 
  private:
@@ -159,29 +200,6 @@ struct PoolShape {
   TORCH_OPS_INLINE Index element(const Site<Index>& at, Size deep, Size high, Size wide) const {
     const Index row = (at.plane * deep.divisor + at.z) * high.divisor + at.y;
     return (row * wide.divisor + at.x) * lanes.divisor + at.lane;
-  }
-};
-
-// Max pool's offsets. Their width is the same for every thread, so a branch on it costs less than
-// twice the kernels would.
-template <class Void>
-struct Offsets {
-  Void* data;
-  bool are_bytes;
-
-  Offsets(const PoolGeometry& geometry, Void* data)
-      : data(data), are_bytes(geometry.window_cells() <= kByteOffsetCells) {}
-
-  template <int N, class Index>
-  TORCH_OPS_INLINE Pack<int32_t, N> read(Index first) const {
-    if (are_bytes) return convert<int32_t>(load<N>(static_cast<const uint8_t*>(data) + first));
-    return load<N>(static_cast<const int32_t*>(data) + first);
-  }
-
-  template <int N, class Index>
-  TORCH_OPS_INLINE void write(Index first, const Pack<int32_t, N>& offsets) const {
-    if (are_bytes) return store(static_cast<uint8_t*>(data) + first, convert<uint8_t>(offsets));
-    store(static_cast<int32_t*>(data) + first, offsets);
   }
 };
 

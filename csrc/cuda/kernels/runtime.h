@@ -9,12 +9,9 @@ struct CUstream_st;
 
 namespace torch_ops::cuda {
 
-// Not constants, so that the host harness can reach with small tensors what lies beyond them.
-struct Limits {
-  int64_t narrow_index = INT32_MAX;
-  int64_t blocks = INT32_MAX;
-};
-Limits limits();
+// It leaves room for a thread to step past the end of its work. It is not a constant, so that the
+// host harness can reach with small tensors what lies beyond it.
+int64_t largest_narrow_index();
 
 CUstream_st* current_stream();
 
@@ -34,6 +31,8 @@ class Scratch {
  private:
   Allocation memory_;
 };
+
+void fill_bytes(void* target, int value, int64_t bytes);
 
 // The only call that waits for the stream.
 int64_t read_range_check(const int64_t* first_bad);

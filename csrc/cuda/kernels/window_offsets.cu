@@ -1,9 +1,10 @@
 // The kernels that follow saved offsets. Neighbouring outputs point at unrelated cells, so a thread
 // takes one.
+#include "cuda/kernels/batches.h"
 #include "cuda/kernels/elements.h"
 #include "cuda/kernels/entry_points.h"
 #include "cuda/kernels/launch.h"
-#include "cuda/kernels/pool_shape.h"
+#include "cuda/kernels/offsets.h"
 
 namespace torch_ops::cuda {
 namespace {
@@ -18,14 +19,9 @@ struct Winners {
 
   // Finds the input cell that an output's offset names. False if there is none.
   TORCH_OPS_INLINE bool find(Index output, Site<Index>& cell) const {
-    Index taps = offsets.template read<1>(output)[0];
-    if (taps < 0) return false;
+    const Index offset = offsets.read(output);
     cell = shape.output_site(output);
-    cell.x = shape.width.position(cell.x, peel(taps, shape.width.kernel));
-    cell.y = shape.height.position(cell.y, peel(taps, shape.height.kernel));
-    cell.z = shape.depth.position(cell.z, peel(taps, shape.depth.kernel));
-    return taps == 0 && shape.depth.contains(cell.z) && shape.height.contains(cell.y) &&
-           shape.width.contains(cell.x);
+    return offset >= 0 && shape.move_to_cell(cell, offset);
   }
 };
 
@@ -59,7 +55,7 @@ struct PlaneIndices {
 void window_select(const PoolGeometry& geometry, Element element, const void* input,
                    const void* offsets, void* output) {
   with_float(element, [&]<class T>(T) {
-    with_index(largest_index(geometry), [&]<class Index>(Index) {
+    with_index(is_narrow(geometry), [&]<class Index>(Index) {
       launch(output_elements(geometry),
              Select<T, Index>{
                  {geometry, offsets}, static_cast<const T*>(input), static_cast<T*>(output)});
@@ -68,7 +64,7 @@ void window_select(const PoolGeometry& geometry, Element element, const void* in
 }
 
 void window_indices(const PoolGeometry& geometry, const void* offsets, int64_t* indices) {
-  with_index(largest_index(geometry), [&]<class Index>(Index) {
+  with_index(is_narrow(geometry), [&]<class Index>(Index) {
     launch(output_elements(geometry), PlaneIndices<Index>{{geometry, offsets}, indices});
   });
 }

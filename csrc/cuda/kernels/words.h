@@ -1,10 +1,11 @@
 // Moving data whatever its dtype. A *word* is the most that is contiguous and aligned on both
-// sides, up to 16 bytes. A thread fetches enough words for one 16-byte store.
+// sides, up to 16 bytes.
 #pragma once
+
+#include <initializer_list>
 
 #include "core/gather_geometry.h"
 #include "cuda/kernels/divider.h"
-#include "cuda/kernels/launch.h"
 #include "cuda/kernels/pack.h"
 
 namespace torch_ops::cuda {
@@ -13,22 +14,34 @@ namespace torch_ops::cuda {
 template <class Index>
 struct Strides {
   int rank;
+  Divider<Index> count;
   Divider<Index> sizes[StridedAxes::kMaxRank];
   Index strides[StridedAxes::kMaxRank] = {};
 
-  explicit Strides(const StridedAxes& axes) : rank(axes.rank) {
+  explicit Strides(const StridedAxes& axes) : rank(axes.rank), count(axes.count()) {
     for (int axis = 0; axis < rank; ++axis) {
       sizes[axis] = Divider<Index>(axes.sizes[axis]);
       strides[axis] = static_cast<Index>(axes.strides[axis]);
     }
   }
 
-  TORCH_OPS_INLINE Index offset(Index position) const {
-    Index sum = 0;
+  // Where N elements are, from the one at `first` in row-major order.
+  template <int N>
+  TORCH_OPS_INLINE Pack<Index, N> offsets(Index first) const {
+    Pack<Index, N> rests, sums{};
+#pragma unroll
+    for (int i = 0; i < N; ++i) rests[i] = first + i;
 #pragma unroll 1
-    for (int axis = rank - 1; axis > 0; --axis) sum += peel(position, sizes[axis]) * strides[axis];
-    return sum + position * strides[0];
+    for (int axis = rank - 1; axis > 0; --axis) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) sums[i] += peel(rests[i], sizes[axis]) * strides[axis];
+    }
+#pragma unroll
+    for (int i = 0; i < N; ++i) sums[i] += rests[i] * strides[0];
+    return sums;
   }
+
+  TORCH_OPS_INLINE Index offset(Index position) const { return offsets<1>(position)[0]; }
 };
 
 // Recounts a source array in the widest words that it allows, and returns their size. `inner` holds
@@ -61,22 +74,6 @@ void with_word(int64_t bytes, const Visit& visit) {
   if (bytes == 4) return visit(uint32_t{});
   if (bytes == 8) return visit(uint64_t{});
   visit(Pack<uint64_t, 2>{});
-}
-
-// Sets target[i] = fetch(i) over the item's 16 bytes, or over what is left of `count` words.
-template <class Word, class Index, class Fetch>
-TORCH_OPS_INLINE void fill_pack(Word* target, Index count, Index item, const Fetch& fetch) {
-  constexpr int N = kPackSize<Word>;
-  const Index first = item * N;
-  if (count - first < N) {
-#pragma unroll 1
-    for (Index word = first; word < count; ++word) target[word] = fetch(word);
-    return;
-  }
-  Pack<Word, N> words;
-#pragma unroll
-  for (int slot = 0; slot < N; ++slot) words[slot] = fetch(first + slot);
-  store(target + first, words);
 }
 
 }  // namespace torch_ops::cuda

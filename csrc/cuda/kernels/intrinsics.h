@@ -1,0 +1,78 @@
+// Instructions that C++ has no words for, each with its meaning for the host.
+#pragma once
+
+#include <vector_types.h>
+
+#include <cstring>
+
+#include "core/common.h"
+
+namespace torch_ops::cuda {
+
+// std::bit_cast refuses CUDA's pairs of halves.
+template <class To, class From>
+TORCH_OPS_INLINE To same_bits(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(static_cast<void*>(&to), &from, sizeof(To));
+  return to;
+}
+
+// For memory that the kernel does not write. The load is volatile, or the compiler would sink it
+// into the branch that uses its value, where it could not be in flight with the others.
+template <class T>
+TORCH_OPS_INLINE T read_only(const T* source) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(T) == 1) {
+    uint32_t bits;
+    asm volatile("ld.global.nc.u8 %0, [%1];" : "=r"(bits) : "l"(source));
+    __builtin_assume(bits <= UINT8_MAX);
+    return same_bits<T>(static_cast<uint8_t>(bits));
+  } else if constexpr (sizeof(T) == 2) {
+    uint16_t bits;
+    asm volatile("ld.global.nc.u16 %0, [%1];" : "=h"(bits) : "l"(source));
+    return same_bits<T>(bits);
+  } else if constexpr (sizeof(T) == 4) {
+    uint32_t bits;
+    asm volatile("ld.global.nc.u32 %0, [%1];" : "=r"(bits) : "l"(source));
+    return same_bits<T>(bits);
+  } else if constexpr (sizeof(T) == 8) {
+    uint2 bits;
+    asm volatile("ld.global.nc.v2.u32 {%0, %1}, [%2];" : "=r"(bits.x), "=r"(bits.y) : "l"(source));
+    return same_bits<T>(bits);
+  } else {
+    uint4 bits[sizeof(T) / sizeof(uint4)];
+    const auto* next = reinterpret_cast<const uint4*>(source);
+#pragma unroll
+    for (auto& [x, y, z, w] : bits) {
+      asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+                   : "l"(next++));
+    }
+    return same_bits<T>(bits);
+  }
+#else
+  return *source;
+#endif
+}
+
+// Compares as unsigned, so that -1 stands for "none yet".
+TORCH_OPS_INLINE void keep_least(int64_t* target, int64_t value) {
+#ifdef __CUDA_ARCH__
+  atomicMin(reinterpret_cast<unsigned long long*>(target), static_cast<unsigned long long>(value));
+#else
+  if (static_cast<uint64_t>(value) < static_cast<uint64_t>(*target)) *target = value;
+#endif
+}
+
+// Within one unit in the last place, for a normal number with a normal reciprocal.
+TORCH_OPS_INLINE float rough_reciprocal(float value) {
+#ifdef __CUDA_ARCH__
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+#else
+  return 1 / value;
+#endif
+}
+
+}  // namespace torch_ops::cuda
