@@ -7,12 +7,16 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 import torch_ops
 
 ROOT = Path(__file__).parents[1]
 ops = torch.ops.torch_ops
+
+HAS_TORCHSCRIPT = hasattr(torch.jit, "script")
+needs_torchscript = pytest.mark.skipif(not HAS_TORCHSCRIPT, reason="PyTorch has no TorchScript")
 
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.bool]
