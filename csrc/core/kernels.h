@@ -1,6 +1,8 @@
 // What a device implements. Arguments have been checked, results are not empty and arrive
 // uninitialised, and nothing overlaps. An offset or index that points nowhere selects zero, and
-// receives nothing in an adjoint.
+// receives nothing in an adjoint. Another thread may be changing them: the result is then
+// unspecified, but no access may stray. A float32 sum of any length stays within 1e-5 of the sum of
+// its terms' magnitudes.
 #pragma once
 
 #include "core/block_geometry.h"
@@ -36,6 +38,8 @@ struct Kernels {
                          void* space);
   void (*space_to_depth)(const BlockGeometry&, int64_t element_bytes, const void* space,
                          void* depth);
+
+  bool takes_repeating_grad = false;  // see GatherGeometry
 };
 
 #define TORCH_OPS_FOR_EACH_KERNEL(apply)                                                     \

@@ -13,14 +13,6 @@ bool is_global(const PoolGeometry& geometry) {
   });
 }
 
-int64_t most_real_cells(const PoolGeometry& geometry) {
-  int64_t cells = 1;
-  for (const PoolAxis& axis : geometry.axes) {
-    cells *= std::min(axis.kernel, ceil_div(axis.input, axis.dilation));
-  }
-  return cells;
-}
-
 double inputs_per_output(const PoolGeometry& geometry) {
   return static_cast<double>(geometry.input_pixels()) /
          static_cast<double>(geometry.output_pixels());
@@ -84,7 +76,8 @@ Strategy choose_strategy(const PoolGeometry& geometry, Direction direction, Lane
     best = strategy;
     lowest = cost;
   };
-  if (geometry.lanes >= lane.per_vector) {
+  // Following offsets is quicker than asking that many windows, so direct has no Carry for it.
+  if (geometry.lanes >= lane.per_vector && !(selects && most_readers(geometry) > kShortSum)) {
     consider(Strategy::direct, direct_cost(geometry, direction, lane.per_vector));
   }
   if (lane.has_rows_strategy) consider(Strategy::rows, rows_cost(geometry, lane));
@@ -94,9 +87,20 @@ Strategy choose_strategy(const PoolGeometry& geometry, Direction direction, Lane
   return best;
 }
 
-int64_t longest_sum(const PoolGeometry& geometry, Strategy strategy, const TilePlan& plan) {
-  if (strategy == Strategy::global || strategy == Strategy::global_lanes) return 2 * kPiecePixels;
-  return strategy == Strategy::staged ? plan.longest_pass() : most_real_cells(geometry);
+int64_t most_real_cells(const PoolGeometry& geometry) {
+  int64_t cells = 1;
+  for (const PoolAxis& axis : geometry.axes) {
+    cells *= std::min(axis.kernel, ceil_div(axis.input, axis.dilation));
+  }
+  return cells;
+}
+
+int64_t most_readers(const PoolGeometry& geometry) {
+  int64_t windows = 1;
+  for (const PoolAxis& axis : geometry.axes) {
+    windows *= std::min({axis.kernel, ceil_div(axis.extent(), axis.stride), axis.output});
+  }
+  return windows;
 }
 
 }  // namespace torch_ops::cpu

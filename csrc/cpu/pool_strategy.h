@@ -1,6 +1,7 @@
 // The one place that chooses how a pooling call runs.
 #pragma once
 
+#include "cpu/short_sum.h"
 #include "cpu/tile_plan.h"
 
 namespace torch_ops::cpu {
@@ -41,7 +42,8 @@ enum class Strategy : uint8_t {
 Strategy choose_strategy(const PoolGeometry& geometry, Direction direction, LaneShape lane,
                          const TilePlan& plan);
 
-// The most cells that a forward strategy adds to one total, one after another.
-int64_t longest_sum(const PoolGeometry& geometry, Strategy strategy, const TilePlan& plan);
+// No window holds more real cells than this, and no cell is in more windows than that.
+int64_t most_real_cells(const PoolGeometry& geometry);
+int64_t most_readers(const PoolGeometry& geometry);
 
 }  // namespace torch_ops::cpu

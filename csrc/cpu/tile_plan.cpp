@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "cpu/short_sum.h"
+
 namespace torch_ops::cpu {
 namespace {
 
@@ -81,10 +83,8 @@ int64_t TilePlan::tap_count(Range axes) const {
   return count;
 }
 
-int64_t TilePlan::longest_pass() const {
-  int64_t longest = 0;
-  for (const Range group : groups_) longest = std::max(longest, tap_count(group));
-  return longest;
+int64_t TilePlan::short_pass() const {
+  return kShortSum / std::ssize(groups_);
 }
 
 int64_t TilePlan::staged_cells(const int64_t (&tile)[kPoolAxes]) const {

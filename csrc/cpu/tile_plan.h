@@ -76,8 +76,8 @@ class TilePlan {
   // of planes nor the number of threads.
   double cost() const { return cost_; }
 
-  // In taps.
-  int64_t longest_pass() const;
+  // The most taps that a pass may add in float32. A result goes through one pass per group of axes.
+  int64_t short_pass() const;
 
   // Lists the passes. Only worth doing once the plan is chosen.
   // With `may_overlap`, a cell may be taken in more than once, which does not change a maximum.

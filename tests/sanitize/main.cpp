@@ -252,7 +252,8 @@ void gather_case() {
 
   const Element element =
       coin() ? any_float() : one_of<Element>({Element::float32, Element::int64});
-  const Bytes grad = values(results, element);
+  g.grad_repeats = between(0, 3) == 0;
+  const Bytes grad = values(g.grad_repeats ? results / g.tuples : results, element);
   compare("gather_adjoint", lay_out(g, true) * bytes_of(element), [&](const Kernels& k, void* to) {
     k.gather_adjoint(g, element, grad.data(), indices.data(), to);
   });

@@ -54,7 +54,7 @@ bool copy_checked(const IndexRule& rule, const Index* indices, Index* copy, Rang
   if (rule.axes.rank > 1 || positions.size() < N) {
     std::memcpy(copy + positions.begin, indices + positions.begin,
                 positions.size() * sizeof(Index));
-    return first_out_of_range(rule, indices, positions) < 0;
+    return first_out_of_range(rule, copy, positions) < 0;
   }
   const auto lower = [](V a, V b) TORCH_OPS_LAMBDA_INLINE { return a < b ? a : b; };
   const auto higher = [](V a, V b) TORCH_OPS_LAMBDA_INLINE { return a > b ? a : b; };
@@ -81,7 +81,7 @@ void locate_tuples(const IndexRule& rule, const void* indices, Range tuples, int
     const Index* first = static_cast<const Index*>(indices) + tuples.begin * rank;
     int64_t i = rank == 1 ? locate_vectors(rule, first, tuples.size(), offsets) : 0;
     for (; i < tuples.size(); ++i) {
-      offsets[i] = rule.locate([&](int axis) { return first[i * rank + axis]; });
+      offsets[i] = rule.locate([&](int axis) { return load_once(first + i * rank + axis); });
     }
   });
 }
@@ -96,7 +96,7 @@ int64_t check_indices(const IndexRule& rule, int64_t count, const void* indices,
         __atomic_store_n(&any_bad, true, __ATOMIC_RELAXED);
       }
     });
-    if (any_bad) first_bad = first_out_of_range(rule, from, {0, count});
+    if (any_bad) first_bad = first_out_of_range(rule, static_cast<Index*>(copy), {0, count});
   });
   return first_bad;
 }

@@ -121,9 +121,10 @@ class BoxTaps {
     return {&list, width, list.total};
   }
 
-  // Calls body(tap) in row-major order.
-  template <class Body>
-  TORCH_OPS_INLINE void for_each(Box box, const Body& body) const {
+  // Calls body(tap) in row-major order, and between_parts() after each whole list but the last.
+  template <class Body, class BetweenParts>
+  TORCH_OPS_INLINE void for_each(Box box, const Body& body,
+                                 const BetweenParts& between_parts) const {
     for (int64_t left = box.total;; left -= kDirectListTaps) {
       const Tap* const end = box.list->taps + least(left, kDirectListTaps);
       for (const Tap* tap = box.list->taps; tap != end; ++tap) body(*tap);
@@ -132,6 +133,7 @@ class BoxTaps {
       const bool is_done = left <= kDirectListTaps;
       fill(*box.list, is_done ? 0 : box.total - left + kDirectListTaps);
       if (is_done) return;
+      between_parts();
     }
   }
 

@@ -24,14 +24,11 @@ void pool(const Reduction& reduction, const PoolGeometry& geometry, const void* 
   // The rows strategy is a lot of code, so it is kept to the types that networks pool.
   constexpr bool kIsCommon =
       std::is_same_v<Lane, float> || (sizeof(Stored) == 1 && sizeof(Lane) <= 2);
-  constexpr LaneShape kShape{sizeof(Lane), kLanes<Lane>, /*has_rows_strategy=*/kIsCommon};
-  TilePlan plan(geometry, Direction::forward, kShape);
-  const Strategy strategy = choose_strategy(geometry, Direction::forward, kShape, plan);
-  if constexpr (!Reduction::kIsMax && std::is_same_v<Lane, float>) {
-    if (longest_sum(geometry, strategy, plan) > kLongSumCells) {
-      return pool_direct<1>(Mean<Stored, double>(), geometry, arrays);
-    }
-  }
+  constexpr bool kCarries = kAddsFloat32<Reduction>;
+  const bool is_long = kCarries && most_real_cells(geometry) > kShortSum;
+  const LaneShape shape{sizeof(Lane), kLanes<Lane>, /*has_rows_strategy=*/kIsCommon && !is_long};
+  TilePlan plan(geometry, Direction::forward, shape);
+  const Strategy strategy = choose_strategy(geometry, Direction::forward, shape, plan);
   if constexpr (kIsCommon) {
     if (strategy == Strategy::rows) return pool_rows(reduction, geometry, arrays);
   }
@@ -44,9 +41,11 @@ void pool(const Reduction& reduction, const PoolGeometry& geometry, const void* 
       plan.schedule(/*may_overlap=*/Reduction::kIsMax);
       return pool_staged(reduction, geometry, plan, arrays);
     case Strategy::direct:
-      return pool_direct<kLanes<Lane>>(reduction, geometry, arrays);
+      return is_long ? pool_direct<kLanes<Lane>, kCarries>(reduction, geometry, arrays)
+                     : pool_direct<kLanes<Lane>>(reduction, geometry, arrays);
     default:
-      return pool_direct<1>(reduction, geometry, arrays);
+      return is_long ? pool_direct<1, kCarries>(reduction, geometry, arrays)
+                     : pool_direct<1>(reduction, geometry, arrays);
   }
 }
 

@@ -16,17 +16,21 @@ void run_adjoint(const PoolGeometry& geometry, Element element, const void* grad
     constexpr LaneShape kShape{sizeof(Lane), kLanes<Lane>};
     TilePlan plan(geometry, kDirection, kShape);
     const Strategy strategy = choose_strategy(geometry, kDirection, kShape, plan);
+    constexpr bool kCarries = !kSelects && std::is_same_v<Lane, float>;
+    const bool is_long = kCarries && most_readers(geometry) > kShortSum;
     if (strategy == Strategy::staged) {
       plan.schedule(/*may_overlap=*/false);
       adjoint_staged<kSelects>(geometry, plan, arrays);
     } else if (strategy == Strategy::direct) {
-      adjoint_direct<kLanes<Lane>, kSelects>(geometry, arrays);
+      is_long ? adjoint_direct<kLanes<Lane>, kSelects, kCarries>(geometry, arrays)
+              : adjoint_direct<kLanes<Lane>, kSelects>(geometry, arrays);
     } else if constexpr (kSelects) {
       scatter_at_offsets(geometry, element, grad, offsets, grad_input);
     } else if (strategy == Strategy::global) {
       mean_adjoint_global(geometry, arrays);
     } else {
-      adjoint_direct<1, kSelects>(geometry, arrays);
+      is_long ? adjoint_direct<1, kSelects, kCarries>(geometry, arrays)
+              : adjoint_direct<1, kSelects>(geometry, arrays);
     }
   });
 }

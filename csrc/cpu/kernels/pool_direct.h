@@ -3,13 +3,16 @@
 // it is also the fallback, one lane at a time, for extreme windows in any layout.
 #pragma once
 
+#include "cpu/kernels/carry.h"
 #include "cpu/kernels/pixel_runs.h"
 #include "cpu/kernels/pool_arrays.h"
 #include "cpu/kernels/reductions.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-template <int N, class Reduction>
+static_assert(kDirectListTaps <= kShortSum, "a long sum is carried between lists");
+
+template <int N, bool kCarries, class Reduction>
 class DirectPool {
   using Stored = typename Reduction::Stored;
   using Note = typename Reduction::Note;
@@ -57,16 +60,22 @@ class DirectPool {
         unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
           totals[v] = Cell<V>{splat<V>(reduction.neutral()), IntsFor<V>{}};
         });
-        box_.for_each(taps, [&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
+        const auto add = [&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
           const Stored* from = corner + tap.at;
           if (N > 1 && tap.is_fresh) prefetch_span<kBytes>(from, kStreamAhead);
           unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
             reduction.add(totals[v], {load_as<V>(from + v * N),
                                       splat<IntsFor<V>>(static_cast<Offset>(tap.offset))});
           });
+        };
+        Carry<V, kCarries> carries[kVectors];
+        box_.for_each(taps, add, [&]() TORCH_OPS_LAMBDA_INLINE {
+          unrolled<kVectors>([&](auto v)
+                                 TORCH_OPS_LAMBDA_INLINE { carries[v].take(totals[v].value); });
         });
         if constexpr (N > 1) prefetch_span<kBytes>(arrays.output + out + lane, kStreamAhead);
         unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
+          carries[v].settle(totals[v].value);
           const int64_t at = out + lane + v * N;
           if constexpr (Reduction::kTracksOffsets) {
             const IntsFor<V> offset = totals[v].offset + first_offset;
@@ -95,16 +104,16 @@ class DirectPool {
   CachedVisits<Note> columns_;
 };
 
-template <int N, class Reduction>
+template <int N, bool kCarries = false, class Reduction>
 void pool_direct(const Reduction& reduction, const PoolGeometry& geometry,
                  const PoolArrays<typename Reduction::Stored>& arrays) {
   for_each_run(geometry, &PoolAxis::output, geometry.window_cells(),
-               [&] { return DirectPool<N, Reduction>(reduction, geometry, arrays); });
+               [&] { return DirectPool<N, kCarries, Reduction>(reduction, geometry, arrays); });
 }
 
 // Each input pixel sums over the windows that read it, so it is written once and needs no zeroing.
 // A visit's note is that axis's factor of the divisor if all those windows agree on it, or else 0.
-template <int N, bool kSelects, class Stored>
+template <int N, bool kSelects, bool kCarries, class Stored>
 class DirectAdjoint {
   using Lane = Compute<Stored>;
   using V = Vec<Lane, N>;
@@ -152,7 +161,7 @@ class DirectAdjoint {
         V totals[kVectors] = {};
         // `adder(tap)` gives the function that adds one vector of that tap's gradients.
         const auto sum = [&](const auto& adder) TORCH_OPS_LAMBDA_INLINE {
-          box_.for_each(taps, [&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
+          const auto add_tap = [&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
             const int64_t at = corner + tap.at;
             if (N > 1 && tap.is_fresh) {
               prefetch_span<kBytes>(arrays.grad + at, kStreamAhead);
@@ -162,7 +171,12 @@ class DirectAdjoint {
             unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
               totals[v] = add(totals[v], load_as<V>(arrays.grad + at + v * N), at + v * N);
             });
+          };
+          Carry<V, kCarries> carries[kVectors];
+          box_.for_each(taps, add_tap, [&]() TORCH_OPS_LAMBDA_INLINE {
+            unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE { carries[v].take(totals[v]); });
           });
+          unrolled<kVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE { carries[v].settle(totals[v]); });
         };
         if constexpr (kSelects) {
           sum([&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
@@ -217,10 +231,10 @@ class DirectAdjoint {
   CachedVisits<Lane> columns_;
 };
 
-template <int N, bool kSelects, class Stored>
+template <int N, bool kSelects, bool kCarries = false, class Stored>
 void adjoint_direct(const PoolGeometry& geometry, const AdjointArrays<Stored>& arrays) {
   for_each_run(geometry, &PoolAxis::input, 2,
-               [&] { return DirectAdjoint<N, kSelects, Stored>(geometry, arrays); });
+               [&] { return DirectAdjoint<N, kSelects, kCarries, Stored>(geometry, arrays); });
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

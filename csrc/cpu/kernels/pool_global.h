@@ -2,6 +2,7 @@
 // Lanes go along a channels-first plane. In channels-last, each channel has a running total.
 #pragma once
 
+#include "cpu/kernels/carry.h"
 #include "cpu/kernels/pool_arrays.h"
 #include "cpu/kernels/reductions.h"
 #include "cpu/kernels/scratch.h"
@@ -17,7 +18,7 @@ typename Reduction::Note global_note(const PoolGeometry& geometry) {
   return Reduction::join(Reduction::join(note(0), note(1)), note(2));
 }
 
-// Large planes are cut into pieces, so that even one is shared between threads and no sum is long.
+// Large planes are cut into pieces, so that even one is shared between threads.
 struct PlanePieces {
   explicit PlanePieces(const PoolGeometry& geometry)
       : plane_pixels(geometry.input_pixels()),
@@ -80,7 +81,12 @@ class PieceTotals {
                                                  : IntsFor<One>{}};
         };
         Cell<One> total = piece(0);
-        for (int64_t i = 1; i < per_plane; ++i) reduction_.add(total, piece(i));
+        Carry<One, kAddsFloat32<Reduction>> carry;
+        for (int64_t i = 1; i < per_plane; ++i) {
+          carry.take(total.value);
+          reduction_.add(total, piece(i));
+        }
+        carry.settle(total.value);
         write(plane * lanes_ + lane, total);
       }
     }
@@ -117,6 +123,7 @@ int64_t find_first(const Stored* cells, int64_t size, Lane best) {
     const Ints lanes = ((v == best) | (v != v)) ? lane_numbers<Ints>() : splat<Ints>(N);
     const int64_t lane = fold_lanes(lanes, [](Ints a, Ints b) { return a < b ? a : b; });
     if (lane < N) return i + lane;
+    if (i == size - N) return 0;  // another thread has overwritten it
   }
 }
 
@@ -147,9 +154,21 @@ void pool_global(const Reduction& reduction, const PoolGeometry& geometry,
       const int64_t size = pixels.size();
       V lanes = splat<V>(reduction.neutral());
       if (size % N != 0) lanes = blend(is_rest, load_as<V>(cells + size - N), lanes);
-      for (int64_t i = 0; i + N <= size; i += N) {
-        prefetch(cells + i, kStreamAhead);
-        lanes = combine(lanes, load_as<V>(cells + i));
+      const auto add = [&](Range part) TORCH_OPS_LAMBDA_INLINE {
+        for (int64_t i = part.begin; i + N <= part.end; i += N) {
+          prefetch(cells + i, kStreamAhead);
+          lanes = combine(lanes, load_as<V>(cells + i));
+        }
+      };
+      if (kAddsFloat32<Reduction> && size > kShortSum * N) {
+        Carry<V, kAddsFloat32<Reduction>> carry;
+        for (int64_t first = 0; first < size; first += kShortSum * N) {
+          carry.take(lanes);
+          add({first, least(first + kShortSum * N, size)});
+        }
+        carry.settle(lanes);
+      } else {
+        add({0, size});
       }
       Cell<Vec<Lane, 1>> total{};
       total.value[0] = fold_lanes(lanes, combine);
@@ -185,6 +204,7 @@ void pool_global_lanes(const Reduction& reduction, const PoolGeometry& geometry,
 
   parallel_for(pieces.count * slices, item_size, [=, &totals](Range items) {
     Cell<V> running[kMaxVectors];
+    Carry<V, kAddsFloat32<Reduction>> carries[kMaxVectors];
     for (int64_t item = items.begin; item < items.end; ++item) {
       const auto [plane, pixels] = pieces[item / slices];
       const int64_t first = item % slices * vectors / slices;
@@ -209,11 +229,17 @@ void pool_global_lanes(const Reduction& reduction, const PoolGeometry& geometry,
         for (int64_t v = 0; v < count - 1; ++v) add(running[v], (first + v) * N);
         add(running[count - 1], lane_of(count - 1));
       };
-      int64_t pixel = pixels.begin;
-      for (; pixel + 4 <= pixels.end; pixel += 4)
-        add_pixels(pixel, std::integral_constant<int, 4>());
-      for (; pixel < pixels.end; ++pixel) add_pixels(pixel, std::integral_constant<int, 1>());
-      for (int64_t v = 0; v < count; ++v) totals.put(item / slices, lane_of(v), running[v]);
+      for (int64_t pixel = pixels.begin;;) {
+        const int64_t end = least(pixel + kShortSum, pixels.end);
+        for (; pixel + 4 <= end; pixel += 4) add_pixels(pixel, std::integral_constant<int, 4>());
+        for (; pixel < end; ++pixel) add_pixels(pixel, std::integral_constant<int, 1>());
+        if (pixel == pixels.end) break;
+        for (int64_t v = 0; v < count; ++v) carries[v].take(running[v].value);
+      }
+      for (int64_t v = 0; v < count; ++v) {
+        if (pixels.size() > kShortSum) carries[v].settle(running[v].value);
+        totals.put(item / slices, lane_of(v), running[v]);
+      }
     }
   });
   totals.combine();

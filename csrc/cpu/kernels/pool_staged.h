@@ -2,6 +2,7 @@
 // enough to be worth taking one axis at a time. tile_plan.h explains it.
 #pragma once
 
+#include "cpu/kernels/carry.h"
 #include "cpu/kernels/pool_arrays.h"
 #include "cpu/kernels/reductions.h"
 #include "cpu/kernels/scratch.h"
@@ -56,6 +57,31 @@ struct Lookaheads {
   }
 };
 
+// For a pass with too many taps to add in float32. `term(tap, at)` is a vector of what to add.
+template <class Term>
+void sum_long_pass(const TilePlan& plan, const Pass& pass, float* target, const Term& term) {
+  using V = Vec<float>;
+  constexpr int N = kLanes<float>;
+  const std::span taps(plan.taps.data() + pass.taps.begin, pass.taps.size());
+  const int64_t part = plan.short_pass();
+  for (int64_t i = 0; i < pass.length; i += kPassVectors * N) {
+    V totals[kPassVectors] = {};
+    Carry<V> carries[kPassVectors];
+    for (int64_t first = 0; first < pass.taps.size(); first += part) {
+      unrolled<kPassVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE { carries[v].take(totals[v]); });
+      for (const Tap tap : taps.subspan(first, least(part, pass.taps.size() - first))) {
+        unrolled<kPassVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
+          totals[v] += term(tap, i + tap.distance + v * N);
+        });
+      }
+    }
+    unrolled<kPassVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
+      carries[v].settle(totals[v]);
+      store(target + i + v * N, totals[v]);
+    });
+  }
+}
+
 // After the first pass, a cell's offset is its tap's plus the one that the earlier pass left there.
 // The last pass gets `notes`.
 template <bool kFirst, class Reduction, class Lane>
@@ -103,6 +129,18 @@ void reduce_tile(const Reduction& reduction, const TilePlan& plan, Lane* values,
                  IntFor<Lane>* offsets, const typename Reduction::Note* notes, Lookaheads& ahead) {
   for (const Pass& pass : plan.passes) {
     const auto* last_notes = &pass == &plan.passes.back() ? notes : nullptr;
+    if constexpr (kAddsFloat32<Reduction>) {
+      if (pass.taps.size() > plan.short_pass()) {
+        using V = Vec<float>;
+        sum_long_pass(plan, pass, values, [=](Tap, int64_t at) { return load<V>(values + at); });
+        for (int64_t at = 0; last_notes != nullptr && at < pass.length; at += kLanes<float>) {
+          Cell<V> total{load<V>(values + at)};
+          reduction.finish(total, load<V>(last_notes + at), plan.cells_added);
+          store(values + at, total.value);
+        }
+        continue;
+      }
+    }
     if (!Reduction::kTracksOffsets || &pass == &plan.passes.front()) {
       reduce_pass<true>(reduction, plan, pass, values, offsets, last_notes, ahead);
     } else if constexpr (Reduction::kTracksOffsets) {
@@ -180,6 +218,13 @@ void spread_pass(const TilePlan& plan, const Pass& pass, Lane* buffer, const Int
   const std::span taps(plan.taps.data() + pass.taps.begin, pass.taps.size());
   const Lane* const source = buffer + pass.source;
   Lane* const target = buffer + pass.target;
+  const auto term = [=](Tap tap, int64_t at) TORCH_OPS_LAMBDA_INLINE {
+    const V grad = load<V>(source + at);
+    return kSelects ? (load<IntsFor<V>>(offsets + at) == tap.offset ? grad : V{}) : grad;
+  };
+  if constexpr (std::is_same_v<Lane, float>) {
+    if (pass.taps.size() > plan.short_pass()) return sum_long_pass(plan, pass, target, term);
+  }
   const int64_t length = pass.length;
   Lookaheads ahead = lookaheads;
 
@@ -188,9 +233,7 @@ void spread_pass(const TilePlan& plan, const Pass& pass, Lane* buffer, const Int
     for (const Tap tap : taps) {
       ahead.step();
       unrolled<kPassVectors>([&](auto v) TORCH_OPS_LAMBDA_INLINE {
-        const int64_t at = i + tap.distance + v * N;
-        const V grad = load<V>(source + at);
-        totals[v] += kSelects ? (load<IntsFor<V>>(offsets + at) == tap.offset ? grad : V{}) : grad;
+        totals[v] += term(tap, i + tap.distance + v * N);
       });
     }
     unrolled<kPassVectors>([&](auto v)

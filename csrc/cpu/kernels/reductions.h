@@ -166,15 +166,20 @@ struct Sum {
   }
 };
 
-template <class T, class LaneType = Compute<T>>
-struct Mean : Sum<T, LaneType, LaneType> {
-  static constexpr LaneType neutral() { return 0; }
+template <class T>
+struct Mean : Sum<T, Compute<T>, Compute<T>> {
+  static constexpr Compute<T> neutral() { return 0; }
 
   template <class V>
   TORCH_OPS_INLINE static void finish(Cell<V>& total, V divisor, int64_t) {
     total.value /= divisor;
   }
 };
+
+// Whether a long window needs a Carry.
+template <class Reduction>
+inline constexpr bool kAddsFloat32 =
+    !Reduction::kIsMax && std::is_same_v<typename Reduction::Lane, float>;
 
 // Codes are summed as they are, in the narrowest lanes that cannot overflow, and their zero points
 // are taken off at the end.

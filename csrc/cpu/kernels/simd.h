@@ -111,6 +111,12 @@ TORCH_OPS_INLINE void store(void* to, V value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+// For an index or offset, which another thread may be changing: what is checked is what is used.
+template <class Integer>
+TORCH_OPS_INLINE int64_t load_once(const Integer* from) {
+  return *static_cast<const volatile Integer*>(from);
+}
+
 // Copies `bytes`, a multiple of kUnit up to 2 * kChunk, as two overlapping chunks of a power of
 // two.
 template <int kChunk, int kUnit>

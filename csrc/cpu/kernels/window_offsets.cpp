@@ -5,6 +5,7 @@
 #include "cpu/kernels/pool_arrays.h"
 #include "cpu/kernels/scratch.h"
 #include "cpu/parallel.h"
+#include "cpu/pool_strategy.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 namespace {
@@ -37,7 +38,7 @@ class OffsetDecoder {
         const int64_t row = ((plane * depth.output + od) * height.output + oh) * width.output;
         const auto visit = [&](int64_t ow, int64_t lane) TORCH_OPS_LAMBDA_INLINE {
           const int64_t at = (row + ow) * pitch + lane;
-          const int64_t offset = load_one<int64_t>(offsets + at);
+          const int64_t offset = load_once(offsets + at);
           const Reach reach =
               static_cast<uint64_t>(offset) < tabled ? table[offset] : divide(offset);
           const uint64_t d = depth.start(od) + reach.d;
@@ -109,10 +110,9 @@ void for_each_selected(const PoolGeometry& geometry, const void* offsets, const 
 }
 
 // One thread owns a band of the input, and looks at every window that overlaps it, in order.
-template <class Stored, class Offset>
+template <class Lane, class Stored, class Offset>
 void scatter(const PoolGeometry& geometry, const Stored* grad, const Offset* offsets,
              Stored* grad_input) {
-  using Lane = Compute<Stored>;
   constexpr int64_t kBandElements = 32768;
   constexpr int64_t kMaxBandElements = 16 * kBandElements;
   constexpr int64_t kSliceLanes = 64;
@@ -191,7 +191,10 @@ void scatter_at_offsets(const PoolGeometry& geometry, Element element, const voi
                         const void* offsets, void* grad_input) {
   with_float_type(element, [&]<class Stored>(Stored) {
     Offsets(geometry, offsets).visit([&](const auto* typed) {
-      scatter(geometry, static_cast<const Stored*>(grad), typed, static_cast<Stored*>(grad_input));
+      const auto* from = static_cast<const Stored*>(grad);
+      auto* to = static_cast<Stored*>(grad_input);
+      most_readers(geometry) > kShortSum ? scatter<double>(geometry, from, typed, to)
+                                         : scatter<Compute<Stored>>(geometry, from, typed, to);
     });
   });
 }
