@@ -111,7 +111,9 @@ int64_t reach(const StridedAxes& axes) {
 template <class Word>
 void gather_words(const GatherGeometry& geometry, const Word* params, const void* indices,
                   Word* result) {
-  const auto& [batch, outer, rule, slice, tuples] = geometry;
+  const StridedAxes &batch = geometry.batch, &outer = geometry.outer, &slice = geometry.slice;
+  const IndexRule& rule = geometry.index;
+  const int64_t tuples = geometry.tuples;
   const int64_t count = batch.count() * outer.count() * tuples * slice.count();
   const int64_t last = reach(batch) + reach(outer) + reach(rule.axes) + reach(slice);
   const bool narrow = is_narrow(std::max({count, last, rule.axes.sizes[0]}));
@@ -131,11 +133,11 @@ void gather_words(const GatherGeometry& geometry, const Word* params, const void
                         .result = result});
   }
   with_index(narrow, [&]<class Index>(Index) {
-    launch(count, GatherStrided<Word, Index>{.batch = Strides<Index>(geometry.batch),
-                                             .outer = Strides<Index>(geometry.outer),
-                                             .slice = Strides<Index>(geometry.slice),
-                                             .tuples = Divider<Index>(geometry.tuples),
-                                             .indices = {geometry.index, indices},
+    launch(count, GatherStrided<Word, Index>{.batch = Strides<Index>(batch),
+                                             .outer = Strides<Index>(outer),
+                                             .slice = Strides<Index>(slice),
+                                             .tuples = Divider<Index>(tuples),
+                                             .indices = {rule, indices},
                                              .params = params,
                                              .result = result});
   });

@@ -27,6 +27,7 @@ using IntegerSum = uint64_t;
 // The gradient is [batch][outer][tuples][slice], and the result [batch][outer][rows][slice].
 struct Extents {
   int64_t batch, outer, tuples, rows, slice;
+  bool grad_repeats;  // then it has no axis of tuples
 
   int64_t entries() const { return batch * tuples; }
   int64_t keys() const { return batch * rows; }
@@ -131,6 +132,7 @@ struct SumTree {
 
   Divider<Index> outer, rows, slice;
   SortedEntries<Index> sorted;
+  Index tuple_step;  // in rows of the gradient
   const T* grad;
   Compute<T>* nodes;  // [node][outer][slice]
 
@@ -146,11 +148,13 @@ struct SumTree {
       return add_terms<kInFlight>(sum, begin, end,
                                   [&](Index node) { return node_at(level.first + node, column); });
     }
+    const Index tuples = sorted.tuples.divisor;
+    const Index block = column.batch * outer.divisor + column.outer;
     // Entries are numbered through the whole batch.
-    const Index first_row =
-        (column.batch * (outer.divisor - 1) + column.outer) * sorted.tuples.divisor;
+    const Index first_row = tuple_step == 0 ? block : (block - column.batch) * tuples;
     add_terms<kInFlight>(sum, begin, end, [&](Index place) {
-      return grad + (first_row + sorted.entry(place)) * slice.divisor + column.element;
+      return grad +
+             ((first_row + sorted.entry(place) * tuple_step) * slice.divisor + column.element);
     });
   }
 
@@ -242,6 +246,7 @@ void sum_runs(const Extents& extents, const Runs<Index>& runs, const T* grad, T*
                                   .rows = Divider<Index>(extents.rows),
                                   .slice = Divider<Index>(extents.slice),
                                   .sorted = runs.sorted,
+                                  .tuple_step = extents.grad_repeats ? 0 : 1,
                                   .grad = grad,
                                   .nodes = nodes.get()};
   const Level<Index> leaves{runs.sorted.count};
@@ -273,8 +278,8 @@ void scatter_add(const Extents& extents, const Indices& indices, const T* grad, 
 void gather_adjoint(const GatherGeometry& geometry, Element element, const void* grad,
                     const void* indices, void* grad_params) {
   const Indices in_rows{geometry.index.in_rows(), indices};
-  const Extents extents{geometry.batch.count(), geometry.outer.count(), geometry.tuples,
-                        geometry.index.axes.count(), geometry.slice.count()};
+  const Extents extents{geometry.batch.count(),      geometry.outer.count(), geometry.tuples,
+                        geometry.index.axes.count(), geometry.slice.count(), geometry.grad_repeats};
   const auto run = [&]<class T>(T) {
     scatter_add(extents, in_rows, static_cast<const T*>(grad), static_cast<T*>(grad_params));
   };
