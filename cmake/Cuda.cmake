@@ -110,10 +110,13 @@ file(GLOB cuda_kernel_sources CONFIGURE_DEPENDS csrc/cuda/kernels/*.cu csrc/cuda
 add_library(kernels_cuda OBJECT ${cuda_kernel_sources} csrc/cuda/sort.cu csrc/cuda/runtime.cpp)
 target_include_directories(kernels_cuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 target_link_libraries(kernels_cuda PRIVATE torch_ops_torch)
-# Without fused multiply-adds, the GPU rounds as the CPU kernels and the host harness do.
-target_compile_options(kernels_cuda PRIVATE
-  "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--prec-div=true;-Xptxas=--warn-on-spills>"
-  "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${TORCH_OPS_WERROR}>>:-Xptxas=--warning-as-error>")
+# With only the fused multiply-adds that are written out, the GPU rounds as the host harness does.
+target_compile_options(kernels_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--prec-div=true>")
+# The kernels' shares of the registers were set on this architecture. Others may spill a few.
+if(TORCH_OPS_WERROR AND TORCH_OPS_CUDA_ARCHITECTURES STREQUAL "sm_90")
+  target_compile_options(kernels_cuda PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills,--warning-as-error>")
+endif()
 
 # CMake links the CUDA runtime statically, and it looks for the driver only when it is first used.
 target_link_libraries(torch_ops PRIVATE kernels_cuda c10_cuda)

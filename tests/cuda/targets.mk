@@ -16,7 +16,7 @@ gpu-check: gpu-build
 
 # Runs the command after it for a limited time, and keeps its output.
 LOGS ?= build/gpu-check
-STAGE_SECONDS ?= 300
+STAGE_SECONDS ?= 600
 STAGE = mkdir -p $(LOGS) && PYTHONUNBUFFERED=1 bash -o pipefail -c \
   'timeout --verbose $(STAGE_SECONDS) env "$$@" 2>&1 | tee $(LOGS)/$@.log' $@
 

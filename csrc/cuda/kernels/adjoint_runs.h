@@ -12,7 +12,6 @@ template <class Shares, int kLanes>
 struct AdjointRuns {
   using T = typename Shares::Cell;
   static constexpr int N = kPackSize<T>;
-  static constexpr int kResidentBlocks = 8;
 
   Divider<int32_t> cells, lanes;
   AcrossLanes<kLanes> slots;
