@@ -54,6 +54,8 @@ if(EXISTS "${PROJECT_SOURCE_DIR}/tests/sanitize")  # not in a source distributio
 endif()
 
 install(TARGETS torch_ops LIBRARY DESTINATION lib)
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX REPLACE "^version = \"(.*)\"" "\\1" TORCH_OPS_VERSION "${version_line}")
 configure_file(cmake/_build.py.in _build.py)
 install(FILES "${CMAKE_BINARY_DIR}/_build.py" DESTINATION .)
 configure_file(cmake/torch_opsConfig.cmake.in torch_opsConfig.cmake @ONLY)

@@ -1,6 +1,9 @@
 # Each target does its own set-up, in .venv. ARGS passes options to pytest or to the benchmark.
+# TORCH names another PyTorch release, such as 2.16 or 2.12.1, which gets an environment of its own.
+DEFAULT_TORCH := 2.14.1
+export TORCH ?= $(DEFAULT_TORCH)
 PYTHON ?= python3
-VENV ?= .venv
+VENV ?= .venv$(addprefix -,$(filter-out $(DEFAULT_TORCH),$(TORCH)))
 BIN := $(VENV)/bin
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 export CMAKE_ARGS += -DTORCH_OPS_WERROR=$(if $(CI),ON,OFF)
@@ -58,7 +61,7 @@ $(BIN)/python:
 
 # The .pth file makes this checkout importable from anywhere, as an editable install would.
 $(VENV)/%.installed: requirements/%.txt | $(BIN)/python
-	$(BIN)/python -m pip install --requirement $<
+	$(BIN)/python -m pip install "torch==$(TORCH).*" --requirement $<
 	echo "$(CURDIR)" > "$$($(BIN)/python -c "import site; print(site.getsitepackages()[0])")/torch_ops.pth"
 	touch $@
 

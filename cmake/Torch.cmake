@@ -7,12 +7,17 @@ execute_process(
   OUTPUT_VARIABLE torch_facts
   RESULT_VARIABLE torch_import_failed)
 if(torch_import_failed)
-  message(FATAL_ERROR "${Python_EXECUTABLE} cannot import torch. Install PyTorch 2.11 to 2.14 first.")
+  message(FATAL_ERROR "${Python_EXECUTABLE} cannot import torch. Install PyTorch 2.11 or later first.")
 endif()
 list(POP_FRONT torch_facts TORCH_ROOT TORCH_VERSION TORCH_CXX11_ABI TORCH_CUDA_VERSION)
 
-if(TORCH_VERSION VERSION_LESS 2.11 OR TORCH_VERSION VERSION_GREATER_EQUAL 2.15)
-  message(FATAL_ERROR "torch_ops supports PyTorch 2.11 to 2.14, but found ${TORCH_VERSION}.")
+set(newest_tested_torch 2.16)
+string(REGEX MATCH "^[0-9]+\\.[0-9]+" torch_minor "${TORCH_VERSION}")
+if(torch_minor VERSION_LESS 2.11)
+  message(FATAL_ERROR "torch_ops needs PyTorch 2.11 or later, but found ${TORCH_VERSION}.")
+elseif(torch_minor VERSION_GREATER newest_tested_torch)
+  message(WARNING "torch_ops has been tested with PyTorch up to ${newest_tested_torch}, but this is "
+                  "${TORCH_VERSION}. `make test TORCH=${torch_minor}` checks it.")
 endif()
 message(STATUS "torch_ops: building against PyTorch ${TORCH_VERSION} in ${TORCH_ROOT}")
 # Installing another PyTorch rewrites this file, and so configures the build again.

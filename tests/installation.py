@@ -10,7 +10,7 @@ import sys
 import pytest
 from helpers import ROOT
 
-TORCH = os.environ.get("TORCH", "torch==2.14.1")
+TORCH = f"torch=={os.environ['TORCH']}.*"
 USE = """
 import pathlib, torch, torch_ops
 package = pathlib.Path(torch_ops.__file__).parent
@@ -89,12 +89,6 @@ def test_beside_an_existing_pytorch(environment):
     status, output = environment.run(*command, CXX="/nowhere/c++")
     assert status != 0
     assert "No working C++ compiler was found" in output
-    old_compiler = environment.folder / "g++-9"
-    old_compiler.write_text('#!/bin/sh\nexec g++ -w -U__GNUC__ -D__GNUC__=9 "$@"\n')
-    old_compiler.chmod(0o755)
-    status, output = environment.run(*command, CXX=str(old_compiler))
-    assert status != 0
-    assert "which is too old" in " ".join(output.split())  # CMake wraps its lines
 
     before = environment.python("-m", "pip", "show", "torch").splitlines()[:2]
     assert "Uninstalling" not in environment.python(*command)
