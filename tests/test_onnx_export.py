@@ -1,6 +1,7 @@
 """Exports to ONNX, runs the file in ONNX Runtime, and compares with the NumPy reference."""
 
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import torch_ops
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
+pytest.importorskip("onnx.reference")
 pytest.importorskip("onnxscript")
 
 RUNTIME_ERRORS = onnxruntime.capi.onnxruntime_pybind11_state
@@ -127,13 +129,51 @@ def test_bfloat16():
         np.testing.assert_allclose(result, expected_results(sample, x)[0], rtol=rtol)
 
 
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2], ids=str)
+def test_float8(dtype):
+    samples = [s for s in SAMPLES if dtype in s.dtypes]
+    functions = [sample.function() for sample in samples]
+    inputs = [small_integers(sample.shape, torch.float32) for sample in samples]
+
+    def function(*tensors):
+        return [f(x.to(dtype)).float() for f, x in zip(functions, tensors, strict=True)]
+
+    exported = Exported(function, *inputs, opset=20)
+    assert_results(exported(*inputs), samples, inputs)
+    with pytest.raises(torch.onnx.OnnxExporterError, match="float8 needs opset_version 19"):
+        Exported(functions[0], inputs[0].to(dtype), opset=18)
+
+
+def test_other_runtimes_agree_on_indices_and_on_ceil_mode(monkeypatch):
+    monkeypatch.setitem(sys.modules, "openvino_telemetry", None)  # or it would report the import
+    openvino = pytest.importorskip("openvino")
+    samples = [
+        Sample("avg_pool", (), ([3, 3], [2, 2], [1, 1], [], True)),
+        Sample("avg_pool", (), ([3, 4], [3, 2], [1, 0, 2, 1], [], True)),
+        Sample("max_pool_with_indices", (), ([3, 3], [2, 2]), {"auto_pad": "same"}),
+        Sample("max_pool_with_indices", (), ([2, 3], [1, 1]), {"auto_pad": "same_lower"}),
+    ]
+    exported = export_samples(samples, [torch.zeros(2, 2, 8, 8) for _ in samples], dynamic=(2, 3))
+    core = openvino.Core()
+    model = core.read_model(exported.model.SerializeToString())
+    compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    names = [given.name for given in exported.model.graph.input]
+    for size in [(4, 4), (7, 10)]:
+        inputs = [torch.randperm(4 * size[0] * size[1]).float().view(2, 2, *size)] * len(samples)
+        feed = {name: x.numpy() for name, x in zip(names, inputs, strict=True)}
+        assert_results(exported(*inputs), samples, inputs)
+        assert_results(compiled(feed).to_tuple(), samples, inputs)
+        averages = onnx.reference.ReferenceEvaluator(exported.model).run(None, feed)
+        assert_results(averages, samples[:2], inputs[:2])
+
+
 def test_standard_operators_are_one_node_each_at_any_size():
     def function(x, rows):
         return (
             torch_ops.max_pool2d(x, 3, 2, "same"),
             torch_ops.avg_pool2d(x, 3, 2, "same_lower"),
             torch_ops.max_pool2d(x, 3, 2, 1, ceil_mode=True),
-            torch_ops.avg_pool2d(x, 4, 2, 1, ceil_mode=True),
+            torch_ops.avg_pool2d(x, 4, 2, 1, ceil_mode=True, count_include_pad=False),
             torch_ops.depth_to_space(x, 2, "CRD"),
             torch_ops.space_to_depth(torch_ops.depth_to_space(x, 2), 2),
             torch_ops.gather(x, rows, 1, wrap_negative=True),

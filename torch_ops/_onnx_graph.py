@@ -1,5 +1,6 @@
 """What the ONNX translations share: the exporter's opset, shapes, casts and refusals."""
 
+from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias
 
 import onnxscript
@@ -7,6 +8,7 @@ from onnxscript.ir import DataType
 
 Value: TypeAlias = Any  # a tensor of the graph being built
 INT64_MAX = 2**63 - 1
+_FIRST_OPSET_WITH_FLOAT8 = 19
 
 
 class _ExportOpset:
@@ -58,3 +60,19 @@ def reshape(value: Value, *parts: Value) -> Value:
 
 def refuse(operator: str, reason: str) -> NoReturn:
     raise NotImplementedError(f"{operator} cannot be exported to ONNX: {reason}")
+
+
+def with_float8(operator: str, translate: Callable[..., Value]) -> Callable[..., Value]:
+    """Few nodes but ``Cast`` take float8, so such data goes through ``translate`` as float32."""
+
+    def translate_any(data: Value, *arguments: Any, **options: Any) -> Value:
+        if not (data.dtype.is_floating_point() and data.dtype.bitwidth == 8):
+            return translate(data, *arguments, **options)
+        if op.version < _FIRST_OPSET_WITH_FLOAT8:
+            refuse(operator, f"float8 needs opset_version {_FIRST_OPSET_WITH_FLOAT8} or later")
+        wide = op.Cast(data, to=DataType.FLOAT)
+        wide.dtype, wide.shape = DataType.FLOAT, data.shape
+        result = translate(wide, *arguments, **options)
+        return op.Cast(result, to=data.dtype, saturate=0)  # which keeps an infinity
+
+    return translate_any

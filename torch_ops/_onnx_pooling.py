@@ -1,4 +1,4 @@
-"""Pooling as ONNX nodes: one where ONNX Runtime then agrees with us, and otherwise a few."""
+"""Pooling as ONNX nodes: one where runtimes then agree with us, and otherwise a few."""
 
 import math
 from dataclasses import dataclass, replace
@@ -48,7 +48,9 @@ class _Window:
         dilation: list[int],
         ceil_mode: bool,
         auto_pad: str,
+        allows_auto_pad: bool = True,
     ) -> None:
+        self.allows_auto_pad = allows_auto_pad
         self.rank = rank = len(kernel_size)
         self.is_batched = len(input.shape) == rank + 2
         mode = auto_pad.upper()
@@ -90,7 +92,8 @@ class _Window:
         It also refuses padding as large as the kernel, however far dilation spreads that.
         """
         if self.same:
-            return not self.is_dilated and all(axis.kernel >= axis.stride for axis in self.axes)
+            covers = all(axis.kernel >= axis.stride for axis in self.axes)
+            return self.allows_auto_pad and covers and not self.is_dilated
         return all(max(a.before, a.after + a.overhang) < a.kernel for a in self.axes)
 
     def attributes(self) -> dict[str, Any]:
@@ -113,14 +116,18 @@ class _Window:
         before = op.Div(op.Add(total, int(self.same == "SAME_LOWER")), 2)
         return before, op.Sub(total, before)
 
+    def _pad(self, input: Value, amounts: Value, value: float) -> Value:
+        return op.Pad(input, amounts, value, ints(*range(2, 2 + self.rank)))
+
+    def pad_without_overhang(self, input: Value, value: float) -> Value:
+        return self._pad(input, op.Concat(*self.padding(input), axis=0), value)
+
     def pad(self, input: Value, value: float, overhang_value: float) -> Value:
         """Pads a batched tensor, so that a node without padding sees every window."""
-        spatial = ints(*range(2, 2 + self.rank))
-        padded = op.Pad(input, op.Concat(*self.padding(input), axis=0), value, spatial)
+        padded = self.pad_without_overhang(input, value)
         if not any(self.each("overhang")):
             return padded
-        amounts = ints(*[0] * self.rank, *self.each("overhang"))
-        return op.Pad(padded, amounts, overhang_value, spatial)
+        return self._pad(padded, ints(*[0] * self.rank, *self.each("overhang")), overhang_value)
 
     def batched(self, input: Value) -> Value:
         return input if self.is_batched else op.Unsqueeze(input, ints(0))
@@ -172,7 +179,8 @@ def max_pool(input: Value, **window: Any) -> Value:
 
 
 def max_pool_with_indices(input: Value, **window: Any) -> list[Value]:
-    return _max_pool(input, _Window(input, **window), with_indices=True)
+    # OpenVINO's indices are wrong under auto_pad if the size is dynamic.
+    return _max_pool(input, _Window(input, **window, allows_auto_pad=False), with_indices=True)
 
 
 def depthwise_max_pool(input: Value, kernel_size: int, dim: int) -> Value:
@@ -203,18 +211,20 @@ class _Average(_Window):
         counts = self.counts_padding_by_default if count_include_pad is None else count_include_pad
         self.counts_padding = counts and any([self.same, *self.each("before"), *self.each("after")])
 
-    def node_attributes(self) -> dict[str, Any] | None:
-        """Those of the one AveragePool that computes this average, if there is one."""
-        is_old_opset = op.version < _FIRST_OPSET_WITH_DILATED_AVERAGE
-        if self.divisor_override or not self.fits_one_node or (is_old_opset and self.is_dilated):
-            return None
-        padding = self.padding_attributes()
-        if self.counts_padding and any(self.each("overhang")):
-            # Runtimes and opsets disagree on dropping a last window that starts in the padding.
-            if is_old_opset or any(axis.overhang < axis.stride - 1 for axis in self.axes):
-                return None
-            padding = {"pads": self.each("before") + self.each("after"), "ceil_mode": 1}
-        return {**self.attributes(), **padding, "count_include_pad": int(self.counts_padding)}
+    @property
+    def has_node(self) -> bool:
+        """Whether an AveragePool computes it."""
+        lacks_dilation = self.is_dilated and op.version < _FIRST_OPSET_WITH_DILATED_AVERAGE
+        return self.fits_one_node and not self.divisor_override and not lacks_dilation
+
+    def node(self, input: Value) -> Value:
+        padding, counts = self.padding_attributes(), self.counts_padding
+        if counts and any(self.each("overhang")):
+            # Runtimes disagree on what ceil_mode adds to the divisor. So the padding that counts
+            # becomes cells, and the overhang is the node's padding, which does not count.
+            input = self.pad_without_overhang(input, 0.0)
+            padding, counts = {"pads": [0] * self.rank + self.each("overhang")}, False
+        return op.AveragePool(input, **self.attributes(), **padding, count_include_pad=int(counts))
 
     def _add_windows(self, padded: Value) -> Value:
         ones = ir.tensor(np.ones((1, 1, *self.each("kernel")), np.float32))
@@ -238,11 +248,10 @@ def avg_pool(input: Value, **arguments: Any) -> Value:
     if input.dtype == DataType.DOUBLE:
         refuse("avg_pool", "ONNX Runtime cannot average float64; cast to float32")
     average = _Average(input, **arguments)
-    attributes = average.node_attributes()
-    dtype = input.dtype if attributes and input.dtype == DataType.FLOAT16 else DataType.FLOAT
+    dtype = input.dtype if average.has_node and input.dtype == DataType.FLOAT16 else DataType.FLOAT
     planes = average.batched(cast(input, input.dtype, dtype))
-    if attributes:
-        means = op.AveragePool(planes, **attributes)
+    if average.has_node:
+        means = average.node(planes)
     else:
         means = op.Div(average.sums(planes), average.divisors(planes))
     return average.unbatched(cast(means, dtype, input.dtype))

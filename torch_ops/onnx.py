@@ -5,19 +5,16 @@ from typing import Any
 
 import torch
 
+from torch_ops._library import by_name
+
 __all__ = ["translations"]
 
 _Function = Callable[..., Any]
 
 
 def _called_by_name(operator: Any, translation: _Function) -> _Function:
-    """The exporter passes arguments as the graph has them: by position, and without defaults."""
-    parameters = operator._schema.arguments
-    names = [parameter.name for parameter in parameters]
-    defaults = {p.name: p.default_value for p in parameters if p.has_default_value()}
-
     def translate(*arguments: Any, **options: Any) -> Any:
-        return translation(**(defaults | dict(zip(names, arguments, strict=False)) | options))
+        return translation(**by_name(operator, arguments, options))
 
     return translate
 
@@ -27,6 +24,7 @@ def translations() -> dict[_Function, _Function]:
     try:
         from torch_ops import _onnx_movement as movement
         from torch_ops import _onnx_pooling as pooling
+        from torch_ops._onnx_graph import with_float8
     except ModuleNotFoundError as error:
         raise ImportError(
             f"ONNX export needs the package {error.name}: run `pip install onnx onnxscript`"
@@ -46,4 +44,7 @@ def translations() -> dict[_Function, _Function]:
         movement.space_to_depth,
     ]
     table = {getattr(torch.ops.torch_ops, f.__name__).default: f for f in functions}
-    return {operator: _called_by_name(operator, f) for operator, f in table.items()}
+    return {
+        operator: with_float8(operator._opname, _called_by_name(operator, f))
+        for operator, f in table.items()
+    }
