@@ -83,10 +83,6 @@ int64_t TilePlan::tap_count(Range axes) const {
   return count;
 }
 
-int64_t TilePlan::short_pass() const {
-  return kShortSum / std::ssize(groups_);
-}
-
 int64_t TilePlan::staged_cells(const int64_t (&tile)[kPoolAxes]) const {
   int64_t count = capped_product(phase_count({0, kPoolAxes}), layout.lanes);
   for (int a = 0; a < kPoolAxes; ++a) count = capped_product(count, tile[a] + axes_[a].reach());
@@ -248,6 +244,7 @@ void TilePlan::schedule_adjoint() {
 
 void TilePlan::schedule(bool may_overlap) {
   direction_ == Direction::forward ? schedule_forward(may_overlap) : schedule_adjoint();
+  short_pass = kShortSum / std::ssize(groups_);  // a result goes through a pass for each group
   for (const Pass& pass : passes) {
     pass_steps += ceil_div(pass.length, kPassVectors * lane_.per_vector) * pass.taps.size();
   }

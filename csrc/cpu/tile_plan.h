@@ -76,9 +76,6 @@ class TilePlan {
   // of planes nor the number of threads.
   double cost() const { return cost_; }
 
-  // The most taps that a pass may add in float32. A result goes through one pass per group of axes.
-  int64_t short_pass() const;
-
   // Lists the passes. Only worth doing once the plan is chosen.
   // With `may_overlap`, a cell may be taken in more than once, which does not change a maximum.
   void schedule(bool may_overlap);
@@ -99,6 +96,7 @@ class TilePlan {
   int64_t pass_steps = 0;  // trips through the passes' innermost loop, per tile
   int64_t result_start = 0;
   int64_t cells_added = 1;  // per window, padding included
+  int64_t short_pass = 0;   // the most taps that one pass may add in float32
   std::vector<Pass> passes;
   std::vector<Tap> taps;
 

@@ -59,11 +59,12 @@ struct Lookaheads {
 
 // For a pass with too many taps to add in float32. `term(tap, at)` is a vector of what to add.
 template <class Term>
-void sum_long_pass(const TilePlan& plan, const Pass& pass, float* target, const Term& term) {
+__attribute__((noinline)) void sum_long_pass(const TilePlan& plan, const Pass& pass, float* target,
+                                             const Term& term) {
   using V = Vec<float>;
   constexpr int N = kLanes<float>;
   const std::span taps(plan.taps.data() + pass.taps.begin, pass.taps.size());
-  const int64_t part = plan.short_pass();
+  const int64_t part = plan.short_pass;
   for (int64_t i = 0; i < pass.length; i += kPassVectors * N) {
     V totals[kPassVectors] = {};
     Carry<V> carries[kPassVectors];
@@ -79,6 +80,16 @@ void sum_long_pass(const TilePlan& plan, const Pass& pass, float* target, const 
       carries[v].settle(totals[v]);
       store(target + i + v * N, totals[v]);
     });
+  }
+}
+
+// The last pass gets `divisors`.
+inline void average_long_pass(const TilePlan& plan, const Pass& pass, float* values,
+                              const float* divisors) {
+  using V = Vec<float>;
+  sum_long_pass(plan, pass, values, [=](Tap, int64_t at) { return load<V>(values + at); });
+  for (int64_t at = 0; divisors != nullptr && at < pass.length; at += kLanes<float>) {
+    store(values + at, load<V>(values + at) / load<V>(divisors + at));
   }
 }
 
@@ -130,14 +141,8 @@ void reduce_tile(const Reduction& reduction, const TilePlan& plan, Lane* values,
   for (const Pass& pass : plan.passes) {
     const auto* last_notes = &pass == &plan.passes.back() ? notes : nullptr;
     if constexpr (kAddsFloat32<Reduction>) {
-      if (pass.taps.size() > plan.short_pass()) {
-        using V = Vec<float>;
-        sum_long_pass(plan, pass, values, [=](Tap, int64_t at) { return load<V>(values + at); });
-        for (int64_t at = 0; last_notes != nullptr && at < pass.length; at += kLanes<float>) {
-          Cell<V> total{load<V>(values + at)};
-          reduction.finish(total, load<V>(last_notes + at), plan.cells_added);
-          store(values + at, total.value);
-        }
+      if (pass.taps.size() > plan.short_pass) {
+        average_long_pass(plan, pass, values, last_notes);
         continue;
       }
     }
@@ -223,7 +228,7 @@ void spread_pass(const TilePlan& plan, const Pass& pass, Lane* buffer, const Int
     return kSelects ? (load<IntsFor<V>>(offsets + at) == tap.offset ? grad : V{}) : grad;
   };
   if constexpr (std::is_same_v<Lane, float>) {
-    if (pass.taps.size() > plan.short_pass()) return sum_long_pass(plan, pass, target, term);
+    if (pass.taps.size() > plan.short_pass) return sum_long_pass(plan, pass, target, term);
   }
   const int64_t length = pass.length;
   Lookaheads ahead = lookaheads;
