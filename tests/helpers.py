@@ -105,6 +105,14 @@ def assert_rounded(actual, exact, magnitude=None):
     assert (error <= allowed).all(), f"off by up to {error.max()}"
 
 
+def assert_may_change_in_place(function, x):
+    """Autograd would refuse this for a view that was made without gradients."""
+    with torch.no_grad():
+        result = function(x)
+    shift = torch.zeros((), device=x.device, requires_grad=True)
+    assert torch.autograd.grad(result.add_(shift).sum(), shift)[0] == result.numel()
+
+
 @contextlib.contextmanager
 def threads(count):
     previous = torch.get_num_threads()
@@ -115,12 +123,17 @@ def threads(count):
         torch.set_num_threads(previous)
 
 
-def run_python(*arguments, **environment):
-    """Runs a new interpreter that imports this same torch_ops, and returns what it printed."""
-    path = os.pathsep.join([str(Path(torch_ops.__file__).parents[1]), str(ROOT / "tests")])
+def with_programs(**variables):
+    """The environment, with this Python's own CMake and Ninja on its path."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    return {**os.environ, "PATH": path, **variables}
+
+
+def run_program(*command, **variables):
+    """Returns what it printed."""
     result = subprocess.run(
-        [sys.executable, *map(str, arguments)],
-        env={**os.environ, "PYTHONPATH": path, **environment},
+        list(map(str, command)),
+        env=with_programs(**variables),
         capture_output=True,
         text=True,
         cwd=ROOT,
@@ -128,3 +141,9 @@ def run_python(*arguments, **environment):
     )
     assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
     return result.stdout
+
+
+def run_python(*arguments, **environment):
+    """Runs a new interpreter that imports this same torch_ops, and returns what it printed."""
+    path = os.pathsep.join([str(Path(torch_ops.__file__).parents[1]), str(ROOT / "tests")])
+    return run_program(sys.executable, *arguments, **{"PYTHONPATH": path, **environment})

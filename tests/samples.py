@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
 import pytest
 import torch
 from helpers import COMPLEX, FLOATS, INTEGERS, MOVABLE, channels_last, ops
+
+import torch_ops
 
 
 @dataclass
@@ -109,6 +112,50 @@ SAMPLES = [
     Sample("space_to_depth", (2, 2, 4, 2, 4), ([2, 1, 2], "CRD")),
 ]
 DIFFERENTIABLE = [sample for sample in SAMPLES if torch.float64 in sample.dtypes]
+
+
+MODULES = [
+    torch_ops.nn.MaxPool1d(np.int64(3), padding="same"),
+    torch_ops.nn.MaxPool2d([3, 2], (2,), [(1, 2), (0, 1)], ceil_mode=True),
+    torch_ops.nn.MaxPool2d(torch.Size([2, 2]), [], return_indices=True),
+    torch_ops.nn.MaxPool3d(2, padding=[[1, 0], [0, 1], [1, 1]], dilation=np.array([1, 2, 1])),
+    torch_ops.nn.AvgPool1d(3, 2, "same"),
+    torch_ops.nn.AvgPool1d(3, 2, [(2, 0)], count_include_pad=False),
+    torch_ops.nn.AvgPool2d(3, 2, 1, True, divisor_override=np.int32(2)),
+    torch_ops.nn.AvgPool3d((1, 2, 3), padding="SAME_LOWER", count_include_pad=True),
+    torch_ops.nn.DepthwiseMaxPool(np.int64(2)),
+    torch_ops.nn.DepthToSpace(2),
+    torch_ops.nn.SpaceToDepth([3, 2], "CRD"),
+    torch_ops.nn.PixelShuffle(2),
+    torch_ops.nn.PixelUnshuffle(2),
+]
+
+
+def module_input_shape(module):
+    return (4, 6, 8) if "1d" in repr(module) else (2, 4, 6, 8)
+
+
+def with_tensor_arguments(sample, device):
+    """The sample as a function of all its tensors, and those tensors."""
+    tensors = [a for a in sample.rest(device) if torch.is_tensor(a)]
+    constants = sample.arguments[len(tensors) :]
+    operator, options = sample.operator, sample.options
+    x = sample.input(device)
+    return lambda *tensors: operator(*tensors, *constants, **options), [
+        x.requires_grad_(x.is_floating_point()),
+        *tensors,
+    ]
+
+
+def resized(sample, inputs):
+    """The same call, with as many sizes changed as its other arguments allow."""
+    x, *tensors = (tensor.detach() for tensor in inputs)
+    if sample.op.startswith("max_pool_grad"):
+        return [sample.layout(x.repeat(2, 3, 1, 1)), *(t.repeat(2, 3, 1, 1) for t in tensors)]
+    grown = [sample.layout(x.repeat([3] * x.dim()))]
+    for indices in tensors:
+        grown.append(indices.repeat(3, *[1] * (indices.dim() - 1)) if indices.dim() else indices)
+    return grown
 
 
 def each(samples):

@@ -56,6 +56,7 @@ def valid_calls():
                 (first,) = torch.autograd.grad(output.square().sum(), x, create_graph=True)
                 torch.autograd.grad(first.square().sum(), x)
     rows = (torch.zeros(3, 2), torch.tensor([2, 0, 1]), 0, 0, False, False, False)
+    calls["_untracked"] = [(rows[:1], {})]
     calls["_sparse_gather"] = [(rows, {})]
     calls["_sparse_gather_adjoint"] = [((*rows, [3]), {})]
     return calls

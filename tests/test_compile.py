@@ -1,27 +1,20 @@
 """opcheck, torch.compile and torch.export."""
 
 import io
+import re
 
 import pytest
 import torch
 from helpers import LAYOUTS, assert_same, ops
-from samples import DIFFERENTIABLE, SAMPLES, each
+from samples import DIFFERENTIABLE, SAMPLES, each, resized, with_tensor_arguments
 from torch._dynamo import compiled_autograd
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch._inductor.utils import run_and_get_code
 from torch.export import Dim
 
 import torch_ops
 
-
-@pytest.fixture(autouse=True)
-def fresh_compiler():
-    torch.compiler.reset()
-    # These caches do not know that the library was rebuilt.
-    with (
-        torch._inductor.config.patch(fx_graph_cache=False),
-        torch._functorch.config.patch(enable_autograd_cache=False),
-    ):
-        yield
+pytestmark = pytest.mark.usefixtures("fresh_compiler")
 
 
 class Call(torch.nn.Module):
@@ -31,18 +24,6 @@ class Call(torch.nn.Module):
 
     def forward(self, x, *tensors):
         return self.function(x, *tensors)
-
-
-def with_tensor_arguments(sample, device):
-    """The sample as a function of all its tensors, and those tensors."""
-    tensors = [a for a in sample.rest(device) if torch.is_tensor(a)]
-    constants = sample.arguments[len(tensors) :]
-    operator, options = sample.operator, sample.options
-    x = sample.input(device)
-    return lambda *tensors: operator(*tensors, *constants, **options), [
-        x.requires_grad_(x.is_floating_point()),
-        *tensors,
-    ]
 
 
 def assert_same_training_step(actual_function, expected_function, inputs):
@@ -75,17 +56,6 @@ def test_inductor_with_dynamic_shapes(device, sample):
     assert_same_training_step(
         torch.compile(function, fullgraph=True, dynamic=True), function, inputs
     )
-
-
-def resized(sample, inputs):
-    """The same call, with as many sizes changed as its other arguments allow."""
-    x, *tensors = (tensor.detach() for tensor in inputs)
-    if sample.op.startswith("max_pool_grad"):
-        return [sample.layout(x.repeat(2, 3, 1, 1)), *(t.repeat(2, 3, 1, 1) for t in tensors)]
-    grown = [sample.layout(x.repeat([3] * x.dim()))]
-    for indices in tensors:
-        grown.append(indices.repeat(3, *[1] * (indices.dim() - 1)) if indices.dim() else indices)
-    return grown
 
 
 @each(SAMPLES)
@@ -192,6 +162,12 @@ def test_a_data_dependent_batch_size(device, layout):
             torch.testing.assert_close(captured(x, mask), function(x, mask), rtol=0, atol=0)
 
 
+def gradient_by_compiled_autograd(loss, x, compiler):
+    with compiled_autograd._enable(compiler):
+        loss.backward()
+    return x.grad
+
+
 @each(DIFFERENTIABLE)
 def test_compiled_autograd(device, sample):
     function = sample.function(device)
@@ -200,9 +176,7 @@ def test_compiled_autograd(device, sample):
     for x in (sample.input(device), -sample.input(device)):  # new offsets for the same graph
         (expected,) = torch.autograd.grad(function(x.requires_grad_()).square().sum(), x)
         loss = function(x).square().sum()
-        with compiled_autograd._enable(compiler):
-            loss.backward()
-        torch.testing.assert_close(x.grad, expected)
+        torch.testing.assert_close(gradient_by_compiled_autograd(loss, x, compiler), expected)
     assert counter.frame_count == 1
 
 
@@ -211,6 +185,60 @@ def test_compiled_autograd_tells_windows_apart(device):
         x = torch.randn(1, 2, 7, device=device, requires_grad=True)
         (expected,) = torch.autograd.grad(ops.avg_pool(x, *arguments).sum(), x)
         loss = ops.avg_pool(x, *arguments).sum()
-        with compiled_autograd._enable(torch.compile(backend="eager")):
-            loss.backward()
-        assert_same(x.grad, expected)
+        assert_same(
+            gradient_by_compiled_autograd(loss, x, torch.compile(backend="eager")), expected
+        )
+
+
+def test_compiled_autograd_tells_none_from_false(device):
+    thirds = {None: [2, 3, 3, 2], False: [2.5, 3.5, 3.5, 2.5], True: [2, 3, 3, 2]}
+    for count_include_pad, expected in thirds.items():
+        x = torch.ones(1, 1, 4, device=device, requires_grad=True)
+        loss = torch_ops.avg_pool1d(x, 3, 1, 1, count_include_pad=count_include_pad).sum()
+        gradient = gradient_by_compiled_autograd(loss, x, torch.compile(backend="eager"))
+        assert (3 * gradient).flatten().tolist() == pytest.approx(expected)
+
+
+def test_compiled_autograd_is_not_compiled_again_for_each_size(device):
+    def loss(x):
+        x = torch_ops.avg_pool2d(torch_ops.max_pool2d(x, 3, 2, "same"), 2, 1)
+        x = torch_ops.depth_to_space(torch_ops.depthwise_max_pool(x, 2), 2)
+        return torch_ops.gather(x, torch.tensor([1, 0, 1], device=device), 2).square().sum()
+
+    counter = CompileCounterWithBackend("aot_eager")
+    compiler = torch.compile(backend=counter, dynamic=True, fullgraph=True)
+    for size in range(21, 33):
+        x = torch.randn(3, 16, size, size + 20, device=device, requires_grad=True)
+        (expected,) = torch.autograd.grad(loss(x), x)
+        torch.testing.assert_close(gradient_by_compiled_autograd(loss(x), x, compiler), expected)
+    assert counter.frame_count <= 2
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_inductor_keeps_its_own_layout_through_our_operators(device, trains):
+    """It runs convolutions channels-last, though this model is not."""
+    nn = torch.nn
+    layers = [
+        torch_ops.nn.MaxPool2d(3, 2, "same"),
+        torch_ops.nn.SpaceToDepth(2),
+        torch_ops.convert(nn.AvgPool2d(3, 1, 1)),
+        torch_ops.nn.PixelShuffle(2),
+    ]
+    model = nn.Sequential(nn.Conv2d(3, 8, 3, padding=1))
+    for layer, channels in zip(layers, [8, 32, 8, 2], strict=True):
+        model.extend([nn.ReLU(), layer, nn.Conv2d(channels, 8, 3, padding=1)])
+    x = torch.randn(2, 3, 36, 36, device=device, requires_grad=trains)
+
+    def step(function):
+        with torch.set_grad_enabled(trains):
+            output = function(x)
+        return output, torch.autograd.grad(output.sum(), x) if trains else ()
+
+    # Padded strides are Inductor's default on a GPU.
+    options = {"force_layout_optimization": True, "disable_padding_cpu": False}
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        actual, code = run_and_get_code(step, torch.compile(model.to(device), options=options))
+        torch.testing.assert_close(actual, step(model))
+    # The code asserts the strides that it expects of each result, and these follow the inputs'.
+    results = re.findall(r"assert_\w+\(\w+, \(.*?\), \(\d+, (\d+), .*torch_ops", "".join(code))
+    assert results == ["1"] * (9 if trains else 4)

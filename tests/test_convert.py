@@ -1,12 +1,21 @@
 """A converted model against the stock one."""
 
 import copy
+import itertools
 import pickle
 import re
+import warnings
 
 import pytest
 import torch
-from helpers import ANY_STRIDES, channels_last, run_python, small_integers
+from helpers import (
+    ANY_STRIDES,
+    HAS_TORCHSCRIPT,
+    channels_last,
+    needs_torchscript,
+    run_python,
+    small_integers,
+)
 from torch import nn
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -154,7 +163,8 @@ def test_scripting_and_pickling(stock, shape):
     x = torch.randn(2, *shape)
     pickled = pickle.dumps(converted(stock), protocol=0)
     assert f"torch_ops._convert\nConverted{type(stock).__name__}\n".encode() in pickled
-    for module in (pickle.loads(pickled), torch.jit.script(converted(stock))):
+    scripted = [torch.jit.script(converted(stock))] if HAS_TORCHSCRIPT else []
+    for module in (pickle.loads(pickled), *scripted):
         assert assert_like_stock(module, stock, x)
         assert_like_stock(module, stock, x.long())
         assert_uses_our_kernels(module, x)
@@ -177,12 +187,50 @@ def test_tracing_export_and_compile():
         graphs.append(graph.code)
         return graph
 
-    traced = torch.jit.trace(model, x)
+    traced = [torch.jit.trace(model, x)] if HAS_TORCHSCRIPT else []
     exported = torch.export.export(model, (x,)).module()
-    for captured in (traced, exported, torch.compile(model, backend=backend, fullgraph=True)):
+    for captured in (*traced, exported, torch.compile(model, backend=backend, fullgraph=True)):
         assert_close(captured(x), stock(x))
-    for code in (str(traced.inlined_graph), exported.code, *graphs):
+    for code in (*(str(module.inlined_graph) for module in traced), exported.code, *graphs):
         assert code.count("torch_ops") >= 4
+
+
+@pytest.mark.parametrize("shape", [(1, 4, 2, 4), (2, 1, 2, 4), (2, 4, 1, 1), (1, 4, 1, 2)])
+def test_axes_of_size_one_leave_stocks_layout(shape):
+    """Stock's layout depends on their strides, and a model may then call `view`."""
+    stocks = [
+        nn.MaxPool2d(2, 1, 1),
+        nn.AvgPool2d(2, 1, 1),
+        nn.PixelShuffle(2),
+        nn.PixelUnshuffle(2),
+    ]
+    for stock in stocks:
+        module = converted(stock)
+        for order in itertools.permutations(range(4)):
+            x = torch.randn([shape[axis] for axis in order]).movedim((0, 1, 2, 3), order)
+            assert_like_stock(module, stock, x)
+    assert_uses_our_kernels(converted(stocks[0]), torch.zeros(shape))
+    assert_uses_our_kernels(converted(stocks[0]), channels_last(torch.zeros(1, 3, 4, 4)))
+
+
+@pytest.mark.parametrize(
+    "capture",
+    [
+        lambda model, x: torch.export.export(model, (x,)).module(),
+        pytest.param(lambda model, x: torch.jit.script(model), marks=needs_torchscript),
+        pytest.param(lambda model, x: torch.jit.trace(model, x), marks=needs_torchscript),
+    ],
+    ids=["exported", "scripted", "traced"],
+)
+def test_a_captured_model_gets_a_warning(capture):
+    x = torch.randn(2, 3, 8, 8)
+    holding_pools, harmless = capture(small_model(), x), capture(nn.ReLU(), x)
+    for model in (holding_pools, nn.Sequential(holding_pools)):
+        with pytest.warns(UserWarning, match="Convert the model before capturing it"):
+            torch_ops.convert(model)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        torch_ops.convert(nn.Sequential(harmless, torch.fx.symbolic_trace(small_model())))
 
 
 def test_onnx_export_needs_no_translations():

@@ -99,6 +99,23 @@ def check_converted_modules(mesh):
     assert_close(result.full_tensor(), small_model(torch.nn)[1:](x))
 
 
+def check_tensorflow_style_calls(mesh):
+    tf, x = torch_ops.tf, torch.randn(4, 6, 6, 4)
+    for call in [
+        lambda x: tf.gather(x, [0, 1]),
+        lambda x: tf.gather(x, torch.tensor([2, 1]), axis=2),
+        lambda x: tf.gather_nd(x, [[3, 1]]),
+        lambda x: tf.gather([5.0, 7.0], (x > 0).long()),
+        lambda x: tf.max_pool_with_argmax(x, 3, 2, "SAME").argmax,
+        lambda x: tf.max_pool_with_argmax(x, 3, 2, "SAME", include_batch_in_index=True).argmax,
+        lambda x: tf.max_pool(x, 3, 2, "SAME"),
+        lambda x: tf.avg_pool(x, [1, 1, 1, 2], [1, 1, 1, 2], "SAME"),
+        lambda x: tf.depth_to_space(x, 2),
+    ]:
+        for dim in (None, 0, 3):
+            assert_close(call(distributed(mesh, x, dim)).full_tensor(), call(x))
+
+
 def check_data_parallel_step(mesh):
     def step(model, images):
         model(images).square().mean().backward()
@@ -147,6 +164,7 @@ CHECKS = {
         check_calls_that_differ_in_one_argument,
         check_converted_modules,
         check_data_parallel_step,
+        check_tensorflow_style_calls,
     )
 }
 

@@ -40,7 +40,7 @@ WINDOWS = [
     (image, ([2, 2], [1, HUGE]), {}, "overflow"),
     (image, ([2, 2**20], [], [], [1, 2**59]), {"auto_pad": "same"}, "overflow"),
     (image, ([2**16, 2**16],), {"auto_pad": "same"}, "at most 2147483647 cells"),
-    (tensor(IMAGE, torch.complex64), ([2, 2],), {}, "dtype must be .* but is"),
+    (tensor(IMAGE, torch.complex64), ([2, 2],), {}, "dtype must be .* but is torch.complex64"),
 ]
 BLOCKS = [
     (tensor((4, 4)), (2,), "input must have rank 3, 4 or 5"),
@@ -60,7 +60,7 @@ CASES = [
         for x, window, options, message in WINDOWS
     ],
     ("avg_pool", (image, [2, 2]), {"divisor_override": 0}, "divisor_override must not be 0"),
-    ("avg_pool", (tensor(IMAGE, I64), [2, 2]), {}, "dtype must be float16"),
+    ("avg_pool", (codes, [2, 2]), {}, "dtype must be float16.* but is torch.uint8"),
     ("quantized_avg_pool", (image, 1.0, 0, 1.0, 0, [2, 2]), {}, "dtype must be uint8 or int8"),
     ("quantized_avg_pool", (codes, 0.0, 0, 1.0, 0, [2, 2]), {}, "scale must be positive"),
     ("quantized_avg_pool", (codes, 1.0, 0, float("inf"), 0, [2, 2]), {}, "output_scale must be"),
@@ -98,7 +98,7 @@ CASES = [
     ("gather", (image, picks, 0, 1), {}, "axis 0 must not be less than batch_dims 1"),
     ("gather", (image, tensor((3,), I64), 1, 1), {}, "must have the same size on axis 0"),
     *[
-        ("gather", (row, tensor((2,), dtype)), {}, "must be int16, int32 or int64")
+        ("gather", (row, tensor((2,), dtype)), {}, f"must be int16, int32 or int64, but is {dtype}")
         for dtype in (torch.float32, U8, torch.int8, torch.bool, torch.uint32)
     ],
     ("gather", (row, picks), {"out_of_range": "wrap"}, "out_of_range must be one of"),
@@ -120,7 +120,12 @@ CASES = [
         {},
         "must have the rank, batch size and channels",
     ),
-    ("_window_select", (image, tensor((2, 4, 3, 3), I64), [2, 2]), {}, "offsets must be Byte"),
+    (
+        "_window_select",
+        (image, tensor((2, 4, 3, 3), I64), [2, 2]),
+        {},
+        "offsets must be torch.uint8",
+    ),
     ("_window_select", (image, codes, [2, 2]), {}, "offsets must have shape"),
     (
         "_avg_pool_adjoint",
@@ -191,6 +196,41 @@ def test_a_fraction_is_never_truncated(fraction):
     }.items():
         with pytest.raises(TypeError, match=f"{name} must consist of integers"):
             call()
+
+
+@pytest.mark.parametrize("wrong", [[1, 0], np.zeros((1, 1, 2, 2))], ids=["list", "ndarray"])
+def test_what_is_not_a_tensor_is_named(wrong):
+    x, indices = torch.zeros(1, 1, 2, 2), torch.zeros(1, 1, 2, 2, dtype=I64)
+    for name, call in {
+        "max_pool2d: input": lambda: torch_ops.max_pool2d(wrong, 2),
+        "avg_pool2d: input": lambda: torch_ops.nn.AvgPool2d(2)(wrong),
+        "depthwise_max_pool: input": lambda: torch_ops.depthwise_max_pool(wrong, 1),
+        "quantized_avg_pool: input": lambda: torch_ops.quantized_avg_pool(wrong, 1, 0, 1, 0, [2]),
+        "max_pool_grad: input": lambda: torch_ops.max_pool_grad(x, indices, wrong),
+        "max_pool_grad_grad: indices": lambda: torch_ops.max_pool_grad_grad(x, wrong),
+        "gather: params": lambda: torch_ops.gather(wrong, indices),
+        "gather: indices": lambda: torch_ops.gather(x, wrong),
+        "gather_nd: indices": lambda: torch_ops.gather_nd(x, wrong),
+        "space_to_depth: input": lambda: torch_ops.space_to_depth(wrong, 2),
+        "PixelShuffle: input": lambda: torch_ops.nn.PixelShuffle(2)(wrong),
+    }.items():
+        message = f"^{name} must be a tensor, but got {type(wrong).__name__}; .*as_tensor$"
+        with pytest.raises(TypeError, match=message):
+            call()
+
+
+def test_torch_gathers_argument_order_is_recognised():
+    with pytest.raises(TypeError, match=r"the order is \(params, indices, axis\)"):
+        torch_ops.gather(torch.zeros(2, 2), 1, torch.zeros(2, 2, dtype=I64))
+
+
+def test_a_module_refuses_a_misspelt_option_at_once():
+    for name in (f"{kind}Pool{rank}d" for kind in ("Max", "Avg") for rank in (1, 2, 3)):
+        with pytest.raises(ValueError, match=f"^{name}: a padding string .* but got 'smae'"):
+            getattr(torch_ops.nn, name)(3, 2, "smae")
+    for name in ("DepthToSpace", "SpaceToDepth"):
+        with pytest.raises(ValueError, match=f"^{name}: mode must be .* but got 'xx'"):
+            getattr(torch_ops.nn, name)(2, "xx")
 
 
 def test_a_cpu_only_build_says_how_to_rebuild():

@@ -24,7 +24,7 @@ def test_kernel_tests_pass_on_each_narrower_set(name):
     assert chosen.strip() == name
     files = [
         ROOT / f"tests/test_{topic}.py"
-        for topic in ("pooling_kernels", "movement_kernels", "tensor_kinds", "threads")
+        for topic in ("pooling_kernels", "movement_kernels", "long_sums", "tensor_kinds", "threads")
     ]
     assert " passed" in run_python(
         "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "not cuda", *files, **environment

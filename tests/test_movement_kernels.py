@@ -1,5 +1,6 @@
 """Gather and depth/space values and gradients against the reference."""
 
+import itertools
 import math
 
 import numpy as np
@@ -167,3 +168,17 @@ def test_depth_and_space_at_every_element_size(device, blocks, mode, layout):
             )
     long_row = layout(torch.randn(1, 2 * cells, *[1] * (len(blocks) - 1), 20_001, device=device))
     check_moves("depth_to_space", long_row, blocks, mode)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.complex64], ids=str)
+def test_a_gradient_that_is_broadcast_along_any_axes(device, dtype):
+    params = torch.zeros(2, 3, 7, 4, dtype=dtype, device=device, requires_grad=True)
+    indices = torch.randint(-1, 8, (2, 5, 3), device=device)
+    output = ops.gather(params, indices, 2, 1, out_of_range="zero")
+    picks = (indices[..., None] == torch.arange(7, device=device)).cpu().to(torch.complex128)
+    for shape in itertools.product(*[(1, size) for size in output.shape]):
+        grad = small_integers(shape, dtype, device).expand(output.shape)
+        expected = torch.einsum("bijr,boijs->bors", picks, grad.cpu().to(picks.dtype))
+        (actual,) = torch.autograd.grad(output, params, grad, retain_graph=True)
+        assert actual.is_contiguous()
+        assert torch.equal(actual.cpu().to(picks.dtype), expected)

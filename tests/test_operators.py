@@ -9,6 +9,7 @@ import torch
 from helpers import (
     ANY_STRIDES,
     LAYOUTS,
+    assert_may_change_in_place,
     assert_rounded,
     assert_same,
     channels_last,
@@ -115,14 +116,57 @@ def test_gather_does_not_copy_a_lazily_conjugated_or_negated_table(device):
     assert ops.gather(table.imag, last).tolist() == [[-2, 4]]
 
 
-@pytest.mark.parametrize("shape", [(2, 3, 4, 2), (1, 3, 1, 2), (2, 1, 1, 3), (2, 3, 1, 1, 2)])
+@pytest.mark.parametrize("shape", [(2, 3, 4, 5), (2, 3, 4, 3, 3)])
 def test_the_layout_is_the_one_that_pytorch_suggests(shape):
     for order in itertools.permutations(range(len(shape))):
         x = torch.zeros(shape).permute(order)
-        for view in (x, x[..., ::2], x[:, :1].expand_as(x)):
+        for view in (x, x[:, :1].expand_as(x), *[x[..., ::2]] * (x.shape[-1] > 2)):
             suggested = torch._prims_common.suggest_memory_format(view)
             result = ops.max_pool(view, [1] * (x.dim() - 2))
             assert result.is_contiguous(memory_format=suggested), view.stride()
+
+
+def with_each_unit_stride(x):
+    choices = [
+        (0, 1, 977) if size == 1 else (stride,)
+        for size, stride in zip(x.shape, x.stride(), strict=True)
+    ]
+    return [x.as_strided(x.shape, strides) for strides in itertools.product(*choices)]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    "shape",
+    [(1, 4, 2, 2), (2, 1, 2, 2), (2, 4, 1, 1), (1, 4, 1, 2), (2, 4, 1), (1, 1, 2), (1, 8, 2, 1, 1)],
+    ids=str,
+)
+def test_the_strides_of_axes_of_size_one_never_decide_a_layout(device, shape, layout):
+    """Inductor holds them to be free, and reads a result in the layout that Meta gave."""
+    rank = len(shape) - 2
+    growing = ([2] * rank, [1] * rank, [1] * rank)
+    functions = [
+        lambda x: ops.max_pool(x, *growing),
+        lambda x: ops.max_pool_with_indices(x, *growing)[1],
+        lambda x: ops.avg_pool(x, *growing),
+        lambda x: ops.space_to_depth(x, list(shape[2:])),
+        lambda x: ops.depth_to_space(x, [min(shape[1], 2)] + [1] * (rank - 1)),
+        lambda x: ops.depthwise_max_pool(x, 1),
+        lambda x: ops.max_pool_grad_grad(x, x.new_zeros(*shape[:2], *[2] * rank).long()),
+    ]
+    is_clear = layout is channels_last and shape[1] > 1 and max(shape[2:]) > 1
+    has_layout = is_channels_last if is_clear else torch.Tensor.is_contiguous
+    for where in (device, "meta"):
+        for x in with_each_unit_stride(layout(torch.zeros(shape, device=where))):
+            assert all(has_layout(function(x)) for function in functions), x.stride()
+
+
+@each([sample for sample in SAMPLES if len(sample.shape) > 2])
+def test_a_permuted_input_gives_a_dense_result(device, sample):
+    x, function = sample.input(device), sample.function(device)
+    for order in itertools.permutations(range(x.dim())):
+        result = function(contiguous(x.permute(order)).movedim(tuple(range(x.dim())), order))
+        assert result.is_contiguous() or is_channels_last(result)
+        torch.testing.assert_close(result, function(x))
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -244,3 +288,10 @@ def test_sparse_and_nested_tensors_are_refused(sample):
 def test_tensors_on_different_devices_are_refused(device, sample):
     with pytest.raises(RuntimeError, match=f"{sample.op}: all tensors must be on one device"):
         sample.function("meta")(sample.input(device))
+
+
+@each(DIFFERENTIABLE)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_result_is_no_view(device, sample, layout):
+    x = sample.input(device)
+    assert_may_change_in_place(sample.function(device), layout(x) if x.dim() > 2 else x)

@@ -1,11 +1,12 @@
 """Arguments as people write them, and the modules' likeness to the stock ones."""
 
 import inspect
+import re
 
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same, ops, run_python
+from helpers import ROOT, assert_may_change_in_place, assert_same, ops, run_python
 
 import torch_ops
 
@@ -86,6 +87,45 @@ def test_modules_stand_in_for_the_stock_ones(device, rank, kind, arguments):
     x = torch.randn(2, 3, *[8] * rank, device=device)
     for tensor in (x, x[0]):
         torch.testing.assert_close(ours(*arguments)(tensor), stock(*arguments)(tensor))
+
+
+@pytest.mark.parametrize("batch", [(), (2,), (2, 3)])
+def test_a_pixel_shuffles_result_is_no_view(device, batch):
+    for module in (torch_ops.nn.PixelShuffle(2), torch_ops.nn.PixelUnshuffle(2)):
+        assert_may_change_in_place(module, torch.randn(*batch, 4, 4, 4, device=device))
+
+
+def test_help_shows_real_types():
+    for module in (torch_ops, torch_ops.nn, torch_ops.tf):
+        for value in filter(callable, (getattr(module, name) for name in module.__all__)):
+            assert not re.search(r"(:|->) '?Any", str(inspect.signature(value))), value
+    assert "SupportsIndex" in str(inspect.signature(torch_ops.max_pool2d))
+
+
+TYPED_PROGRAM = """\
+import torch, torch_ops
+x = torch.zeros(1)
+torch_ops.nn.MaxPool2d(3, 2, "smae")  # wrong
+torch_ops.nn.DepthToSpace(2, "xx")  # wrong
+torch_ops.gather(x, x, out_of_range="wrap")  # wrong
+torch_ops.tf.max_pool(x, 2, 2, "FULL")  # wrong
+length: int = torch_ops.tf.gather(x, [0])  # wrong
+torch_ops.nn.MaxPool2d((3, 3), 2, "SAME"), torch_ops.nn.AvgPool2d(3, 2, [(0, 1), (0, 1)])
+rows: torch.Tensor = torch_ops.tf.gather(x, [0]) + torch_ops.depth_to_space(x, 2, "CRD")
+version: str = torch_ops.__version__
+"""
+
+
+def test_a_type_checker_finds_misspelt_options(monkeypatch):
+    mypy = pytest.importorskip("mypy.api")
+    monkeypatch.chdir(ROOT)  # for its settings and its cache
+    report = mypy.run(["-c", TYPED_PROGRAM])[0]
+    wrong = [i for i, line in enumerate(TYPED_PROGRAM.splitlines(), 1) if "# wrong" in line]
+    assert list(map(int, re.findall(r":(\d+): error", report))) == wrong, report
+
+
+def test_the_version_is_the_projects():
+    assert f'\nversion = "{torch_ops.__version__}"\n' in (ROOT / "pyproject.toml").read_text()
 
 
 def test_build_info():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import reference
 import torch
-from helpers import assert_rounded, assert_same, small_integers
+from helpers import assert_may_change_in_place, assert_rounded, assert_same, small_integers
 from torch.autograd import gradcheck, gradgradcheck
 
 import torch_ops
@@ -194,7 +194,8 @@ def test_bad_windows_are_refused(pool, arguments, message):
         (lambda x: tf.max_pool(x[0, 0], 1, 1, "SAME"), ValueError, "rank 3, 4 or 5"),
         (lambda x: tf.avg_pool2d(x[0], 1, 1, "SAME"), ValueError, "must have rank 4"),
         (lambda x: tf.depth_to_space(x[0], 2), ValueError, "must have rank 4"),
-        (lambda x: tf.max_pool(x.numpy(), 1, 1, "SAME"), TypeError, "must be a tensor"),
+        (lambda x: tf.max_pool(None, 1, 1, "SAME"), TypeError, "input must be a tensor"),
+        (lambda x: tf.gather(x, "one"), TypeError, "indices must be a tensor"),
         (lambda x: tf.max_pool_with_argmax(x, 1, 1, "SAME", "NCHW"), ValueError, "'NHWC'"),
         (lambda x: tf.max_pool_with_argmax(x, 1, 1, "SAME", "NHWC", x.dtype), TypeError, "int32"),
         (
@@ -323,3 +324,35 @@ def test_gather_takes_lists_of_tensors_and_of_strings_and_reversed_arrays():
     assert torch.autograd.grad(tf.gather([x[0], x[1]], [1, 1]).sum(), x)[0].tolist() == [0, 2]
     assert tf.gather(x, np.arange(2)[::-1]).tolist() == [2, 1]
     assert tf.gather([["a", "b"]], [1, 1], axis=1).tolist() == [["b", "b"]]
+
+
+CALLS_ON_AN_IMAGE = [
+    lambda x: tf.max_pool(x, 2, 2, "SAME"),
+    lambda x: tf.max_pool2d(x, 2, 2, "SAME", "NCHW"),
+    lambda x: tf.avg_pool(x, 2, 2, "SAME"),
+    lambda x: tf.max_pool(x, [1, 1, 1, 2], [1, 1, 1, 2], "SAME"),
+    lambda x: tf.avg_pool(x, [1, 1, 1, 2], [1, 1, 1, 2], "SAME"),
+    lambda x: tf.max_pool_with_argmax(x, 2, 2, "SAME").output,
+    lambda x: tf.depth_to_space(x, 2),
+    lambda x: tf.space_to_depth(x, 2),
+    lambda x: tf.gather(x, [1, 0]),
+]
+
+
+@pytest.mark.parametrize("call", CALLS_ON_AN_IMAGE)
+def test_a_result_is_no_view(call, device):
+    assert_may_change_in_place(call, torch.randn(2, 4, 6, 8, device=device))
+
+
+@pytest.mark.parametrize("call", CALLS_ON_AN_IMAGE)
+def test_an_array_or_a_list_stands_for_a_tensor(call):
+    x = torch.randn(2, 4, 6, 8)
+    for given in (x.numpy(), x.flip(1).numpy()[:, ::-1], x.tolist()):
+        torch.testing.assert_close(call(given), call(x), rtol=0, atol=0)
+
+
+def test_strings_keep_their_trailing_nuls():
+    assert tf.gather([b"a\0", b"b"], [0]).tolist() == [b"a\0"]
+    assert tf.gather([["\0", "b\0\0"]], [1, 0], axis=1).tolist() == [["b\0\0", "\0"]]
+    ignoring = tf.gather_nd([b"a\0", b"b"], [[0], [5]], bad_indices_policy="IGNORE")
+    assert ignoring.tolist() == [b"a\0", b""]

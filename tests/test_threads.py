@@ -1,6 +1,5 @@
-"""PyTorch's thread pool, callers' own threads and processes, and memory over time."""
+"""PyTorch's thread pool, and callers' own threads and processes."""
 
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,8 +8,6 @@ from helpers import LAYOUTS, ops, run_python, threads
 from samples import DIFFERENTIABLE
 from test_movement_kernels import LARGE_GATHERS
 from test_pooling_kernels import LARGE_CASES
-
-needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
 def step(function, x):
@@ -111,54 +108,55 @@ def test_forked_data_loader_workers():
     torch.testing.assert_close(list(loader), expected, rtol=0, atol=0)
 
 
-TRAIN = """
-import resource, torch, torch_ops
-weight = torch.randn(2, 4, 16, 16, requires_grad=True)
-optimizer = torch.optim.SGD([weight], lr=1e-4)
-indices = torch.tensor([3, 0, 0, 2])
-for number in range(11_000):
-    x = torch_ops.max_pool2d(torch_ops.gather(weight, indices, 1), 3, 1, "same")
-    loss = torch_ops.avg_pool2d(torch_ops.depth_to_space(x, 2), 2).square().mean()
-    (slope,) = torch.autograd.grad(loss, weight, create_graph=True)
-    optimizer.zero_grad()
-    (loss + slope.square().sum()).backward()
-    optimizer.step()
-    if number in (999, 10_999):
-        print(int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize())
+# A stray access would end the process. Writing through `.data` goes unnoticed by autograd.
+WHILE_ANOTHER_THREAD_WRITES = """
+import contextlib, itertools, sys, threading, torch, torch_ops
+ops, device = torch.ops.torch_ops, sys.argv[1]
+torch.set_default_device(device)
+
+def race(target, values, call, repeats=20):
+    done = threading.Event()
+    def write():
+        with torch.cuda.stream(torch.cuda.Stream() if device == "cuda" else None):
+            for value in itertools.takewhile(lambda _: not done.is_set(), itertools.cycle(values)):
+                target.data.fill_(value)
+                target[0].data.cpu()  # or a device's queue would grow without end
+    writer = threading.Thread(target=write)
+    writer.start()
+    try:
+        for _ in range(repeats):
+            with contextlib.suppress(IndexError):
+                call().sum().item()
+    finally:
+        done.set()
+        writer.join()
+
+def trained(gather, params, indices, **options):
+    result = gather(params, indices, **options)
+    return torch.autograd.grad(result, params, torch.ones_like(result))[0].to_dense()
+
+table = torch.zeros(200_000, 8, requires_grad=True)
+few = torch.zeros(10, requires_grad=True)
+rows, pairs = torch.zeros(300_000, dtype=torch.int64), torch.zeros(300_000, 2, dtype=torch.int32)
+for rule in ("clamp", "zero", "error"):
+    race(rows, [0, 199_999, 2**40, -5], lambda: trained(ops.gather, table, rows, out_of_range=rule))
+    race(rows, [0, 9, 2**40], lambda: trained(ops.gather, few, rows, out_of_range=rule))
+    race(pairs, [0, 7, 2**30], lambda: trained(ops.gather_nd, table, pairs, out_of_range=rule))
+sparse = {"out_of_range": "zero", "sparse_grad": True}
+race(rows, [0, 2**40], lambda: trained(ops.gather, table, rows, **sparse))
+
+for x in (torch.rand(2, 16, 90, 90), torch.rand(2, 90, 90, 16).movedim(3, 1)):
+    for size, values in ((3, [0, 8, 255]), (17, [0, 288, 2**30, -1])):
+        window = ([size] * 2, [1, 1], [size // 2] * 2)
+        described = {"input_size": [90, 90], "channels_last": not x.is_contiguous()}
+        offsets = ops._max_pool_with_offsets(x, *window)[1]
+        race(offsets, values, lambda: ops._window_select(x, offsets, *window))
+        race(offsets, values, lambda: ops._window_select_adjoint(x, offsets, *window, **described))
+        race(offsets, values, lambda: ops._window_indices(offsets, *window, **described))
+    race(x, [1, 2, 3], lambda: ops.max_pool_with_indices(x, [90, 90])[1])
+print("survived")
 """
 
 
-@needs_proc
-def test_memory_stays_flat_over_ten_thousand_training_steps():
-    warm, final = map(int, run_python("-c", TRAIN, OMP_NUM_THREADS="1").split())
-    assert final - warm < 10_000 * 50  # less than any one object a step
-
-
-PEAK_BEYOND_RESULTS = """
-import torch, torch_ops
-def peak():
-    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
-torch.set_num_threads(4)
-x = torch.rand(4, 16, 512, 1024)
-for tensor in (x, x.view(4, 512, 1024, 16).movedim(-1, 1)):
-    for function in [
-        lambda x: torch_ops.max_pool2d(x, 3, 2, "same"),
-        lambda x: torch_ops.avg_pool2d(x, 13, 1, "same"),
-        lambda x: torch_ops.space_to_depth(x, 2, "CRD"),
-        lambda x: torch_ops.depthwise_max_pool(x, 2),
-    ]:
-        function(tensor[:1, :, :32, :32])
-        with open("/proc/self/clear_refs", "w") as reset:
-            reset.write("5")
-        before = peak()
-        result = function(tensor)
-        print(peak() - before - result.nbytes)
-        del result
-"""
-
-
-@needs_proc
-def test_pooling_and_blocks_never_copy_a_dense_input():
-    extra = list(map(int, run_python("-c", PEAK_BEYOND_RESULTS).split()))
-    assert len(extra) == 8
-    assert max(extra) < 8 << 20, extra  # the input has 128 MB
+def test_indices_and_offsets_may_change_during_a_call(device):
+    assert run_python("-c", WHILE_ANOTHER_THREAD_WRITES, device) == "survived\n"

@@ -1,10 +1,9 @@
 """Scripting and tracing, of the operators, the functions and the modules."""
 
-import numpy as np
 import pytest
 import torch
-from helpers import run_python
-from samples import SAMPLES
+from helpers import HAS_TORCHSCRIPT, needs_torchscript, run_python
+from samples import MODULES, SAMPLES, module_input_shape
 
 import torch_ops
 
@@ -23,6 +22,7 @@ for path in sorted(pathlib.Path(sys.argv[1]).glob("*.pt")):
 """
 
 
+@needs_torchscript
 def test_every_operator_loads_in_a_new_process(device, tmp_path):
     for number, sample in enumerate(SAMPLES):
         x = sample.input(device)
@@ -77,6 +77,7 @@ def every_argument_form(x: torch.Tensor, indices: torch.Tensor) -> list[torch.Te
     ]
 
 
+@needs_torchscript
 @pytest.mark.parametrize("how", ["script", "trace"])
 def test_functions_take_every_argument_form(device, how):
     inputs = (
@@ -91,6 +92,7 @@ def test_functions_take_every_argument_form(device, how):
     torch.testing.assert_close(compiled(*inputs), every_argument_form(*inputs), rtol=0, atol=0)
 
 
+@needs_torchscript
 def test_a_scripted_function_refuses_flat_uneven_padding():
     def pool(x):
         return torch_ops.max_pool2d(x, 3, 1, [1, 0, 2, 1])
@@ -99,40 +101,24 @@ def test_a_scripted_function_refuses_flat_uneven_padding():
         torch.jit.script(pool)(torch.zeros(1, 1, 4, 4))
 
 
-MODULES = [
-    torch_ops.nn.MaxPool1d(np.int64(3), padding="same"),
-    torch_ops.nn.MaxPool2d([3, 2], (2,), [(1, 2), (0, 1)], ceil_mode=True),
-    torch_ops.nn.MaxPool2d(torch.Size([2, 2]), [], return_indices=True),
-    torch_ops.nn.MaxPool3d(2, padding=[[1, 0], [0, 1], [1, 1]], dilation=np.array([1, 2, 1])),
-    torch_ops.nn.AvgPool1d(3, 2, "same"),
-    torch_ops.nn.AvgPool1d(3, 2, [(2, 0)], count_include_pad=False),
-    torch_ops.nn.AvgPool2d(3, 2, 1, True, divisor_override=np.int32(2)),
-    torch_ops.nn.AvgPool3d((1, 2, 3), padding="SAME_LOWER", count_include_pad=True),
-    torch_ops.nn.DepthwiseMaxPool(np.int64(2)),
-    torch_ops.nn.DepthToSpace(2),
-    torch_ops.nn.SpaceToDepth([3, 2], "CRD"),
-    torch_ops.nn.PixelShuffle(2),
-    torch_ops.nn.PixelUnshuffle(2),
-]
-
-
 @pytest.mark.parametrize("module", MODULES, ids=repr)
 def test_modules_script_trace_pickle_and_trace_symbolically(device, module, tmp_path):
-    x = torch.randn((4, 6, 8) if "1d" in repr(module) else (2, 4, 6, 8), device=device)
-    torch.save(module, tmp_path / "pickled")
-    torch.jit.script(module).save(tmp_path / "scripted")
-    torch.jit.trace(module, x).save(tmp_path / "traced")
+    x = torch.randn(module_input_shape(module), device=device)
+    path = tmp_path / "saved"
+    torch.save(module, path)
+    copies = [torch.load(path, weights_only=False), torch.fx.symbolic_trace(module)]
+    for captured in (
+        (torch.jit.script(module), torch.jit.trace(module, x)) if HAS_TORCHSCRIPT else ()
+    ):
+        captured.save(path)
+        copies.append(torch.jit.load(path))
     assert not module.state_dict()
     larger = x.repeat([2] * x.dim())
-    for copy in [
-        torch.load(tmp_path / "pickled", weights_only=False),
-        torch.jit.load(tmp_path / "scripted"),
-        torch.jit.load(tmp_path / "traced"),
-        torch.fx.symbolic_trace(module),
-    ]:
+    for copy in copies:
         torch.testing.assert_close(copy(larger), module(larger), rtol=0, atol=0)
 
 
+@needs_torchscript
 def test_same_padding_follows_the_size_after_tracing(device):
     traced = torch.jit.trace(
         lambda x: torch_ops.max_pool1d(x, 3, 2, "same"), torch.zeros(1, 8, device=device)
@@ -160,7 +146,7 @@ def sizes_from_shapes(x):
     )
 
 
-@pytest.mark.parametrize("how", ["jit", "fx"])
+@pytest.mark.parametrize("how", [pytest.param("jit", marks=needs_torchscript), "fx"])
 def test_sizes_computed_from_shapes_stay_dynamic(device, how):
     small, large = (torch.randn(1, 2, size, size, device=device) * 9 for size in (4, 8))
     traced = (
@@ -170,3 +156,26 @@ def test_sizes_computed_from_shapes_stay_dynamic(device, how):
     )
     assert traced(large)[0].shape == (1, 2, 1, 1)
     torch.testing.assert_close(traced(large), sizes_from_shapes(large), rtol=0, atol=0)
+
+
+@needs_torchscript
+def test_a_script_may_change_its_lists_after_a_call(device):
+    def pool(x):
+        kernel, blocks = [2], [2]
+        pooled = torch.ops.torch_ops.avg_pool(x, kernel, [1], auto_pad="same")
+        moved = torch.ops.torch_ops.space_to_depth(pooled, blocks)
+        kernel[0], blocks[0] = 3, 1
+        return moved, kernel, blocks
+
+    x = torch.ones(1, 1, 4, device=device, requires_grad=True)
+    (gradient,) = torch.autograd.grad(torch.jit.script(pool)(x)[0].sum(), x)
+    assert gradient.flatten().tolist() == [0.5, 1, 1, 1.5]
+
+
+def test_traced_sizes_need_no_public_torchscript(monkeypatch):
+    """PyTorch 2.16 has dropped the names, but still traces inside."""
+    monkeypatch.delattr(torch.jit, "script", raising=False)
+    traced = torch.jit._trace.trace(
+        lambda x: torch_ops.avg_pool1d(x, x.shape[2:]), torch.zeros(1, 1, 2)
+    )
+    assert traced(torch.arange(4.0).view(1, 1, 4)).tolist() == [[[1.5]]]

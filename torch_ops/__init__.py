@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from torch_ops import _batching, _library, nn, tf
+from torch_ops._after_import import import_after
 from torch_ops._avg_pool import avg_pool1d, avg_pool2d, avg_pool3d, quantized_avg_pool
 from torch_ops._convert import convert
 from torch_ops._library import build_info
@@ -39,10 +40,13 @@ __all__ = [
     "tf",
 ]
 
+__version__ = _library.VERSION
+
 cmake_prefix_path = str(_library.PACKAGE / "share" / "cmake")
 """Where CMake's ``find_package(torch_ops)`` should look."""
 
 _batching.register()
+import_after("torch._inductor.lowering", "torch_ops._inductor")
 
 if TYPE_CHECKING:
     from torch_ops import distributed as distributed

@@ -4,19 +4,24 @@ The public functions here compile under TorchScript, which skips ``if not is_scr
 """
 
 import operator
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor
 
-if TYPE_CHECKING:
-    Size: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
-    OptionalSize: TypeAlias = Size | None
-    Padding: TypeAlias = Size | Sequence[Sequence[SupportsIndex]] | str
-else:
-    # TorchScript does not convert a tuple to a union's list, but it can narrow Any.
-    Size = OptionalSize = Padding = Any
+
+def check_tensor(op: str, name: str, value: Any, advice: str = "") -> None:
+    """The dispatcher's own refusal is a page of schema. A ``torch.fx`` proxy passes."""
+    if not (isinstance(value, Tensor) or hasattr(value, "__torch_function__")):
+        advice = advice or "convert it with torch.as_tensor"
+        raise TypeError(f"{op}: {name} must be a tensor, but got {type(value).__name__}; {advice}")
+
+
+def check_padding_name(op: str, name: str) -> None:
+    if name.lower() not in ["same", "same_upper", "same_lower", "valid"]:
+        raise ValueError(
+            f"{op}: a padding string must be 'same', 'same_lower' or 'valid', but got '{name}'"
+        )
 
 
 def is_sequence(value: Any) -> bool:
@@ -180,11 +185,7 @@ def window(
     amounts: list[int] = []
     if isinstance(padding, str):
         auto_pad = padding
-        if padding.lower() not in ["same", "same_upper", "same_lower", "valid"]:
-            raise ValueError(
-                f"{op}: a padding string must be 'same', 'same_lower' or 'valid', "
-                f"but got '{padding}'"
-            )
+        check_padding_name(op, padding)
     else:
         auto_pad = "explicit"
         amounts = _padding(op, rank, padding)

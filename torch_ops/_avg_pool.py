@@ -7,9 +7,7 @@ import torch.fx
 from torch import Tensor
 
 from torch_ops._arguments import (
-    OptionalSize,
-    Padding,
-    Size,
+    check_tensor,
     integer,
     integers,
     needs_only_sizes,
@@ -23,6 +21,7 @@ from torch_ops._scripting import (
     keyword_only_from,
     scripted,
 )
+from torch_ops._types import AutoPad, OptionalSize, Padding, Size
 
 # Their arguments may be proxies, as in avg_pool2d(x, x.shape[2:]).
 torch.fx.wrap("window")
@@ -44,6 +43,7 @@ def _avg_pool(
     divisor_override: Any,
 ) -> Tensor:
     if not torch.jit.is_scripting():
+        check_tensor(op, "input", input)
         sizes = (kernel_size, stride, padding, dilation)
         if has_traced_sizes((sizes, divisor_override)):
             return scripted(_avg_pool)(
@@ -89,7 +89,9 @@ def _quantized_avg_pool(
     count_include_pad: bool | None,
     divisor_override: Any,
 ) -> Tensor:
+    op = "quantized_avg_pool"
     if not torch.jit.is_scripting():
+        check_tensor(op, "input", input)
         sizes = (kernel_size, stride, padding, dilation)
         if has_traced_sizes((sizes, divisor_override)):
             return scripted(_quantized_avg_pool)(
@@ -101,7 +103,6 @@ def _quantized_avg_pool(
                 count_include_pad,
                 as_traced(divisor_override),
             )
-    op = "quantized_avg_pool"
     return ops.quantized_avg_pool(
         input,
         *quantization,
@@ -214,7 +215,7 @@ def quantized_avg_pool(
     padding: OptionalSize = None,
     dilation: OptionalSize = None,
     ceil_mode: bool = False,
-    auto_pad: str = "explicit",
+    auto_pad: AutoPad = "explicit",
     count_include_pad: bool | None = None,
     divisor_override: int | None = None,
 ) -> Tensor:

@@ -3,10 +3,13 @@
 Users' pickles name this file and its ``Converted`` classes, so those names are permanent.
 """
 
+import re
+import warnings
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
+import torch.fx
 from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
@@ -36,7 +39,32 @@ def _is_supported(input: Tensor, with_cuda: bool = _BUILT_WITH_CUDA) -> bool:
         if not torch.compiler.is_compiling() and any(getattr(input, "names", ())):
             return False
     is_plain = input.layout == torch.strided and not input.is_quantized and not input.is_nested
-    return is_plain and (input.is_cpu or (with_cuda and input.is_cuda))
+    is_on_our_device = input.is_cpu or (with_cuda and input.is_cuda)
+    return is_plain and is_on_our_device and _picks_stocks_layout(input)
+
+
+def _are_nested(input: Tensor, axes: list[int]) -> bool:
+    """Whether each of these axes encloses those before it."""
+    span = 1
+    for axis in axes:
+        if input.stride(axis) < span:
+            return False
+        span = input.stride(axis) * input.size(axis)
+    return True
+
+
+def _picks_stocks_layout(input: Tensor) -> bool:
+    """Stock lets the strides of axes of size 1 decide for or against channels-last. We do not."""
+    spatial = list(range(input.dim() - 1, 1, -1))
+    if all([input.stride(axis) < input.stride(1) for axis in spatial]):  # noqa: C419 (TorchScript)
+        return True
+    long: list[int] = []
+    for axis in spatial:
+        if input.size(axis) != 1:
+            long.append(axis)
+    ours = input.size(1) != 1 and len(long) > 0 and _are_nested(input, [1] + long)
+    ours = ours and (_are_nested(input, [1] + long + [0]) or input.size(0) == 1)
+    return ours == _are_nested(input, [1] + spatial + [0])
 
 
 def _autocast_widens_3d_pooling(input: Tensor) -> bool:
@@ -137,18 +165,36 @@ class ConvertedPixelUnshuffle(_ConvertedShuffle, nn.PixelUnshuffle, stock=torch.
     pass
 
 
+def _holds_captured_layers(module: torch.nn.Module) -> bool:
+    """Whether scripting or export has turned modules that we would swap into calls of operators."""
+    if isinstance(module, torch.jit.ScriptModule):
+        calls = str(module.inlined_graph) if hasattr(module, "forward") else ""
+    elif isinstance(graph := getattr(module, "graph", None), torch.fx.Graph):
+        calls = " ".join(str(node.target) for node in graph.nodes)
+    else:
+        return False
+    return re.search(r"aten(::|\.)((max|avg)_pool|pixel_(un)?shuffle)", calls) is not None
+
+
 def convert(model: Model) -> Model:
     """Swaps the max pool, average pool and pixel-shuffle modules of ``model`` for ours, in place.
 
     Each module stays the same object, so hooks, sharing, training mode and ``state_dict`` are kept.
     Subclasses of the stock modules are left alone. Results keep stock's dtype and layout, and an
-    input that our kernels cannot take goes to the stock function.
+    input that our kernels cannot take goes to the stock function. A scripted, traced or exported
+    model has no such modules left, and gets a warning.
 
     Returns:
         ``model``.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"convert: model must be a torch.nn.Module, but got {type(model).__name__}")
+    if any(map(_holds_captured_layers, model.modules())):
+        warnings.warn(
+            "convert: the layers of a scripted, traced or exported module cannot be swapped, and "
+            "still use stock operators. Convert the model before capturing it.",
+            stacklevel=2,
+        )
     for module in model.modules():
         stock = type(module)
         if stock in _REPLACEMENTS:

@@ -8,7 +8,7 @@ import torch
 import torch.fx
 from torch import Tensor
 
-from torch_ops._arguments import OptionalSize, Padding, Size, integer, needs_only_sizes, window
+from torch_ops._arguments import check_tensor, integer, needs_only_sizes, window
 from torch_ops._library import ops
 from torch_ops._scripting import (
     as_traced,
@@ -16,6 +16,7 @@ from torch_ops._scripting import (
     has_traced_sizes,
     scripted,
 )
+from torch_ops._types import OptionalSize, Padding, Size
 
 # Their arguments may be proxies, as in max_pool2d(x, x.shape[2:]).
 torch.fx.wrap("window")
@@ -34,6 +35,7 @@ def _max_pool(
     return_indices: bool,
 ) -> list[Tensor]:
     if not torch.jit.is_scripting():
+        check_tensor(op, "input", input)
         sizes = (kernel_size, stride, padding, dilation)
         if has_traced_sizes(sizes):
             return scripted(_max_pool)(
@@ -210,10 +212,11 @@ def max_pool3d(
 
 def depthwise_max_pool(input: Tensor, kernel_size: int, dim: int = 1) -> Tensor:
     """The maximum of each consecutive group of ``kernel_size`` along ``dim``, which it divides."""
+    op = "depthwise_max_pool"
     if not torch.jit.is_scripting():
+        check_tensor(op, "input", input)
         if has_traced_sizes(kernel_size):
             return scripted(_depthwise_max_pool_of_traced)(input, as_traced(kernel_size), dim)
-    op = "depthwise_max_pool"
     return ops.depthwise_max_pool(
         input, integer(op, "kernel_size", kernel_size), integer(op, "dim", dim)
     )
@@ -221,9 +224,15 @@ def depthwise_max_pool(input: Tensor, kernel_size: int, dim: int = 1) -> Tensor:
 
 def max_pool_grad(grad: Tensor, indices: Tensor, input: Tensor) -> Tensor:
     """Adds each value of ``grad`` at its index, into zeros shaped and laid out like ``input``."""
+    if not torch.jit.is_scripting():
+        for name, value in (("grad", grad), ("indices", indices), ("input", input)):
+            check_tensor("max_pool_grad", name, value)
     return ops.max_pool_grad(grad, indices, input)
 
 
 def max_pool_grad_grad(grad: Tensor, indices: Tensor) -> Tensor:
     """Reads the input-shaped ``grad`` at a max pool's ``indices``."""
+    if not torch.jit.is_scripting():
+        check_tensor("max_pool_grad_grad", "grad", grad)
+        check_tensor("max_pool_grad_grad", "indices", indices)
     return ops.max_pool_grad_grad(grad, indices)

@@ -6,9 +6,16 @@ import torch
 import torch.fx
 from torch import Tensor
 
-from torch_ops._arguments import Size, integer, integers, optional_integer
+from torch_ops._arguments import check_tensor, integer, integers, optional_integer
 from torch_ops._library import ops
-from torch_ops._scripting import as_traced, has_traced_sizes, keyword_only_from, scripted
+from torch_ops._scripting import (
+    as_traced,
+    has_traced_sizes,
+    keyword_only_from,
+    scriptable,
+    scripted,
+)
+from torch_ops._types import Mode, OutOfRange, Size
 
 # Their arguments may be proxies.
 torch.fx.wrap("integer")
@@ -22,7 +29,7 @@ def gather(
     indices: Tensor,
     axis: int | None = None,
     batch_dims: int | None = 0,
-    out_of_range: str = "error",
+    out_of_range: OutOfRange = "error",
     wrap_negative: bool = False,
     sparse_grad: bool = False,
 ) -> Tensor:
@@ -42,6 +49,10 @@ def gather(
     """
     shared = 0 if batch_dims is None else batch_dims
     if not torch.jit.is_scripting():
+        if not (type(params) is Tensor and type(indices) is Tensor):
+            order = "the order is (params, indices, axis), unlike torch.gather's"
+            check_tensor("gather", "params", params)
+            check_tensor("gather", "indices", indices, order if isinstance(axis, Tensor) else "")
         if not (type(shared) is int and (axis is None or type(axis) is int)):
             axis = optional_integer("gather", "axis", axis)
             shared = integer("gather", "batch_dims", shared)
@@ -63,7 +74,7 @@ def gather_nd(
     params: Tensor,
     indices: Tensor,
     batch_dims: int = 0,
-    out_of_range: str = "error",
+    out_of_range: OutOfRange = "error",
     wrap_negative: bool = False,
 ) -> Tensor:
     """Takes the slices of ``params`` whose coordinates lie along the last axis of ``indices``.
@@ -71,6 +82,9 @@ def gather_nd(
     With ``m`` coordinates, the result's shape is ``indices[:-1] + params[batch_dims + m:]``.
     The other arguments are those of :func:`gather`.
     """
+    if not torch.jit.is_scripting():
+        check_tensor("gather_nd", "params", params)
+        check_tensor("gather_nd", "indices", indices)
     shared = integer("gather_nd", "batch_dims", batch_dims)
     return ops.gather_nd(
         params, indices, shared, out_of_range=out_of_range, wrap_negative=wrap_negative
@@ -78,15 +92,18 @@ def gather_nd(
 
 
 def _rearrange(to_space: bool, input: Tensor, block_size: Any, mode: str) -> Tensor:
+    op = "depth_to_space" if to_space else "space_to_depth"
     if not torch.jit.is_scripting():
+        check_tensor(op, "input", input)
         if has_traced_sizes(block_size):
             return scripted(_rearrange)(to_space, input, as_traced(block_size), mode)
     if to_space:
-        return ops.depth_to_space(input, integers("depth_to_space", "block_size", block_size), mode)
-    return ops.space_to_depth(input, integers("space_to_depth", "block_size", block_size), mode)
+        return ops.depth_to_space(input, integers(op, "block_size", block_size), mode)
+    return ops.space_to_depth(input, integers(op, "block_size", block_size), mode)
 
 
-def depth_to_space(input: Tensor, block_size: Size, mode: str = "DCR") -> Tensor:
+@scriptable
+def depth_to_space(input: Tensor, block_size: Size, mode: Mode = "DCR") -> Tensor:
     """Moves channels into blocks of space.
 
     Args:
@@ -98,6 +115,7 @@ def depth_to_space(input: Tensor, block_size: Size, mode: str = "DCR") -> Tensor
     return _rearrange(True, input, block_size, mode)
 
 
-def space_to_depth(input: Tensor, block_size: Size, mode: str = "DCR") -> Tensor:
+@scriptable
+def space_to_depth(input: Tensor, block_size: Size, mode: Mode = "DCR") -> Tensor:
     """The inverse of :func:`depth_to_space`. Each block size must divide its axis."""
     return _rearrange(False, input, block_size, mode)

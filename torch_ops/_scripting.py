@@ -10,13 +10,26 @@ import torch
 from torch import Tensor
 
 from torch_ops._arguments import is_sequence
+from torch_ops._types import IN_TORCHSCRIPT
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
 
 
+def scriptable(function: Function) -> Function:
+    """Shows TorchScript a twin of ``function``, to which our type names mean types that it has."""
+
+    @functools.cache
+    def twin() -> FunctionType:
+        names = function.__globals__ | IN_TORCHSCRIPT
+        return FunctionType(function.__code__, names, argdefs=function.__defaults__)
+
+    function.__dict__["__prepare_scriptable__"] = twin
+    return function
+
+
 def keyword_only_from(first: str) -> Callable[[Function], Function]:
-    """Puts a ``*`` before the parameter ``first``.
+    """As :func:`scriptable`, and puts a ``*`` before the parameter ``first``.
 
     TorchScript cannot parse a ``*`` that defaults follow, so it gets the function as written.
     """
@@ -31,7 +44,7 @@ def keyword_only_from(first: str) -> Callable[[Function], Function]:
         )
         starred.__kwdefaults__ = dict(zip(names, defaults[-len(names) :], strict=True))
         starred.__annotations__ = function.__annotations__
-        starred.__dict__["__prepare_scriptable__"] = lambda: function
+        starred.__dict__.update(scriptable(function).__dict__)
         return cast(Function, starred)
 
     return decorate
@@ -50,8 +63,8 @@ def by_return_indices(
         return (with_indices if wanted else without_indices)(*args, **kwargs)
 
     choice: dict[str, Any] = {
-        "if_true": with_indices,
-        "if_false": without_indices,
+        "if_true": scriptable(with_indices),
+        "if_false": scriptable(without_indices),
         "index": position,
         "default": False,
         "arg_name": name,
@@ -82,4 +95,5 @@ def as_traced(value: Any) -> Any:
 
 def scripted(function: Callable[..., Result]) -> Callable[..., Result]:
     """A trace freezes an operator's integer arguments, but it keeps a scripted call as it is."""
-    return cast(Callable[..., Result], torch.jit.script(function))
+    # Not torch.jit.script: PyTorch 2.16 lacks that name, but its older ONNX exporter still traces.
+    return cast(Callable[..., Result], torch.jit._script.script(function))

@@ -1,20 +1,19 @@
 """Reads TensorFlow's ``data_format``, ``ksize``, ``strides`` and ``padding``."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from torch import Tensor
 
-from torch_ops._arguments import OptionalSize, integers, plain
+from torch_ops._arguments import integers, plain
 from torch_ops._scripting import has_traced_sizes
+from torch_ops._types import OptionalSize
 
-Padding: TypeAlias = str | Sequence[Sequence[int]]
+Padding: TypeAlias = Literal["SAME", "VALID", "same", "valid"] | Sequence[Sequence[int]]
 
 
 def channel_axis(op: str, spatial_rank: int | None, input: Tensor, data_format: str | None) -> int:
     """Where the channels of ``input`` are. A ``spatial_rank`` of None allows 1 to 3."""
-    if not isinstance(input, Tensor):
-        raise TypeError(f"{op}: input must be a tensor, but got {type(input).__name__}")
     rank = input.dim()
     if rank not in ((3, 4, 5) if spatial_rank is None else (spatial_rank + 2,)):
         wanted = "3, 4 or 5" if spatial_rank is None else spatial_rank + 2
@@ -100,7 +99,7 @@ class Window:
             raise ValueError(f"{self._op}: {name} must be 1 on the batch axis, but got {sizes}")
         return sizes[self.channel_axis], self._spatial_items(sizes)
 
-    def _read_padding(self, padding: Padding) -> str | list[Sequence[int]]:
+    def _read_padding(self, padding: Padding) -> Padding:
         if isinstance(padding, str) and padding.lower() in ("same", "valid"):
             return padding
         pairs = plain(self._op, "padding", padding)

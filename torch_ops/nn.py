@@ -6,10 +6,12 @@ import torch
 import torch.fx
 from torch import Tensor
 
-from torch_ops._arguments import OptionalSize, Padding, Size, plain
+from torch_ops._arguments import check_padding_name, check_tensor, plain
 from torch_ops._avg_pool import avg_pool1d, avg_pool2d, avg_pool3d
+from torch_ops._library import ops
 from torch_ops._max_pool import depthwise_max_pool, max_pool1d, max_pool2d, max_pool3d
 from torch_ops._movement import depth_to_space, space_to_depth
+from torch_ops._types import Mode, OptionalSize, Padding, Size
 
 __all__ = [
     "AvgPool1d",
@@ -28,7 +30,10 @@ __all__ = [
 
 def _plain(module: torch.nn.Module, **arguments: object) -> dict[str, Any]:
     """TorchScript takes only Python's own integers as constants."""
-    return {name: plain(type(module).__name__, name, value) for name, value in arguments.items()}
+    op = type(module).__name__
+    if isinstance(padding := arguments.get("padding"), str):
+        check_padding_name(op, padding)
+    return {name: plain(op, name, value) for name, value in arguments.items()}
 
 
 class _MaxPool(torch.nn.modules.pooling._MaxPoolNd):
@@ -193,9 +198,12 @@ class DepthwiseMaxPool(torch.nn.Module):
 class _Blocks(torch.nn.Module):
     __constants__ = ["block_size", "mode"]
 
-    def __init__(self, block_size: Size, mode: str = "DCR") -> None:
+    def __init__(self, block_size: Size, mode: Mode = "DCR") -> None:
         super().__init__()
-        self.block_size = plain(type(self).__name__, "block_size", block_size)
+        op = type(self).__name__
+        if not isinstance(mode, str) or mode.upper() not in ("DCR", "CRD"):
+            raise ValueError(f"{op}: mode must be 'DCR' or 'CRD', but got {mode!r}")
+        self.block_size = plain(op, "block_size", block_size)
         self.mode = mode
 
     def extra_repr(self) -> str:
@@ -218,9 +226,11 @@ class SpaceToDepth(_Blocks):
 
 def _shuffle_pixels(input: Tensor, factor: int, to_space: bool) -> Tensor:
     """As in ``pixel_shuffle``, every axis before the last three is a batch axis."""
+    op = "PixelShuffle" if to_space else "PixelUnshuffle"
+    if not torch.jit.is_scripting():
+        check_tensor(op, "input", input)
     rank = input.dim()
     if rank < 3:
-        op = "PixelShuffle" if to_space else "PixelUnshuffle"
         raise ValueError(f"{op}: input must be (*, C, H, W), but has shape {list(input.shape)}")
     images = input.unsqueeze(0) if rank == 3 else input.flatten(0, -4)
     result = (
@@ -228,7 +238,8 @@ def _shuffle_pixels(input: Tensor, factor: int, to_space: bool) -> Tensor:
     )
     if rank == 4:
         return result
-    return (result.squeeze(0) if rank == 3 else result.unflatten(0, input.shape[:-3])).contiguous()
+    result = result.squeeze(0) if rank == 3 else result.unflatten(0, input.shape[:-3])
+    return ops._untracked(result.contiguous())
 
 
 torch.fx.wrap("_shuffle_pixels")  # it branches on the rank

@@ -1,11 +1,12 @@
 """TensorFlow 2's functions, with its argument names, orders and defaults, for line-by-line ports.
 
-Shapes are channels-last (NHWC) by default, and are read in place. ``name`` is always ignored.
+Shapes are channels-last (NHWC) by default, and are read in place. As in TensorFlow, an array or a
+list may stand for a tensor. ``name`` is always ignored.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, SupportsIndex
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, overload
 
 import torch
 import torch.fx
@@ -14,10 +15,13 @@ from torch import Tensor
 from torch_ops import _avg_pool as averages
 from torch_ops import _max_pool as maxima
 from torch_ops import _movement
-from torch_ops._arguments import OptionalSize
 from torch_ops._library import ops
-from torch_ops._scripting import holds_tensor
+from torch_ops._tf_values import as_strings, as_tensor, holds_strings, placed_beside, strings_at
 from torch_ops._tf_window import Padding, Window, channel_axis
+from torch_ops._types import OptionalSize
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
 
 __all__ = [
     "MaxPoolWithArgmax",
@@ -52,30 +56,36 @@ class MaxPoolWithArgmax(NamedTuple):
     argmax: Tensor
 
 
-def _max_pool(op: str, rank: int | None, input: Tensor, *arguments: Any) -> Tensor:
+def _channels_at(axis: int, result: Tensor) -> Tensor:
+    return ops._untracked(result.movedim(1, axis))
+
+
+def _max_pool(op: str, rank: int | None, input: Any, *arguments: Any) -> Tensor:
+    input = as_tensor(op, "input", input)
     window = Window(op, rank, input, *arguments)
     axis = window.channel_axis
     if window.channel_group > 1:
         return ops.depthwise_max_pool(input, window.channel_group, axis)
     pool = (maxima.max_pool1d, maxima.max_pool2d, maxima.max_pool3d)[input.dim() - 3]
-    pooled: Tensor = pool(input.movedim(axis, 1), *window.spatial)
-    return pooled.movedim(1, axis)
+    return _channels_at(axis, pool(input.movedim(axis, 1), *window.spatial))
 
 
-def _avg_pool(op: str, rank: int | None, input: Tensor, *arguments: Any) -> Tensor:
+def _avg_pool(op: str, rank: int | None, input: Any, *arguments: Any) -> Tensor:
+    input = as_tensor(op, "input", input)
     window = Window(op, rank, input, *arguments)
     axis = window.channel_axis
     if window.channel_group > 1:
         before, after = input.shape[:axis], input.shape[axis + 1 :]
         planes = input.reshape(math.prod(before), 1, input.shape[axis], math.prod(after))
         means = ops.avg_pool(planes, [window.channel_group, 1], auto_pad="same")
-        return means.reshape(*before, means.shape[2], *after)
+        return ops._untracked(means.reshape(*before, means.shape[2], *after))
     pool = (averages.avg_pool1d, averages.avg_pool2d, averages.avg_pool3d)[input.dim() - 3]
-    return pool(input.movedim(axis, 1), *window.spatial, count_include_pad=False).movedim(1, axis)
+    means = pool(input.movedim(axis, 1), *window.spatial, count_include_pad=False)
+    return _channels_at(axis, means)
 
 
 def max_pool(
-    input: Tensor,
+    input: "Tensor | ArrayLike",
     ksize: OptionalSize,
     strides: OptionalSize,
     padding: Padding,
@@ -94,7 +104,7 @@ def max_pool(
 
 
 def max_pool1d(
-    input: Tensor,
+    input: "Tensor | ArrayLike",
     ksize: OptionalSize,
     strides: OptionalSize,
     padding: Padding,
@@ -106,7 +116,7 @@ def max_pool1d(
 
 
 def max_pool2d(
-    input: Tensor,
+    input: "Tensor | ArrayLike",
     ksize: OptionalSize,
     strides: OptionalSize,
     padding: Padding,
@@ -118,7 +128,7 @@ def max_pool2d(
 
 
 def max_pool3d(
-    input: Tensor,
+    input: "Tensor | ArrayLike",
     ksize: OptionalSize,
     strides: OptionalSize,
     padding: Padding,
@@ -130,7 +140,7 @@ def max_pool3d(
 
 
 def avg_pool(
-    input: Tensor,
+    input: "Tensor | ArrayLike",
     ksize: OptionalSize,
     strides: OptionalSize,
     padding: Padding,
@@ -142,7 +152,7 @@ def avg_pool(
 
 
 def avg_pool1d(
-    input: Tensor,
+    input: "Tensor | ArrayLike",
     ksize: OptionalSize,
     strides: OptionalSize,
     padding: Padding,
@@ -154,7 +164,7 @@ def avg_pool1d(
 
 
 def avg_pool2d(
-    input: Tensor,
+    input: "Tensor | ArrayLike",
     ksize: OptionalSize,
     strides: OptionalSize,
     padding: Padding,
@@ -166,7 +176,7 @@ def avg_pool2d(
 
 
 def avg_pool3d(
-    input: Tensor,
+    input: "Tensor | ArrayLike",
     ksize: OptionalSize,
     strides: OptionalSize,
     padding: Padding,
@@ -178,7 +188,7 @@ def avg_pool3d(
 
 
 def _max_pool_with_argmax(
-    input: Tensor,
+    input: Any,
     output_dtype: torch.dtype,
     include_batch_in_index: bool,
     ksize: OptionalSize,
@@ -187,6 +197,7 @@ def _max_pool_with_argmax(
     data_format: str,
 ) -> MaxPoolWithArgmax:
     op = "tf.max_pool_with_argmax"
+    input = as_tensor(op, "input", input)
     window = Window(op, 2, input, ksize, strides, padding, data_format)
     if window.channel_axis != 3:
         raise ValueError(f"{op}: data_format must be 'NHWC', but got {data_format!r}")
@@ -207,14 +218,16 @@ def _max_pool_with_argmax(
         )
 
     output, pixels = maxima.max_pool2d(input.movedim(3, 1), *window.spatial, return_indices=True)
-    argmax = pixels.movedim(1, 3) * channels + torch.arange(channels, device=input.device)
+    argmax = pixels.movedim(1, 3) * channels
+    argmax = argmax + placed_beside(input, torch.arange(channels, device=input.device))
     if include_batch_in_index:
-        argmax = argmax + torch.arange(batch, device=input.device).view(batch, 1, 1, 1) * image_size
-    return MaxPoolWithArgmax(output.movedim(1, 3), argmax.to(output_dtype))
+        images = placed_beside(input, torch.arange(batch, device=input.device))
+        argmax = argmax + images.view(batch, 1, 1, 1) * image_size
+    return MaxPoolWithArgmax(_channels_at(3, output), argmax.to(output_dtype))
 
 
 def max_pool_with_argmax(
-    input: Tensor,
+    input: "Tensor | ArrayLike",
     ksize: OptionalSize,
     strides: OptionalSize,
     padding: Padding,
@@ -232,53 +245,53 @@ def max_pool_with_argmax(
     )
 
 
-def _as_tensor(value: Any) -> Tensor:
-    if isinstance(value, Tensor):
-        return value
-    if isinstance(value, Sequence) and holds_tensor(value):
-        return torch.stack([_as_tensor(item) for item in value])  # keeps their gradients
-    is_reversed = any(stride < 0 for stride in getattr(value, "strides", ()))
-    return torch.as_tensor(value.copy() if is_reversed else value)
-
-
-def _holds_strings(value: Any) -> bool:
-    if isinstance(value, tuple | list):
-        return len(value) > 0 and _holds_strings(value[0])
-    return (
-        isinstance(value, str | bytes)
-        or getattr(getattr(value, "dtype", None), "kind", "?") in "SUTO"
-    )
-
-
-def _gather_from(name: str, params: Any, indices: Any, **options: Any) -> Any:
+def _gather_from(name: str, params: Any, indices: Any, **options: Any) -> "Tensor | NDArray[Any]":
     """Calls the named gather on tensors, whatever ``params`` and ``indices`` are given as."""
-    if not isinstance(params, Tensor) and _holds_strings(params):
-        import numpy as np
-
+    if holds_strings(params):
         # No tensor holds strings, so gather their numbers. An ignored index gives 0: no string.
-        params = np.asarray(params)
-        numbers = torch.arange(1, params.size + 1).view(params.shape)
-        picked = _gather_from(name, numbers, indices, **options).numpy()
-        strings = np.concatenate([np.full(1, "", params.dtype), params.ravel()])
-        return strings[picked.ravel()].reshape(picked.shape)
+        strings = as_strings(params)
+        numbers = torch.arange(1, strings.size + 1).view(strings.shape)
+        return strings_at(strings, _gather_from(name, numbers, indices, **options))
 
-    params = _as_tensor(params)
+    params = as_tensor(f"tf.{name}", "params", params)
     is_untyped = isinstance(indices, Sequence)
-    indices = _as_tensor(indices).to(params.device)
+    indices = as_tensor(f"tf.{name}", "indices", indices).to(params.device)
     if is_untyped and indices.numel() == 0:
         indices = indices.long()
     gather = _movement.gather if name == "gather" else _movement.gather_nd
-    return gather(params, indices, **options)
+    return gather(placed_beside(indices, params), placed_beside(params, indices), **options)
 
 
+@overload
 def gather(
-    params: Any,
-    indices: Any,
+    params: Tensor,
+    indices: "Tensor | ArrayLike",
     validate_indices: bool | None = None,
     axis: SupportsIndex | None = None,
     batch_dims: int | None = 0,
     name: str | None = None,
-) -> Any:
+) -> Tensor: ...
+
+
+@overload
+def gather(
+    params: "ArrayLike",
+    indices: "Tensor | ArrayLike",
+    validate_indices: bool | None = None,
+    axis: SupportsIndex | None = None,
+    batch_dims: int | None = 0,
+    name: str | None = None,
+) -> "Tensor | NDArray[Any]": ...
+
+
+def gather(
+    params: "Tensor | ArrayLike",
+    indices: "Tensor | ArrayLike",
+    validate_indices: bool | None = None,
+    axis: SupportsIndex | None = None,
+    batch_dims: int | None = 0,
+    name: str | None = None,
+) -> "Tensor | NDArray[Any]":
     """``tf.gather``. A bad index raises IndexError on every device.
 
     Args:
@@ -290,13 +303,33 @@ def gather(
     return _gather_from("gather", params, indices, axis=axis, batch_dims=batch_dims)
 
 
+@overload
 def gather_nd(
-    params: Any,
-    indices: Any,
+    params: Tensor,
+    indices: "Tensor | ArrayLike",
     batch_dims: int = 0,
     name: str | None = None,
     bad_indices_policy: str = "",
-) -> Any:
+) -> Tensor: ...
+
+
+@overload
+def gather_nd(
+    params: "ArrayLike",
+    indices: "Tensor | ArrayLike",
+    batch_dims: int = 0,
+    name: str | None = None,
+    bad_indices_policy: str = "",
+) -> "Tensor | NDArray[Any]": ...
+
+
+def gather_nd(
+    params: "Tensor | ArrayLike",
+    indices: "Tensor | ArrayLike",
+    batch_dims: int = 0,
+    name: str | None = None,
+    bad_indices_policy: str = "",
+) -> "Tensor | NDArray[Any]":
     """``tf.gather_nd``, with ``params`` and ``indices`` as in :func:`gather`.
 
     A bad index raises IndexError, or gives zeros if ``bad_indices_policy`` is ``"IGNORE"``.
@@ -311,21 +344,23 @@ def gather_nd(
     return _gather_from("gather_nd", params, indices, batch_dims=batch_dims, out_of_range=rule)
 
 
-def _rearrange(to_space: bool, input: Tensor, block_size: int, data_format: str) -> Tensor:
+def _rearrange(to_space: bool, input: Any, block_size: int, data_format: str) -> Tensor:
     function = _movement.depth_to_space if to_space else _movement.space_to_depth
-    axis = channel_axis(f"tf.{function.__name__}", 2, input, data_format)
-    return function(input.movedim(axis, 1), block_size).movedim(1, axis)
+    op = "tf.depth_to_space" if to_space else "tf.space_to_depth"
+    input = as_tensor(op, "input", input)
+    axis = channel_axis(op, 2, input, data_format)
+    return _channels_at(axis, function(input.movedim(axis, 1), block_size))
 
 
 def depth_to_space(
-    input: Tensor, block_size: int, data_format: str = "NHWC", name: str | None = None
+    input: "Tensor | ArrayLike", block_size: int, data_format: str = "NHWC", name: str | None = None
 ) -> Tensor:
     """``tf.nn.depth_to_space``: moves the channels of a rank-4 tensor into square blocks."""
     return _rearrange(True, input, block_size, data_format)
 
 
 def space_to_depth(
-    input: Tensor, block_size: int, data_format: str = "NHWC", name: str | None = None
+    input: "Tensor | ArrayLike", block_size: int, data_format: str = "NHWC", name: str | None = None
 ) -> Tensor:
     """``tf.nn.space_to_depth``: the inverse of :func:`depth_to_space`."""
     return _rearrange(False, input, block_size, data_format)

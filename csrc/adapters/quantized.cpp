@@ -15,7 +15,7 @@ Tensor share_memory(const Tensor& empty, const Tensor& source) {
 Tensor codes_of(std::string_view op, const Tensor& quantized) {
   const at::ScalarType dtype = quantized.scalar_type();
   TORCH_CHECK_TYPE(dtype == at::kQUInt8 || dtype == at::kQInt8, op,
-                   ": a quantized input must be quint8 or qint8, but is ", dtype);
+                   ": a quantized input must be quint8 or qint8, but is ", name_of(dtype));
   CHECK_ARGUMENT(op, quantized.qscheme() == at::kPerTensorAffine,
                  "a quantized input must have one ",
                  "scale for the whole tensor, but its scheme is ", toString(quantized.qscheme()));

@@ -22,10 +22,13 @@ class AdjointNode final : public torch::autograd::Node {
  public:
   AdjointNode(std::string name, c10::OperatorHandle adjoint, Stack arguments)
       : name_(std::move(name)), adjoint_(std::move(adjoint)), arguments_(std::move(arguments)) {
-    // A SavedVariable notices in-place changes, and obeys checkpointing and offloading hooks.
     for (size_t slot = 0; slot < arguments_.size(); ++slot) {
-      if (!arguments_[slot].isTensor()) continue;
-      saved_.emplace_back(std::exchange(arguments_[slot], {}).toTensor(), /*is_output=*/false);
+      IValue& argument = arguments_[slot];
+      // A scripted caller still holds its lists, and may change them.
+      if (argument.isList()) argument = argument.toList().copy();
+      if (!argument.isTensor()) continue;
+      // A SavedVariable notices in-place changes, and obeys checkpointing and offloading hooks.
+      saved_.emplace_back(std::exchange(argument, {}).toTensor(), /*is_output=*/false);
       saved_slots_.push_back(slot);
     }
   }
@@ -41,40 +44,57 @@ class AdjointNode final : public torch::autograd::Node {
     for (SavedVariable& tensor : saved_) tensor.reset_data();
   }
 
-  // Compiled autograd's cache key: tensors are graph inputs, and all else is constant.
+  // Compiled autograd's cache key: tensors and sizes are graph inputs, and all else is constant.
   void compiled_args(compiled::CompiledNodeArgs& key) const override {
     key.collect(adjoint_.operator_name().name);
     key.collect(saved_, /*is_output=*/false);
-    for (const IValue& argument : arguments_) key.collect(argument, /*nested=*/true);
+    for (size_t slot = 0; slot < arguments_.size(); ++slot) {
+      // A constant is spelled out, because different ones, such as None and False, hash alike.
+      holds_sizes(slot) ? key.collect(arguments_[slot].toSymIntVector())
+                        : key.collect(c10::str(arguments_[slot]));
+    }
   }
 
   variable_list apply_with_saved(const variable_list& grads,
                                  compiled::SwapSavedVariables& swap) override {
     swap.before(saved_);
-    variable_list tensors;
-    for (const SavedVariable& tensor : saved_) tensors.push_back(tensor.unpack());
+    Stack inputs;
+    for (const SavedVariable& tensor : saved_) inputs.emplace_back(tensor.unpack());
+    std::vector<at::TypePtr> types(saved_.size(), at::TensorType::get());
+    std::vector<size_t> slots = saved_slots_;
+    for (size_t slot = 0; slot < arguments_.size(); ++slot) {
+      if (!holds_sizes(slot)) continue;
+      std::vector<SymInt> sizes = arguments_[slot].toSymIntVector();
+      swap.before(sizes);
+      inputs.emplace_back(sizes);
+      swap.after(sizes);
+      types.push_back(at::ListType::ofSymInts());
+      slots.push_back(slot);
+    }
 
-    const auto backward = [adjoint = adjoint_, arguments = arguments_, slots = saved_slots_](
-                              const variable_list& inputs, const Stack& saved) {
+    const auto backward = [adjoint = adjoint_, arguments = arguments_, slots](
+                              const variable_list& gradients, const Stack& values) {
       Stack filled = arguments;
-      for (size_t i = 0; i < slots.size(); ++i) filled[slots[i]] = saved[i];
-      return apply_adjoint(adjoint, inputs[0], filled);
+      for (size_t i = 0; i < slots.size(); ++i) filled[slots[i]] = values[i];
+      return apply_adjoint(adjoint, gradients[0], filled);
     };
     using Metadata = std::vector<std::optional<torch::autograd::InputMetadata>>;
     const auto& compiler = compiled::getPyCompilerInterface();
     const std::string function =
-        compiler->bind_function(swap.get_py_compiler(), name_, backward,
-                                std::vector<at::TypePtr>(tensors.size(), at::TensorType::get()),
+        compiler->bind_function(swap.get_py_compiler(), name_, backward, types,
                                 /*is_custom_function=*/true, /*is_traceable=*/true);
     variable_list results = compiler->call_function(
-        swap.get_py_compiler(), "apply_functional", function, grads,
-        Stack(tensors.begin(), tensors.end()),
+        swap.get_py_compiler(), "apply_functional", function, grads, inputs,
         compiled::IValuePacker<Metadata>::pack(compiled::get_input_metadata(next_edges())));
     swap.after(saved_);
     return results;
   }
 
  private:
+  bool holds_sizes(size_t slot) const {
+    return *adjoint_.schema().arguments()[slot + 1].real_type() == *at::ListType::ofSymInts();
+  }
+
   Stack unpacked_arguments() {
     const std::scoped_lock lock(mutex_);
     Stack arguments = arguments_;

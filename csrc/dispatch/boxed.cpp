@@ -22,7 +22,13 @@ class BoxedKernel final : public c10::OperatorKernel {
     if (first.key_set().has(DispatchKey::CUDA) && !first.key_set().has(DispatchKey::Python)) {
       guard.reset_device(first.device());
     }
-    Results results = run_(arguments);
+    Results results;
+    try {
+      results = run_(arguments);
+    } catch (const std::bad_alloc&) {
+      TORCH_CHECK_WITH(OutOfMemoryError, false, name_, ": not enough memory to allocate scratch ",
+                       "space for a tensor of shape ", first.sym_sizes());
+    }
     torch::jit::drop(*stack, count);
     for (Tensor& result : results) stack->emplace_back(std::move(result));
   }
@@ -40,8 +46,16 @@ std::string define(torch::Library& library, const std::string& schema, std::vect
 
 }  // namespace
 
+// AOTInductor hands an empty list over as None.
+at::DimVector Arguments::integers() {
+  const IValue& value = next();
+  return value.isNone() ? at::DimVector() : value.toDimVector();
+}
+
 Sizes Arguments::sizes() {
-  const std::vector<SymInt> list = next().toSymIntVector();
+  const IValue& value = next();
+  if (value.isNone()) return {};
+  const std::vector<SymInt> list = value.toSymIntVector();
   return {list.begin(), list.end()};
 }
 
@@ -83,6 +97,8 @@ void implement(torch::Library& library, const char* name, Implementation run,
 
 void define_primitive(torch::Library& library, const std::string& schema, Implementation run,
                       std::vector<at::Tag> tags) {
+  // Any strides will do, and Meta predicts the result's. So Inductor need not restore eager's.
+  tags.push_back(at::Tag::flexible_layout);
   const std::string name = define(library, schema, std::move(tags));
   implement(library, name.c_str(), run, {DispatchKey::CPU, DispatchKey::CUDA, DispatchKey::Meta});
   // These get as far as Arguments::tensor(), whose refusal is clearer than the dispatcher's.
@@ -106,6 +122,10 @@ Results call(const c10::OperatorHandle& op, Stack arguments) {
   Results results;
   for (IValue& result : arguments) results.push_back(std::move(result).toTensor());
   return results;
+}
+
+std::string name_of(at::ScalarType dtype) {
+  return c10::str("torch.", c10::getDtypeNames(dtype).first);
 }
 
 Stack joined(std::initializer_list<c10::ArrayRef<IValue>> parts) {

@@ -43,7 +43,7 @@ class Arguments {
   const IValue& next() { return values_[position_++]; }
   bool flag() { return next().toBool(); }
   int64_t integer() { return next().toInt(); }
-  at::DimVector integers() { return next().toDimVector(); }
+  at::DimVector integers();
   Sizes sizes();
 
   // Refuses sparse and nested tensors, and one on another device than the call's first.
@@ -76,6 +76,9 @@ void define_composite(torch::Library& library, const std::string& schema, Implem
 // One of this library's operators, called through the dispatcher.
 c10::OperatorHandle find_operator(std::string_view name);
 Results call(const c10::OperatorHandle& op, Stack arguments);
+
+// As Python spells it, for messages.
+std::string name_of(at::ScalarType dtype);
 
 // The parts, one after another.
 Stack joined(std::initializer_list<c10::ArrayRef<IValue>> parts);

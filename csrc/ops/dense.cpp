@@ -1,5 +1,6 @@
 #include "ops/dense.h"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty.h>
 
 #include "ops/huge_pages.h"
@@ -30,36 +31,43 @@ bool is_dense(const Tensor& tensor, bool channels_last) {
 
 }  // namespace
 
-// suggest_memory_format() has no 1-D form, and fails on a size that depends on data, as after a
-// boolean mask. Here such a size is taken to be an ordinary one.
+// suggest_memory_format() would not do. It has no 1-D form, and fails on a size that depends on
+// data, which here is taken to be an ordinary one. Above all it reads the strides of axes of
+// size 1. Inductor holds those to be free, and would then misread a result that Meta had not
+// predicted.
 bool is_channels_last(const Tensor& tensor) {
   const int64_t rank = tensor.dim();
   if (tensor.layout() != at::kStrided || rank < 3 || rank > 5) return false;
   const auto sizes = tensor.sym_sizes();
   const auto strides = tensor.sym_strides();
+  const auto is_single = [&](int64_t axis) { return TORCH_GUARD_OR_FALSE(sizes[axis].sym_eq(1)); };
   SymInt inner_span = 1;
   const auto encloses = [&](int64_t axis) {
     if (TORCH_GUARD_OR_FALSE(strides[axis].sym_lt(inner_span))) return false;
     inner_span = strides[axis] * sizes[axis];
     return !TORCH_GUARD_OR_FALSE(sizes[axis].sym_eq(0));
   };
-  if (!encloses(1)) return false;
+  if (is_single(1) || !encloses(1)) return false;
+  bool has_pixels = false;
   for (int64_t axis = rank - 1; axis >= 2; --axis) {
+    if (is_single(axis)) continue;
     if (!encloses(axis)) return false;
+    has_pixels = true;
   }
-  // With a single element per batch entry, the strides say nothing.
-  return !TORCH_GUARD_OR_FALSE(inner_span.sym_eq(strides[1])) && encloses(0);
+  return has_pixels && (encloses(0) || is_single(0));
 }
 
 Tensor allocate(const Tensor& like, c10::SymIntArrayRef sizes, at::ScalarType dtype,
                 bool channels_last) {
-  const auto options = at::TensorOptions(like.device()).dtype(dtype);
   // Asking for the contiguous tensor first has PyTorch refuse sizes whose product overflows.
-  Tensor result = at::empty_symint(sizes, options);
+  Tensor result =
+      like.is_cpu()
+          ? Tensor(at::detail::empty_generic(C10_AS_INTARRAYREF_SLOW(sizes), &huge_page_allocator(),
+                                             c10::DispatchKeySet(c10::DispatchKey::CPU), dtype, {}))
+          : at::empty_symint(sizes, at::TensorOptions(like.device()).dtype(dtype));
   if (channels_last) {
     result.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, channels_last_strides(sizes));
   }
-  if (result.is_cpu()) prefer_huge_pages(result.mutable_data_ptr(), result.nbytes());
   return result;
 }
 

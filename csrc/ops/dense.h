@@ -6,7 +6,8 @@
 
 namespace torch_ops {
 
-// Of a batched tensor. As suggest_memory_format(), with (N, C, L) judged as (N, C, 1, L).
+// Whether a batched tensor's channels are innermost, and its other axes in order. Axes of size 1
+// have no say, and with one channel or one pixel the answer is no.
 bool is_channels_last(const Tensor& tensor);
 
 // An uninitialised result on the device of `like`.

@@ -5,6 +5,7 @@
 #include "autograd/linear.h"
 #include "ops/dense.h"
 #include "ops/indexing.h"
+#include "ops/untracked.h"
 
 namespace torch_ops {
 namespace {
@@ -57,6 +58,37 @@ at::ScalarType summable(at::ScalarType dtype) {
   return c10::isIntegralType(dtype, /*includeBool=*/true) ? at::kLong : dtype;
 }
 
+// One element of each of these axes that `tensor` is broadcast along.
+Tensor without_repeats(Tensor tensor, Range axes) {
+  for (int64_t axis = axes.begin; axis < axes.end; ++axis) {
+    if (tensor.stride(axis) == 0 && tensor.size(axis) > 1) tensor = tensor.narrow(axis, 0, 1);
+  }
+  return tensor;
+}
+
+// The gradient of a sum or a mean is broadcast, and a dense copy could be far larger than all else.
+// So equal columns are summed only once, and then broadcast to the result.
+void scatter_add(const Indexing& indexing, const Tensor& grad, Element element,
+                 const Tensor& result) {
+  const Kernels& kernels = kernels_for(grad);
+  const Range picked = indexing.picked_axes();
+  Tensor terms = without_repeats(grad, {indexing.batch_dims, picked.begin});
+  terms = without_repeats(terms, {picked.end, grad.dim()});
+  const Sizes shape = indexing.params_shape(terms, indexing.axis_sizes(result.sym_sizes()));
+  const Tensor sums = terms.is_same(grad) ? result : allocate(result, shape, result.scalar_type());
+
+  GatherGeometry geometry = indexing.geometry(sums);
+  if (grad.is_complex()) geometry = with_two_parts_per_element(geometry);
+  if (kernels.takes_repeating_grad && geometry.tuples > 1) {
+    const Tensor slice = without_repeats(terms, picked);
+    geometry.grad_repeats = slice.numel() * geometry.tuples == terms.numel();
+    if (geometry.grad_repeats) terms = slice;
+  }
+  kernels.gather_adjoint(geometry, element, densify(terms.to(sums.scalar_type())).const_data_ptr(),
+                         densify(indexing.indices).const_data_ptr(), sums.mutable_data_ptr());
+  if (!sums.is_same(result)) result.copy_(sums);
+}
+
 Results gather_adjoint(Arguments& arguments) {
   const Tensor& grad = arguments.tensor();
   const Tensor& indices = arguments.tensor();
@@ -64,15 +96,11 @@ Results gather_adjoint(Arguments& arguments) {
   const Sizes shape = indexing.params_shape(grad, arguments.sizes());
   const at::ScalarType dtype = summable(grad.scalar_type());
   const auto element = element_of(c10::toRealValueType(dtype));
-  TORCH_CHECK_TYPE(element, arguments.op(), ": cannot add values of dtype ", grad.dtype());
+  TORCH_CHECK_TYPE(element, arguments.op(), ": cannot add values of dtype ",
+                   name_of(grad.scalar_type()));
 
   const Tensor sums = allocate(grad, shape, dtype);
-  if (needs_kernel(sums)) {
-    GatherGeometry geometry = indexing.geometry(sums);
-    if (grad.is_complex()) geometry = with_two_parts_per_element(geometry);
-    kernels_for(grad).gather_adjoint(geometry, *element, densify(grad.to(dtype)).const_data_ptr(),
-                                     densify(indices).const_data_ptr(), sums.mutable_data_ptr());
-  }
+  if (needs_kernel(sums)) scatter_add(indexing, grad, *element, sums);
   return {sums.to(grad.scalar_type())};
 }
 
@@ -86,10 +114,11 @@ Results sparse_gather_adjoint(Arguments& arguments) {
   TORCH_CHECK_TYPE(
       element_of(dtype) && c10::isFloatingType(dtype), arguments.op(),
       ": a sparse gradient must be float16, bfloat16, float32, float64 or complex, but is ",
-      grad.dtype());
+      name_of(grad.scalar_type()));
 
   const SymInt& size = shape[0];
-  Tensor rows = indices.flatten().to(at::kLong);
+  // A copy, so that the rows that are checked are the rows that are returned.
+  Tensor rows = indices.flatten().to(at::kLong, /*non_blocking=*/false, /*copy=*/true);
   if (indexing.wrap_negative) rows = at::where(rows.lt(0), rows.add(size), rows);
   if (indexing.clamp) rows = rows.clamp(0, size - 1);
   // An empty table has no row 0 to give bad indices to.
@@ -200,7 +229,7 @@ Results max_pool_grad(Arguments& arguments) {
   Stack stack = indexing.arguments(grad, range_checked(indexing, plane));
   stack.emplace_back(c10::SymIntArrayRef(plane));
   const Tensor sums = call(adjoint, std::move(stack))[0];
-  return {with_layout(sums.view_symint(input.sym_sizes()), is_channels_last(input))};
+  return {untracked(with_layout(sums.view_symint(input.sym_sizes()), is_channels_last(input)))};
 }
 
 Results max_pool_grad_grad(Arguments& arguments) {
@@ -212,7 +241,7 @@ Results max_pool_grad_grad(Arguments& arguments) {
   // The same view, but a selection's gradient is a new dense tensor, here in channels-last order.
   if (channels_last) planes = planes.mT().unsqueeze(0).select(0, 0).mT();
   const Tensor picked = apply(indexing, planes, OutOfRange::error, /*sparse_grad=*/false);
-  return {with_layout(picked, channels_last)};
+  return {untracked(with_layout(picked, channels_last))};
 }
 
 }  // namespace

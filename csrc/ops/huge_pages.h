@@ -1,11 +1,11 @@
 #pragma once
 
-#include <cstddef>
+#include <c10/core/Allocator.h>
 
 namespace torch_ops {
 
-// Call on a new result before filling it. Large allocations come fresh from the operating system,
-// where faulting in 4 KB at a time takes several times longer than the kernel that fills them.
-void prefer_huge_pages(void* data, size_t bytes);
+// For results on the CPU. Large ones get huge pages: a kernel runs at the speed of memory, and 4 KB
+// pages would make it wait for the TLB, and several times longer to fault them in.
+c10::Allocator& huge_page_allocator();
 
 }  // namespace torch_ops

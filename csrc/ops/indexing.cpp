@@ -19,7 +19,7 @@ Element index_element(std::string_view op, const Tensor& indices) {
   const auto element = element_of(indices.scalar_type());
   TORCH_CHECK_TYPE(element && *element >= Element::int16, op,
                    ": the dtype of indices must be int16, int32 or int64, but is ",
-                   indices.dtype());
+                   name_of(indices.scalar_type()));
   return *element;
 }
 

@@ -37,6 +37,9 @@ class Indexing : public IndexingOptions {
     return params.slice(axis, coordinates_);
   }
 
+  // The result's axes that come from the indices.
+  Range picked_axes() const { return {axis, axis + std::ssize(tuples_shape_)}; }
+
   GatherGeometry geometry(const Tensor& params) const;
   void check_allows_sparse_grad() const;
 

@@ -5,6 +5,7 @@
 
 #include "autograd/linear.h"
 #include "ops/dense.h"
+#include "ops/untracked.h"
 #include "ops/window.h"
 
 namespace torch_ops {
@@ -48,8 +49,8 @@ struct Pooling {
 
   void check_offsets(std::string_view op, const Tensor& offsets) const {
     TORCH_CHECK_TYPE(offsets.scalar_type() == window.offset_dtype(), op, ": offsets must be ",
-                     window.offset_dtype(), " for this kernel_size, but are ",
-                     offsets.scalar_type());
+                     name_of(window.offset_dtype()), " for this kernel_size, but are ",
+                     name_of(offsets.scalar_type()));
     check_shape(op, "offsets", offsets, output_shape);
   }
 };
@@ -72,14 +73,14 @@ Element ordered_element(std::string_view op, const Tensor& input) {
   const auto element = element_of(input.scalar_type());
   TORCH_CHECK_TYPE(element, op,
                    ": the dtype must be float16, bfloat16, float32, float64, a signed ",
-                   "integer, uint8 or bool, but is ", input.dtype());
+                   "integer, uint8 or bool, but is ", name_of(input.scalar_type()));
   return *element;
 }
 
 Element float_element(std::string_view op, const Tensor& input) {
   const auto element = element_of(input.scalar_type());
   TORCH_CHECK_TYPE(element && input.is_floating_point(), op, ": the dtype must be float16, ",
-                   "bfloat16, float32 or float64, but is ", input.dtype());
+                   "bfloat16, float32 or float64, but is ", name_of(input.scalar_type()));
   return *element;
 }
 
@@ -185,7 +186,7 @@ Results depthwise_max_pool(Arguments& arguments) {
                  " must divide the size of dim ", given_dim, ", which is ", input.sym_size(dim));
 
   const bool channels_last = is_channels_last(input);
-  const Tensor ordered = channels_last ? input.movedim(1, -1) : input;
+  const Tensor ordered = (channels_last ? input.movedim(1, -1) : input).contiguous();
   const int64_t axis = !channels_last || dim == 0 ? dim : dim == 1 ? rank - 1 : dim - 1;
   Sizes shape(ordered.sym_sizes());
   const auto product = [](auto first, auto last) {
@@ -203,7 +204,7 @@ Results depthwise_max_pool(Arguments& arguments) {
       call(pool, {planes, std::vector<int64_t>{group, 1}, none, none, none, false, "same"})[0];
   shape[axis] = shape[axis] / group;
   const Tensor result = pooled.reshape_symint(shape);
-  return {channels_last ? result.movedim(-1, 1) : result};
+  return {untracked(channels_last ? result.movedim(-1, 1) : result)};
 }
 
 Results avg_pool(Arguments& arguments) {
@@ -255,7 +256,7 @@ Results quantized_avg_pool(Arguments& arguments) {
   const Tensor& input = arguments.tensor();
   const at::ScalarType dtype = input.scalar_type();
   TORCH_CHECK_TYPE(dtype == at::kByte || dtype == at::kChar, arguments.op(),
-                   ": the dtype must be uint8 or int8, but is ", input.dtype());
+                   ": the dtype must be uint8 or int8, but is ", name_of(input.scalar_type()));
   const Element element = dtype == at::kByte ? Element::uint8 : Element::int8;
   const auto [scale, zero_point] = read_quantization(arguments, "", element);
   const auto [output_scale, output_zero_point] = read_quantization(arguments, "output_", element);

@@ -1,0 +1,22 @@
+"""The types of the public functions' arguments."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, SupportsIndex, TypeAlias
+
+Size: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+OptionalSize: TypeAlias = Size | None
+
+# Any letter case works, and type checkers know the usual two.
+PaddingName: TypeAlias = Literal[
+    "same", "same_upper", "same_lower", "valid", "SAME", "SAME_UPPER", "SAME_LOWER", "VALID"
+]
+Padding: TypeAlias = Size | Sequence[Sequence[SupportsIndex]] | PaddingName
+AutoPad: TypeAlias = Literal["explicit", "EXPLICIT", PaddingName]
+Mode: TypeAlias = Literal["DCR", "CRD", "dcr", "crd"]
+OutOfRange: TypeAlias = Literal["error", "zero", "clamp", "ERROR", "ZERO", "CLAMP"]
+
+# TorchScript has no Literal and does not convert a tuple to a union's list, but it can narrow Any.
+IN_TORCHSCRIPT: dict[str, Any] = {
+    **dict.fromkeys(["Size", "OptionalSize", "Padding"], Any),
+    **dict.fromkeys(["AutoPad", "Mode", "OutOfRange"], str),
+}
