@@ -15,6 +15,7 @@ import torch
 import torch_ops
 from benchmarks import chart, report
 from benchmarks.cases import SUITES, Case
+from benchmarks.models import NETWORKS
 from benchmarks.worker import PREFIX, RUNTIMES
 
 MODULES = {"ONNX Runtime": ["onnx", "onnxruntime"], "TensorFlow": ["tensorflow"]}
@@ -23,7 +24,8 @@ MODULES = {"ONNX Runtime": ["onnx", "onnxruntime"], "TensorFlow": ["tensorflow"]
 def parse_arguments() -> argparse.Namespace:
     peers = [name for name in RUNTIMES if name not in (report.OURS, report.FLOOR)]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--suite", nargs="+", choices=SUITES, default=["workloads", "extras"])
+    suites = [*SUITES, "models"]
+    parser.add_argument("--suite", nargs="+", choices=suites, default=["workloads", "extras"])
     parser.add_argument("--filter", default="", help="a regular expression for the cases' labels")
     parser.add_argument("--peers", nargs="*", choices=peers, default=peers)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
@@ -84,6 +86,17 @@ def time_cases(
     return rows
 
 
+def time_networks(arguments: argparse.Namespace) -> dict[str, dict[str, float]]:
+    torch.set_num_threads(arguments.threads)
+    seconds = {}
+    for network in NETWORKS:
+        if re.search(arguments.filter, network.label):
+            stock, ours = network.seconds(arguments.rounds)
+            print(report.network_verdict(network.label, stock, ours), flush=True)
+            seconds[network.label] = {report.STOCK: stock, report.OURS: ours}
+    return seconds
+
+
 def main() -> None:
     arguments = parse_arguments()
     runtimes = [report.FLOOR, report.OURS, *filter(installed, arguments.peers)]
@@ -91,6 +104,9 @@ def main() -> None:
     print(info)
     recorded = {}
     for suite in arguments.suite:
+        if suite == "models":
+            recorded[suite] = time_networks(arguments)
+            continue
         cases = [case for case in SUITES[suite]() if re.search(arguments.filter, case.label)]
         if not cases:
             continue
@@ -100,7 +116,7 @@ def main() -> None:
         recorded[suite] = {row.case.label: row.seconds for row in rows}
         if arguments.chart and suite == "workloads":
             chart.draw(rows, arguments.chart)
-    if not recorded:
+    if not any(recorded.values()):
         sys.exit(f"No case matches {arguments.filter!r}.")
     if arguments.json:
         arguments.json.write_text(json.dumps({"build": info, "seconds": recorded}, indent=1))

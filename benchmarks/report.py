@@ -56,6 +56,11 @@ def _verdict(measure: str, value: float, relation: str, target: float) -> str:
     return f"{'met   ' if met else 'MISSED'} {measure}: {value:.2f} ({relation} {target})"
 
 
+def network_verdict(label: str, stock: float, ours: float) -> str:
+    times = f"{stock * 1e3:.1f} ms stock and {ours * 1e3:.1f} ms converted"
+    return _verdict(f"{label}, compiled, {times}, speed / stock", stock / ours, "at least", 0.95)
+
+
 def _speeds(name: str, speeds: list[float | None], mean: float, worst: float) -> list[str]:
     known = [speed for speed in speeds if speed is not None]
     if not known:

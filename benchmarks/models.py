@@ -1,0 +1,68 @@
+"""Whole networks under torch.compile: the converted model beside the stock one."""
+
+import copy
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+import torch_ops
+
+BATCH = 4
+SECONDS_PER_ROUND = 5
+OPTIONS = {
+    "squeezenet1_1": {},
+    "resnet18": {},
+    "googlenet": {"aux_logits": False, "init_weights": False},
+}
+
+
+@dataclass(frozen=True)
+class Network:
+    name: str
+    trains: bool
+
+    @property
+    def label(self) -> str:
+        return self.name + " train" * self.trains
+
+    def step(self, model: torch.nn.Module, images: torch.Tensor) -> Callable[[], torch.Tensor]:
+        compiled = torch.compile(model, fullgraph=True, dynamic=False)
+
+        def run() -> torch.Tensor:
+            with torch.set_grad_enabled(self.trains):
+                logits = compiled(images)
+            if self.trains:
+                torch.autograd.grad(logits.sum(), list(model.parameters()))
+            return logits.detach()
+
+        return run
+
+    def seconds(self, rounds: int) -> tuple[float, float]:
+        """Stock's median and ours. The two take turns, so that they meet the same disturbances."""
+        import torchvision
+
+        torch.compiler.reset()
+        torch._inductor.config.fx_graph_cache = (
+            False  # it does not know which torch_ops made a graph
+        )
+        torch._functorch.config.enable_autograd_cache = False
+        torch.manual_seed(0)
+        stock = torchvision.models.get_model(self.name, **OPTIONS[self.name]).eval()
+        images = torch.rand(BATCH, 3, 224, 224)
+        steps = [self.step(m, images) for m in (stock, torch_ops.convert(copy.deepcopy(stock)))]
+        torch.testing.assert_close(steps[1](), steps[0](), rtol=1e-4, atol=1e-4)
+
+        times: tuple[list[float], list[float]] = ([], [])
+        deadline = time.perf_counter() + rounds * SECONDS_PER_ROUND
+        while time.perf_counter() < deadline:
+            for step, taken in zip(steps, times, strict=True):
+                start = time.perf_counter()
+                step()
+                taken.append(time.perf_counter() - start)
+        return statistics.median(times[0]), statistics.median(times[1])
+
+
+NETWORKS = [Network(name, trains) for trains in (False, True) for name in OPTIONS]
