@@ -1,4 +1,5 @@
 """Trains a small Inception-style network on handwritten digits, with a gradient penalty.
+Then deploys it by each route that this PyTorch has, and times pooling beside stock.
 
 The digits are the UCI set by E. Alpaydin and C. Kaynak, as scikit-learn bundles it.
 """
@@ -94,15 +95,43 @@ def train(model: nn.Module, images: Tensor, labels: Tensor) -> float:
     return score
 
 
-def check_torchscript(model: nn.Module, images: Tensor) -> None:
+def through_export(model: nn.Module, example: Tensor, path: Path) -> Callable[[Tensor], Tensor]:
+    torch.export.save(export(model, example), path)
+    return torch.export.load(path).module()
+
+
+def through_aot_inductor(
+    model: nn.Module, example: Tensor, path: Path
+) -> Callable[[Tensor], Tensor]:
+    torch._inductor.aoti_compile_and_package(export(model, example), package_path=str(path))
+    return torch._inductor.aoti_load_package(str(path))
+
+
+def through_torchscript(
+    model: nn.Module, example: Tensor, path: Path
+) -> Callable[[Tensor], Tensor]:
+    torch.jit.script(model).save(path)
+    return torch.jit.load(path)
+
+
+def export(model: nn.Module, example: Tensor) -> torch.export.ExportedProgram:
+    return torch.export.export(model, (example,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+
+
+def deploy(model: nn.Module, images: Tensor) -> None:
+    """Captures the model with one batch size, and checks it with another."""
+    routes = {"torch.export": through_export, "AOTInductor": through_aot_inductor}
+    if hasattr(torch.jit, "script"):  # before PyTorch 2.16
+        routes["TorchScript"] = through_torchscript
+    print(f"\nSaving and reloading, on PyTorch {torch.__version__}", flush=True)
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), torch.no_grad():
-        warnings.filterwarnings("ignore", "`torch.jit")
-        path = Path(folder) / "digits.pt"
-        torch.jit.script(model).save(path)
-        reloaded, original = torch.jit.load(path)(images), model(images)
-    torch.testing.assert_close(reloaded, original)
-    difference = (reloaded - original).abs().max()
-    print(f"\nSaved as TorchScript and reloaded: outputs differ by {difference:g}")
+        warnings.simplefilter("ignore")  # PyTorch's notices about its own internals
+        original = model(images)
+        for name, route in routes.items():
+            reloaded = route(model, images[:BATCH].clone(), Path(folder) / f"{name}.pt2")(images)
+            torch.testing.assert_close(reloaded, original, rtol=1e-4, atol=1e-4)
+            difference = (reloaded - original).abs().max()
+            print(f"{name:12} outputs differ by at most {difference:.1g}", flush=True)
 
 
 def milliseconds(function: Callable[..., Tensor], *arguments: object) -> float:
@@ -110,8 +139,10 @@ def milliseconds(function: Callable[..., Tensor], *arguments: object) -> float:
 
 
 def compare_speed() -> None:
+    kernels = torch_ops.build_info()["cpu_capability"]
     print(
-        f"\nPooling 16x64x112x112 floats, 3x3 with stride 2, on {torch.get_num_threads()} threads"
+        f"\nPooling 16x64x112x112 floats, 3x3 with stride 2, on {torch.get_num_threads()} threads "
+        f"with the {kernels} kernels"
     )
     for name in ("max_pool2d", "avg_pool2d"):
         for layout in (torch.contiguous_format, torch.channels_last):
@@ -129,7 +160,7 @@ def main() -> None:
     images = torch.tensor(digits.images, dtype=torch.float32).unsqueeze(1) / 8 - 1
     model = Network()
     score = train(model, images, torch.tensor(digits.target))
-    check_torchscript(model.eval(), images)
+    deploy(model.eval(), images)
     compare_speed()
     if score < REQUIRED_ACCURACY:
         sys.exit(f"The held-out accuracy, {score:.1%}, is below {REQUIRED_ACCURACY:.0%}.")

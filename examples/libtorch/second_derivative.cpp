@@ -2,29 +2,14 @@
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/script.h>
 
-#include <iostream>
-#include <string>
-#include <vector>
-
-namespace {
-
-void print(const char* name, const torch::Tensor& values) {
-  std::cout << name << ':';
-  for (const torch::Tensor& value : values.flatten().unbind())
-    std::cout << ' ' << value.item<float>();
-  std::cout << '\n';
-}
-
-}  // namespace
+#include "rows.h"
 
 int main(int argc, char** argv) {
   if (argc < 3) {
     std::cerr << "usage: second_derivative MODEL NUMBER...\n";
     return 2;
   }
-  std::vector<float> numbers;
-  for (int i = 2; i < argc; ++i) numbers.push_back(std::stof(argv[i]));
-  const torch::Tensor x = torch::tensor(numbers).view({1, 1, -1}).requires_grad_();
+  const torch::Tensor x = read_row(argv + 2, argv + argc).requires_grad_();
 
   torch::jit::Module model = torch::jit::load(argv[1]);
   const torch::Tensor y = model.forward({x}).toTensor();
