@@ -118,9 +118,9 @@ def measure(row: Row, functions: dict[str, pytorch.Function]) -> None:
 def work(share: list[Case], *, compiles: bool, ready: Barrier, gpu: Lock) -> list[Row]:
     """Workers compile side by side. Then each in turn has the GPU to itself."""
     torch.compiler.config.recompile_limit = len(share) + 1
-    torch.cuda.set_stream(torch.cuda.Stream())  # the default stream cannot be captured
     rows = [Row(case) for case in share]
     try:
+        torch.cuda.set_stream(torch.cuda.Stream())  # the default stream cannot be captured
         functions = [contenders(row, compiles=compiles) for row in rows]
         torch.cuda.empty_cache()
     finally:

@@ -30,6 +30,7 @@ def other_windows() -> list[Case]:
         ("pyramid", "avg_pool", [1, 512, 60, 60], 20, 20, "valid", "forward"),
         ("inception_aux", "avg_pool", [1, 768, 17, 17], 5, 3, "valid", "forward"),
         ("yolo_sppf", "max_pool", [1, 256, 20, 20], 5, 1, "same", "train"),
+        ("yolo_spp", "max_pool", [1, 256, 20, 20], 13, 1, "same", "train"),
         ("rgb_pyramid", "avg_pool", [1, 3, 512, 512], 3, 2, [1, 1], "forward"),
     ]
     return [

@@ -107,6 +107,7 @@ def test_gradients_are_the_same_on_every_run(device, dtype, layout):
     indices = (torch.rand(1_000_000, device=device) ** 8 * 1000).long()
     for function in [
         lambda x: ops.max_pool(x, [3, 3], [1, 1], [1, 1]),
+        lambda x: ops.max_pool(x, [5, 5], [1, 1], [3, 2]),
         lambda x: ops.avg_pool(x, [3, 3], [2, 2], [1, 1]),
         lambda x: ops.gather(x.reshape(-1, 8), indices),
     ]:
@@ -119,6 +120,23 @@ def test_one_index_a_million_times(device):
     params = torch.zeros(3, 4, device=device, requires_grad=True)
     ops.gather(params, torch.ones(1_000_000, dtype=torch.int32, device=device)).sum().backward()
     assert_same(params.grad, [[0.0] * 4, [1e6] * 4, [0.0] * 4])
+
+
+@pytest.mark.parametrize(("shape", "count"), [((1000, 256), 2**17), ((1000,), 2**23)])
+def test_gathers_backward_pass_needs_less_than_stocks_deterministic_one(device, shape, count):
+    params = torch.ones(shape, device=device, requires_grad=True)
+    indices = torch.randint(len(params), (count,), device=device)
+
+    def peak(gathered):
+        total = gathered.sum()
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        torch.autograd.grad(total, params)
+        return torch.cuda.max_memory_allocated() - before
+
+    ours = peak(ops.gather(params, indices))
+    assert ours < peak(params[indices])  # which sorts the indices too
+    assert ours < 32 * count + 4 * count * params[0].numel() // 10  # never the whole gradient
 
 
 def pick_rows(x):

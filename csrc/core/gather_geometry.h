@@ -88,7 +88,7 @@ struct GatherGeometry {
   IndexRule index;
   StridedAxes slice;
   int64_t tuples = 0;  // per batch entry
-  // For an adjoint that Kernels says takes it: the gradient is [b][o][...], the same for every i.
+  // For the adjoint: the gradient is [b][o][...], the same for every i.
   bool grad_repeats = false;
 };
 

@@ -38,8 +38,6 @@ struct Kernels {
                          void* space);
   void (*space_to_depth)(const BlockGeometry&, int64_t element_bytes, const void* space,
                          void* depth);
-
-  bool takes_repeating_grad = false;  // see GatherGeometry
 };
 
 #define TORCH_OPS_FOR_EACH_KERNEL(apply)                                                     \

@@ -79,7 +79,7 @@ void scatter_add(const Indexing& indexing, const Tensor& grad, Element element,
 
   GatherGeometry geometry = indexing.geometry(sums);
   if (grad.is_complex()) geometry = with_two_parts_per_element(geometry);
-  if (kernels.takes_repeating_grad && geometry.tuples > 1) {
+  if (geometry.tuples > 1) {
     const Tensor slice = without_repeats(terms, picked);
     geometry.grad_repeats = slice.numel() * geometry.tuples == terms.numel();
     if (geometry.grad_repeats) terms = slice;

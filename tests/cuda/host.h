@@ -25,8 +25,10 @@ struct InPhase {
 template <class Body>
 void run_grid(int64_t items, const Body& body) {
   static_assert(sizeof(items) + sizeof(Body) <= 4096, "too large for a kernel's parameters");
-  ++launch_count<Body>;
-  for (int64_t item = items - 1; item >= 0; --item) {
+  // Each way in turn, so that a result that depends on the order of threads differs between runs.
+  const bool backwards = launch_count<Body> ++% 2 == 0;
+  for (int64_t done = 0; done < items; ++done) {
+    const int64_t item = backwards ? items - 1 - done : done;
     if constexpr (Cooperates<Body>) {
       // On the heap, where the sanitizer fills it with junk.
       body(item, *std::make_unique_for_overwrite<typename Body::Shared>(), InPhase{});

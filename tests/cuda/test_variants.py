@@ -48,6 +48,7 @@ WINDOWS = {
     "3x3 strips of seven": ((15, 5), square(3, 1)),
     "strips in 3-D": ((3, 7, 3), {"kernel_size": [3] * 3, "stride": [1] * 3, "auto_pad": "same"}),
     "sliding strips": ((7, 6), square(5, 1, (2, 3))),
+    "long sliding strips": ((15, 14), square(13, 1, (6, 6))),
     "teams on runs": ((5, 7), {"kernel_size": [5, 7]}),
     "teams on runs, wide offsets": ((17, 17), {"kernel_size": [17, 17]}),
     "teams on padded windows": ((9, 11), square(6, 5, (2, 1))),
@@ -82,6 +83,16 @@ def test_divisors(device, dtype, channels, layout, sizes, window):
     x = layout(small_integers((2, channels, *sizes), dtype, device))
     for option in ({"count_include_pad": False}, {"divisor_override": -3}):
         check_avg_pool(x, window | option)
+
+
+@pytest.mark.parametrize(("channels", "layout"), LANES)
+@pytest.mark.parametrize("pool", [ops.max_pool, ops.avg_pool], ids=["max", "avg"])
+@each_window
+def test_rounding_is_the_same_on_every_run(device, pool, channels, layout, sizes, window):
+    x = layout(torch.randn(4, channels, *sizes).to(device)).requires_grad_()
+    grad = torch.randn_like(pool(x, **window))
+    runs = [(y := pool(x, **window), *torch.autograd.grad(y, x, grad)) for _ in range(2)]
+    torch.testing.assert_close(*runs, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("cells", [3, 41, 47, 55, 97])

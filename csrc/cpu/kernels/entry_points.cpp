@@ -5,7 +5,6 @@
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 #define TORCH_OPS_ASSIGN(kernel) .kernel = (kernel),
-extern constexpr Kernels kKernels{TORCH_OPS_FOR_EACH_KERNEL(TORCH_OPS_ASSIGN).takes_repeating_grad =
-                                      true};
+extern constexpr Kernels kKernels{TORCH_OPS_FOR_EACH_KERNEL(TORCH_OPS_ASSIGN)};
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

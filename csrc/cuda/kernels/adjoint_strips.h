@@ -18,10 +18,17 @@ struct AdjointStrips {
 
   static constexpr int kResidentBlocks = Slots::kLanes > 1 ? 2 : 4;
 
-  // The rows of windows that start in a strip, and those that are in flight together.
+  // Rows of windows: those that start in a strip, that read one cell, and that are in flight
+  // together, which is all of them if their number is known.
   static constexpr int kStarts = kCells / Window::kStride;
   static constexpr int kReaders = ceil_div(Window::kKernel, Window::kStride);
   static constexpr int kRows = Window::kIsFixed ? kStarts + kReaders - 1 : (N > 4 ? 2 : 4);
+
+  // The longest chain of additions, for a cell that so many rows and columns of windows read.
+  static int64_t longest_sum(int64_t rows, int64_t columns) {
+    if (Shares::kEven) return rows + columns;
+    return Window::kIsFixed ? rows * columns : rows + kRows * columns;
+  }
 
   PoolShape<int32_t> shape;
   StripOrder<Slots::kLanes> order;
@@ -32,16 +39,17 @@ struct AdjointStrips {
 
   TORCH_OPS_INLINE void operator()(int32_t item) const {
     Site<int32_t> at = order.site(item);
-    const int32_t y = lesser(at.y * kStarts, last_start);
+    // A sliding strip's order of additions depends on where it starts, so those must not overlap.
+    const int32_t y = Window::kIsFixed ? lesser(at.y * kStarts, last_start) : at.y * kStarts;
     const int32_t above = (Window::kernel(shape.height) - 1) / Window::kStride;
 
     Sums sums[kCells] = {};
     shape.depth.for_each_reader<kUndilated>(at.z, [&](int32_t z, int32_t z_tap) {
-      if constexpr (Window::kIsFixed) return collect(sums, at, z, z_tap, y, -above);
+      if constexpr (Window::kIsFixed) return collect(sums, {at, z, z_tap, y, -above});
       const int32_t end = lesser(shape.height.output.divisor - y, kStarts);
 #pragma unroll 1
       for (int32_t first = -lesser(above, y); first < end; first += kRows) {
-        collect(sums, at, z, z_tap, y, first);
+        collect(sums, {at, z, z_tap, y, first});
       }
     });
 
@@ -57,6 +65,46 @@ struct AdjointStrips {
   }
 
  private:
+  static constexpr int32_t kNoOffset = kByteOffsetCells;  // matches no winner
+
+  // kRows rows of windows over the strip `at`, starting `first` below row y of plane z.
+  struct Rows {
+    Site<int32_t> at;
+    int32_t z, z_tap, y, first;
+
+    TORCH_OPS_INLINE int32_t operator[](int r) const { return y + first + r; }
+  };
+
+  TORCH_OPS_INLINE static bool may_be_outside(int r) {
+    return !Window::kIsFixed || r < kReaders - 1 || kRows - r <= greatest(kReaders - 1, 1);
+  }
+
+  TORCH_OPS_INLINE static bool is_tap(int32_t x_tap) {
+    return !Window::kIsFixed || is_within(x_tap, Window::kKernel);
+  }
+
+  TORCH_OPS_INLINE bool is_real(const Rows& rows, int r) const {
+    return !may_be_outside(r) || is_within(rows[r], shape.height.output.divisor);
+  }
+
+  TORCH_OPS_INLINE auto read(const Rows& rows, int r, int32_t x, int step) const {
+    const int32_t row = may_be_outside(r) ? nearest(rows[r], shape.height.output.divisor) : rows[r];
+    const Site<int32_t> top{rows.at.plane, rows.z, 0, x, rows.at.lane};
+    const int32_t corner = shape.output_element(top);
+    return shares.from(corner + (row * shape.width.output.divisor + step) * order.pixel_size())
+        .read(slots);
+  }
+
+  // Calls visit(cell, tap) for the strip's cells that row r reads.
+  template <class Visit>
+  TORCH_OPS_INLINE void for_each_cell(const Rows& rows, int r, const Visit& visit) const {
+#pragma unroll
+    for (int c = 0; c < kCells; ++c) {
+      const int32_t y_tap = c - (rows.first + r) * Window::kStride;
+      if (is_within(y_tap, Window::kernel(shape.height))) visit(c, y_tap);
+    }
+  }
+
   // Calls visit(window, step, tap) for at least the columns of windows that read column x. A column
   // is window + step, where only the step changes if it can be a constant.
   template <class Visit>
@@ -75,72 +123,58 @@ struct AdjointStrips {
     }
   }
 
-  // From kRows rows of windows, starting `first` below row y.
-  TORCH_OPS_INLINE void collect(Sums (&sums)[kCells], const Site<int32_t>& at, int32_t z,
-                                int32_t z_tap, int32_t y, int32_t first) const {
-    const auto may_be_outside = [](int r) {
-      return !Window::kIsFixed || r < kReaders - 1 || kRows - r <= greatest(kReaders - 1, 1);
-    };
-    const auto is_real = [&](int r) {
-      return !may_be_outside(r) || is_within(y + first + r, shape.height.output.divisor);
-    };
-    const auto read = [&](int r, int32_t x, int step) {
-      const int32_t row =
-          may_be_outside(r) ? nearest(y + first + r, shape.height.output.divisor) : y + first + r;
-      const int32_t corner = shape.output_element({at.plane, z, 0, x, at.lane});
-      return shares.from(corner + (row * shape.width.output.divisor + step) * order.pixel_size())
-          .read(slots);
-    };
-    const auto is_tap = [&](int32_t x_tap) {
-      return !Window::kIsFixed || is_within(x_tap, Window::kKernel);
-    };
-    const auto for_each_cell = [&](int r, const auto& visit) {
-#pragma unroll
-      for (int c = 0; c < kCells; ++c) {
-        const int32_t y_tap = c - (first + r) * Window::kStride;
-        if (is_within(y_tap, Window::kernel(shape.height))) visit(sums[c], y_tap);
-      }
-    };
-
+  TORCH_OPS_INLINE void collect(Sums (&sums)[kCells], const Rows& rows) const {
     if constexpr (Shares::kEven) {
-      // Even shares are separable: a row of windows is summed first, and then spread.
-      Sums rows[kRows] = {};
-      for_each_column(at.x, [&](int32_t x, int step, int32_t x_tap) {
-        const float weight = reciprocal(
-            shape.template divisor<float>(shape.depth.counted_taps<kUndilated>(z) *
-                                          shape.width.counted_taps<kUndilated>(x + step)));
+      collect_even(sums, rows);
+    } else if constexpr (Window::kIsFixed) {
+      collect_winners(sums, rows);
+    } else {
+      Sums parts[kCells] = {};  // keep the chain of additions short
+      collect_winners(parts, rows);
 #pragma unroll
-        for (int r = 0; r < kRows; ++r) {
-          const auto windows = read(r, x, step);
-          if (is_tap(x_tap)) windows.add_to(rows[r], 0, weight);
-        }
-      });
+      for (int c = 0; c < kCells; ++c) sums[c] += parts[c];
+    }
+  }
+
+  // Even shares are separable: a row of windows is summed first, and then spread.
+  TORCH_OPS_INLINE void collect_even(Sums (&sums)[kCells], const Rows& rows) const {
+    Sums totals[kRows] = {};
+    for_each_column(rows.at.x, [&](int32_t x, int step, int32_t x_tap) {
+      const float weight =
+          reciprocal(shape.template divisor<float>(shape.depth.counted_taps<kUndilated>(rows.z) *
+                                                   shape.width.counted_taps<kUndilated>(x + step)));
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
-        const auto counted =
-            static_cast<float>(shape.height.counted_taps<kUndilated>(y + first + r));
-        const float weight = shape.float_override != 0 ? 1 : reciprocal(counted);
-        for_each_cell(r, [&](Sums& sum, int32_t) {
-#pragma unroll
-          for (int slot = 0; slot < N; ++slot) {
-            if (is_real(r)) sum[slot] = fmaf(rows[r][slot], weight, sum[slot]);
-          }
-        });
+        const auto windows = read(rows, r, x, step);
+        if (is_tap(x_tap)) windows.add_to(totals[r], 0, weight);
       }
-    } else {
-      for_each_column(at.x, [&](int32_t x, int step, int32_t x_tap) {
+    });
 #pragma unroll
-        for (int r = 0; r < kRows; ++r) {
-          const auto windows = read(r, x, step);
-          const int32_t corner = is_tap(x_tap) && is_real(r)
-                                     ? offset_in<Window>(shape, z_tap, 0, x_tap)
-                                     : kByteOffsetCells;
-          for_each_cell(r, [&](Sums& sum, int32_t y_tap) {
-            windows.add_to(sum, corner + offset_in<Window>(shape, 0, y_tap, 0), 1);
-          });
+    for (int r = 0; r < kRows; ++r) {
+      const auto counted = static_cast<float>(shape.height.counted_taps<kUndilated>(rows[r]));
+      const float weight = shape.float_override != 0 ? 1 : reciprocal(counted);
+      for_each_cell(rows, r, [&](int c, int32_t) {
+#pragma unroll
+        for (int slot = 0; slot < N; ++slot) {
+          if (is_real(rows, r)) sums[c][slot] = fmaf(totals[r][slot], weight, sums[c][slot]);
         }
       });
     }
+  }
+
+  TORCH_OPS_INLINE void collect_winners(Sums (&sums)[kCells], const Rows& rows) const {
+    for_each_column(rows.at.x, [&](int32_t x, int step, int32_t x_tap) {
+#pragma unroll
+      for (int r = 0; r < kRows; ++r) {
+        const auto windows = read(rows, r, x, step);
+        const int32_t corner = is_tap(x_tap) && is_real(rows, r)
+                                   ? offset_in<Window>(shape, rows.z_tap, 0, x_tap)
+                                   : kNoOffset;
+        for_each_cell(rows, r, [&](int c, int32_t y_tap) {
+          windows.add_to(sums[c], corner + offset_in<Window>(shape, 0, y_tap, 0), 1);
+        });
+      }
+    });
   }
 };
 

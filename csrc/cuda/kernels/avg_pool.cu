@@ -14,7 +14,7 @@ void pool_codes(const PoolGeometry& whole, const Requantization& rule, const voi
     T* output = batch.output<T>(outputs);
     if (geometry.window_cells() > INT32_MAX / UINT8_MAX)
       return pool_wide(geometry, wide, input, output);
-    pool(geometry, narrow, narrow, wide, input, output);
+    pool(geometry, Reducers{narrow, narrow, wide}, input, output);
   });
 }
 
@@ -23,7 +23,7 @@ void pool_codes(const PoolGeometry& whole, const Requantization& rule, const voi
 void avg_pool(const PoolGeometry& whole, Element element, const void* inputs, void* outputs) {
   with_float(element, [&]<class T>(T) {
     for_each_batch(whole, [&](const PoolGeometry& geometry, Batch batch) {
-      pool(geometry, Mean<T>{}, Mean<T>{}, Mean<T, double>{}, batch.input<T>(inputs),
+      pool(geometry, Reducers{Mean<T>{}, Mean<T>{}, Mean<T, double>{}}, batch.input<T>(inputs),
            batch.output<T>(outputs));
     });
   });

@@ -122,7 +122,8 @@ void permute(StridedAxes axes, int64_t element_bytes, const void* source, void* 
     }
     // A word to a store, so more parts to have as many bytes in flight.
     with_index(is_narrow(axes.count()), [&]<class Index>(Index) {
-      permute_parts<Word, 1, Index>(axes, Cut < N == 1 ? 4 : 8 > ::best(axes, 1), source, target);
+      constexpr int kParts = N == 1 ? 4 : 8;
+      permute_parts<Word, 1, Index>(axes, Cut<kParts>::best(axes, 1), source, target);
     });
   });
 }

@@ -161,6 +161,7 @@ struct SumTree {
  private:
   template <int kInFlight, class Locate>
   TORCH_OPS_INLINE static void add_terms(Sum& sum, Index begin, Index end, const Locate& locate) {
+    Sum part{};  // keeps the chain of additions short
 #pragma unroll 1
     for (; begin < end; begin += kInFlight) {
       decltype(locate(begin)) places[kInFlight];
@@ -171,11 +172,13 @@ struct SumTree {
       for (int i = 0; i < kInFlight; ++i) terms[i] = load<N>(places[i]);
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
-        if (begin + i >= end) break;
 #pragma unroll
-        for (int slot = 0; slot < N; ++slot) sum[slot] += static_cast<Compute<T>>(terms[i][slot]);
+        for (int slot = 0; slot < N; ++slot) {
+          part[slot] += begin + i < end ? static_cast<Compute<T>>(terms[i][slot]) : 0;
+        }
       }
     }
+    sum += part;
   }
 };
 

@@ -3,6 +3,9 @@
 // An item is a thread's, unless the body declares a type Shared. Then it is a block's, which gets a
 // Shared in shared memory and works in *phases*: in_phase(step) has every thread call step(thread),
 // and waits for them all. Threads meet nowhere else, so a host loop can stand in for the GPU.
+//
+// Two threads may store to one address only if they store the same bits. For a sum, that means the
+// same terms in the same order.
 #pragma once
 
 #include "core/common.h"

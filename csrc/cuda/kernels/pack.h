@@ -17,6 +17,11 @@ struct alignas(N < kPackSize<T> ? N * sizeof(T) : kAccessBytes) Pack {
 
   TORCH_OPS_INLINE T& operator[](int slot) { return slots[slot]; }
   TORCH_OPS_INLINE const T& operator[](int slot) const { return slots[slot]; }
+
+  TORCH_OPS_INLINE void operator+=(const Pack& other) {
+#pragma unroll
+    for (int slot = 0; slot < N; ++slot) slots[slot] += other[slot];
+  }
 };
 
 inline bool is_aligned(const void* pointer, int64_t bytes = kAccessBytes) {

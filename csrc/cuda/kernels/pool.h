@@ -1,4 +1,4 @@
-// Chooses the strategy for forward pooling. The sizes are those that were fastest on an H200.
+// Chooses the strategy for forward pooling.
 #pragma once
 
 #include "cuda/kernels/batches.h"
@@ -8,15 +8,31 @@
 
 namespace torch_ops::cuda {
 
+inline constexpr int64_t kFewestTeamCells = 32;  // a warp's worth
+inline constexpr int64_t kLongWindowCells = 256;
+inline constexpr int64_t kFewWindows = kResidentThreads / 16;
+
 // Whether a thread to a window would read far from its neighbours, or leave most of the GPU idle.
 inline bool wants_teams(const PoolGeometry& geometry) {
   const int64_t cells = geometry.window_cells();
   const int64_t pixels = geometry.input_pixels();
-  // Teams try every tap, so a window that is mostly padding is not for them.
-  if (cells < 32 || cells / 8 > pixels) return false;
+  const bool mostly_padding = cells / 8 > pixels;  // and teams try every tap
+  if (cells < kFewestTeamCells || mostly_padding) return false;
   const bool hardly_overlap = geometry.output_pixels() <= 4 * pixels / cells;
-  return hardly_overlap || (cells > 256 && output_elements(geometry) < kResidentThreads / 16);
+  return hardly_overlap || (cells > kLongWindowCells && output_elements(geometry) < kFewWindows);
 }
+
+// One operator's reducers. The last two may do more than the call needs, since sharing them between
+// calls keeps the build short.
+template <class Ordered, class Unordered, class Wide>
+struct Reducers {
+  Ordered ordered;      // for a thread that takes its cells in order
+  Unordered unordered;  // for teams: commutative, or tracking offsets
+  Wide wide;            // for pool_wide()
+};
+
+template <class Ordered, class Unordered, class Wide>
+Reducers(Ordered, Unordered, Wide) -> Reducers<Ordered, Unordered, Wide>;
 
 // The general strategies, with 64-bit indices. The reducer must take cells in any order, and a
 // chain of any length.
@@ -79,18 +95,16 @@ bool pool_narrow(const PoolGeometry& geometry, const Reducer& reducer, const Uno
   return true;
 }
 
-// Teams use `unordered`, which must be commutative or track offsets, and pool_wide() uses `wide`.
-// Either may do more than the call needs, since sharing them between calls keeps the build short.
-template <class Reducer, class Unordered, class Wide, class Cell>
-void pool(const PoolGeometry& geometry, const Reducer& reducer, const Unordered& unordered,
-          const Wide& wide, const Cell* input, Cell* output) {
+template <class... Each, class Cell>
+void pool(const PoolGeometry& geometry, const Reducers<Each...>& reducers, const Cell* input,
+          Cell* output) {
   if constexpr (Tuned<Cell>) {
     const auto narrow = [&]<int kLanes>() {
-      return pool_narrow<kLanes>(geometry, reducer, unordered, input, output);
+      return pool_narrow<kLanes>(geometry, reducers.ordered, reducers.unordered, input, output);
     };
     if (is_narrow(geometry) && with_lanes<Cell>(geometry, is_aligned(input), narrow)) return;
   }
-  pool_wide(geometry, wide, input, output);
+  pool_wide(geometry, reducers.wide, input, output);
 }
 
 }  // namespace torch_ops::cuda

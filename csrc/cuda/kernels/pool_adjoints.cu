@@ -1,4 +1,4 @@
-// Chooses the strategy for pooling's adjoints. The sizes are those that were fastest on an H200.
+// Chooses the strategy for pooling's adjoints.
 #include "cuda/kernels/adjoint_direct.h"
 #include "cuda/kernels/adjoint_runs.h"
 #include "cuda/kernels/adjoint_strips.h"
@@ -13,15 +13,18 @@ int64_t readers(const PoolAxis& axis) {
   return std::min({ceil_div(axis.extent(), axis.stride), axis.kernel, axis.output});
 }
 
-// False if no strip fits.
+// For cells that so many rows and columns of windows read. False if no strip fits.
 template <int kLanes, class Shares, class T>
-bool adjoint_in_strips(const PoolGeometry& geometry, const Shares& shares, T* grad_input) {
+bool adjoint_in_strips(const PoolGeometry& geometry, int64_t rows, int64_t columns,
+                       const Shares& shares, T* grad_input) {
   using Slots = SlotsFor<kLanes, 2>;
   const auto run = [&]<class Window>(Window) {
-    constexpr int kRows = (kLanes == 1 ? 4 : 2) * Window::kStride;
-    if (!fits_strips<Slots, Window>(geometry) || geometry.axes[1].input < kRows) return false;
-    adjoint_strips<Slots>(geometry, Strip<Window, kRows>{}, shares, grad_input);
-    return true;
+    constexpr int kCells = (kLanes == 1 ? 4 : 2) * Window::kStride;
+    using Body = AdjointStrips<Shares, Slots, Window, kCells>;
+    const bool fits = fits_strips<Slots, Window>(geometry) && geometry.axes[1].input >= kCells &&
+                      Body::longest_sum(rows, columns) <= kLongestSum<float>;
+    if (fits) adjoint_strips<Slots>(geometry, Strip<Window, kCells>{}, shares, grad_input);
+    return fits;
   };
   return run(Square<2, 2>{}) || run(Square<3, 2>{}) || run(Square<3, 1>{}) || run(Sliding{});
 }
@@ -35,11 +38,9 @@ bool adjoint_narrow(const PoolGeometry& geometry, const Shares& shares, T* grad_
   }
   const auto& [depth, height, width] = geometry.axes;
   const int64_t rows = readers(depth) * readers(height), columns = readers(width);
-  // Strips have no room for wide offsets, and sum even shares a row at a time.
+  // Strips have no room for wide offsets.
   if constexpr (!std::is_same_v<Shares, WinnerShares<T, int32_t>>) {
-    const int64_t chain = Shares::kEven ? rows + columns : rows * columns;
-    if (chain <= kLongestSum<float> && adjoint_in_strips<kLanes>(geometry, shares, grad_input))
-      return true;
+    if (adjoint_in_strips<kLanes>(geometry, rows, columns, shares, grad_input)) return true;
   }
   if (rows * columns > kLongestSum<float>) return false;
   adjoint_direct<float, SlotsFor<kLanes, 8>, int32_t>(geometry, shares, grad_input);

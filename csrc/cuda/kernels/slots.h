@@ -34,7 +34,8 @@ struct AcrossLanes {
 
 // One place in N planes, which serves any shape and alignment. The planes are far apart, so that a
 // warp's accesses stay contiguous where one plane ends and the next begins. If N does not divide
-// their number, the last are done twice, which is cheaper than a test at each access.
+// their number, slots repeat planes, which is cheaper than a test at each access. With fewer than N
+// planes, that is most of the work.
 template <int N>
 struct AcrossPlanes {
   static constexpr int kCount = N;

@@ -1,9 +1,14 @@
 // A *strip* is one thread's run of rows in one column. Windows that overlap vertically share rows,
-// so a thread that has a strip of them reads each row once.
+// so a thread that has a strip of them reads each row once. For 3x3 with stride 2:
+//
+//   row       0 1 2 3 4
+//   window 0  * * *
+//   window 1      * * *
 //
 // Nothing here branches around an access, because that would keep loads from being in flight
 // together. The last strip moves up to overlap the one before. A row or column outside the array is
-// replaced by the nearest one inside, and what is read there is ignored.
+// replaced by the nearest one inside, and what is read there is ignored. Only the rows within a
+// window's kMargin of a strip's ends can be outside, so the others need no test.
 #pragma once
 
 #include "cuda/kernels/grid.h"

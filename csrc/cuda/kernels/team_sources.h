@@ -1,8 +1,7 @@
 // A *source* says what the terms of a team's window are. It has:
 //
 //   Slots, terms
-//   reduce(shape, reduction, window, first, step)   the total of terms first, first + step and so
-//   on
+//   reduce(shape, reduction, window, first, step)   the total of every step-th term from first
 #pragma once
 
 #include "cuda/kernels/slots.h"
