@@ -119,7 +119,8 @@ version: str = torch_ops.__version__
 def test_a_type_checker_finds_misspelt_options(monkeypatch):
     mypy = pytest.importorskip("mypy.api")
     monkeypatch.chdir(ROOT)  # for its settings and its cache
-    report = mypy.run(["-c", TYPED_PROGRAM])[0]
+    report, failure, _ = mypy.run(["-c", TYPED_PROGRAM])
+    assert not failure
     wrong = [i for i, line in enumerate(TYPED_PROGRAM.splitlines(), 1) if "# wrong" in line]
     assert list(map(int, re.findall(r":(\d+): error", report))) == wrong, report
 
