@@ -86,7 +86,7 @@ def time_cases(
     return rows
 
 
-def time_networks(arguments: argparse.Namespace) -> dict[str, dict[str, float]]:
+def time_networks(arguments: argparse.Namespace) -> dict[str, dict[str, list[float]]]:
     torch.set_num_threads(arguments.threads)
     seconds = {}
     for network in NETWORKS:

@@ -1,7 +1,6 @@
 """Whole networks under torch.compile: the converted model beside the stock one."""
 
 import copy
-import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import torch
 import torch_ops
 
 BATCH = 4
-SECONDS_PER_ROUND = 5
+SECONDS_PER_ROUND = 15
 OPTIONS = {
     "squeezenet1_1": {},
     "resnet18": {},
@@ -40,14 +39,13 @@ class Network:
 
         return run
 
-    def seconds(self, rounds: int) -> tuple[float, float]:
-        """Stock's median and ours. The two take turns, so that they meet the same disturbances."""
+    def seconds(self, rounds: int) -> tuple[list[float], list[float]]:
+        """Stock's times and ours. The two take turns, so each pair meets the same disturbances."""
         import torchvision
 
         torch.compiler.reset()
-        torch._inductor.config.fx_graph_cache = (
-            False  # it does not know which torch_ops made a graph
-        )
+        # The caches do not know which torch_ops made a graph.
+        torch._inductor.config.fx_graph_cache = False
         torch._functorch.config.enable_autograd_cache = False
         torch.manual_seed(0)
         stock = torchvision.models.get_model(self.name, **OPTIONS[self.name]).eval()
@@ -62,7 +60,7 @@ class Network:
                 start = time.perf_counter()
                 step()
                 taken.append(time.perf_counter() - start)
-        return statistics.median(times[0]), statistics.median(times[1])
+        return times
 
 
 NETWORKS = [Network(name, trains) for trains in (False, True) for name in OPTIONS]

@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import dataclass
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from benchmarks.cases import Case
 
@@ -56,9 +56,11 @@ def _verdict(measure: str, value: float, relation: str, target: float) -> str:
     return f"{'met   ' if met else 'MISSED'} {measure}: {value:.2f} ({relation} {target})"
 
 
-def network_verdict(label: str, stock: float, ours: float) -> str:
-    times = f"{stock * 1e3:.1f} ms stock and {ours * 1e3:.1f} ms converted"
-    return _verdict(f"{label}, compiled, {times}, speed / stock", stock / ours, "at least", 0.95)
+def network_verdict(label: str, stock: list[float], ours: list[float]) -> str:
+    """Compares pair by pair: a shared machine's speed drifts by more than the two differ."""
+    speed = median(theirs / mine for theirs, mine in zip(stock, ours, strict=True))
+    times = f"{median(stock) * 1e3:.1f} ms stock and {median(ours) * 1e3:.1f} ms converted"
+    return _verdict(f"{label}, compiled, {times}, speed / stock", speed, "at least", 0.95)
 
 
 def _speeds(name: str, speeds: list[float | None], mean: float, worst: float) -> list[str]:
