@@ -129,6 +129,7 @@ def work(share: list[Case], *, compiles: bool, ready: Barrier, gpu: Lock) -> lis
         for row, runnable in zip(rows, functions, strict=True):
             row.attempt("measuring", partial(measure, row, runnable))
             torch.cuda.empty_cache()
+            print(table_line(row), file=sys.stderr, flush=True)  # a run may be cut short
     return rows
 
 
@@ -142,13 +143,16 @@ def run(chosen: list[Case], workers: int, *, compiles: bool) -> list[Row]:
     return sorted(rows, key=lambda row: chosen.index(row.case))
 
 
+def table_line(row: Row) -> str:
+    case, times = row.case, row.microseconds
+    cells = [f"{times[name]:.0f}" if name in times else "" for name in COLUMNS]
+    return f"| {case.label} | {case.dtype} | {case.traffic() / 1e6:.0f} | {' | '.join(cells)} |"
+
+
 def print_table(rows: list[Row]) -> None:
     print("| case | dtype | MB |", " | ".join(COLUMNS), "|")
     print("|---|---" + "|--:" * (1 + len(COLUMNS)) + "|")
-    for row in rows:
-        case, times = row.case, row.microseconds
-        cells = [f"{times[name]:.0f}" if name in times else "" for name in COLUMNS]
-        print("|", " | ".join([case.label, case.dtype, f"{case.traffic() / 1e6:.0f}", *cells]), "|")
+    print(*map(table_line, rows), sep="\n")
 
 
 def print_summary(rows: list[Row]) -> None:

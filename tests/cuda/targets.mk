@@ -20,7 +20,9 @@ STAGE_SECONDS ?= 600
 STAGE = mkdir -p $(LOGS) && PYTHONUNBUFFERED=1 bash -o pipefail -c \
   'timeout --verbose $(STAGE_SECONDS) env "$$@" 2>&1 | tee $(LOGS)/$@.log' $@
 
-PYTEST = $(PYTHON) -m pytest -q --numprocesses=auto --maxprocesses=16 --dist=loadgroup
+# A test that takes a minute prints where it is, in case its stage is stopped.
+PYTEST = $(PYTHON) -m pytest -q --numprocesses=auto --maxprocesses=16 --dist=loadgroup \
+  -o faulthandler_timeout=60
 
 gpu-build:
 	$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('PyTorch sees no GPU')"
