@@ -16,8 +16,9 @@ class BoxedKernel final : public c10::OperatorKernel {
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet, Stack* stack) {
     const size_t count = op.schema().arguments().size();
-    Arguments arguments(name_, torch::jit::last(*stack, count));
-    const Tensor& first = arguments.values()[0].toTensor();
+    const c10::ArrayRef<IValue> values = torch::jit::last(*stack, count);
+    Arguments arguments(name_, values);
+    const Tensor& first = values[0].toTensor();
     c10::OptionalDeviceGuard guard;
     if (first.key_set().has(DispatchKey::CUDA) && !first.key_set().has(DispatchKey::Python)) {
       guard.reset_device(first.device());
