@@ -23,8 +23,8 @@ include_directories(csrc)
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-Wno-psabi;-ffp-contract=off>")
 
-file(GLOB operator_sources CONFIGURE_DEPENDS
-  csrc/dispatch/*.cpp csrc/autograd/*.cpp csrc/ops/*.cpp csrc/adapters/*.cpp csrc/cpu/*.cpp)
+file(GLOB_RECURSE operator_sources CONFIGURE_DEPENDS csrc/*.cpp)
+list(FILTER operator_sources EXCLUDE REGEX "\\.isa\\.cpp$|/cuda/")
 add_library(torch_ops SHARED ${operator_sources})
 target_link_libraries(torch_ops PRIVATE torch_ops_torch)
 
@@ -37,7 +37,7 @@ function(add_cpu_kernels target)
   endif()
   set(avx2_options -mavx2 -mf16c)
   set(avx512_options -mavx512f -mavx512bw -mavx512dq -mavx512vl -mf16c)
-  file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/csrc/cpu/kernels/*.cpp")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/csrc/cpu/*.isa.cpp")
   foreach(set IN LISTS instruction_sets)
     add_library(${target}_${set} OBJECT EXCLUDE_FROM_ALL ${sources})
     target_compile_definitions(${target}_${set} PRIVATE TORCH_OPS_ISA=${set})

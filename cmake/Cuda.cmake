@@ -106,8 +106,9 @@ set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 enable_language(CUDA)
 
-file(GLOB cuda_kernel_sources CONFIGURE_DEPENDS csrc/cuda/kernels/*.cu csrc/cuda/kernels/*.cpp)
-add_library(kernels_cuda OBJECT ${cuda_kernel_sources} csrc/cuda/sort.cu csrc/cuda/runtime.cpp)
+file(GLOB_RECURSE cuda_kernel_sources CONFIGURE_DEPENDS csrc/cuda/*.cu csrc/cuda/*.cpp)
+list(FILTER cuda_kernel_sources EXCLUDE REGEX "sort.cu$")
+add_library(kernels_cuda OBJECT ${cuda_kernel_sources} csrc/cuda/index/sort.cu csrc/platform/cuda/stream.cpp)
 target_include_directories(kernels_cuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 target_link_libraries(kernels_cuda PRIVATE torch_ops_torch)
 # With only the fused multiply-adds that are written out, the GPU rounds as the host harness does.

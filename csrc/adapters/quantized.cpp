@@ -3,7 +3,7 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/ones.h>
 
-#include "ops/indexing.h"
+#include "ops/index/indexing.h"
 
 namespace torch_ops {
 namespace {

@@ -3,7 +3,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty.h>
 
-#include "ops/huge_pages.h"
+#include "platform/huge_pages.h"
 
 namespace torch_ops {
 namespace {

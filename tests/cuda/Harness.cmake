@@ -18,5 +18,5 @@ target_compile_options(cuda_harness PRIVATE
   ${sanitizers} -Og -g1 -fno-strict-aliasing -Wno-unknown-pragmas)
 target_link_options(cuda_harness PRIVATE ${sanitizers} LINKER:--no-undefined)
 target_sources(cuda_harness PRIVATE
-  "$<FILTER:$<TARGET_OBJECTS:torch_ops>,EXCLUDE,csrc/cpu/instruction_set>")
+  "$<FILTER:$<TARGET_OBJECTS:torch_ops>,EXCLUDE,csrc/platform/instruction_set>")
 target_link_libraries(cuda_harness PRIVATE torch_ops_torch)

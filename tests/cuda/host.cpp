@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "core/kernels.h"
-#include "cuda/kernels/divider.h"
-#include "cuda/kernels/runtime.h"
+#include "cuda/runtime/stream.h"
+#include "cuda/simd/divider.h"
 
 namespace torch_ops {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <typeinfo>
 
-#include "cuda/kernels/grid.h"
+#include "cuda/runtime/grid.h"
 
 namespace torch_ops::cuda {
 

@@ -5,7 +5,8 @@ set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1
   -fno-sanitize-address-use-after-scope -fno-sanitize=null,alignment,object-size,pointer-overflow,vptr)
 set(cpu "${PROJECT_SOURCE_DIR}/csrc/cpu")
 add_executable(sanitized_kernels
-  main.cpp ${cpu}/pool_strategy.cpp ${cpu}/scatter_plan.cpp ${cpu}/tile_plan.cpp ${cpu}/tile_rows.cpp)
+  main.cpp ${cpu}/pool/strategy.cpp ${cpu}/index/scatter_plan.cpp
+  ${cpu}/pool/staged/tile_plan.cpp ${cpu}/pool/staged/tile_rows.cpp)
 target_compile_options(sanitized_kernels PRIVATE ${sanitizers})
 target_link_options(sanitized_kernels PRIVATE ${sanitizers})
 add_cpu_kernels(sanitized_kernels ${sanitizers})

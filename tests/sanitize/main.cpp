@@ -10,9 +10,9 @@
 #include <set>
 #include <vector>
 
-#include "cpu/builds.h"
-#include "cpu/parallel.h"
-#include "cpu/pool_strategy.h"
+#include "cpu/pool/strategy.h"
+#include "cpu/runtime/builds.h"
+#include "cpu/runtime/parallel.h"
 
 namespace torch_ops::cpu {
 namespace {

@@ -1,0 +1,166 @@
+// Indices, grouped by the bucket of consecutive rows that they point into, and otherwise in order.
+#pragma once
+
+#include "cpu/index/indices.isa.h"
+#include "cpu/index/scatter_plan.h"
+#include "cpu/runtime/parallel.h"
+#include "cpu/runtime/scratch.isa.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+class RowBuckets {
+ public:
+  // The number of a slice of the gradient, above its row within the bucket.
+  using Entry = uint64_t;
+
+  // This many entries after any list can be read, for prefetching.
+  static constexpr int64_t kReadableBeyond = 32;
+
+  // Indices that point nowhere are left out.
+  struct List {
+    const Entry* entries;
+    int64_t size;
+    int64_t first_slice;  // that the entries count from
+  };
+
+  RowBuckets(const GatherGeometry& geometry, const void* indices, const ScatterPlan& plan)
+      : per_batch(ceil_div(geometry.index.axes.count(), plan.bucket_rows)),
+        count(geometry.batch.count() * per_batch),
+        rule_(geometry.index.in_rows()),
+        indices_(indices),
+        tuples_(geometry.tuples),
+        batches_(geometry.batch.count()),
+        slice_step_(geometry.grad_repeats ? 0 : 1),
+        row_bits_(plan.row_bits),
+        is_sorted_(plan.sorts),
+        starts_(count + 1),
+        entries_(is_sorted_ ? batches_ * tuples_ + kReadableBeyond : 0) {
+    if (is_sorted_) {
+      sort();
+    } else {
+      for (int64_t batch = 0; batch <= batches_; ++batch) starts_[batch] = batch * tuples_;
+    }
+  }
+
+  Range range(int64_t bucket) const { return {starts_[bucket], starts_[bucket + 1]}; }
+
+  // Calls body(list) on lists that cover `part` of one bucket's range.
+  template <class Body>
+  TORCH_OPS_INLINE void for_each_list(Range part, const Body& body) const {
+    if (is_sorted_) return body(List{&entries_[part.begin], part.size(), 0});
+    Entry entries[kBlock + kReadableBeyond] = {};
+    for (int64_t first = part.begin; first < part.end; first += kBlock) {
+      int64_t size = 0;
+      for_each_row(
+          {first, least(first + kBlock, part.end)},
+          [&, make = entry_maker()](int64_t i, int64_t row) { entries[size++] = make(i, row); });
+      body(List{entries, size, first % tuples_ * slice_step_});
+    }
+  }
+
+  // False only if no row of the bucket has more than `limit` entries, which is below 255.
+  bool may_repeat_a_row(int64_t bucket, int64_t limit) const {
+    const Range all = range(bucket);
+    if (all.size() <= limit) return false;
+    if (!is_sorted_) return true;
+    constexpr uint64_t kCounters = 4096;  // rows share them, so that they are quick to clear
+    uint8_t counts[kCounters] = {};
+    const uint64_t mask = ((uint64_t{1} << row_bits_) - 1) & (kCounters - 1);
+    const Entry* const entries = entries_.data();
+    for (int64_t i = all.begin; i < all.end; ++i) {
+      if (++counts[entries[i] & mask] > limit) return true;
+    }
+    return false;
+  }
+
+  const int64_t per_batch;
+  const int64_t count;
+
+ private:
+  static constexpr int64_t kBlock = 1024;
+
+  // A copy of what it needs stays in registers.
+  struct EntryMaker {
+    int64_t slice_unit;
+    int64_t row_mask;
+    TORCH_OPS_INLINE Entry operator()(int64_t tuple, int64_t row) const {
+      return tuple * slice_unit | (row & row_mask);
+    }
+  };
+
+  EntryMaker entry_maker() const {
+    return {slice_step_ << row_bits_, (int64_t{1} << row_bits_) - 1};
+  }
+
+  // Calls body(number within `tuples`, row) for each of them that points somewhere.
+  template <class Body>
+  TORCH_OPS_INLINE void for_each_row(Range tuples, const Body body) const {
+    int64_t rows[kBlock];
+    for (int64_t first = tuples.begin; first < tuples.end; first += kBlock) {
+      const int64_t size = least(kBlock, tuples.end - first);
+      locate_tuples(rule_, indices_, {first, first + size}, rows);
+      for (int64_t i = 0; i < size; ++i) {
+        if (rows[i] != IndexRule::kNowhere) body(first - tuples.begin + i, rows[i]);
+      }
+    }
+  }
+
+  // A counting sort. It is stable, so the number of chunks does not show in its result.
+  void sort() {
+    const int64_t chunks =
+        least(ceil_div(thread_count(), batches_), tuples_ / kElementsPerThread + 1);
+    const int64_t chunk_size = ceil_div(tuples_, chunks);
+    const Scratch<Range> rooms(count * chunks);  // where each chunk's entries for each bucket go
+    // Calls body(the room for it, tuple, row) for each index.
+    const auto for_each_index = [&](const auto& body) {
+      parallel_for(batches_ * chunks, 2 * chunk_size, [&](Range items) {
+        for (int64_t item = items.begin; item < items.end; ++item) {
+          const int64_t base = item / chunks * tuples_;
+          const int64_t first = item % chunks * chunk_size;
+          for_each_row({base + first, base + least(first + chunk_size, tuples_)},
+                       [=, own = &rooms[item * per_batch], bits = row_bits_](
+                           int64_t i, int64_t row) { body(own[row >> bits], first + i, row); });
+        }
+      });
+    };
+
+    for (int64_t i = 0; i < count * chunks; ++i) rooms[i] = {};
+    for_each_index([](Range& room, int64_t, int64_t) { ++room.end; });
+    int64_t total = 0;
+    for (int64_t batch = 0; batch < batches_; ++batch) {
+      for (int64_t bucket = 0; bucket < per_batch; ++bucket) {
+        starts_[batch * per_batch + bucket] = total;
+        for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+          Range& room = rooms[(batch * chunks + chunk) * per_batch + bucket];
+          room = {total, total + room.end};
+          total = room.end;
+        }
+      }
+    }
+    starts_[count] = total;
+    std::memset(&entries_[total], 0, kReadableBeyond * sizeof(Entry));
+
+    // Another thread may have changed the indices since they were counted. No room may then
+    // overflow, and none may keep garbage.
+    for_each_index(
+        [entries = entries_.data(), make = entry_maker()](Range& room, int64_t tuple, int64_t row) {
+          if (room.begin < room.end) entries[room.begin++] = make(tuple, row);
+        });
+    for (int64_t i = 0; i < count * chunks; ++i) {
+      for (int64_t unfilled = rooms[i].begin; unfilled < rooms[i].end; ++unfilled)
+        entries_[unfilled] = 0;
+    }
+  }
+
+  IndexRule rule_;
+  const void* indices_;
+  int64_t tuples_;
+  int64_t batches_;
+  int64_t slice_step_;
+  int row_bits_;
+  bool is_sorted_;
+  Scratch<int64_t> starts_;
+  Scratch<Entry> entries_;
+};
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -1,0 +1,155 @@
+// Gather moves bytes. Indices are first turned into offsets, a block at a time, which lets the copy
+// loop prefetch far ahead of itself, and lets rows that share their indices share that work.
+#include "cpu/index/indices.isa.h"
+#include "cpu/runtime/copy.isa.h"
+#include "cpu/runtime/entry_points.isa.h"
+#include "cpu/runtime/parallel.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+namespace {
+
+constexpr int64_t kBlockTuples = 2048;
+constexpr int64_t kMaxSlicesAhead = 48;
+
+// Two rows of params, the one in use and the one arriving, should fit in L2.
+constexpr int64_t kMaxStreamedRowBytes = 256 << 10;
+
+// Wider slices are cut into pieces, so that even one is shared between threads.
+constexpr int64_t kPieceBytes = 256 << 10;
+
+// Some slices to take from one place in params. Offsets are in bytes, and kMaxSlicesAhead more of
+// them than `count` can be read.
+struct Block {
+  const char* params;
+  const int64_t* offsets;
+  int64_t count;
+  char* result;
+};
+
+// Calls move(block) on blocks that cover `slices` of the result.
+template <class Move>
+void for_each_block(const GatherGeometry& geometry, int64_t element_bytes, Range slices,
+                    const void* params, const void* indices, void* result, const Move& move) {
+  IndexRule rule = geometry.index;
+  for (int axis = 0; axis < rule.axes.rank; ++axis) rule.axes.strides[axis] *= element_bytes;
+  const int64_t tuples = geometry.tuples;
+  const int64_t outers = geometry.outer.count();
+  const int64_t slice_bytes = geometry.slice.count() * element_bytes;
+
+  int64_t offsets[kBlockTuples + kMaxSlicesAhead];
+  Range located;
+  int64_t batch = slices.begin / tuples / outers;
+  int64_t outer = slices.begin / tuples % outers;
+  int64_t tuple = slices.begin % tuples;
+  for (int64_t slice = slices.begin; slice < slices.end;) {
+    const int64_t count = least(least(tuples - tuple, slices.end - slice), kBlockTuples);
+    const Range wanted{batch * tuples + tuple, batch * tuples + tuple + count};
+    if (wanted != located) {
+      located = wanted;
+      locate_tuples(rule, indices, wanted, offsets);
+      std::memset(offsets + count, 0, kMaxSlicesAhead * sizeof(int64_t));
+    }
+    const int64_t base = geometry.batch.offset(batch) + geometry.outer.offset(outer);
+    move(Block{static_cast<const char*>(params) + base * element_bytes, offsets, count,
+               static_cast<char*>(result) + slice * slice_bytes});
+    slice += count;
+    tuple += count;
+    if (tuple < tuples) continue;
+    tuple = 0;
+    if (++outer < outers) continue;
+    outer = 0;
+    ++batch;
+  }
+}
+
+// `ahead(i)` is how far from slice i to prefetch.
+template <class Copy, class Ahead>
+TORCH_OPS_INLINE void copy_slices(Block block, Copy copy, const Ahead& ahead) {
+  char* to = block.result;
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < block.count; ++i, to += copy.bytes) {
+    const int64_t offset = block.offsets[i];
+    if (offset == IndexRule::kNowhere) [[unlikely]] {
+      std::memset(to, 0, copy.bytes);
+    } else {
+      copy(to, block.params + offset, ahead(i));
+    }
+  }
+}
+
+// `part` counts elements of a slice.
+void copy_part(Block block, const StridedAxes& slice, int64_t element_bytes, Range part) {
+  const int64_t run = slice.sizes[slice.rank - 1];
+  const int64_t step = slice.strides[slice.rank - 1] * element_bytes;
+  for (int64_t i = 0; i < block.count; ++i) {
+    char* to = block.result + (i * slice.count() + part.begin) * element_bytes;
+    if (block.offsets[i] == IndexRule::kNowhere) {
+      std::memset(to, 0, part.size() * element_bytes);
+      continue;
+    }
+    for (int64_t element = part.begin; element < part.end;) {
+      const char* from = block.params + block.offsets[i] + slice.offset(element) * element_bytes;
+      const int64_t count = least(run - element % run, part.end - element);
+      if (step == element_bytes) {
+        std::memcpy(to, from, count * element_bytes);
+      } else {
+        with_copier(element_bytes, [&](auto copy) {
+          for (int64_t j = 0; j < count; ++j)
+            copy(to + j * element_bytes, from + j * step, 8 * step);
+        });
+      }
+      element += count;
+      to += count * element_bytes;
+    }
+  }
+}
+
+}  // namespace
+
+void gather(const GatherGeometry& geometry, int64_t element_bytes, const void* params,
+            const void* indices, void* result) {
+  const int64_t slices = geometry.batch.count() * geometry.outer.count() * geometry.tuples;
+  const int64_t slice_size = geometry.slice.count();
+  const int64_t slice_bytes = slice_size * element_bytes;
+  const auto run = [&](Range some, const auto& move) {
+    for_each_block(geometry, element_bytes, some, params, indices, result, move);
+  };
+
+  if (!geometry.slice.is_contiguous() || slice_bytes > kPieceBytes) {
+    const int64_t piece = least(kPieceBytes / element_bytes, slice_size);
+    parallel_for(ceil_div(slice_size, piece) * slices, piece, [&](Range items) {
+      for (int64_t i = items.begin / slices; i * slices < items.end; ++i) {
+        const Range part = Range{i * piece, (i + 1) * piece}.clipped(slice_size);
+        run(Range{items.begin - i * slices, items.end - i * slices}.clipped(slices),
+            [&](Block block) { copy_part(block, geometry.slice, element_bytes, part); });
+      }
+    });
+    return;
+  }
+
+  // When the indices touch most cache lines of a small row of params, it is quicker to stream in
+  // the next row than to ask for each line several times, in random order.
+  const StridedAxes& indexed = geometry.index.axes;
+  const int64_t row_bytes =
+      indexed.rank == 1 ? indexed.sizes[0] * indexed.strides[0] * element_bytes : 0;
+  const int64_t sweep = ceil_div(row_bytes, geometry.tuples);
+  const bool streams = sweep > 0 && sweep <= kCacheLine && row_bytes <= kMaxStreamedRowBytes;
+  const int64_t lead = round_up(kStreamAhead, greatest(row_bytes, 1));
+  const int64_t slices_ahead = ceil_div(kMaxSlicesAhead, ceil_div(slice_bytes, kCacheLine));
+
+  with_copier(slice_bytes, [&](auto copy) {
+    parallel_for(slices, slice_bytes / 4 + 4, [&](Range some) {
+      run(some, [=](Block block) {
+        if (copy.kIsShort && streams) {
+          copy_slices(block, copy, [=](int64_t i) { return lead + i * sweep - block.offsets[i]; });
+        } else {
+          copy_slices(block, copy, [=](int64_t i) {
+            return block.offsets[i + slices_ahead] - block.offsets[i];
+          });
+        }
+      });
+    });
+  });
+}
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

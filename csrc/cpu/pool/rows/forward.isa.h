@@ -1,0 +1,259 @@
+// The rows strategy: channels-first windows of a common width and stride are reduced straight from
+// the input, with neighbouring windows in the lanes. Any height and depth will do.
+#pragma once
+
+#include "cpu/pool/arrays.isa.h"
+#include "cpu/pool/rows/vectors.isa.h"
+#include "cpu/pool/strategy.h"
+#include "cpu/pool/visits.isa.h"
+#include "cpu/reduce/reducers.isa.h"
+#include "cpu/runtime/lookahead.isa.h"
+#include "cpu/runtime/parallel.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// One thread's part. It lives on that thread's stack and is inlined whole, which tells the compiler
+// that no store to the result changes it.
+template <int kKernel, int kStride, class Reduction>
+class RowPool {
+  using Stored = typename Reduction::Stored;
+  using Note = typename Reduction::Note;
+  using V = Vec<typename Reduction::Lane>;
+  using Ints = IntsFor<V>;
+  using Taps = RowTaps<kKernel, kStride, V, Stored>;
+  static constexpr int N = kWidth<V>;
+  static constexpr int kFewestTaps = RowWindow{kKernel, kStride}.fewest_taps();
+  static constexpr int kOverlap = kKernel - kStride;
+  static constexpr auto kBytes = static_cast<int64_t>(sizeof(Stored));
+
+ public:
+  // Rows of the result are counted across planes.
+  TORCH_OPS_INLINE RowPool(const Reduction& reduction, const PoolGeometry& geometry,
+                           const PoolArrays<Stored>& arrays, Range rows, Range columns)
+      : reduction_(reduction),
+        geometry_(geometry),
+        arrays_(arrays),
+        pitches_(geometry, &PoolAxis::input),
+        vectors_(geometry, columns),
+        rows_(rows),
+        width_(geometry.axes[2].output),
+        input_size_(geometry.planes * pitches_.plane) {}
+
+  TORCH_OPS_INLINE void run() const {
+    const PoolAxis depth = geometry_.axes[0];
+    const PoolAxis height = geometry_.axes[1];
+    const Pitches pitches = pitches_;
+    const auto find = [&geometry = geometry_, &pitches](int axis, int64_t o) {
+      return window_visit<Reduction>(geometry, pitches, axis, o);
+    };
+    const bool slides = windows_slide_down(geometry_);
+    // Going down reads a band out of order, so it should stay in L1. The last takes the remainder.
+    const int64_t band_rows = greatest(kBandBytes / (kStride * pitches.axis[1] * kBytes), 8);
+
+    CachedVisits<Note> heights;
+    Band band{rows_.begin / height.output / depth.output,
+              find(0, rows_.begin / height.output % depth.output),
+              nullptr,
+              {0, rows_.begin}};
+    for (int64_t h = rows_.begin % height.output; band.rows.end < rows_.end;) {
+      const int64_t count =
+          least(least(height.output - h, rows_.end - band.rows.end), kCachedVisits);
+      band.rows = {band.rows.end, band.rows.end + count};
+      band.heights = heights.of({h, h + count}, [&](int64_t o) { return find(1, o); });
+      if (kOverlap == 0 || !slides) {
+        go_across(band);
+      } else if constexpr (kOverlap > 0) {
+        for (Band part = band; part.rows.size() > 0; part.rows = {part.rows.end, band.rows.end}) {
+          if (part.rows.size() >= 2 * band_rows) part.rows.end = part.rows.begin + band_rows;
+          go_down(part, height);
+          part.heights += part.rows.size();
+        }
+      }
+      h = h + count < height.output ? h + count : 0;
+      if (h > 0) continue;
+      const int64_t d = band.depth.window + 1 < depth.output ? band.depth.window + 1 : 0;
+      if (d == 0) ++band.plane;
+      if (depth.output > 1) band.depth = find(0, d);
+    }
+  }
+
+ private:
+  static constexpr int64_t kBandBytes = 6 << 10;
+  static constexpr int kRowBytes = kStride * N * kBytes;  // that a vector reads from one row
+
+  // Consecutive rows of one slice of the result.
+  struct Band {
+    int64_t plane;
+    Visit<Note> depth;
+    const Visit<Note>* heights;
+    Range rows;
+  };
+
+  // Row by row, for a window of any height and depth.
+  TORCH_OPS_INLINE void go_across(const Band& band) const {
+    const Visit<Note> d = band.depth;
+    const int64_t origin = band.plane * pitches_.plane + d.at - pad_before_;
+    const Visit<Note>* next = band.heights;
+    for (int64_t row = band.rows.begin; row < band.rows.end; ++row) {
+      const Visit<Note> h = *next++;
+      vectors_.for_each([&](const auto& vector) TORCH_OPS_LAMBDA_INLINE {
+        Cell<V> total = neutral();
+        int64_t slice = 0;
+        do {
+          int64_t at = origin + h.at + vector.column * kStride + slice * slice_step_;
+          const int64_t offset = d.offset + h.offset + slice * slice_offset_;
+          int64_t tap = 0;
+          do {
+            prefetch_span<kRowBytes>(arrays_.input, at * kBytes + kStreamAhead);
+            add(total, reduce_row(vector, at), offset + tap * taps());
+            at += row_step_;
+          } while (++tap < h.count);
+        } while (++slice < d.count);
+        prefetch(arrays_.output, (row * width_ + vector.column) * kBytes + kStreamAhead);
+        // The neutral start counts as a cell.
+        write(vector, row, total, Reduction::join(d.note, h.note), d.count * h.count * taps() + 1);
+      });
+    }
+  }
+
+  // Column by column, for square windows that overlap. The rows they share are reduced once.
+  TORCH_OPS_INLINE void go_down(const Band& band, const PoolAxis& height) const {
+    const int64_t pitch = pitches_.axis[1];
+    const int64_t top = height.start(band.heights->window);
+    const int64_t origin = band.plane * pitches_.plane + band.depth.at + top * pitch - pad_before_;
+    const int64_t steps = band.rows.size() * ceil_div(width_, N);
+    const auto next_band = [&](const Stored* array, int64_t first, int64_t size,
+                               int64_t repeats) TORCH_OPS_LAMBDA_INLINE {
+      return Lookahead(array, first * kBytes + greatest(size * kBytes, kStreamAhead), size * kBytes,
+                       steps * repeats);
+    };
+    constexpr int kLines = kStride * ceil_div(kRowBytes, kCacheLine);
+    Lookahead reads = next_band(arrays_.input, origin + kOverlap * pitch,
+                                band.rows.size() * kStride * pitch, kLines);
+    Lookahead writes =
+        next_band(arrays_.output, band.rows.begin * width_, band.rows.size() * width_, 1);
+    Cell<V> padding_row = neutral();
+    for (int tap = 1; tap < kKernel; ++tap) reduction_.add(padding_row, neutral());
+    vectors_.for_each([&](const auto vector) TORCH_OPS_LAMBDA_INLINE {
+      int64_t y = top;
+      int64_t at = origin + vector.column * kStride;
+      Cell<V> parts[kKernel];
+      const auto read_next = [&](Cell<V>& part) TORCH_OPS_LAMBDA_INLINE {
+        const bool is_real = static_cast<uint64_t>(y++) < static_cast<uint64_t>(height.input);
+        part = __builtin_expect(is_real, true) ? reduce_row(vector, at) : padding_row;
+        at += pitch;
+      };
+      unrolled<kOverlap>([&](auto i) TORCH_OPS_LAMBDA_INLINE { read_next(parts[i]); });
+      const Visit<Note>* h = band.heights;
+      for (int64_t row = band.rows.begin; row < band.rows.end; ++row, ++h) {
+        unrolled<kStride>([&](auto i) TORCH_OPS_LAMBDA_INLINE { read_next(parts[kOverlap + i]); });
+        unrolled<kLines>([&](auto) TORCH_OPS_LAMBDA_INLINE { reads.step(); });
+        writes.step();
+        Cell<V> total = parts[0];
+        unrolled<kKernel - 1>(
+            [&](auto i) TORCH_OPS_LAMBDA_INLINE { add(total, parts[i + 1], (i + 1) * kKernel); });
+        write(vector, row, total, Reduction::join(band.depth.note, h->note), kKernel * kKernel);
+        unrolled<kOverlap>([&](auto i) TORCH_OPS_LAMBDA_INLINE { parts[i] = parts[i + kStride]; });
+      }
+    });
+  }
+
+  TORCH_OPS_INLINE int64_t taps() const { return kFewestTaps == kKernel ? kKernel : taps_; }
+
+  TORCH_OPS_INLINE Cell<V> neutral() const { return {splat<V>(reduction_.neutral()), Ints{}}; }
+
+  TORCH_OPS_INLINE void add(Cell<V>& total, Cell<V> row, int64_t row_offset) const {
+    if constexpr (Reduction::kTracksOffsets) row.offset += static_cast<LaneOf<Ints>>(row_offset);
+    reduction_.add(total, row);
+  }
+
+  template <class Vector>
+  TORCH_OPS_INLINE Cell<V> reduce_row(const Vector& vector, int64_t at) const {
+    // An edge reads beyond its row, which at either end of the input takes a copy.
+    const bool is_inside = !Vector::kIsEdge || static_cast<uint64_t>(at) < safe_starts_;
+    const Stored* cells = arrays_.input;
+    Stored copy[Taps::kSpan];
+    if (is_inside) [[likely]] {
+      cells += at;
+    } else {
+      for (int i = 0; i < Taps::kSpan; ++i)
+        copy[i] = cells[least(greatest(at + i, 0), input_size_ - 1)];
+      cells = copy;
+    }
+    Cell<V> total;
+    unrolled<kKernel>([&](auto tap) TORCH_OPS_LAMBDA_INLINE {
+      Cell<V> cell{Taps::template read<tap>(cells), splat<Ints>(tap)};
+      if constexpr (Vector::kIsEdge)
+        cell.value = blend(vector.is_real[tap], cell.value, neutral().value);
+      if constexpr (tap == 0) {
+        total = cell;
+      } else if (tap < kFewestTaps || tap < taps()) {
+        reduction_.add(total, cell);
+      }
+    });
+    return total;
+  }
+
+  template <class Vector>
+  TORCH_OPS_INLINE void write(const Vector& vector, int64_t row, Cell<V> total, Note row_note,
+                              int64_t cells_added) const {
+    total = Cell<V>{Taps::in_order(total.value), Taps::in_order(total.offset)};
+    reduction_.finish(total, Reduction::join(splat<Vec<Note, N>>(row_note), vector.notes),
+                      cells_added);
+    // A short row spills onto the next ones, as long as this thread will write them later.
+    const int64_t at = row * width_ + vector.column;
+    const int64_t room = Vector::kIsEdge ? rows_.end * width_ - at : N;
+    const auto put = [&]<class T>(T* to, auto lanes) TORCH_OPS_LAMBDA_INLINE {
+      if (room >= N) [[likely]]
+        return store_as(to + at, lanes);
+      store_first(to + at, narrow<T>(lanes), room);
+    };
+    put(arrays_.output, total.value);
+    if constexpr (Reduction::kTracksOffsets) {
+      arrays_.offsets.visit([&](auto* to) TORCH_OPS_LAMBDA_INLINE { put(to, total.offset); });
+    }
+  }
+
+  const Reduction reduction_;
+  const PoolGeometry& geometry_;
+  const PoolArrays<Stored> arrays_;
+  const Pitches pitches_;
+  const RowVectors<kKernel, Taps, Reduction> vectors_;
+  const Range rows_;
+  const int64_t width_;
+  const int64_t input_size_;
+  const uint64_t safe_starts_ = greatest(input_size_ - Taps::kSpan + 1, 0);
+  const int64_t taps_ = geometry_.axes[2].kernel;
+  const int64_t pad_before_ = geometry_.axes[2].pad_before;
+  const int64_t row_step_ = tap_pitch(geometry_, pitches_, 1);
+  const int64_t slice_step_ = tap_pitch(geometry_, pitches_, 0);
+  const int64_t slice_offset_ = geometry_.offset_step(0);
+};
+
+template <class Reduction>
+void pool_rows(const Reduction& reduction, const PoolGeometry& geometry,
+               const PoolArrays<typename Reduction::Stored>& arrays) {
+  // Long rows are cut into pieces, so that even one is shared between threads.
+  constexpr int64_t kPieceColumns = 8192;
+  const PoolAxis& axis = geometry.axes[2];
+  const int64_t rows = geometry.planes * geometry.output_pixels() / axis.output;
+  const int64_t pieces = rows < 4 * thread_count() ? greatest(axis.output / kPieceColumns, 1) : 1;
+  unrolled<std::size(kRowWindows)>([&](auto i) {
+    constexpr RowWindow kWindow = kRowWindows[i];
+    if (!kWindow.serves(axis)) return;
+    parallel_for(
+        rows * pieces, axis.output / pieces * geometry.window_cells() / 2, [&](Range items) {
+          for (int64_t piece = items.begin / rows; piece * rows < items.end; ++piece) {
+            const Range own =
+                Range{items.begin - piece * rows, items.end - piece * rows}.clipped(rows);
+            const Range columns{piece * kPieceColumns,
+                                piece + 1 == pieces ? axis.output : (piece + 1) * kPieceColumns};
+            RowPool<kWindow.kernel, kWindow.stride, Reduction>(reduction, geometry, arrays, own,
+                                                               columns)
+                .run();
+          }
+        });
+  });
+}
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

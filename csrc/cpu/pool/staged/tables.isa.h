@@ -1,0 +1,93 @@
+#pragma once
+
+#include "cpu/pool/staged/tile_plan.h"
+#include "cpu/runtime/scratch.isa.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// The reduction's note for each output cell of a tile, laid out like one phase of its buffer.
+// Tiles that the borders cut alike have the same notes, so the last few tables are kept.
+template <class Reduction>
+class TileNotes {
+  using Note = typename Reduction::Note;
+  using Notes = Vec<Note>;
+  static constexpr int N = kLanes<Note>;
+  static constexpr int kTables = 4;
+
+ public:
+  TileNotes(const PoolGeometry& geometry, const TilePlan& plan, bool wanted, bool is_read)
+      : geometry_(geometry),
+        plan_(plan),
+        is_read_(is_read),
+        size_(wanted ? round_up(plan.layout.phase_pitch, N) + kPassVectors * N : 0),
+        tables_(size_ * least(kTables, plan.tile_count)),
+        row_(wanted ? plan.layout.row_pitch + N : 0) {
+    for (int a = 0; wanted && a < kPoolAxes; ++a) uncut_[a] = geometry.axes[a].uncut_windows();
+  }
+
+  const Note* for_tile(const Tile& tile) {
+    if (size_ == 0) return nullptr;
+    Key key{};
+    for (int a = 0; a < kPoolAxes; ++a) {
+      const int64_t first = tile.cell[a] - (is_read_ ? plan_.lead[a] : 0);
+      const Range windows =
+          Range{first, first + plan_.layout.cells[a]}.clipped(geometry_.axes[a].output);
+      const bool is_uncut = windows.begin >= uncut_[a].begin && windows.end <= uncut_[a].end;
+      key.first[a] = is_uncut ? kUncut : first;
+    }
+    for (int64_t i = 0; i < least(filled_, kTables); ++i) {
+      if (keys_[i] == key) return &tables_[i * size_];
+    }
+    const int64_t i = filled_++ % kTables;
+    keys_[i] = key;
+    fill(key, &tables_[i * size_]);
+    return &tables_[i * size_];
+  }
+
+ private:
+  static constexpr int64_t kUncut = INT64_MIN;
+
+  struct Key {
+    int64_t first[kPoolAxes];
+    bool operator==(const Key&) const = default;
+  };
+
+  // Cells outside the output take the nearest window's note, which is harmless.
+  Note note(const Key& key, int axis, int64_t cell) const {
+    const int64_t window = key.first[axis] == kUncut ? uncut_[axis].begin : key.first[axis] + cell;
+    return Reduction::note(geometry_, axis,
+                           least(greatest(window, 0), geometry_.axes[axis].output - 1));
+  }
+
+  void fill(const Key& key, Note* table) {
+    const TileLayout& layout = plan_.layout;
+    const int64_t pitch = layout.row_pitch;
+    for (int64_t w = 0, i = 0; i < pitch + N; ++w) {
+      const Note value = note(key, 2, w);
+      for (const int64_t end = least(i + layout.lanes, pitch + N); i < end; ++i) row_[i] = value;
+    }
+    int64_t at = 0;
+    for (int64_t plane = 0; plane < layout.planes; ++plane) {
+      for (int64_t d = 0; d < layout.cells[0]; ++d) {
+        for (int64_t h = 0; h < layout.cells[1]; ++h, at += pitch) {
+          const auto outer = splat<Notes>(Reduction::join(note(key, 0, d), note(key, 1, h)));
+          for (int64_t i = 0; i < pitch; i += N)
+            store(table + at + i, Reduction::join(outer, load<Notes>(&row_[i])));
+        }
+      }
+    }
+    for (; at < size_; at += N) store(table + least(at, size_ - N), splat<Notes>(1));
+  }
+
+  const PoolGeometry& geometry_;
+  const TilePlan& plan_;
+  bool is_read_;
+  int64_t size_;
+  Scratch<Note> tables_;
+  Scratch<Note> row_;
+  Range uncut_[kPoolAxes];
+  Key keys_[kTables] = {};
+  int64_t filled_ = 0;
+};
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -1,0 +1,299 @@
+#include "cpu/pool/staged/tile_plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "cpu/reduce/short_chain.h"
+
+namespace torch_ops::cpu {
+namespace {
+
+constexpr int64_t kTargetTileBytes = 16 << 10;  // stays in L1 beside the data streaming through
+constexpr int64_t kRoomyTileBytes = 128 << 10;  // worth it to recompute less of the halo
+constexpr int64_t kMaxTileBytes = 2 << 20;
+
+// A tile would like to be this many times as long as its halo.
+constexpr int64_t kTileToHalo = 16;
+
+// What a pass costs beyond its taps, in taps.
+constexpr double kPassOverhead = 2;
+
+// Sizes near 2^60 are valid, so products are capped.
+int64_t capped_product(int64_t a, int64_t b) {
+  constexpr int64_t kCap = int64_t{1} << 30;
+  return std::min(std::min(a, kCap) * std::min(b, kCap), kCap);
+}
+
+// The smallest size that covers `total` in as few parts as `limit` does.
+int64_t evened(int64_t limit, int64_t total) {
+  return ceil_div(total, ceil_div(total, limit));
+}
+
+}  // namespace
+
+TilePlan::TilePlan(const PoolGeometry& geometry, Direction direction, LaneShape lane)
+    : geometry_(geometry),
+      direction_(direction),
+      lane_(lane),
+      cost_(std::numeric_limits<double>::infinity()) {
+  for (int a = 0; a < kPoolAxes; ++a) {
+    const PoolAxis& axis = geometry.axes[a];
+    const Range used{axis.real_taps(axis.output - 1).begin, axis.real_taps(0).end};
+    const int64_t first = axis.start(0) + used.begin * axis.dilation;
+    const int64_t last = axis.start(0) + (used.end - 1) * axis.dilation;
+    // A lone window has no stride. Giving each of its cells a phase leaves nothing to waste.
+    phases[a] = axis.output == 1 ? last + 1 : axis.stride;
+    axes_[a] = {
+        .taps = used,
+        .shifts = {floor_div(first, phases[a]), floor_div(last, phases[a]) + 1},
+        .total = direction == Direction::forward ? axis.output : ceil_div(axis.input, phases[a]),
+    };
+    lead[a] = direction == Direction::forward ? -axes_[a].shifts.begin : axes_[a].shifts.end - 1;
+    cells_added *= used.size();
+  }
+  layout.lanes = geometry.lanes <= 2 * lane.per_vector ? geometry.lanes : lane.per_vector;
+  if (!choose_tile()) return;
+
+  const auto per_vector = static_cast<double>(lane.per_vector);
+  const bool shuffles =
+      layout.lanes == geometry.lanes && phases[2] <= (geometry.lanes == 1 ? kMaxShuffledStride : 1);
+  // A row that is shorter than a vector costs a whole one.
+  const int64_t moved = shuffles ? layout.cells[2] * layout.lanes : layout.lanes;
+  const double move = 2 / std::min(static_cast<double>(moved), per_vector);
+  const double passes_cost = choose_groups() / per_vector;
+  cost_ = static_cast<double>(phase_count({0, kPoolAxes}) + 1) * move + passes_cost;
+  for (int a = 0; a < kPoolAxes; ++a) {
+    cost_ *= static_cast<double>(layout.cells[a] * ceil_div(axes_[a].total, computed[a])) /
+             static_cast<double>(geometry.axes[a].output);
+  }
+}
+
+TilePlan::~TilePlan() = default;
+
+int64_t TilePlan::phase_count(Range axes) const {
+  int64_t count = 1;
+  for (int64_t a = axes.begin; a < axes.end; ++a) count = capped_product(count, phases[a]);
+  return count;
+}
+
+int64_t TilePlan::tap_count(Range axes) const {
+  int64_t count = 1;
+  for (int64_t a = axes.begin; a < axes.end; ++a) count *= axes_[a].taps.size();
+  return count;
+}
+
+int64_t TilePlan::staged_cells(const int64_t (&tile)[kPoolAxes]) const {
+  int64_t count = capped_product(phase_count({0, kPoolAxes}), layout.lanes);
+  for (int a = 0; a < kPoolAxes; ++a) count = capped_product(count, tile[a] + axes_[a].reach());
+  return count;
+}
+
+bool TilePlan::choose_tile() {
+  const int64_t per_vector = lane_.per_vector;
+  // Start from the smallest tile whose halo is a small part of it, as far as memory allows.
+  for (int64_t halos = kTileToHalo; halos >= 1; halos /= 2) {
+    for (int a = 0; a < kPoolAxes; ++a) {
+      const int64_t floor = a == 2 ? ceil_div(2 * halos * per_vector, layout.lanes) : 1;
+      computed[a] =
+          std::min(axes_[a].total, std::max(floor, capped_product(halos, axes_[a].reach())));
+    }
+    if (staged_cells(computed) * lane_.bytes <= kRoomyTileBytes) break;
+  }
+  const int64_t slack = capped_product(phase_count({0, kPoolAxes}), 2 * per_vector);
+  if ((staged_cells(computed) + slack) * lane_.bytes > kMaxTileBytes) return false;
+
+  // Then grow it in memory order, so that it reads and writes long runs.
+  const int64_t budget = kTargetTileBytes / lane_.bytes;
+  bool whole = true;
+  for (int a = kPoolAxes - 1; a >= 0; --a) {
+    const int64_t reach = axes_[a].reach();
+    const int64_t per_cell = staged_cells(computed) / (computed[a] + reach);
+    if (whole) computed[a] = std::max(computed[a], budget / per_cell - reach);
+    // Rather one slightly larger tile than two with a halo each.
+    const int64_t parts = std::max<int64_t>((axes_[a].total + computed[a] / 2) / computed[a], 1);
+    computed[a] = ceil_div(axes_[a].total, parts);
+    layout.cells[a] = computed[a] + reach;
+    whole = whole && parts == 1;
+  }
+  const int64_t plane_cells = staged_cells(computed);
+  const int64_t wanted = std::max(budget, std::min(2 * slack, kRoomyTileBytes / lane_.bytes));
+  layout.planes = whole ? evened(std::max<int64_t>(wanted / plane_cells, 1), geometry_.planes) : 1;
+
+  // Aligned rows make for faster loads and stores, but pad narrow rows by too much.
+  const int64_t row = layout.cells[2] * layout.lanes;
+  layout.row_pitch = 6 * row >= 5 * round_up(row, per_vector) ? round_up(row, per_vector) : row;
+  // Storing a row may spill most of a vector past its end.
+  layout.phase_pitch = round_up(layout.planes * cell_pitch(-1), per_vector) + per_vector;
+  return true;
+}
+
+// Axis -1 is the planes.
+int64_t TilePlan::cell_pitch(int64_t axis) const {
+  if (axis == 2) return layout.lanes;
+  return layout.row_pitch * (axis < 1 ? layout.cells[1] : 1) * (axis < 0 ? layout.cells[0] : 1);
+}
+
+// Taking axes one at a time turns a product of taps into a sum, at the price of more passes.
+// Returns the cost, in taps, of the cheapest split.
+double TilePlan::choose_groups() {
+  static const std::vector<Range> kSplits[] = {
+      {{0, 3}}, {{2, 3}, {0, 2}}, {{1, 3}, {0, 1}}, {{2, 3}, {1, 2}, {0, 1}}};
+  double best = std::numeric_limits<double>::infinity();
+  for (const auto& split : kSplits) {
+    double cost = 0;
+    for (const Range group : split) {
+      cost += static_cast<double>(phase_count({0, group.begin})) *
+              (static_cast<double>(tap_count(group)) + kPassOverhead);
+    }
+    if (cost < best) {
+      best = cost;
+      groups_ = split;
+    }
+    if (direction_ == Direction::select_adjoint) break;
+  }
+  return best;
+}
+
+// Appends the taps of a window over `axes`, in row-major order. For an adjoint, `only_phases`
+// names the phase being computed, and a tap's distance leads back to the window that read it.
+void TilePlan::add_taps(Range axes, const int64_t* only_phases) {
+  const auto add_from = [&](const auto& self, int64_t a, int64_t distance, int64_t offset) -> void {
+    if (a == axes.end) {
+      taps.push_back({static_cast<int32_t>(distance), static_cast<int32_t>(offset)});
+      return;
+    }
+    const PoolAxis& axis = geometry_.axes[a];
+    for (int64_t tap = axes_[a].taps.begin; tap < axes_[a].taps.end; ++tap) {
+      const int64_t position = axis.start(0) + tap * axis.dilation;
+      const int64_t shift = floor_div(position, phases[a]);
+      const int64_t phase = position - shift * phases[a];
+      if (only_phases != nullptr && phase != only_phases[a]) continue;
+      const int64_t step = only_phases != nullptr
+                               ? (axes_[a].shifts.end - 1 - shift) * cell_pitch(a)
+                               : (shift - axes_[a].shifts.begin) * cell_pitch(a) +
+                                     phase * phase_count({0, a}) * layout.phase_pitch;
+      self(self, a + 1, distance + step, offset + tap * geometry_.offset_step(static_cast<int>(a)));
+    }
+  };
+  add_from(add_from, axes.begin, 0, 0);
+}
+
+// Turns k evenly spaced taps into a pass of about sqrt(k), and a pass over those short windows, of
+// which the last overlaps its neighbour. Earlier cells still come first.
+void TilePlan::split_last_pass() {
+  const Pass whole = passes.back();
+  const int64_t count = whole.taps.size();
+  const auto span = static_cast<int64_t>(std::lround(std::sqrt(count)));
+  if (static_cast<double>(span + ceil_div(count, span)) + kPassOverhead >=
+      static_cast<double>(count))
+    return;
+
+  const std::vector<Tap> all(taps.begin() + whole.taps.begin, taps.end());
+  taps.resize(whole.taps.begin + span);
+  const int64_t first_combining = std::ssize(taps);
+  for (int64_t next = 0; next < count; next += span) {
+    const Tap start = all[std::min(next, count - span)];
+    taps.push_back({start.distance - all[0].distance, start.offset - all[0].offset});
+  }
+  passes.back() = {0, 0, whole.length + taps.back().distance, {whole.taps.begin, first_combining}};
+  passes.push_back({0, 0, whole.length, {first_combining, std::ssize(taps)}});
+}
+
+// In place: a pass never reads behind the cell that it writes.
+void TilePlan::schedule_forward(bool may_overlap) {
+  int64_t unneeded = layout.phase_pitch - layout.planes * cell_pitch(-1);
+  for (const Range group : groups_) {
+    for (int64_t a = group.begin; a < group.end; ++a) unneeded += axes_[a].reach() * cell_pitch(a);
+    const int64_t first = std::ssize(taps);
+    add_taps(group, nullptr);
+    const int64_t length = phase_count({0, group.begin}) * layout.phase_pitch - unneeded;
+    passes.push_back({0, 0, length, {first, std::ssize(taps)}});
+    const auto is_long = [&](const Axis& axis) { return axis.taps.size() > 1; };
+    const bool is_even = phase_count(group) == 1 &&
+                         std::count_if(axes_ + group.begin, axes_ + group.end, is_long) == 1;
+    if (may_overlap && is_even) split_last_pass();
+  }
+  buffer_size = phase_count({0, kPoolAxes}) * layout.phase_pitch + kPassVectors * lane_.per_vector;
+}
+
+// Each group of axes multiplies the phases, in a new part of the buffer.
+void TilePlan::schedule_adjoint() {
+  const int64_t overrun = kPassVectors * lane_.per_vector;
+  int64_t unneeded = layout.phase_pitch - layout.planes * cell_pitch(-1);
+  buffer_size = layout.phase_pitch + overrun;
+  for (auto group = groups_.rbegin(); group != groups_.rend(); ++group) {
+    for (int64_t a = group->begin; a < group->end; ++a)
+      unneeded += axes_[a].reach() * cell_pitch(a);
+    const int64_t source = result_start;
+    const int64_t size = phase_count({0, group->begin}) * layout.phase_pitch;
+    result_start = buffer_size;
+    for (int64_t index = 0; index < phase_count(*group); ++index) {
+      int64_t phase[kPoolAxes] = {};
+      for (int64_t a = group->begin; a < group->end; ++a) {
+        phase[a] = index / phase_count({group->begin, a}) % phases[a];
+      }
+      const int64_t first = std::ssize(taps);
+      add_taps(*group, phase);
+      passes.push_back({source, buffer_size, size - unneeded, {first, std::ssize(taps)}});
+      buffer_size += size;
+    }
+    buffer_size += overrun;
+  }
+}
+
+void TilePlan::schedule(bool may_overlap) {
+  direction_ == Direction::forward ? schedule_forward(may_overlap) : schedule_adjoint();
+  short_pass = kShortSum / std::ssize(groups_);  // a result goes through a pass for each group
+  for (const Pass& pass : passes) {
+    pass_steps += ceil_div(pass.length, kPassVectors * lane_.per_vector) * pass.taps.size();
+  }
+
+  tiles_per_band = ceil_div(geometry_.lanes, layout.lanes);
+  tile_count = tiles_per_band * ceil_div(geometry_.planes, layout.planes);
+  bool is_thick = layout.planes > 1;
+  for (int a = 0; a < kPoolAxes; ++a) {
+    const int64_t parts = ceil_div(axes_[a].total, computed[a]);
+    tile_count *= parts;
+    if (is_thick) tiles_per_band *= parts;
+    is_thick = is_thick || phases[a] * layout.cells[a] > 1;
+  }
+}
+
+bool TilePlan::is_tapped(int axis, int64_t phase) const {
+  const PoolAxis& along = geometry_.axes[axis];
+  const Range used = axes_[axis].taps;
+  for (int64_t tap = used.begin; tap < std::min(used.end, used.begin + phases[axis]); ++tap) {
+    if ((along.start(0) + tap * along.dilation - phase) % phases[axis] == 0) return true;
+  }
+  return false;
+}
+
+Tile TilePlan::tile(int64_t index) const {
+  const auto take = [&](int64_t total, int64_t size) {
+    if (size >= total) return int64_t{0};
+    const int64_t parts = ceil_div(total, size);
+    const int64_t start = index % parts * size;
+    index /= parts;
+    return start;
+  };
+  Tile result{};
+  result.lane = take(geometry_.lanes, layout.lanes);
+  for (int a = kPoolAxes - 1; a >= 0; --a) result.cell[a] = take(axes_[a].total, computed[a]);
+  result.plane = index * layout.planes;
+  return result;
+}
+
+void TilePlan::advance(Tile& tile) const {
+  tile.lane += layout.lanes;
+  if (tile.lane < geometry_.lanes) return;
+  tile.lane = 0;
+  for (int a = kPoolAxes - 1; a >= 0; --a) {
+    tile.cell[a] += computed[a];
+    if (tile.cell[a] < axes_[a].total) return;
+    tile.cell[a] = 0;
+  }
+  tile.plane += layout.planes;
+}
+
+}  // namespace torch_ops::cpu

@@ -1,0 +1,83 @@
+#include "cpu/pool/staged/tile_rows.h"
+
+#include <algorithm>
+
+namespace torch_ops::cpu {
+
+TileRows::TileRows(const PoolGeometry& geometry, const TilePlan& plan, Side side, bool is_read)
+    : array_size(geometry.planes * geometry.lanes),
+      array_lanes(geometry.lanes),
+      buffer_lanes(plan.layout.lanes),
+      plan_(plan),
+      is_read_(is_read),
+      array_planes_(geometry.planes) {
+  for (int a = 0; a < kPoolAxes; ++a) {
+    sizes_[a] = side == Side::input ? geometry.axes[a].input : geometry.axes[a].output;
+    phases_[a] = side == Side::input ? plan.phases[a] : 1;
+    spans_[a] = phases_[a] * (is_read ? plan.layout.cells[a] : plan.computed[a]);
+    array_size *= sizes_[a];
+  }
+  for (int a = 0; a < 2; ++a) {
+    for (int64_t phase = 0; phase < phases_[a]; ++phase) {
+      is_needed_[a].push_back(side == Side::output || !is_read || plan.is_tapped(a, phase));
+    }
+  }
+  ways = phases_[2];
+  way_pitch = phases_[0] * phases_[1] * plan.layout.phase_pitch;
+  cells = spans_[2] / ways;
+}
+
+TileRows::~TileRows() = default;
+
+void TileRows::move_to(const Tile& tile) {
+  Range real[kPoolAxes];
+  origin = tile.plane;
+  for (int a = 0; a < kPoolAxes; ++a) {
+    const int64_t first = (tile.cell[a] - (is_read_ ? plan_.lead[a] : 0)) * phases_[a];
+    real[a] = Range{-first, sizes_[a] - first}.clipped(spans_[a]);
+    origin = origin * sizes_[a] + first;
+  }
+  origin = origin * array_lanes + tile.lane;
+  lanes = least(buffer_lanes, array_lanes - tile.lane);
+  real_pixels = real[2];
+
+  const int64_t planes = least(plan_.layout.planes, array_planes_ - tile.plane);
+  Listing* listing = std::ranges::find_if(listings_, [&](const Listing& kept) {
+    return kept.planes == planes && kept.real_depth == real[0] && kept.real_height == real[1];
+  });
+  if (listing == std::end(listings_)) {
+    listing = &listings_[listed_++ % kListings];
+    *listing = {planes, real[0], real[1]};
+    list_rows(*listing);
+  }
+  real_rows = listing->real_rows;
+  padding_rows = listing->padding_rows;
+}
+
+// In the array's order, which within each phase is also the buffer's.
+void TileRows::list_rows(Listing& listing) const {
+  const TileLayout& layout = plan_.layout;
+  const int64_t array_pitch = sizes_[2] * array_lanes;
+  listing.real_rows.reserve(listing.planes * listing.real_depth.size() *
+                            listing.real_height.size());
+  for (int64_t plane = 0; plane < listing.planes; ++plane) {
+    for (int64_t d = 0; d < spans_[0]; ++d) {
+      const int64_t array_row = (plane * sizes_[0] + d) * sizes_[1];
+      const int64_t buffer_row = (plane * layout.cells[0] + d / phases_[0]) * layout.cells[1];
+      int64_t in_buffer = d % phases_[0] * layout.phase_pitch + buffer_row * layout.row_pitch;
+      for (int64_t h = 0; h < spans_[1]; in_buffer += layout.row_pitch) {
+        for (int64_t phase = 0; phase < phases_[1]; ++phase, ++h) {
+          const int64_t place = in_buffer + phase * phases_[0] * layout.phase_pitch;
+          if (!is_needed_[0][d % phases_[0]] || !is_needed_[1][phase]) continue;
+          if (listing.real_depth.contains(d) && listing.real_height.contains(h)) {
+            listing.real_rows.push_back({(array_row + h) * array_pitch, place});
+          } else if (is_read_) {
+            listing.padding_rows.push_back(place);
+          }
+        }
+      }
+    }
+  }
+}
+
+}  // namespace torch_ops::cpu

@@ -1,0 +1,168 @@
+// Moving lanes between vectors, without going through memory.
+#pragma once
+
+#include <bit>
+
+#include "cpu/simd/vector.isa.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// Lane i of the result is lane `pick(i)` of a and b laid end to end.
+template <class V, class Pick>
+TORCH_OPS_INLINE V shuffle(V a, V b, Pick) {
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) TORCH_OPS_LAMBDA_INLINE {
+#ifdef __clang__
+    return __builtin_shufflevector(a, b, Pick()(kLane)...);
+#else
+    constexpr IntsFor<V> kPicks{static_cast<IntFor<LaneOf<V>>>(Pick()(kLane))...};
+    return __builtin_shuffle(a, b, kPicks);
+#endif
+  }(std::make_integer_sequence<int, kWidth<V>>());
+}
+
+// Lane i of the result is lane `Pick()(i)` of all the vectors laid end to end.
+template <class Pick, class V, int kCount>
+TORCH_OPS_INLINE V shuffle_many(const V (&vectors)[kCount]) {
+  constexpr int N = kWidth<V>;
+  V result = shuffle(vectors[0], vectors[1], [](int i) { return Pick()(i) % (2 * N); });
+  unrolled<kCount - 2>([&](auto extra) TORCH_OPS_LAMBDA_INLINE {
+    constexpr int kSource = decltype(extra)::value + 2;
+    result = shuffle(result, vectors[kSource],
+                     [](int i) { return Pick()(i) / N == kSource ? N + Pick()(i) % N : i; });
+  });
+  return result;
+}
+
+// Shuffles cost least if they stay within blocks of this many lanes.
+template <class V>
+inline constexpr int kCheapShuffleLanes =
+    kVectorBytes == 64 && sizeof(LaneOf<V>) > 1 ? kWidth<V> : 16 / sizeof(LaneOf<V>);
+
+// Which round of a deal ends up in `lane`, if no element leaves its block of kBlock lanes.
+template <int N, int kWays, int kBlock>
+TORCH_OPS_INLINE constexpr int dealt_to(int lane) {
+  const int position = lane % kBlock * kWays;
+  return (position / kBlock * N + lane / kBlock * kBlock + position % kBlock) / kWays;
+}
+
+template <int N, int kWays, int kBlock, int kWay>
+struct PickDealt {
+  constexpr int operator()(int lane) const {
+    return dealt_to<N, kWays, kBlock>(lane) * kWays + kWay;
+  }
+};
+
+template <int kWays, int kPart, int N>
+struct PickInterleaved {
+  constexpr int operator()(int lane) const {
+    const int position = kPart * N + lane;
+    return position % kWays * N + position / kWays;
+  }
+};
+
+// Deals a sequence out like cards: afterwards v[p] holds its elements p, p + kWays, p + 2 kWays...
+// With a kBlock, which kWays must divide, their order is that of dealt_to().
+template <int kBlock = 0, class V, int kWays>
+TORCH_OPS_INLINE void deal(V (&v)[kWays]) {
+  if constexpr (kWays > 2 && kWays % 2 == 0) {
+    constexpr int kHalf = kWays / 2;
+    V even[kHalf];
+    V odd[kHalf];
+    unrolled<kHalf>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
+      V pair[] = {v[2 * i], v[2 * i + 1]};
+      deal<kBlock>(pair);
+      even[i] = pair[0];
+      odd[i] = pair[1];
+    });
+    deal<kBlock>(even);
+    deal<kBlock>(odd);
+    unrolled<kHalf>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
+      v[2 * i] = even[i];
+      v[2 * i + 1] = odd[i];
+    });
+  } else if constexpr (kWays > 1) {
+    V dealt[kWays];
+    unrolled<kWays>([&](auto way) TORCH_OPS_LAMBDA_INLINE {
+      dealt[way] = shuffle_many<
+          PickDealt<kWidth<V>, kWays, kBlock == 0 ? kWidth<V> : kBlock, decltype(way)::value>>(v);
+    });
+    unrolled<kWays>([&](auto way) TORCH_OPS_LAMBDA_INLINE { v[way] = dealt[way]; });
+  }
+}
+
+// The inverse of deal().
+template <class V, int kWays>
+TORCH_OPS_INLINE void interleave(V (&v)[kWays]) {
+  if constexpr (kWays > 2 && kWays % 2 == 0) {
+    constexpr int kHalf = kWays / 2;
+    V even[kHalf];
+    V odd[kHalf];
+    unrolled<kHalf>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
+      even[i] = v[2 * i];
+      odd[i] = v[2 * i + 1];
+    });
+    interleave(even);
+    interleave(odd);
+    unrolled<kHalf>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
+      V pair[] = {even[i], odd[i]};
+      interleave(pair);
+      v[2 * i] = pair[0];
+      v[2 * i + 1] = pair[1];
+    });
+  } else if constexpr (kWays > 1) {
+    V parts[kWays];
+    unrolled<kWays>([&](auto part) TORCH_OPS_LAMBDA_INLINE {
+      parts[part] = shuffle_many<PickInterleaved<kWays, decltype(part)::value, kWidth<V>>>(v);
+    });
+    unrolled<kWays>([&](auto part) TORCH_OPS_LAMBDA_INLINE { v[part] = parts[part]; });
+  }
+}
+
+// Interleaves one half of each block of two vectors.
+template <int N, int kBlock, int kHalf>
+struct PickZipped {
+  constexpr int operator()(int lane) const {
+    return lane / kBlock * kBlock + lane % 2 * N + (kHalf * kBlock + lane % kBlock) / 2;
+  }
+};
+
+// Transposes a square. Only the last step, if there is one, moves lanes between blocks.
+template <class V, int N, int kBlock = least(N, kCheapShuffleLanes<V>)>
+TORCH_OPS_INLINE void transpose(V (&v)[N]) {
+  static_assert(N == kWidth<V> && N <= 2 * kBlock);
+  unrolled<std::countr_zero(unsigned{kBlock})>([&](auto) TORCH_OPS_LAMBDA_INLINE {
+    V zipped[N];
+    unrolled<N>([&](auto row) TORCH_OPS_LAMBDA_INLINE {
+      constexpr int kRow = decltype(row)::value;
+      constexpr int kFirst = kRow / kBlock * kBlock + kRow % kBlock / 2;
+      zipped[kRow] = shuffle(v[kFirst], v[kFirst + kBlock / 2], PickZipped<N, kBlock, kRow % 2>());
+    });
+    unrolled<N>([&](auto row) TORCH_OPS_LAMBDA_INLINE { v[row] = zipped[row]; });
+  });
+  unrolled<N - kBlock>([&](auto row) TORCH_OPS_LAMBDA_INLINE {
+    const V upper = v[row];
+    const V lower = v[row + kBlock];
+    v[row] = shuffle(upper, lower, [](int i) { return i / kBlock * N + i % kBlock; });
+    v[row + kBlock] =
+        shuffle(upper, lower, [](int i) { return i / kBlock * N + i % kBlock + kBlock; });
+  });
+}
+
+// Calls body(ways) with `ways` as a compile-time constant if it is one of kWays.
+template <int... kWays, class Body>
+TORCH_OPS_INLINE bool with_constant(int64_t ways, const Body& body) {
+  return ((ways == kWays && (body(std::integral_constant<int, kWays>()), true)) || ...);
+}
+
+// Folds the lanes into one with `combine`, which takes and returns whole vectors.
+template <class V, int kDistance = kWidth<V> / 2, class Combine>
+TORCH_OPS_INLINE LaneOf<V> fold_lanes(V v, const Combine& combine) {
+  if constexpr (kDistance == 0) {
+    return v[0];
+  } else {
+    const V partners = shuffle(v, v, [](int lane) { return lane ^ kDistance; });
+    return fold_lanes<V, kDistance / 2>(combine(v, partners), combine);
+  }
+}
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

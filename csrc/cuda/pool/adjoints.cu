@@ -1,0 +1,86 @@
+// Chooses the strategy for pooling's adjoints.
+#include "cuda/pool/batches.h"
+#include "cuda/pool/direct/adjoint.h"
+#include "cuda/pool/runs/adjoint.h"
+#include "cuda/pool/strips/adjoint.h"
+#include "cuda/runtime/entry_points.h"
+
+namespace torch_ops::cuda {
+namespace {
+
+// A bound on the windows that read one position.
+int64_t readers(const PoolAxis& axis) {
+  return std::min({ceil_div(axis.extent(), axis.stride), axis.kernel, axis.output});
+}
+
+// For cells that so many rows and columns of windows read. False if no strip fits.
+template <int kLanes, class Shares, class T>
+bool adjoint_in_strips(const PoolGeometry& geometry, int64_t rows, int64_t columns,
+                       const Shares& shares, T* grad_input) {
+  using Slots = SlotsFor<kLanes, 2>;
+  const auto run = [&]<class Window>(Window) {
+    constexpr int kCells = (kLanes == 1 ? 4 : 2) * Window::kStride;
+    using Body = AdjointStrips<Shares, Slots, Window, kCells>;
+    const bool fits = fits_strips<Slots, Window>(geometry) && geometry.axes[1].input >= kCells &&
+                      Body::longest_sum(rows, columns) <= kLongestSum<float>;
+    if (fits) adjoint_strips<Slots>(geometry, Strip<Window, kCells>{}, shares, grad_input);
+    return fits;
+  };
+  return run(Square<2, 2>{}) || run(Square<3, 2>{}) || run(Square<3, 1>{}) || run(Sliding{});
+}
+
+// With 32-bit indices and kLanes to an access. False if that would make too long a sum in float32.
+template <int kLanes, class Shares, class T>
+bool adjoint_narrow(const PoolGeometry& geometry, const Shares& shares, T* grad_input) {
+  if (AdjointRuns<Shares, kLanes>::fits(geometry, grad_input)) {
+    adjoint_runs<kLanes>(geometry, shares, grad_input);
+    return true;
+  }
+  const auto& [depth, height, width] = geometry.axes;
+  const int64_t rows = readers(depth) * readers(height), columns = readers(width);
+  // Strips have no room for wide offsets.
+  if constexpr (!std::is_same_v<Shares, WinnerShares<T, int32_t>>) {
+    if (adjoint_in_strips<kLanes>(geometry, rows, columns, shares, grad_input)) return true;
+  }
+  if (rows * columns > kLongestSum<float>) return false;
+  adjoint_direct<float, SlotsFor<kLanes, 8>, int32_t>(geometry, shares, grad_input);
+  return true;
+}
+
+template <class Shares, class T = typename Shares::Cell>
+void pool_adjoint(const PoolGeometry& whole, const Shares& all_shares, void* grad_inputs) {
+  for_each_batch(whole, [&](const PoolGeometry& geometry, Batch batch) {
+    const Shares shares = all_shares.from(batch.first_output);
+    T* grad_input = batch.input<T>(grad_inputs);
+    if constexpr (Tuned<T>) {
+      const auto narrow = [&]<int kLanes>() {
+        return adjoint_narrow<kLanes>(geometry, shares, grad_input);
+      };
+      if (is_narrow(geometry) && with_lanes<T>(geometry, shares.is_aligned(), narrow)) return;
+    }
+    adjoint_direct<double, AcrossPlanes<2>, int64_t>(geometry, shares, grad_input);
+  });
+}
+
+}  // namespace
+
+void window_select_adjoint(const PoolGeometry& geometry, Element element, const void* grad,
+                           const void* offsets, void* grad_input) {
+  with_float(element, [&]<class T>(T) {
+    const auto run = [&]<class Offset>(const Offset* winners) {
+      pool_adjoint(geometry, WinnerShares<T, Offset>{static_cast<const T*>(grad), winners},
+                   grad_input);
+    };
+    if (has_byte_offsets(geometry)) return run(static_cast<const uint8_t*>(offsets));
+    run(static_cast<const int32_t*>(offsets));
+  });
+}
+
+void avg_pool_adjoint(const PoolGeometry& geometry, Element element, const void* grad,
+                      void* grad_input) {
+  with_float(element, [&]<class T>(T) {
+    pool_adjoint(geometry, EvenShares<T>{static_cast<const T*>(grad)}, grad_input);
+  });
+}
+
+}  // namespace torch_ops::cuda

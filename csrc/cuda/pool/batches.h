@@ -1,0 +1,56 @@
+// The tuned pooling kernels count in 32 bits. A larger array goes through them some planes at a
+// time.
+#pragma once
+
+#include <algorithm>
+
+#include "cuda/pool/shape.h"
+#include "cuda/runtime/launch.h"
+
+namespace torch_ops::cuda {
+
+// Whether 32 bits hold a position in either array or in a window, and the sum of an axis's fields.
+inline bool is_narrow(const PoolGeometry& geometry) {
+  const auto capped = [](int64_t value) { return least(value, INT32_MAX); };
+  int64_t largest =
+      std::max({input_elements(geometry), output_elements(geometry), geometry.window_cells()});
+  for (const PoolAxis& axis : geometry.axes) {
+    largest = greatest(largest, capped(axis.input) + capped(axis.extent()) + capped(axis.stride) +
+                                    capped(axis.dilation) + capped(axis.pad_before) +
+                                    capped(axis.pad_after));
+  }
+  return is_narrow(largest);
+}
+
+struct Batch {
+  int64_t first_input, first_output;
+
+  template <class T, class Void>
+  auto* input(Void* whole) const {
+    return static_cast<std::conditional_t<std::is_const_v<Void>, const T, T>*>(whole) + first_input;
+  }
+
+  template <class T>
+  T* output(void* whole) const {
+    return static_cast<T*>(whole) + first_output;
+  }
+};
+
+// Calls visit(geometry, batch) for each batch of planes. If one plane is too large, they all go
+// together.
+template <class Visit>
+void for_each_batch(const PoolGeometry& whole, const Visit& visit) {
+  PoolGeometry part = whole;
+  part.planes = 1;
+  const int64_t inputs = input_elements(part), outputs = output_elements(part);
+  int64_t most =
+      is_narrow(part) ? largest_narrow_index() / greatest(inputs, outputs) : whole.planes;
+  if (most < whole.planes && most > kAccessBytes)
+    most -= most % kAccessBytes;  // keeps them aligned
+  for (int64_t first = 0; first < whole.planes; first += most) {
+    part.planes = least(most, whole.planes - first);
+    visit(part, Batch{first * inputs, first * outputs});
+  }
+}
+
+}  // namespace torch_ops::cuda

@@ -1,0 +1,206 @@
+// PoolGeometry as the device wants it: in the call's index type, with its divisions prepared.
+#pragma once
+
+#include "core/pool_geometry.h"
+#include "cuda/simd/divider.h"
+#include "cuda/simd/pack.h"
+
+namespace torch_ops::cuda {
+
+inline int64_t input_elements(const PoolGeometry& geometry) {
+  return geometry.planes * geometry.input_pixels() * geometry.lanes;
+}
+
+inline int64_t output_elements(const PoolGeometry& geometry) {
+  return geometry.planes * geometry.output_pixels() * geometry.lanes;
+}
+
+// Whether the windows lie end to end, each over a run of pixels. Global pooling's do.
+inline bool windows_are_runs(const PoolGeometry& geometry) {
+  bool spans_inner_axes = true;
+  for (int a = kPoolAxes - 1; a >= 0; --a) {
+    const PoolAxis& axis = geometry.axes[a];
+    const bool tiles = axis.input % axis.kernel == 0 && axis.input / axis.kernel == axis.output &&
+                       axis.pad_before == 0 && axis.dilation == 1 &&
+                       (axis.stride == axis.kernel || axis.output == 1);
+    if (!tiles || (axis.kernel > 1 && !spans_inner_axes)) return false;
+    spans_inner_axes &= axis.output == 1;
+  }
+  return true;
+}
+
+template <class Index>
+struct Axis {
+  struct Taps {
+    Index begin, end;
+  };
+
+  Divider<Index> input, output, kernel, stride, dilation;
+  Index pad_before;
+  Index counted_begin, counted_end;  // the positions that an average's divisor counts
+  Index window_step, tap_step;       // from one window that reads a cell to the next
+
+  Axis(const PoolAxis& axis, bool count_padding)
+      : input(axis.input),
+        output(axis.output),
+        kernel(axis.kernel),
+        stride(axis.stride),
+        dilation(axis.dilation),
+        pad_before(static_cast<Index>(axis.pad_before)),
+        counted_begin(count_padding ? -pad_before : 0),
+        counted_end(static_cast<Index>(axis.input + (count_padding ? axis.pad_after : 0))),
+        window_step(static_cast<Index>(AxisReaders(axis).window_step)),
+        tap_step(static_cast<Index>(AxisReaders(axis).tap_step)) {}
+
+  TORCH_OPS_INLINE Index start(Index window) const { return window * stride.divisor - pad_before; }
+
+  TORCH_OPS_INLINE Index position(Index window, Index tap) const {
+    return start(window) + tap * dilation.divisor;
+  }
+
+  TORCH_OPS_INLINE bool contains(Index position) const {
+    return is_within(position, input.divisor);
+  }
+
+  // Never empty. A caller that knows there is no dilation saves a branch.
+  template <bool kMayDilate = true>
+  TORCH_OPS_INLINE Taps real_taps(Index window) const {
+    return taps_between<kMayDilate>(window, 0, input.divisor);
+  }
+
+  template <bool kMayDilate = true>
+  TORCH_OPS_INLINE Index counted_taps(Index window) const {
+    const Taps taps = taps_between<kMayDilate>(window, counted_begin, counted_end);
+    return taps.end - taps.begin;
+  }
+
+  // Calls visit(window, tap) for each solution of position(window, tap) == cell.
+  template <bool kMayDilate = true, class Visit>
+  TORCH_OPS_INLINE void for_each_reader(Index cell, const Visit& visit) const {
+    const Index distance = cell + pad_before;
+    Index window = lesser(stride.quotient(distance), output.divisor - 1);
+    Index tap = distance - window * stride.divisor;
+    if (kMayDilate && dilation.divisor > 1) {
+      // The taps repeat modulo the stride, so the search for the first ends within one step.
+      tap = dilation.quotient(tap + dilation.divisor - 1);
+      for (const Index end = lesser(tap + tap_step, kernel.divisor);; ++tap) {
+        if (tap >= end || tap * dilation.divisor > distance) return;
+        window = distance - tap * dilation.divisor;
+        if (peel(window, stride) == 0) break;
+      }
+    }
+#pragma unroll 1
+    for (; window >= 0 && tap < kernel.divisor; window -= window_step, tap += tap_step) {
+      visit(window, tap);
+    }
+  }
+
+ private:
+  // The window starts below `end`.
+  template <bool kMayDilate>
+  TORCH_OPS_INLINE Taps taps_between(Index window, Index begin, Index end) const {
+    Taps taps{greater(begin - start(window), 0), end - start(window)};
+    if (kMayDilate && dilation.divisor > 1) {
+      const Index spare = dilation.divisor - 1;
+      taps = {dilation.quotient(taps.begin + spare), dilation.quotient(taps.end + spare)};
+    }
+    return {taps.begin, lesser(taps.end, kernel.divisor)};
+  }
+};
+
+inline constexpr bool kUndilated = false;
+
+// For taps that are not empty.
+template <int kUnroll = 1, class Taps, class Visit>
+TORCH_OPS_INLINE void for_each_in(Taps taps, const Visit& visit) {
+  auto tap = taps.begin;
+#pragma unroll kUnroll
+  do {
+    visit(tap);
+  } while (++tap < taps.end);
+}
+
+// The coordinates of an element of the input or of the output.
+template <class Index>
+struct Site {
+  Index plane, z, y, x, lane;
+};
+
+template <class Index>
+struct PoolShape {
+  Axis<Index> depth, height, width;
+  Divider<Index> lanes;
+  double divisor_override;  // 0: none
+  float float_override;     // the same, since most GPUs are slow to convert it
+
+  explicit PoolShape(const PoolGeometry& geometry)
+      : depth(geometry.axes[0], geometry.count_padding),
+        height(geometry.axes[1], geometry.count_padding),
+        width(geometry.axes[2], geometry.count_padding),
+        lanes(geometry.lanes),
+        divisor_override(static_cast<double>(geometry.divisor_override)),
+        float_override(static_cast<float>(geometry.divisor_override)) {}
+
+  TORCH_OPS_INLINE Site<Index> input_site(Index element) const {
+    return site(element, depth.input, height.input, width.input);
+  }
+  TORCH_OPS_INLINE Site<Index> output_site(Index element) const {
+    return site(element, depth.output, height.output, width.output);
+  }
+
+  TORCH_OPS_INLINE Index input_element(const Site<Index>& at) const {
+    return element(at, depth.input, height.input, width.input);
+  }
+  TORCH_OPS_INLINE Index output_element(const Site<Index>& at) const {
+    return element(at, depth.output, height.output, width.output);
+  }
+
+  TORCH_OPS_INLINE int32_t offset(Index z_tap, Index y_tap, Index x_tap) const {
+    const Index row = z_tap * height.kernel.divisor + y_tap;
+    return static_cast<int32_t>(row * width.kernel.divisor + x_tap);
+  }
+
+  // An average's divisor, for a window that counts this many cells.
+  template <class Real>
+  TORCH_OPS_INLINE Real divisor(Index counted) const {
+    const Real given = sizeof(Real) == 4 ? float_override : static_cast<Real>(divisor_override);
+    return given != 0 ? given : static_cast<Real>(counted);
+  }
+
+  template <class Real>
+  TORCH_OPS_INLINE Real divisor(const Site<Index>& window) const {
+    return divisor<Real>(depth.counted_taps(window.z) * height.counted_taps(window.y) *
+                         width.counted_taps(window.x));
+  }
+
+  TORCH_OPS_INLINE int32_t first_real_offset(const Site<Index>& window) const {
+    return offset(depth.real_taps(window.z).begin, height.real_taps(window.y).begin,
+                  width.real_taps(window.x).begin);
+  }
+
+  // Moves from a window to the cell at an offset in it. False if there is no such cell.
+  TORCH_OPS_INLINE bool move_to_cell(Site<Index>& at, Index offset) const {
+    at.x = width.position(at.x, peel(offset, width.kernel));
+    at.y = height.position(at.y, peel(offset, height.kernel));
+    at.z = depth.position(at.z, peel(offset, depth.kernel));
+    return offset == 0 && depth.contains(at.z) && height.contains(at.y) && width.contains(at.x);
+  }
+
+ private:
+  using Size = const Divider<Index>&;
+
+  TORCH_OPS_INLINE Site<Index> site(Index rest, Size deep, Size high, Size wide) const {
+    const Index lane = peel(rest, lanes);
+    const Index x = peel(rest, wide);
+    const Index y = peel(rest, high);
+    const Index z = peel(rest, deep);
+    return {rest, z, y, x, lane};
+  }
+
+  TORCH_OPS_INLINE Index element(const Site<Index>& at, Size deep, Size high, Size wide) const {
+    const Index row = (at.plane * deep.divisor + at.z) * high.divisor + at.y;
+    return (row * wide.divisor + at.x) * lanes.divisor + at.lane;
+  }
+};
+
+}  // namespace torch_ops::cuda

@@ -1,0 +1,136 @@
+// Windows that overlap vertically: a thread reduces each row under its strip once, then merges
+// rows.
+#pragma once
+
+#include "cuda/pool/strips/strips.h"
+#include "cuda/pool/writer.h"
+#include "cuda/runtime/launch.h"
+
+namespace torch_ops::cuda {
+
+template <class Reducer, class Slots, class Window, int kOutputs>
+struct PoolStrips {
+  using Cell = typename Reducer::Cell;
+  using Totals = typename Reduction<Reducer, Slots>::Totals;
+
+  static constexpr int kResidentBlocks = Slots::kLanes > 1                                ? 2
+                                         : TracksOffsets<Reducer> && Window::kStride == 1 ? 3
+                                                                                          : 4;
+
+  // How many rows are in flight together: all of them, if their number is known.
+  static constexpr int kRows = Window::kIsFixed ? (kOutputs - 1) * Window::kStride + Window::kKernel
+                                                : (Slots::kCount > 4 ? 2 : 4);
+
+  PoolShape<int32_t> shape;
+  StripOrder<Slots::kLanes> order;
+  Reduction<Reducer, Slots> reduction;
+  const Cell* input;
+
+  TORCH_OPS_INLINE void operator()(int32_t item) const {
+    Site<int32_t> at = order.site(item);
+    at.y = lesser(at.y * kOutputs, shape.height.output.divisor - kOutputs);
+    const int32_t top = shape.height.start(at.y);
+    const auto z_taps = shape.depth.real_taps<kUndilated>(at.z);
+
+    Totals totals[kOutputs];
+#pragma unroll
+    for (int o = 0; o < kOutputs; ++o) {
+      const int32_t y_tap = o < Window::kMargin ? greater(-top - o, 0) : 0;
+      totals[o] = reduction.identity(offset_in<Window>(
+          shape, z_taps.begin, y_tap, shape.width.real_taps<kUndilated>(at.x).begin));
+    }
+
+    for_each_in(z_taps, [&](int32_t z_tap) {
+      if constexpr (Window::kIsFixed) return take_rows(totals, at, z_tap, 0);
+      const int32_t end =
+          lesser(kOutputs - 1 + Window::kernel(shape.height), shape.height.input.divisor - top);
+#pragma unroll 1
+      for (int32_t first = greater(-top, 0); first < end; first += kRows) {
+        take_rows(totals, at, z_tap, first);
+      }
+    });
+
+    const int32_t across =
+        shape.depth.counted_taps<kUndilated>(at.z) * shape.width.counted_taps<kUndilated>(at.x);
+    const int32_t first = shape.output_element(at);
+#pragma unroll
+    for (int o = 0; o < kOutputs; ++o) {
+      reduction.write(first + o * shape.width.output.divisor * order.pixel_size(), totals[o],
+                      shape.template divisor<typename Reducer::Real>(
+                          across * shape.height.counted_taps<kUndilated>(at.y + o)));
+    }
+  }
+
+ private:
+  // Takes in kRows rows, starting `first` below the top of the strip's first window.
+  TORCH_OPS_INLINE void take_rows(Totals (&totals)[kOutputs], const Site<int32_t>& at,
+                                  int32_t z_tap, int32_t first) const {
+    const int32_t z = shape.depth.start(at.z) + z_tap;
+    const int32_t y = shape.height.start(at.y) + first;
+    const int32_t left = shape.width.start(at.x);
+    const auto x_taps = shape.width.real_taps<kUndilated>(at.x);
+    const auto may_be_outside = [](int r) {
+      return r < Window::kMargin || kRows - r <= Window::kMargin;
+    };
+    const auto read = [&](int r, int32_t x, int step) {
+      const int32_t row = may_be_outside(r) ? nearest(y + r, shape.height.input.divisor) : y + r;
+      const int32_t corner = shape.input_element({at.plane, z, 0, x, at.lane});
+      const int32_t cell = corner + (row * shape.width.input.divisor + step) * order.pixel_size();
+      return reduction.lift(reduction.slots.input.load(input + cell), x + step - left);
+    };
+
+    Totals rows[kRows];
+    if constexpr (Window::kIsFixed) {
+      // At a border, the columns that are read move inwards. The second is always in the window.
+      const int32_t x = Window::kMargin == 0
+                            ? left
+                            : nearest(left, shape.width.input.divisor - Window::kKernel + 1);
+#pragma unroll
+      for (int r = 0; r < kRows; ++r) {
+        Totals before = read(r, x, 0);
+        rows[r] = read(r, x, 1);
+        reduction.append(before, rows[r]);
+        if (x >= left) rows[r] = before;
+        if constexpr (Window::kKernel == 3) {
+          const Totals after = read(r, x, 2);
+          if (x <= left) reduction.append(rows[r], after);
+        }
+      }
+    } else {
+#pragma unroll
+      for (int r = 0; r < kRows; ++r) rows[r] = reduction.identity(x_taps.begin);
+      for_each_in(x_taps, [&](int32_t x_tap) {
+#pragma unroll
+        for (int r = 0; r < kRows; ++r) {
+          reduction.append(rows[r], read(r, left + x_tap, 0));
+        }
+      });
+    }
+
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) {
+#pragma unroll
+      for (int o = 0; o < kOutputs; ++o) {
+        const int32_t y_tap = first + r - o * Window::kStride;
+        if ((!may_be_outside(r) || shape.height.contains(y + r)) &&
+            is_within(y_tap, Window::kernel(shape.height))) {
+          reduction.append(totals[o], rows[r], offset_in<Window>(shape, z_tap, y_tap, 0));
+        }
+      }
+    }
+  }
+};
+
+template <class Slots, class Window, int kOutputs, class Reducer, class Cell>
+void pool_strips(const PoolGeometry& geometry, Strip<Window, kOutputs>, const Reducer& reducer,
+                 const Cell* input, Cell* output) {
+  const auto& [depth, height, width] = geometry.axes;
+  const PoolStrips<Reducer, Slots, Window, kOutputs> body{
+      PoolShape<int32_t>(geometry),
+      {depth.output, ceil_div(height.output, kOutputs), width.output, geometry.lanes},
+      {geometry, reducer, output},
+      input};
+  launch(body.reduction.slots.planes * body.order.items_per_plane(), body);
+}
+
+}  // namespace torch_ops::cuda
