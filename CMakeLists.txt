@@ -22,38 +22,36 @@ include_directories(csrc)
 # A fused multiply-add would make results depend on the instruction set.
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-Wno-psabi;-ffp-contract=off>")
+# GCC would otherwise spend a tenth of its time collecting garbage.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=1048576>")
 
-file(GLOB_RECURSE operator_sources CONFIGURE_DEPENDS csrc/*.cpp)
-list(FILTER operator_sources EXCLUDE REGEX "\\.isa\\.cpp$|/cuda/")
-add_library(torch_ops SHARED ${operator_sources})
-target_link_libraries(torch_ops PRIVATE torch_ops_torch)
+include(cmake/CpuKernels.cmake)
+add_cpu_kernels(cpu_kernels)
 
-# Builds the CPU kernels into `target` once per instruction set, each in a namespace of that name.
-# Further arguments are compiler options.
-function(add_cpu_kernels target)
-  set(instruction_sets baseline)
-  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    list(APPEND instruction_sets avx2 avx512)
-  endif()
-  set(avx2_options -mavx2 -mf16c)
-  set(avx512_options -mavx512f -mavx512bw -mavx512dq -mavx512vl -mf16c)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/csrc/cpu/*.isa.cpp")
-  foreach(set IN LISTS instruction_sets)
-    add_library(${target}_${set} OBJECT EXCLUDE_FROM_ALL ${sources})
-    target_compile_definitions(${target}_${set} PRIVATE TORCH_OPS_ISA=${set})
-    target_compile_options(${target}_${set} PRIVATE ${${set}_options} ${ARGN})
-    target_link_libraries(${target} PRIVATE ${target}_${set})
-  endforeach()
-endfunction()
+# All that sees tensors. It is one translation unit, because PyTorch's headers take far longer to
+# parse than any of its files. Nothing else is compiled again when PyTorch changes.
+file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS
+  csrc/adapters/*.cpp csrc/autograd/*.cpp csrc/dispatch/*.cpp csrc/ops/*.cpp)
+file(GLOB platform_sources CONFIGURE_DEPENDS csrc/platform/*.cpp)
+add_library(binding OBJECT ${binding_sources} ${platform_sources})
+set_target_properties(binding PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_include_directories(binding PUBLIC csrc/include)
+target_link_libraries(binding PUBLIC torch_ops_torch)
 
-add_cpu_kernels(torch_ops)
+add_library(torch_ops SHARED)
+target_link_libraries(torch_ops PRIVATE binding cpu_kernels)
 include(cmake/Cuda.cmake)
+if(NOT TORCH_OPS_CUDA_ARCHITECTURES)
+  target_sources(torch_ops PRIVATE csrc/platform/cuda/absent.cpp)
+endif()
 
-if(EXISTS "${PROJECT_SOURCE_DIR}/tests/sanitize")  # not in a source distribution
-  add_subdirectory(tests/sanitize EXCLUDE_FROM_ALL)
+if(EXISTS "${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt")  # not in a source distribution
+  add_subdirectory(tests EXCLUDE_FROM_ALL)
+  add_subdirectory(benchmarks/costs EXCLUDE_FROM_ALL)
 endif()
 
 install(TARGETS torch_ops LIBRARY DESTINATION lib)
+install(DIRECTORY csrc/include DESTINATION . MESSAGE_NEVER)
 file(STRINGS pyproject.toml version_line REGEX "^version = ")
 string(REGEX REPLACE "^version = \"(.*)\"" "\\1" TORCH_OPS_VERSION "${version_line}")
 configure_file(cmake/_build.py.in _build.py)

@@ -25,8 +25,8 @@ class CMakeBuild(build_ext):
     def run(self) -> None:
         in_place = self.inplace or self.editable_mode
         package = (ROOT if in_place else Path(self.build_lib).resolve()) / "torch_ops"
-        # Kept between runs, so that a rebuild compiles only what changed.
-        tree = str(ROOT / "build" / f"torch-{version('torch')}")
+        # Kept between runs and between PyTorch versions, so that only what changed is compiled.
+        tree = str(ROOT / "build" / "cmake")
         cmake = find_program("cmake")
         options = [
             f"-DPython_EXECUTABLE={sys.executable}",

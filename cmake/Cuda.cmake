@@ -106,23 +106,18 @@ set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 enable_language(CUDA)
 
+# The kernels include no PyTorch header, and platform/cuda gives them their stream and memory.
 file(GLOB_RECURSE cuda_kernel_sources CONFIGURE_DEPENDS csrc/cuda/*.cu csrc/cuda/*.cpp)
-list(FILTER cuda_kernel_sources EXCLUDE REGEX "sort.cu$")
-add_library(kernels_cuda OBJECT ${cuda_kernel_sources} csrc/cuda/index/sort.cu csrc/platform/cuda/stream.cpp)
-target_include_directories(kernels_cuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
-target_link_libraries(kernels_cuda PRIVATE torch_ops_torch)
+add_library(cuda_kernels OBJECT ${cuda_kernel_sources})
 # With only the fused multiply-adds that are written out, the GPU rounds as the host harness does.
-target_compile_options(kernels_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--prec-div=true>")
+target_compile_options(cuda_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--prec-div=true>")
 # The kernels' shares of the registers were set on this architecture. Others may spill a few.
 if(TORCH_OPS_WERROR AND TORCH_OPS_CUDA_ARCHITECTURES STREQUAL "sm_90")
-  target_compile_options(kernels_cuda PRIVATE
+  target_compile_options(cuda_kernels PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills,--warning-as-error>")
 endif()
 
 # CMake links the CUDA runtime statically, and it looks for the driver only when it is first used.
-target_link_libraries(torch_ops PRIVATE kernels_cuda c10_cuda)
-set_property(SOURCE csrc/ops/dense.cpp APPEND PROPERTY COMPILE_DEFINITIONS TORCH_OPS_WITH_CUDA)
-
-if(EXISTS "${PROJECT_SOURCE_DIR}/tests/cuda/Harness.cmake")  # a source distribution may lack tests
-  include(tests/cuda/Harness.cmake)
-endif()
+target_link_libraries(torch_ops PRIVATE cuda_kernels c10_cuda)
+target_sources(torch_ops PRIVATE csrc/platform/cuda/stream.cpp)
+target_include_directories(torch_ops SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})

@@ -3,13 +3,13 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
 execute_process(
   COMMAND "${Python_EXECUTABLE}" -W ignore -c
-          "import torch; print(torch.__path__[0], torch.__version__, int(torch.compiled_with_cxx11_abi()), torch.version.cuda, sep=';', end='')"
+          "import torch; print(torch.__path__[0], torch.__version__, int(torch.compiled_with_cxx11_abi()), torch.version.cuda, torch.backends.cpu.get_cpu_capability(), sep=';', end='')"
   OUTPUT_VARIABLE torch_facts
   RESULT_VARIABLE torch_import_failed)
 if(torch_import_failed)
   message(FATAL_ERROR "${Python_EXECUTABLE} cannot import torch. Install PyTorch 2.11 or later first.")
 endif()
-list(POP_FRONT torch_facts TORCH_ROOT TORCH_VERSION TORCH_CXX11_ABI TORCH_CUDA_VERSION)
+list(POP_FRONT torch_facts TORCH_ROOT TORCH_VERSION TORCH_CXX11_ABI TORCH_CUDA_VERSION TORCH_CPU_CAPABILITY)
 
 set(newest_tested_torch 2.16)
 string(REGEX MATCH "^[0-9]+\\.[0-9]+" torch_minor "${TORCH_VERSION}")
@@ -26,6 +26,8 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${TORCH_ROOT}/ve
 add_library(torch_ops_torch INTERFACE)
 target_include_directories(torch_ops_torch SYSTEM INTERFACE
   "${TORCH_ROOT}/include" "${TORCH_ROOT}/include/torch/csrc/api/include")
-target_compile_definitions(torch_ops_torch INTERFACE _GLIBCXX_USE_CXX11_ABI=${TORCH_CXX11_ABI})
+# With the version on their command line, its users are rebuilt whatever the headers' dates.
+target_compile_definitions(torch_ops_torch INTERFACE
+  _GLIBCXX_USE_CXX11_ABI=${TORCH_CXX11_ABI} TORCH_OPS_BOUND_TO="${TORCH_VERSION}")
 target_link_directories(torch_ops_torch INTERFACE "${TORCH_ROOT}/lib")
 target_link_libraries(torch_ops_torch INTERFACE torch_cpu c10)

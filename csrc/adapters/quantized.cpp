@@ -3,6 +3,7 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/ones.h>
 
+#include "adapters/adapters.h"
 #include "ops/index/indexing.h"
 
 namespace torch_ops {
@@ -29,30 +30,31 @@ Tensor quantized_like(const Tensor& model, const Tensor& codes) {
       codes);
 }
 
-Tensor call_on_codes(const Arguments& arguments, const Tensor& codes) {
-  return call(find_operator(arguments.op()), joined({{codes}, arguments.values().slice(1)}))[0];
+Tensor call_on_codes(Arguments& arguments, const Tensor& codes) {
+  return arguments.forward(arguments.handle(), codes)[0];
 }
 
-// For operators that only pick codes or move them.
-Results keep_codes(Arguments& arguments) {
-  const Tensor& input = arguments.tensor();
+Results move_codes(Arguments& arguments) {
+  const Tensor& input = arguments.data();
   return {quantized_like(input, call_on_codes(arguments, codes_of(arguments.op(), input)))};
 }
 
-Results avg_pool(Arguments& arguments) {
+Results average_codes(Arguments& arguments) {
   static const auto average = find_operator("quantized_avg_pool");
-  const Tensor& input = arguments.tensor();
+  const Tensor& input = arguments.data();
   const Tensor codes = codes_of(arguments.op(), input);
-  const Stack quantization{input.q_scale(), input.q_zero_point()};
-  const Stack stack = joined({{codes}, quantization, quantization, arguments.values().slice(1)});
-  return {quantized_like(input, call(average, stack)[0])};
+  const Results results = arguments.forward(average, codes,
+                                            {{"scale", input.q_scale()},
+                                             {"zero_point", input.q_zero_point()},
+                                             {"output_scale", input.q_scale()},
+                                             {"output_zero_point", input.q_zero_point()}});
+  return {quantized_like(input, results[0])};
 }
 
-Results gather(Arguments& arguments) {
-  const Tensor& params = arguments.tensor();
-  const Tensor& indices = arguments.tensor();
-  const Indexing indexing(arguments, indices);
-  const Tensor result = call_on_codes(arguments, codes_of("gather", params));
+Results gather_codes(Arguments& arguments) {
+  const Tensor& params = arguments.data();
+  const Indexing indexing(arguments);
+  const Tensor result = call_on_codes(arguments, codes_of(arguments.op(), params));
   if (params.q_zero_point() != 0 && !indexing.clamp) {
     // A bad index must give the real value zero. Gathering ones finds where those are.
     Sizes shape(params.sym_sizes());
@@ -66,13 +68,13 @@ Results gather(Arguments& arguments) {
 
 }  // namespace
 
-TORCH_LIBRARY_FRAGMENT(torch_ops, m) {
-  const auto keys = {c10::DispatchKey::QuantizedCPU, c10::DispatchKey::QuantizedCUDA};
-  for (const char* op : {"max_pool", "depth_to_space", "space_to_depth"}) {
-    implement(m, op, keep_codes, keys);
-  }
-  implement(m, "avg_pool", avg_pool, keys);
-  for (const char* op : {"_gather", "_sparse_gather"}) implement(m, op, gather, keys);
+void register_quantized(torch::Library& library, const Record& record) {
+  if (record.quantized == Quantized::nothing) return;
+  const Implementation run = record.quantized == Quantized::moving      ? move_codes
+                             : record.quantized == Quantized::gathering ? gather_codes
+                                                                        : average_codes;
+  implement(library, record, run,
+            {c10::DispatchKey::QuantizedCPU, c10::DispatchKey::QuantizedCUDA});
 }
 
 }  // namespace torch_ops

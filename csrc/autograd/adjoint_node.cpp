@@ -13,15 +13,17 @@ using torch::autograd::variable_list;
 namespace compiled = torch::dynamo::autograd;
 
 variable_list apply_adjoint(const c10::OperatorHandle& adjoint, const Tensor& grad,
-                            c10::ArrayRef<IValue> arguments) {
+                            Stack arguments) {
   if (!grad.defined()) return {Tensor()};
-  return {call(adjoint, joined({{grad}, arguments}))[0]};
+  arguments.front() = grad;
+  return {call(adjoint, std::move(arguments))[0]};
 }
 
 class AdjointNode final : public torch::autograd::Node {
  public:
   AdjointNode(std::string name, c10::OperatorHandle adjoint, Stack arguments)
       : name_(std::move(name)), adjoint_(std::move(adjoint)), arguments_(std::move(arguments)) {
+    arguments_.front() = IValue();
     for (size_t slot = 0; slot < arguments_.size(); ++slot) {
       IValue& argument = arguments_[slot];
       // A scripted caller still holds its lists, and may change them.
@@ -76,7 +78,7 @@ class AdjointNode final : public torch::autograd::Node {
                               const variable_list& gradients, const Stack& values) {
       Stack filled = arguments;
       for (size_t i = 0; i < slots.size(); ++i) filled[slots[i]] = values[i];
-      return apply_adjoint(adjoint, gradients[0], filled);
+      return apply_adjoint(adjoint, gradients[0], std::move(filled));
     };
     using Metadata = std::vector<std::optional<torch::autograd::InputMetadata>>;
     const auto& compiler = compiled::getPyCompilerInterface();
@@ -92,7 +94,7 @@ class AdjointNode final : public torch::autograd::Node {
 
  private:
   bool holds_sizes(size_t slot) const {
-    return *adjoint_.schema().arguments()[slot + 1].real_type() == *at::ListType::ofSymInts();
+    return *adjoint_.schema().arguments()[slot].real_type() == *at::ListType::ofSymInts();
   }
 
   Stack unpacked_arguments() {
@@ -104,7 +106,7 @@ class AdjointNode final : public torch::autograd::Node {
 
   std::string name_;
   c10::OperatorHandle adjoint_;
-  Stack arguments_;  // with None in saved_slots_
+  Stack arguments_;  // with None for the data, and in saved_slots_
   std::vector<SavedVariable> saved_;
   std::vector<size_t> saved_slots_;
 };

@@ -2,11 +2,12 @@
 // mode or run under torch.func.
 #pragma once
 
-#include "dispatch/boxed.h"
+#include "dispatch/arguments.h"
 
 namespace torch_ops {
 
-// Makes the gradient of `input` be `adjoint(gradient of output, arguments...)`.
+// Makes the gradient of `input` be the result of `adjoint`. `arguments` is its stack, whose data
+// will be replaced by the gradient of `output`.
 void attach_adjoint(const Tensor& input, const Tensor& output, std::string name,
                     const c10::OperatorHandle& adjoint, Stack arguments);
 

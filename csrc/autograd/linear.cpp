@@ -3,27 +3,10 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/core/GradMode.h>
 
-#include <functional>
-
 #include "autograd/adjoint_node.h"
 
 namespace torch_ops {
 namespace {
-
-using c10::OperatorHandle;
-
-// A call that lacks its first argument.
-struct Partial {
-  OperatorHandle op;
-  Stack arguments;
-};
-
-struct Derivative {
-  Partial map;
-  Partial adjoint;
-};
-
-using Linearize = std::function<Derivative(Stack arguments, c10::ArrayRef<IValue> results)>;
 
 const Tensor& tangent_of(const Tensor& input) {
   return input._fw_grad(/*level=*/0);
@@ -42,8 +25,8 @@ void run_below_autograd(const OperatorHandle& op, c10::DispatchKeySet keys, Stac
   op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
 }
 
-c10::ArrayRef<IValue> arguments_of(const OperatorHandle& op, const Stack& stack) {
-  return torch::jit::last(stack, op.schema().arguments().size());
+const Tensor& data_of(const OperatorHandle& op, const Stack& stack) {
+  return torch::jit::last(stack, op.schema().arguments().size()).front().toTensor();
 }
 
 // "_avg_pool_adjoint" becomes "AvgPoolAdjointBackward", in the style of PyTorch's own nodes.
@@ -57,35 +40,46 @@ std::string node_name(std::string_view op) {
   return name + "Backward";
 }
 
+// The linear map that a call applies to its data, and that map's adjoint.
+struct LinearPart {
+  OperatorHandle map;
+  OperatorHandle adjoint;
+  decltype(Linear::describe_input) describe_input = nullptr;
+  std::string_view choices;  // for a recording: the argument of both that takes its second result
+};
+
 class LinearKernel final : public c10::OperatorKernel {
  public:
-  LinearKernel(std::string_view op, Linearize linearize)
-      : node_name_(node_name(op)), linearize_(std::move(linearize)) {}
+  LinearKernel(std::string_view op, LinearPart part)
+      : node_name_(node_name(op)), part_(std::move(part)) {}
 
   void operator()(const OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
-    if (!wants_derivative(arguments_of(op, *stack)[0].toTensor())) {
-      run_below_autograd(op, keys, stack);
-      return;
-    }
-    Stack arguments = arguments_of(op, *stack).vec();
-    const Tensor input = arguments[0].toTensor();
+    if (!wants_derivative(data_of(op, *stack))) return run_below_autograd(op, keys, stack);
+    const Stack values = torch::jit::last(*stack, op.schema().arguments().size()).vec();
     run_below_autograd(op, keys, stack);
     const auto results = torch::jit::last(*stack, op.schema().returns().size());
-    const Tensor& output = results[0].toTensor();
+    const Tensor& input = data_of(op, values);
+    const Tensor& output = results.front().toTensor();
 
-    auto [map, adjoint] = linearize_(std::move(arguments), results);
+    Arguments arguments(node_name_, op, values);
+    c10::SmallVector<Named, 3> given;
+    if (!part_.choices.empty()) given.push_back({part_.choices, results.back()});
+    const size_t for_both = given.size();
     if (wants_gradient(input)) {
-      attach_adjoint(input, output, node_name_, adjoint.op, std::move(adjoint.arguments));
+      if (part_.describe_input != nullptr) given.append(part_.describe_input(arguments));
+      attach_adjoint(input, output, node_name_, part_.adjoint,
+                     arguments.passed_to(part_.adjoint, Tensor(), given));
     }
     if (const Tensor& tangent = tangent_of(input); tangent.defined()) {
-      output._set_fw_grad(call(map.op, joined({{tangent}, map.arguments}))[0], /*level=*/0,
+      output._set_fw_grad(arguments.forward(part_.map, tangent, {given.data(), for_both})[0],
+                          /*level=*/0,
                           /*is_inplace_op=*/false);
     }
   }
 
  private:
   std::string node_name_;
-  Linearize linearize_;
+  LinearPart part_;
 };
 
 class RecordIfNeededKernel final : public c10::OperatorKernel {
@@ -93,7 +87,7 @@ class RecordIfNeededKernel final : public c10::OperatorKernel {
   explicit RecordIfNeededKernel(OperatorHandle recording) : recording_(std::move(recording)) {}
 
   void operator()(const OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
-    if (wants_derivative(arguments_of(op, *stack)[0].toTensor())) {
+    if (wants_derivative(data_of(op, *stack))) {
       recording_.callBoxed(stack);
       stack->pop_back();
     } else {
@@ -106,54 +100,43 @@ class RecordIfNeededKernel final : public c10::OperatorKernel {
 };
 
 template <class Kernel, class... Parameters>
-void register_kernel(torch::Library& library, const char* op, Parameters&&... parameters) {
-  auto kernel = std::make_unique<Kernel>(std::forward<Parameters>(parameters)...);
-  library.impl(op, torch::dispatch(c10::DispatchKey::Autograd,
-                                   torch::CppFunction::makeFromBoxedFunctor(std::move(kernel))));
+torch::CppFunction boxed(Parameters&&... parameters) {
+  return torch::CppFunction::makeFromBoxedFunctor(
+      std::make_unique<Kernel>(std::forward<Parameters>(parameters)...));
 }
 
-Linearize linearize_map(const LinearMap& linear) {
-  return [map = find_operator(linear.map), adjoint = find_operator(linear.adjoint),
-          describe_input = linear.describe_input](const Stack& arguments, c10::ArrayRef<IValue>) {
-    const auto rest = c10::ArrayRef(arguments).slice(1);
-    return Derivative{{map, rest.vec()}, {adjoint, joined({rest, describe_input(arguments)})}};
-  };
+LinearPart linear_part(const Record& map) {
+  const auto& linear = std::get<Linear>(map.derivative);
+  return {find_operator(map.name()), find_operator(linear.adjoint), linear.describe_input};
 }
 
-Linearize linearize_adjoint(const LinearMap& linear) {
-  return [map = find_operator(linear.map), adjoint = find_operator(linear.adjoint)](
-             const Stack& arguments, c10::ArrayRef<IValue>) {
-    const auto rest = c10::ArrayRef(arguments).slice(1);
-    return Derivative{{adjoint, rest.vec()},
-                      {map, rest.slice(0, map.schema().arguments().size() - 1).vec()}};
-  };
+torch::CppFunction autograd_kernel(const Record& record, std::span<const Record> records) {
+  const std::string name = record.known_as != nullptr ? record.known_as : record.name();
+  if (std::holds_alternative<Linear>(record.derivative))
+    return boxed<LinearKernel>(name, linear_part(record));
+  if (const auto* adjoint = std::get_if<AdjointOf>(&record.derivative)) {
+    return boxed<LinearKernel>(
+        name, LinearPart{find_operator(record.name()), find_operator(adjoint->map)});
+  }
+  if (const auto* selection = std::get_if<Selection>(&record.derivative)) {
+    return boxed<RecordIfNeededKernel>(find_operator(selection->recording));
+  }
+  if (const auto* recording = std::get_if<Recording>(&record.derivative)) {
+    const Record& select = find_record(records, recording->select);
+    LinearPart part = linear_part(select);
+    part.choices = select.integer_tensors.at(0);
+    return boxed<LinearKernel>(name, std::move(part));
+  }
+  return torch::CppFunction::makeFallthrough();
 }
 
 }  // namespace
 
-void register_linear(torch::Library& library, const LinearMap& linear) {
-  register_kernel<LinearKernel>(library, linear.map, linear.map, linearize_map(linear));
-}
-
-void register_adjoint_pair(torch::Library& library, const LinearMap& linear) {
-  register_linear(library, linear);
-  register_kernel<LinearKernel>(library, linear.adjoint, linear.adjoint, linearize_adjoint(linear));
-}
-
-void register_selection(torch::Library& library, const char* op, const char* recording,
-                        const LinearMap& select) {
-  register_kernel<RecordIfNeededKernel>(library, op, find_operator(recording));
-  register_kernel<LinearKernel>(
-      library, recording, op,
-      [linearize = linearize_map(select)](Stack arguments, c10::ArrayRef<IValue> results) {
-        arguments.insert(arguments.begin() + 1, results[1]);
-        return linearize(std::move(arguments), results);
-      });
-}
-
-void register_not_differentiable(torch::Library& library, const char* op) {
-  library.impl(op,
-               torch::dispatch(c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough()));
+void register_derivative(torch::Library& library, const Record& record,
+                         std::span<const Record> records) {
+  if (record.is_composite()) return;
+  library.impl(record.name().c_str(),
+               torch::dispatch(c10::DispatchKey::Autograd, autograd_kernel(record, records)));
 }
 
 }  // namespace torch_ops

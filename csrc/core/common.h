@@ -10,6 +10,8 @@
 #define TORCH_OPS_INLINE __attribute__((always_inline)) inline
 #endif
 
+#define TORCH_OPS_LAMBDA_INLINE __attribute__((always_inline))
+
 namespace torch_ops {
 
 // The element types that kernels do arithmetic on. Kernels that only move data take a byte count.
@@ -24,6 +26,9 @@ enum class Element : uint8_t {
   int32,
   int64,
 };
+
+// The end of every choice between element types. The operators have refused all that get here.
+[[noreturn]] void no_kernel_for_element();
 
 TORCH_OPS_INLINE constexpr int64_t least(int64_t a, int64_t b) {
   return a < b ? a : b;
@@ -56,6 +61,7 @@ struct Range {
   }
   TORCH_OPS_INLINE int64_t size() const { return end - begin; }
   TORCH_OPS_INLINE bool contains(int64_t i) const { return i >= begin && i < end; }
+  TORCH_OPS_INLINE Range shifted(int64_t by) const { return {begin + by, end + by}; }
 
   // The part inside [0, limit). If there is none, an empty range.
   TORCH_OPS_INLINE Range clipped(int64_t limit) const {

@@ -18,8 +18,8 @@ struct StridedAxes {
     return product;
   }
 
-  // Where the i-th element in row-major order is.
-  TORCH_OPS_INLINE int64_t offset(int64_t i) const {
+  // How far from the first element the i-th in row-major order is.
+  TORCH_OPS_INLINE int64_t address(int64_t i) const {
     int64_t sum = 0;
     for (int axis = rank - 1; axis > 0; --axis) {
       sum += i % sizes[axis] * strides[axis];
@@ -41,7 +41,7 @@ struct StridedAxes {
   }
 };
 
-// A dense array of index tuples, each with one coordinate per axis in `axes`.
+// A dense array of *lookups*, each with one coordinate per axis in `axes`.
 struct IndexRule {
   static constexpr int64_t kNowhere = -1;
 
@@ -57,37 +57,38 @@ struct IndexRule {
     return static_cast<uint64_t>(index) < static_cast<uint64_t>(size) ? index : kNowhere;
   }
 
-  // The offset of the slice at coordinate(0), coordinate(1) and so on, or kNowhere.
+  // The address of the slice at coordinate(0), coordinate(1) and so on, or kNowhere.
   template <class Coordinate>
   TORCH_OPS_INLINE int64_t locate(const Coordinate& coordinate) const {
-    int64_t offset = 0;
+    int64_t address = 0;
     for (int axis = 0; axis < axes.rank; ++axis) {
       const int64_t along = position(coordinate(axis), axes.sizes[axis]);
       if (along == kNowhere) return kNowhere;
-      offset += along * axes.strides[axis];
+      address += along * axes.strides[axis];
     }
-    return offset;
+    return address;
   }
 
-  // The same rule, but locating a slice gives its number in row-major order.
-  TORCH_OPS_INLINE IndexRule in_rows() const {
+  // The same rule, but locating a slice gives its *bin*: its number in row-major order.
+  TORCH_OPS_INLINE IndexRule in_bins() const {
     IndexRule rule = *this;
-    for (int64_t axis = axes.rank - 1, rows = 1; axis >= 0; --axis) {
-      rule.axes.strides[axis] = rows;
-      rows *= axes.sizes[axis];
+    for (int64_t axis = axes.rank - 1, bins = 1; axis >= 0; --axis) {
+      rule.axes.strides[axis] = bins;
+      bins *= axes.sizes[axis];
     }
     return rule;
   }
 };
 
 // result[b][o][i][...] = params[b][o][indices[b][i]][...], where params may have any strides and
-// the result and the indices are dense. For the adjoint, params is dense as well.
+// the result and the indices are dense. Each params[b][o] is a *table*. For the adjoint, params is
+// dense as well.
 struct GatherGeometry {
   StridedAxes batch;
   StridedAxes outer;
   IndexRule index;
   StridedAxes slice;
-  int64_t tuples = 0;  // per batch entry
+  int64_t lookups = 0;  // per batch entry
   // For the adjoint: the gradient is [b][o][...], the same for every i.
   bool grad_repeats = false;
 };

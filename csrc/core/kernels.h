@@ -8,6 +8,7 @@
 #include "core/block_geometry.h"
 #include "core/gather_geometry.h"
 #include "core/pool_geometry.h"
+#include "core/requantization.h"
 
 namespace torch_ops {
 
@@ -45,11 +46,7 @@ struct Kernels {
       apply(avg_pool) apply(avg_pool_adjoint) apply(quantized_avg_pool) apply(check_indices) \
           apply(gather) apply(gather_adjoint) apply(depth_to_space) apply(space_to_depth)
 
-// Those of the widest instruction set that PyTorch itself uses, and that set's name.
-const Kernels& cpu_kernels();
-const char* cpu_capability();
-
-// These run on the current device and stream. Defined only if TORCH_OPS_WITH_CUDA is.
+// The CUDA kernels, which run on the current device and stream. cpu/runtime/builds.h has the CPU's.
 const Kernels& cuda_kernels();
 
 }  // namespace torch_ops

@@ -95,15 +95,15 @@ class AxisReaders {
 
 inline constexpr int kPoolAxes = 3;
 
-// Pooling of a dense array [planes][depth][height][width][lanes]. That is both layouts:
-// channels-first has planes = N * C and one lane, channels-last has planes = N and lanes = C.
-// Lower ranks have leading identity axes.
+// Pooling of a dense array [planes][depth][height][width][channels]. That is both layouts:
+// channels-first has planes = N * C and channels = 1, channels-last has planes = N and channels =
+// C. Lower ranks have leading identity axes.
 //
 // A cell's *offset* is its row-major position in its window, padding included.
 struct PoolGeometry {
   int64_t planes = 1;
   PoolAxis axes[kPoolAxes];
-  int64_t lanes = 1;
+  int64_t channels = 1;
   bool count_padding = false;
   int64_t divisor_override = 0;  // 0: none
 
@@ -122,6 +122,11 @@ struct PoolGeometry {
     return (axis < 1 ? axes[1].kernel : 1) * (axis < 2 ? axes[2].kernel : 1);
   }
 
+  // The offset of a window's first real cell is the sum of these over the axes.
+  TORCH_OPS_INLINE int64_t first_real_term(int axis, int64_t o) const {
+    return axes[axis].real_taps(o).begin * offset_step(axis);
+  }
+
   // An average's divisor is the product of these over the axes.
   TORCH_OPS_INLINE int64_t divisor_factor(int axis, int64_t o) const {
     if (divisor_override != 0) return axis == 0 ? divisor_override : 1;
@@ -133,15 +138,8 @@ struct PoolGeometry {
 inline constexpr int64_t kByteOffsetCells = 256;
 inline constexpr int64_t kMaxWindowCells = INT32_MAX;
 
-// No float32 total takes in more cells than this one after another. It would drift, and beyond 2^24
-// stop growing.
-inline constexpr int64_t kLongSumCells = 1 << 16;
-
-// code = round(sum(q - input_zero_point) * (scale_ratio / divisor) + output_zero_point)
-struct Requantization {
-  float scale_ratio = 1;
-  int32_t input_zero_point = 0;
-  int32_t output_zero_point = 0;
-};
+TORCH_OPS_INLINE bool has_byte_offsets(const PoolGeometry& geometry) {
+  return geometry.window_cells() <= kByteOffsetCells;
+}
 
 }  // namespace torch_ops

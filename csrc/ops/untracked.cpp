@@ -1,5 +1,8 @@
 #include "ops/untracked.h"
 
+#include "ops/dtypes.h"
+#include "ops/records.h"
+
 namespace torch_ops {
 
 Tensor untracked(const Tensor& view) {
@@ -7,9 +10,13 @@ Tensor untracked(const Tensor& view) {
   return view.alias();
 }
 
-TORCH_LIBRARY_FRAGMENT(torch_ops, m) {
-  define_composite(m, "_untracked(Tensor view) -> Tensor",
-                   [](Arguments& arguments) -> Results { return {untracked(arguments.tensor())}; });
+Records untracked_records() {
+  return {{.schema = "_untracked(Tensor view) -> Tensor",
+           .run = [](Arguments& arguments) -> Results { return {untracked(arguments.data())}; },
+           .dtypes = kAnyDtype,
+           .split = Split::images,
+           .derivative = Composite{},
+           .layout_of = "view"}};
 }
 
 }  // namespace torch_ops

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dispatch/boxed.h"
+#include "dispatch/checks.h"
 
 namespace torch_ops {
 

@@ -119,7 +119,7 @@ PoolAxis random_axis(int64_t size, int64_t largest_kernel, const RowWindow* comm
 PoolGeometry random_pool_geometry() {
   while (true) {
     PoolGeometry geometry{.planes = one_of({1, 2, 3, 20}),
-                          .lanes = one_of({1, 1, 1, 3, near_a_vector_width(), 1100})};
+                          .channels = one_of({1, 1, 1, 3, near_a_vector_width(), 1100})};
     const int64_t rank = between(1, kPoolAxes);
     const bool is_global = between(0, 9) == 0;
     for (int64_t a = kPoolAxes - rank; a < kPoolAxes; ++a) {
@@ -137,7 +137,7 @@ PoolGeometry random_pool_geometry() {
     }
     geometry.count_padding = coin();
     geometry.divisor_override = one_of({0, 4});
-    const int64_t size = geometry.planes * geometry.lanes *
+    const int64_t size = geometry.planes * geometry.channels *
                          greatest(geometry.input_pixels(), geometry.output_pixels());
     const int64_t limit = between(0, 30) == 0 ? 100000 : 3000;
     if (size <= limit && (is_global || size * geometry.window_cells() <= 40 * limit))
@@ -156,8 +156,8 @@ void note_strategy(const PoolGeometry& geometry, Direction direction, Element el
 void max_pool_case() {
   const PoolGeometry g = random_pool_geometry();
   const Element element = coin() ? any_float() : static_cast<Element>(between(0, 8));
-  const int64_t inputs = g.planes * g.lanes * g.input_pixels();
-  const int64_t outputs = g.planes * g.lanes * g.output_pixels();
+  const int64_t inputs = g.planes * g.channels * g.input_pixels();
+  const int64_t outputs = g.planes * g.channels * g.output_pixels();
   const int64_t size = bytes_of(element);
   const int64_t offset_size = g.window_cells() <= kByteOffsetCells ? 1 : 4;
   const Bytes input = values(inputs, element);
@@ -186,8 +186,8 @@ void max_pool_case() {
 void avg_pool_case() {
   const PoolGeometry g = random_pool_geometry();
   const Element element = any_float();
-  const int64_t inputs = g.planes * g.lanes * g.input_pixels();
-  const int64_t outputs = g.planes * g.lanes * g.output_pixels();
+  const int64_t inputs = g.planes * g.channels * g.input_pixels();
+  const int64_t outputs = g.planes * g.channels * g.output_pixels();
   const Bytes input = values(inputs, element);
   const Bytes grad = values(outputs, element);
   const Bytes codes = random_bytes(inputs);
@@ -234,16 +234,16 @@ void gather_case() {
          .index = {one_of<Element>({Element::int16, Element::int32, Element::int64}),
                    axes(one_of({0, 1, 1, 1, 2, 3}), one_of({1, 7, 300, 70000})), coin(), coin()},
          .slice = axes(between(0, 2), one_of({between(1, 20), near_a_vector_width(), 4100, 70000})),
-         .tuples = one_of({1, between(1, 70), 2100, 280000})};
+         .lookups = one_of({1, between(1, 70), 2100, 280000})};
   } while (g.batch.count() * g.outer.count() * g.slice.count() *
-               greatest(g.tuples, g.index.axes.count()) >
+               greatest(g.lookups, g.index.axes.count()) >
            limit);
 
-  const int64_t coordinates = g.batch.count() * g.tuples * g.index.axes.rank;
+  const int64_t coordinates = g.batch.count() * g.lookups * g.index.axes.rank;
   const int64_t reach = one_of({0, g.index.axes.sizes[0] + 2, INT64_MAX / 2});
   const Bytes indices =
       array_of(coordinates, bytes_of(g.index.type), [&] { return between(-reach, reach); });
-  const int64_t results = g.batch.count() * g.outer.count() * g.tuples * g.slice.count();
+  const int64_t results = g.batch.count() * g.outer.count() * g.lookups * g.slice.count();
   const int64_t size = int64_t{1} << between(0, 4);
   const Bytes params = random_bytes(lay_out(g, coin()) * size);
   compare("gather", results * size, [&](const Kernels& k, void* to) {
@@ -253,7 +253,7 @@ void gather_case() {
   const Element element =
       coin() ? any_float() : one_of<Element>({Element::float32, Element::int64});
   g.grad_repeats = between(0, 3) == 0;
-  const Bytes grad = values(g.grad_repeats ? results / g.tuples : results, element);
+  const Bytes grad = values(g.grad_repeats ? results / g.lookups : results, element);
   compare("gather_adjoint", lay_out(g, true) * bytes_of(element), [&](const Kernels& k, void* to) {
     k.gather_adjoint(g, element, grad.data(), indices.data(), to);
   });

@@ -1,6 +1,7 @@
-// Indices, grouped by the bucket of consecutive rows that they point into, and otherwise in order.
+// Indices, grouped by the bucket of consecutive bins that they point into, and otherwise in order.
 #pragma once
 
+#include "core/strategy.h"
 #include "cpu/index/indices.isa.h"
 #include "cpu/index/scatter_plan.h"
 #include "cpu/runtime/parallel.h"
@@ -8,9 +9,9 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-class RowBuckets {
+class Buckets {
  public:
-  // The number of a slice of the gradient, above its row within the bucket.
+  // The number of a slice of the gradient, above its bin within the bucket.
   using Entry = uint64_t;
 
   // This many entries after any list can be read, for prefetching.
@@ -23,22 +24,23 @@ class RowBuckets {
     int64_t first_slice;  // that the entries count from
   };
 
-  RowBuckets(const GatherGeometry& geometry, const void* indices, const ScatterPlan& plan)
-      : per_batch(ceil_div(geometry.index.axes.count(), plan.bucket_rows)),
+  Buckets(const GatherGeometry& geometry, const void* indices, const ScatterPlan& plan)
+      : per_batch(ceil_div(geometry.index.axes.count(), plan.bucket_bins)),
         count(geometry.batch.count() * per_batch),
-        rule_(geometry.index.in_rows()),
+        rule_(geometry.index.in_bins()),
         indices_(indices),
-        tuples_(geometry.tuples),
+        lookups_(geometry.lookups),
         batches_(geometry.batch.count()),
         slice_step_(geometry.grad_repeats ? 0 : 1),
-        row_bits_(plan.row_bits),
+        bin_bits_(plan.bin_bits),
         is_sorted_(plan.sorts),
         starts_(count + 1),
-        entries_(is_sorted_ ? batches_ * tuples_ + kReadableBeyond : 0) {
+        entries_(is_sorted_ ? batches_ * lookups_ + kReadableBeyond : 0) {
+    announce(is_sorted_ ? Strategy::sorted : Strategy::unsorted);
     if (is_sorted_) {
       sort();
     } else {
-      for (int64_t batch = 0; batch <= batches_; ++batch) starts_[batch] = batch * tuples_;
+      for (int64_t batch = 0; batch <= batches_; ++batch) starts_[batch] = batch * lookups_;
     }
   }
 
@@ -51,21 +53,21 @@ class RowBuckets {
     Entry entries[kBlock + kReadableBeyond] = {};
     for (int64_t first = part.begin; first < part.end; first += kBlock) {
       int64_t size = 0;
-      for_each_row(
+      for_each_bin(
           {first, least(first + kBlock, part.end)},
-          [&, make = entry_maker()](int64_t i, int64_t row) { entries[size++] = make(i, row); });
-      body(List{entries, size, first % tuples_ * slice_step_});
+          [&, make = entry_maker()](int64_t i, int64_t bin) { entries[size++] = make(i, bin); });
+      body(List{entries, size, first % lookups_ * slice_step_});
     }
   }
 
-  // False only if no row of the bucket has more than `limit` entries, which is below 255.
-  bool may_repeat_a_row(int64_t bucket, int64_t limit) const {
+  // False only if no bin of the bucket has more than `limit` entries, which is below 255.
+  bool may_repeat_a_bin(int64_t bucket, int64_t limit) const {
     const Range all = range(bucket);
     if (all.size() <= limit) return false;
     if (!is_sorted_) return true;
-    constexpr uint64_t kCounters = 4096;  // rows share them, so that they are quick to clear
+    constexpr uint64_t kCounters = 4096;  // bins share them, so that they are quick to clear
     uint8_t counts[kCounters] = {};
-    const uint64_t mask = ((uint64_t{1} << row_bits_) - 1) & (kCounters - 1);
+    const uint64_t mask = ((uint64_t{1} << bin_bits_) - 1) & (kCounters - 1);
     const Entry* const entries = entries_.data();
     for (int64_t i = all.begin; i < all.end; ++i) {
       if (++counts[entries[i] & mask] > limit) return true;
@@ -82,25 +84,25 @@ class RowBuckets {
   // A copy of what it needs stays in registers.
   struct EntryMaker {
     int64_t slice_unit;
-    int64_t row_mask;
-    TORCH_OPS_INLINE Entry operator()(int64_t tuple, int64_t row) const {
-      return tuple * slice_unit | (row & row_mask);
+    int64_t bin_mask;
+    TORCH_OPS_INLINE Entry operator()(int64_t lookup, int64_t bin) const {
+      return lookup * slice_unit | (bin & bin_mask);
     }
   };
 
   EntryMaker entry_maker() const {
-    return {slice_step_ << row_bits_, (int64_t{1} << row_bits_) - 1};
+    return {slice_step_ << bin_bits_, (int64_t{1} << bin_bits_) - 1};
   }
 
-  // Calls body(number within `tuples`, row) for each of them that points somewhere.
+  // Calls body(number within `lookups`, bin) for each of them that points somewhere.
   template <class Body>
-  TORCH_OPS_INLINE void for_each_row(Range tuples, const Body body) const {
-    int64_t rows[kBlock];
-    for (int64_t first = tuples.begin; first < tuples.end; first += kBlock) {
-      const int64_t size = least(kBlock, tuples.end - first);
-      locate_tuples(rule_, indices_, {first, first + size}, rows);
+  TORCH_OPS_INLINE void for_each_bin(Range lookups, const Body body) const {
+    int64_t bins[kBlock];
+    for (int64_t first = lookups.begin; first < lookups.end; first += kBlock) {
+      const int64_t size = least(kBlock, lookups.end - first);
+      locate_lookups(rule_, indices_, {first, first + size}, bins);
       for (int64_t i = 0; i < size; ++i) {
-        if (rows[i] != IndexRule::kNowhere) body(first - tuples.begin + i, rows[i]);
+        if (bins[i] != IndexRule::kNowhere) body(first - lookups.begin + i, bins[i]);
       }
     }
   }
@@ -108,18 +110,18 @@ class RowBuckets {
   // A counting sort. It is stable, so the number of chunks does not show in its result.
   void sort() {
     const int64_t chunks =
-        least(ceil_div(thread_count(), batches_), tuples_ / kElementsPerThread + 1);
-    const int64_t chunk_size = ceil_div(tuples_, chunks);
+        least(ceil_div(thread_count(), batches_), lookups_ / kElementsPerThread + 1);
+    const int64_t chunk_size = ceil_div(lookups_, chunks);
     const Scratch<Range> rooms(count * chunks);  // where each chunk's entries for each bucket go
-    // Calls body(the room for it, tuple, row) for each index.
+    // Calls body(the room for it, lookup, bin) for each index.
     const auto for_each_index = [&](const auto& body) {
       parallel_for(batches_ * chunks, 2 * chunk_size, [&](Range items) {
         for (int64_t item = items.begin; item < items.end; ++item) {
-          const int64_t base = item / chunks * tuples_;
+          const int64_t base = item / chunks * lookups_;
           const int64_t first = item % chunks * chunk_size;
-          for_each_row({base + first, base + least(first + chunk_size, tuples_)},
-                       [=, own = &rooms[item * per_batch], bits = row_bits_](
-                           int64_t i, int64_t row) { body(own[row >> bits], first + i, row); });
+          for_each_bin({base + first, base + least(first + chunk_size, lookups_)},
+                       [=, own = &rooms[item * per_batch], bits = bin_bits_](
+                           int64_t i, int64_t bin) { body(own[bin >> bits], first + i, bin); });
         }
       });
     };
@@ -142,10 +144,10 @@ class RowBuckets {
 
     // Another thread may have changed the indices since they were counted. No room may then
     // overflow, and none may keep garbage.
-    for_each_index(
-        [entries = entries_.data(), make = entry_maker()](Range& room, int64_t tuple, int64_t row) {
-          if (room.begin < room.end) entries[room.begin++] = make(tuple, row);
-        });
+    for_each_index([entries = entries_.data(), make = entry_maker()](Range& room, int64_t lookup,
+                                                                     int64_t bin) {
+      if (room.begin < room.end) entries[room.begin++] = make(lookup, bin);
+    });
     for (int64_t i = 0; i < count * chunks; ++i) {
       for (int64_t unfilled = rooms[i].begin; unfilled < rooms[i].end; ++unfilled)
         entries_[unfilled] = 0;
@@ -154,10 +156,10 @@ class RowBuckets {
 
   IndexRule rule_;
   const void* indices_;
-  int64_t tuples_;
+  int64_t lookups_;
   int64_t batches_;
   int64_t slice_step_;
-  int row_bits_;
+  int bin_bits_;
   bool is_sorted_;
   Scratch<int64_t> starts_;
   Scratch<Entry> entries_;

@@ -1,5 +1,6 @@
-// Gather moves bytes. Indices are first turned into offsets, a block at a time, which lets the copy
-// loop prefetch far ahead of itself, and lets rows that share their indices share that work.
+// Gather moves bytes. Indices are first turned into addresses, a block at a time, which lets the
+// copy loop prefetch far ahead of itself, and lets tables that share their indices share that work.
+#include "core/strategy.h"
 #include "cpu/index/indices.isa.h"
 #include "cpu/runtime/copy.isa.h"
 #include "cpu/runtime/entry_points.isa.h"
@@ -8,20 +9,20 @@
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 namespace {
 
-constexpr int64_t kBlockTuples = 2048;
+constexpr int64_t kBlockLookups = 2048;
 constexpr int64_t kMaxSlicesAhead = 48;
 
-// Two rows of params, the one in use and the one arriving, should fit in L2.
-constexpr int64_t kMaxStreamedRowBytes = 256 << 10;
+// Two tables, the one in use and the one arriving, should fit in L2.
+constexpr int64_t kMaxStreamedTableBytes = 256 << 10;
 
 // Wider slices are cut into pieces, so that even one is shared between threads.
 constexpr int64_t kPieceBytes = 256 << 10;
 
-// Some slices to take from one place in params. Offsets are in bytes, and kMaxSlicesAhead more of
+// Some slices to take from one place in params. Addresses are in bytes, and kMaxSlicesAhead more of
 // them than `count` can be read.
 struct Block {
   const char* params;
-  const int64_t* offsets;
+  const int64_t* addresses;
   int64_t count;
   char* result;
 };
@@ -32,30 +33,30 @@ void for_each_block(const GatherGeometry& geometry, int64_t element_bytes, Range
                     const void* params, const void* indices, void* result, const Move& move) {
   IndexRule rule = geometry.index;
   for (int axis = 0; axis < rule.axes.rank; ++axis) rule.axes.strides[axis] *= element_bytes;
-  const int64_t tuples = geometry.tuples;
+  const int64_t lookups = geometry.lookups;
   const int64_t outers = geometry.outer.count();
   const int64_t slice_bytes = geometry.slice.count() * element_bytes;
 
-  int64_t offsets[kBlockTuples + kMaxSlicesAhead];
+  int64_t addresses[kBlockLookups + kMaxSlicesAhead];
   Range located;
-  int64_t batch = slices.begin / tuples / outers;
-  int64_t outer = slices.begin / tuples % outers;
-  int64_t tuple = slices.begin % tuples;
+  int64_t batch = slices.begin / lookups / outers;
+  int64_t outer = slices.begin / lookups % outers;
+  int64_t lookup = slices.begin % lookups;
   for (int64_t slice = slices.begin; slice < slices.end;) {
-    const int64_t count = least(least(tuples - tuple, slices.end - slice), kBlockTuples);
-    const Range wanted{batch * tuples + tuple, batch * tuples + tuple + count};
+    const int64_t count = least(least(lookups - lookup, slices.end - slice), kBlockLookups);
+    const Range wanted{batch * lookups + lookup, batch * lookups + lookup + count};
     if (wanted != located) {
       located = wanted;
-      locate_tuples(rule, indices, wanted, offsets);
-      std::memset(offsets + count, 0, kMaxSlicesAhead * sizeof(int64_t));
+      locate_lookups(rule, indices, wanted, addresses);
+      std::memset(addresses + count, 0, kMaxSlicesAhead * sizeof(int64_t));
     }
-    const int64_t base = geometry.batch.offset(batch) + geometry.outer.offset(outer);
-    move(Block{static_cast<const char*>(params) + base * element_bytes, offsets, count,
+    const int64_t base = geometry.batch.address(batch) + geometry.outer.address(outer);
+    move(Block{static_cast<const char*>(params) + base * element_bytes, addresses, count,
                static_cast<char*>(result) + slice * slice_bytes});
     slice += count;
-    tuple += count;
-    if (tuple < tuples) continue;
-    tuple = 0;
+    lookup += count;
+    if (lookup < lookups) continue;
+    lookup = 0;
     if (++outer < outers) continue;
     outer = 0;
     ++batch;
@@ -68,27 +69,27 @@ TORCH_OPS_INLINE void copy_slices(Block block, Copy copy, const Ahead& ahead) {
   char* to = block.result;
 #pragma GCC unroll 4
   for (int64_t i = 0; i < block.count; ++i, to += copy.bytes) {
-    const int64_t offset = block.offsets[i];
-    if (offset == IndexRule::kNowhere) [[unlikely]] {
+    const int64_t address = block.addresses[i];
+    if (address == IndexRule::kNowhere) [[unlikely]] {
       std::memset(to, 0, copy.bytes);
     } else {
-      copy(to, block.params + offset, ahead(i));
+      copy(to, block.params + address, ahead(i));
     }
   }
 }
 
 // `part` counts elements of a slice.
 void copy_part(Block block, const StridedAxes& slice, int64_t element_bytes, Range part) {
-  const int64_t run = slice.sizes[slice.rank - 1];
-  const int64_t step = slice.strides[slice.rank - 1] * element_bytes;
+  const int64_t run = slice.rank == 0 ? 1 : slice.sizes[slice.rank - 1];
+  const int64_t step = (slice.rank == 0 ? 1 : slice.strides[slice.rank - 1]) * element_bytes;
   for (int64_t i = 0; i < block.count; ++i) {
     char* to = block.result + (i * slice.count() + part.begin) * element_bytes;
-    if (block.offsets[i] == IndexRule::kNowhere) {
+    if (block.addresses[i] == IndexRule::kNowhere) {
       std::memset(to, 0, part.size() * element_bytes);
       continue;
     }
     for (int64_t element = part.begin; element < part.end;) {
-      const char* from = block.params + block.offsets[i] + slice.offset(element) * element_bytes;
+      const char* from = block.params + block.addresses[i] + slice.address(element) * element_bytes;
       const int64_t count = least(run - element % run, part.end - element);
       if (step == element_bytes) {
         std::memcpy(to, from, count * element_bytes);
@@ -108,43 +109,50 @@ void copy_part(Block block, const StridedAxes& slice, int64_t element_bytes, Ran
 
 void gather(const GatherGeometry& geometry, int64_t element_bytes, const void* params,
             const void* indices, void* result) {
-  const int64_t slices = geometry.batch.count() * geometry.outer.count() * geometry.tuples;
+  const int64_t slices = geometry.batch.count() * geometry.outer.count() * geometry.lookups;
   const int64_t slice_size = geometry.slice.count();
   const int64_t slice_bytes = slice_size * element_bytes;
   const auto run = [&](Range some, const auto& move) {
     for_each_block(geometry, element_bytes, some, params, indices, result, move);
   };
 
-  if (!geometry.slice.is_contiguous() || slice_bytes > kPieceBytes) {
+  // When the indices touch most cache lines of a small table, it is quicker to stream in the next
+  // table than to ask for each line several times, in random order.
+  const StridedAxes& indexed = geometry.index.axes;
+  const int64_t table_bytes =
+      indexed.rank == 1 ? indexed.sizes[0] * indexed.strides[0] * element_bytes : 0;
+  const int64_t sweep = ceil_div(table_bytes, geometry.lookups);
+  const bool streams =
+      slice_bytes < kCacheLine && sweep > 0 &&
+      takes(Strategy::streamed, sweep <= kCacheLine && table_bytes <= kMaxStreamedTableBytes);
+
+  if (!geometry.slice.is_contiguous() ||
+      !(streams || takes(Strategy::plain, slice_bytes <= kPieceBytes))) {
+    announce(Strategy::strided);
     const int64_t piece = least(kPieceBytes / element_bytes, slice_size);
     parallel_for(ceil_div(slice_size, piece) * slices, piece, [&](Range items) {
       for (int64_t i = items.begin / slices; i * slices < items.end; ++i) {
         const Range part = Range{i * piece, (i + 1) * piece}.clipped(slice_size);
-        run(Range{items.begin - i * slices, items.end - i * slices}.clipped(slices),
+        run(items.shifted(-i * slices).clipped(slices),
             [&](Block block) { copy_part(block, geometry.slice, element_bytes, part); });
       }
     });
     return;
   }
 
-  // When the indices touch most cache lines of a small row of params, it is quicker to stream in
-  // the next row than to ask for each line several times, in random order.
-  const StridedAxes& indexed = geometry.index.axes;
-  const int64_t row_bytes =
-      indexed.rank == 1 ? indexed.sizes[0] * indexed.strides[0] * element_bytes : 0;
-  const int64_t sweep = ceil_div(row_bytes, geometry.tuples);
-  const bool streams = sweep > 0 && sweep <= kCacheLine && row_bytes <= kMaxStreamedRowBytes;
-  const int64_t lead = round_up(kStreamAhead, greatest(row_bytes, 1));
+  announce(streams ? Strategy::streamed : Strategy::plain);
+  const int64_t lead = round_up(kStreamAhead, greatest(table_bytes, 1));
   const int64_t slices_ahead = ceil_div(kMaxSlicesAhead, ceil_div(slice_bytes, kCacheLine));
 
   with_copier(slice_bytes, [&](auto copy) {
     parallel_for(slices, slice_bytes / 4 + 4, [&](Range some) {
       run(some, [=](Block block) {
         if (copy.kIsShort && streams) {
-          copy_slices(block, copy, [=](int64_t i) { return lead + i * sweep - block.offsets[i]; });
+          copy_slices(block, copy,
+                      [=](int64_t i) { return lead + i * sweep - block.addresses[i]; });
         } else {
           copy_slices(block, copy, [=](int64_t i) {
-            return block.offsets[i + slices_ahead] - block.offsets[i];
+            return block.addresses[i + slices_ahead] - block.addresses[i];
           });
         }
       });

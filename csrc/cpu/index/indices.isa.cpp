@@ -11,7 +11,7 @@ namespace {
 // IndexRule::locate() for as many single coordinates as fill whole vectors. Returns how many.
 template <class Index>
 int64_t locate_vectors(const IndexRule& rule, const Index* indices, int64_t count,
-                       int64_t* offsets) {
+                       int64_t* addresses) {
   using V = Vec<int64_t>;
   using Unsigned = Vec<uint64_t>;
   constexpr int N = kLanes<int64_t>;
@@ -29,7 +29,7 @@ int64_t locate_vectors(const IndexRule& rule, const Index* indices, int64_t coun
     }
     const auto position = reinterpret<Unsigned>(index);
     static_assert(IndexRule::kNowhere == -1);
-    store(offsets + i,
+    store(addresses + i,
           reinterpret<V>(position * stride) | (position >= static_cast<uint64_t>(size)));
   }
   return i;
@@ -75,13 +75,13 @@ bool copy_checked(const IndexRule& rule, const Index* indices, Index* copy, Rang
 
 }  // namespace
 
-void locate_tuples(const IndexRule& rule, const void* indices, Range tuples, int64_t* offsets) {
+void locate_lookups(const IndexRule& rule, const void* indices, Range lookups, int64_t* addresses) {
   with_index_type(rule.type, [&]<class Index>(Index) {
     const int64_t rank = rule.axes.rank;
-    const Index* first = static_cast<const Index*>(indices) + tuples.begin * rank;
-    int64_t i = rank == 1 ? locate_vectors(rule, first, tuples.size(), offsets) : 0;
-    for (; i < tuples.size(); ++i) {
-      offsets[i] = rule.locate([&](int axis) { return load_once(first + i * rank + axis); });
+    const Index* first = static_cast<const Index*>(indices) + lookups.begin * rank;
+    int64_t i = rank == 1 ? locate_vectors(rule, first, lookups.size(), addresses) : 0;
+    for (; i < lookups.size(); ++i) {
+      addresses[i] = rule.locate([&](int axis) { return load_once(first + i * rank + axis); });
     }
   });
 }

@@ -5,7 +5,7 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-// Writes rule.locate() of each tuple in `tuples` to `offsets`.
-void locate_tuples(const IndexRule& rule, const void* indices, Range tuples, int64_t* offsets);
+// Writes rule.locate() of each lookup in `lookups` to `addresses`.
+void locate_lookups(const IndexRule& rule, const void* indices, Range lookups, int64_t* addresses);
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/strategy.h"
+
 namespace torch_ops::cpu {
 namespace {
 
@@ -10,14 +12,14 @@ constexpr int64_t kMaxColumns = 4096;
 constexpr int64_t kMinBucketBytes = kMaxColumns * sizeof(double);
 constexpr int64_t kMaxBucketBytes = 256 << 10;
 
-// Narrower rows share cache lines of the gradient, which every bucket would read again.
-constexpr int64_t kWideRowBytes = 64;
+// Narrower bins share cache lines of the gradient, which every bucket would read again.
+constexpr int64_t kWideBinBytes = 64;
 
 // With this many jobs of a like size, there is no need to cut finer.
 constexpr int64_t kEnoughJobs = 64;
 
 // Clearing and merging a piece's sums should be a small part of its work.
-constexpr int64_t kMinEntriesPerRow = 8;
+constexpr int64_t kMinEntriesPerBin = 8;
 constexpr int64_t kMinPieceElements = 1 << 17;
 
 // Scratch of this size is never worth saving.
@@ -33,24 +35,25 @@ ScatterPlan::ScatterPlan(const GatherGeometry& geometry, int64_t lane_bytes)
     : columns(std::min(geometry.slice.count(), kMaxColumns)),
       strips(ceil_div(geometry.slice.count(), columns)),
       targets_per_bucket(geometry.outer.count() * strips) {
-  const int64_t rows = geometry.index.axes.count();
-  const int64_t entries = geometry.batch.count() * geometry.tuples;
+  const int64_t bins = geometry.index.axes.count();
+  const int64_t entries = geometry.batch.count() * geometry.lookups;
   const int64_t result_size =
-      geometry.batch.count() * geometry.outer.count() * rows * geometry.slice.count();
+      geometry.batch.count() * geometry.outer.count() * bins * geometry.slice.count();
   constexpr int64_t kWord = 8;  // the bytes of a sorted entry, and of a partial sum
-  sorts = entries <= std::max(kMinEntriesPerRow * result_size, kSmallBytes / kWord);
+  sorts = takes(Strategy::sorted,
+                entries <= std::max(kMinEntriesPerBin * result_size, kSmallBytes / kWord));
 
-  const int64_t row_bytes = columns * lane_bytes;
+  const int64_t bin_bytes = columns * lane_bytes;
   const int64_t bucket_bytes =
-      row_bytes < kWideRowBytes
+      bin_bytes < kWideBinBytes
           ? kMaxBucketBytes
           : std::clamp(result_size * lane_bytes / kEnoughJobs, kMinBucketBytes, kMaxBucketBytes);
-  row_bits = sorts ? bit_width(bucket_bytes / row_bytes) - 1 : bit_width(rows - 1);
-  bucket_rows = std::min(int64_t{1} << row_bits, rows);
+  bin_bits = sorts ? bit_width(bucket_bytes / bin_bytes) - 1 : bit_width(bins - 1);
+  bucket_bins = std::min(int64_t{1} << bin_bits, bins);
 
   const int64_t partial_sums = 2 * std::max(result_size, kSmallBytes / kWord);
-  const int64_t most_pieces = std::min(partial_sums / (bucket_rows * columns), kEnoughJobs);
-  piece_entries = std::max({kMinEntriesPerRow * bucket_rows, kMinPieceElements / columns,
+  const int64_t most_pieces = std::min(partial_sums / (bucket_bins * columns), kEnoughJobs);
+  piece_entries = std::max({kMinEntriesPerBin * bucket_bins, kMinPieceElements / columns,
                             entries * targets_per_bucket / most_pieces});
 }
 

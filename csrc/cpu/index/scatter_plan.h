@@ -1,6 +1,6 @@
-// How a scatter-add is cut up. It is the same for every instruction set and is compiled once.
+// How a scatter is cut up. It is the same for every instruction set and is compiled once.
 //
-// The result is cut into *buckets* of rows that fit in L2, and wide rows into *strips* of columns.
+// The result is cut into *buckets* of bins that fit in L2, and wide bins into *strips* of columns.
 // A bucket with many *entries* (indices that point into it) is cut again, into *pieces* of them.
 // No cut depends on the number of threads, and so neither does the result. Scratch memory stays in
 // proportion to the result, however many indices there are.
@@ -19,8 +19,8 @@ struct ScatterPlan {
 
   // False if the sorted indices would dwarf the result. Each batch entry is then one bucket.
   bool sorts;
-  int row_bits;  // that number a row within its bucket
-  int64_t bucket_rows;
+  int bin_bits;  // that number a bin within its bucket
+  int64_t bucket_bins;
   int64_t piece_entries;
 };
 

@@ -1,192 +1,163 @@
 // Depth and space. Both directions run the same loops, and differ only in which side is written.
 //
-//   permuted a channels-last depth pixel of few channels fits in registers: pixel_permutation.h
-//   runs     channels-last DCR keeps runs of block width * channels together: copy them
+//   permuted a channels-last depth pixel of few channels fits in registers: pixels.isa.h
+//   copied   runs stay together: whole rows, or in channels-last DCR, block width * channels
 //   zipped   a channels-first space row interleaves several depth rows, and a channels-last CRD
-//            depth pixel interleaves the pixels of its block: zip.h
-//   tabled   anything else: element by element, through a table of offsets
-#include "cpu/permute/loops.isa.h"
+//            depth pixel interleaves the pixels of its block: zip.isa.h
+//   tabled   anything else: element by element, through a table of addresses
+#include "core/strategy.h"
 #include "cpu/permute/pixels.isa.h"
+#include "cpu/permute/rearrangement.h"
 #include "cpu/permute/zip.isa.h"
 #include "cpu/runtime/copy.isa.h"
 #include "cpu/runtime/entry_points.isa.h"
 #include "cpu/runtime/scratch.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
+
 namespace {
 
-template <bool kToSpace, class Word>
-class Rearrangement {
- public:
-  Rearrangement(const BlockGeometry& geometry, const void* from, void* to)
-      : geometry_(geometry),
-        steps_(geometry),
-        from_(static_cast<const Word*>(from)),
-        to_(static_cast<Word*>(to)) {}
+using enum Rearrangement::Rows;
 
-  void run() const {
-    const BlockGeometry& g = geometry_;
-    if (!g.channels_last && g.blocks[2] == 1) return copy_rows();
-#ifdef __AVX512F__
-    if constexpr (sizeof(Word) % 2 == 0) {
-      if (PixelPermutation<kToSpace, Word>::fits(g)) {
-        return for_each_row(depth_rows(steps_), PixelPermutation<kToSpace, Word>(g, steps_));
-      }
-    }
-#endif
-    if (g.channels_last && (g.block_major || g.channels == 1 || g.block_cells() == 1))
-      return copy_runs();
-    if (!(g.channels_last ? zip_pixels() : zip_rows())) follow_table();
-  }
-
- private:
-  // Calls body(from, to, pixels) on each piece of each row.
-  template <class Body>
-  void for_each_row(const Loops& loops, const Body& body) const {
-    loops.for_each_row(steps_.pixel[2], [body, from = from_, to = to_](int64_t depth, int64_t space,
-                                                                       int64_t pixels) {
-      body(from + (kToSpace ? depth : space), to + (kToSpace ? space : depth), pixels);
-    });
-  }
-
-  void copy_rows() const {
-    for_each_row(space_rows(geometry_, steps_), [](const Word* from, Word* to, int64_t pixels) {
-      std::memcpy(to, from, pixels * sizeof(Word));
-    });
-  }
-
-  void copy_runs() const {
-    const Loops::Loop row = steps_.pixel[2];
-    constexpr auto kBytes = static_cast<int64_t>(sizeof(Word));
-    const int64_t from_step = (kToSpace ? row.depth_step : row.space_step) * kBytes;
-    const int64_t to_step = (kToSpace ? row.space_step : row.depth_step) * kBytes;
-    const int64_t ahead =
-        round_up(kStreamAhead, row.space_step * kBytes) / (row.space_step * kBytes) * from_step;
-    with_copier(row.space_step * kBytes, [&](auto copy) {
-      for_each_row(space_rows(geometry_, steps_), [=](const Word* from, Word* to, int64_t pixels) {
-        for (int64_t i = 0; i < pixels; ++i) {
-          char* const target = reinterpret_cast<char*>(to) + i * to_step;
-          if (copy.kIsShort) prefetch(target, kStreamAhead);
-          copy(target, reinterpret_cast<const char*>(from) + i * from_step, ahead);
-        }
-      });
-    });
-  }
-
-  bool zip_rows() const {
-    const int64_t ways = geometry_.blocks[2];
-    return with_zipper<Word>(ways, Loops::shortest_piece(steps_.pixel[2]), [&](auto zipper) {
-      const Scratch<int64_t> starts(ways);
-      for (int64_t way = 0; way < ways; ++way) starts[way] = way * steps_.block[2].depth_step;
-      for_each_row(space_rows(geometry_, steps_),
-                   [zipper, streams = starts.data()](const Word* from, Word* to, int64_t pixels) {
-                     zipper.template run<kToSpace>(from, to, streams, pixels);
-                   });
-    });
-  }
-
-  bool zip_pixels() const {
-    const int64_t ways = geometry_.block_cells();
-    const int64_t channels = geometry_.channels;
-    const Loops::Loop row = steps_.pixel[2];
-    const int64_t from_step = kToSpace ? row.depth_step : row.space_step;
-    const int64_t to_step = kToSpace ? row.space_step : row.depth_step;
-    const Scratch<int64_t> starts(ways);
-    for (int64_t way = 0; way < ways; ++way) starts[way] = space_offset(steps_, way);
-    if constexpr (sizeof(Word) <= 4) {
-      if (channels == 3 && ways >= 4) {
-        for_each_row(depth_rows(steps_),
-                     [=, streams = starts.data()](const Word* from, Word* to, int64_t pixels) {
-                       for (int64_t i = 1; i < pixels; ++i, from += from_step, to += to_step) {
-                         zip_triples<!kToSpace>(from, to, streams, ways);
-                       }
-                       // No pixel follows the last, so it is moved exactly.
-                       for (int64_t i = 0; i < 3 * ways; ++i) {
-                         const int64_t in_space = streams[i / 3] + i % 3;
-                         const int64_t in_depth = i % 3 * ways + i / 3;
-                         store(to + (kToSpace ? in_space : in_depth),
-                               load<Word>(from + (kToSpace ? in_depth : in_space)));
-                       }
+void copy_rows(const Rearrangement& job) {
+  announce(Strategy::copied);
+  job.for_each<char>(of_space,
+                     [bytes = job.element_bytes](const char* from, char* to, int64_t pixels) {
+                       std::memcpy(to, from, pixels * bytes);
                      });
-        return true;
+}
+
+void copy_runs(const Rearrangement& job) {
+  announce(Strategy::copied);
+  const int64_t run_bytes = job.row().space_step * job.element_bytes;
+  const int64_t from_step = job.from_step(job.row()) * job.element_bytes;
+  const int64_t to_step = job.to_step(job.row()) * job.element_bytes;
+  const int64_t ahead = ceil_div(kStreamAhead, run_bytes) * from_step;
+  with_copier(run_bytes, [&](auto copy) {
+    job.for_each<char>(of_space, [=](const char* from, char* to, int64_t pixels) {
+      for (int64_t i = 0; i < pixels; ++i) {
+        if (copy.kIsShort) prefetch(to + i * to_step, kStreamAhead);
+        copy(to + i * to_step, from + i * from_step, ahead);
       }
-    }
-    return with_zipper<Word>(ways, channels, [&](auto zipper) {
-      for_each_row(depth_rows(steps_), [=, streams = starts.data()](const Word* from, Word* to,
-                                                                    int64_t pixels) {
-        for (int64_t i = 0; i < pixels; ++i) {
-          zipper.template run<!kToSpace>(from + i * from_step, to + i * to_step, streams, channels);
-        }
+    });
+  });
+}
+
+// False if no zipper fits.
+template <class Word>
+bool zip(const Rearrangement& job) {
+  const BlockGeometry& g = job.geometry;
+  const bool by_pixel = g.channels_last;
+  const int64_t ways = by_pixel ? g.block_cells() : g.blocks[2];
+  const int64_t length = by_pixel ? g.channels : job.shortest_piece();
+  const Zipper<Word> zipper = job.to_space != by_pixel
+                                  ? widest_zipper<true, Word>(ways, length, by_pixel)
+                                  : widest_zipper<false, Word>(ways, length, by_pixel);
+  if (zipper == nullptr) return false;
+
+  announce(Strategy::zipped);
+  const Scratch<int64_t> starts(ways);
+  for (int64_t way = 0; way < ways; ++way) {
+    starts[way] = by_pixel ? job.space_address(way) : way * job.block[2].depth_step;
+  }
+  const Streams streams{starts.data(), ways, job.from_step(job.row()), job.to_step(job.row())};
+  job.for_each<Word>(
+      by_pixel ? of_depth : of_space, [=, &streams](const Word* from, Word* to, int64_t pixels) {
+        by_pixel ? zipper(from, to, streams, length, pixels) : zipper(from, to, streams, pixels, 1);
       });
-    });
-  }
+  return true;
+}
 
-  // The table holds the depth offsets of a few pixels' worth of a space row.
-  void follow_table() const {
-    constexpr int64_t kTableElements = 256;
-    const Loops::Loop row = steps_.pixel[2];
-    const int64_t lanes = geometry_.channels_last ? geometry_.channels : 1;
-    const int64_t tabled_pixels = least(ceil_div(kTableElements, row.space_step), row.count);
-    const Scratch<int64_t> offsets(tabled_pixels * row.space_step);
-    int64_t* entry = offsets.data();
-    for (int64_t pixel = 0; pixel < tabled_pixels; ++pixel) {
-      for (int64_t cell = 0; cell < geometry_.blocks[2]; ++cell) {
-        for (int64_t lane = 0; lane < lanes; ++lane) {
-          *entry++ = pixel * row.depth_step + cell * steps_.block[2].depth_step +
-                     lane * steps_.channel.depth_step;
-        }
+// The table holds the depth addresses of a few pixels' worth of a space row.
+template <bool kToSpace, class Word>
+void follow_table(const Rearrangement& job, const int64_t* table, int64_t tabled_pixels) {
+  job.for_each<Word>(of_space, [=, row = job.row()](const Word* from, Word* to, int64_t pixels) {
+    for (int64_t pixel = 0; pixel < pixels; pixel += tabled_pixels) {
+      const Word* const source = from + pixel * (kToSpace ? row.depth_step : row.space_step);
+      Word* const target = to + pixel * (kToSpace ? row.space_step : row.depth_step);
+      const int64_t count = least(tabled_pixels, pixels - pixel) * row.space_step;
+      const auto move = [&](int64_t i) TORCH_OPS_LAMBDA_INLINE {
+        store(target + (kToSpace ? i : table[i]), load<Word>(source + (kToSpace ? table[i] : i)));
+      };
+      constexpr int kUnroll = 8;
+      int64_t i = 0;
+      for (; i + kUnroll <= count; i += kUnroll) {
+        prefetch(source + (kToSpace ? table[i] : i), kStreamAhead);
+        prefetch(target + (kToSpace ? i : table[i]), kStreamAhead);
+        TORCH_OPS_UNROLL for (int j = 0; j < kUnroll; ++j) move(i + j);
       }
+      for (; i < count; ++i) move(i);
     }
-    for_each_row(space_rows(geometry_, steps_), [=, table = offsets.data()](
-                                                    const Word* from, Word* to, int64_t pixels) {
-      for (int64_t pixel = 0; pixel < pixels; pixel += tabled_pixels) {
-        const Word* const source = from + pixel * (kToSpace ? row.depth_step : row.space_step);
-        Word* const target = to + pixel * (kToSpace ? row.space_step : row.depth_step);
-        const int64_t count = least(tabled_pixels, pixels - pixel) * row.space_step;
-        const auto move = [&](int64_t i) TORCH_OPS_LAMBDA_INLINE {
-          store(target + (kToSpace ? i : table[i]), load<Word>(source + (kToSpace ? table[i] : i)));
-        };
-        constexpr int kUnroll = 8;
-        int64_t i = 0;
-        for (; i + kUnroll <= count; i += kUnroll) {
-          prefetch(source + (kToSpace ? table[i] : i), kStreamAhead);
-          prefetch(target + (kToSpace ? i : table[i]), kStreamAhead);
-          unrolled<kUnroll>([&](auto j) TORCH_OPS_LAMBDA_INLINE { move(i + j); });
-        }
-        for (; i < count; ++i) move(i);
-      }
-    });
-  }
-
-  const BlockGeometry& geometry_;
-  Steps steps_;
-  const Word* from_;
-  Word* to_;
-};
+  });
+}
 
 struct TwoWords {
   uint64_t words[2];
 };
 
-template <bool kToSpace>
-void rearrange(const BlockGeometry& geometry, int64_t element_bytes, const void* from, void* to) {
-  [&]<class... Word>(Word...) {
-    ((element_bytes == sizeof(Word) ? Rearrangement<kToSpace, Word>(geometry, from, to).run()
-                                    : void()),
-     ...);
-  }(uint8_t(), uint16_t(), uint32_t(), uint64_t(), TwoWords());
+// Calls body(Word()) for the word of this size.
+template <class Body>
+void with_word(int64_t bytes, const Body& body) {
+  const bool is_known = with_constant<1, 2, 4, 8, 16>(bytes, [&](auto size) {
+    body(std::conditional_t<size == 16, TwoWords, std::make_unsigned_t<IntFor<char[size]>>>());
+  });
+  if (!is_known) no_kernel_for_element();
+}
+
+void move_by_table(const Rearrangement& job) {
+  announce(Strategy::tabled);
+  constexpr int64_t kTableElements = 256;
+  const Loop row = job.row();
+  const int64_t channels = job.geometry.channels_last ? job.geometry.channels : 1;
+  const int64_t pixels = least(ceil_div(kTableElements, row.space_step), row.count);
+  const Scratch<int64_t> table(pixels * row.space_step);
+  int64_t* entry = table.data();
+  for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+    for (int64_t cell = 0; cell < job.block[2].count; ++cell) {
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        *entry++ = pixel * row.depth_step + cell * job.block[2].depth_step +
+                   channel * job.channel.depth_step;
+      }
+    }
+  }
+  with_word(job.element_bytes, [&]<class Word>(Word) {
+    (job.to_space ? follow_table<true, Word> : follow_table<false, Word>)(job, table.data(),
+                                                                          pixels);
+  });
+}
+
+void rearrange(const Rearrangement& job) {
+  const BlockGeometry& g = job.geometry;
+#ifdef __AVX512F__
+  if (PixelPermutation<true>::fits(job) && takes(Strategy::permuted)) {
+    announce(Strategy::permuted);
+    return job.to_space ? job.for_each<uint16_t>(of_depth, PixelPermutation<true>(job))
+                        : job.for_each<uint16_t>(of_depth, PixelPermutation<false>(job));
+  }
+#endif
+  const bool has_runs =
+      g.channels_last ? g.block_major || g.channels == 1 || g.block_cells() == 1 : g.blocks[2] == 1;
+  if (has_runs && takes(Strategy::copied)) return g.channels_last ? copy_runs(job) : copy_rows(job);
+
+  bool is_done = false;
+  if (!has_runs && takes(Strategy::zipped)) {
+    with_word(job.element_bytes, [&]<class Word>(Word) {
+      if constexpr (std::is_integral_v<Word>) is_done = zip<Word>(job);
+    });
+  }
+  if (!is_done) move_by_table(job);
 }
 
 }  // namespace
 
 void depth_to_space(const BlockGeometry& geometry, int64_t element_bytes, const void* depth,
                     void* space) {
-  rearrange<true>(geometry, element_bytes, depth, space);
+  rearrange({geometry, element_bytes, /*to_space=*/true, depth, space});
 }
 
 void space_to_depth(const BlockGeometry& geometry, int64_t element_bytes, const void* space,
                     void* depth) {
-  rearrange<false>(geometry, element_bytes, space, depth);
+  rearrange({geometry, element_bytes, /*to_space=*/false, space, depth});
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -4,38 +4,42 @@
 #pragma once
 
 #ifdef __AVX512F__
-#include "cpu/permute/loops.isa.h"
+#include "cpu/permute/rearrangement.h"
 #include "cpu/simd/shuffle.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-// Every element is moved as 16-bit parts.
-template <bool kToSpace, class Word>
+// Every element is moved as 16-bit parts, and sizes here count those.
+template <bool kToSpace>
 class PixelPermutation {
-  static constexpr int N = kLanes<uint16_t>;
-  static constexpr int64_t kParts = sizeof(Word) / 2;
+  using Word = uint16_t;
+  static constexpr int N = kLanes<Word>;
   static constexpr int kMaxRows = 4;
 
  public:
-  static bool fits(const BlockGeometry& g) {
-    return g.channels_last && g.blocks[0] * g.blocks[1] <= kMaxRows &&
-           g.blocks[2] * g.channels * kParts <= N && g.block_cells() * g.channels * kParts <= 2 * N;
+  static bool fits(const Rearrangement& job) {
+    const BlockGeometry& g = job.geometry;
+    const int64_t pixel = g.channels * job.element_bytes / 2;
+    return job.element_bytes % 2 == 0 && g.channels_last && g.blocks[0] * g.blocks[1] <= kMaxRows &&
+           g.blocks[2] * pixel <= N && g.block_cells() * pixel <= 2 * N;
   }
 
-  PixelPermutation(const BlockGeometry& g, const Steps& steps)
-      : rows_(g.blocks[0] * g.blocks[1]),
-        run_(steps.pixel[2].space_step),
-        pixel_(steps.pixel[2].depth_step) {
+  explicit PixelPermutation(const Rearrangement& job) {
+    const BlockGeometry& g = job.geometry;
+    const int64_t parts = job.element_bytes / 2;
+    rows_ = g.blocks[0] * g.blocks[1];
+    run_ = job.row().space_step * parts;
+    pixel_ = job.row().depth_step * parts;
     for (int64_t row = 0; row < rows_; ++row) {
-      row_offsets_[row] = space_offset(steps, row * g.blocks[2]);
-      for (int half = 0; half < 2; ++half) picks_[row][half] = lane_numbers<Vec<uint16_t>>();
-      for (int64_t i = 0; i < run_ * kParts; ++i) {
-        const int64_t cell = row * g.blocks[2] + i / kParts / g.channels;
-        const int64_t part = g.depth_channel(i / kParts % g.channels, cell) * kParts + i % kParts;
+      row_addresses_[row] = job.space_address(row * g.blocks[2]) * parts;
+      for (int half = 0; half < 2; ++half) picks_[row][half] = lane_numbers<Vec<Word>>();
+      for (int64_t i = 0; i < run_; ++i) {
+        const int64_t cell = row * g.blocks[2] + i / parts / g.channels;
+        const int64_t part = g.depth_channel(i / parts % g.channels, cell) * parts + i % parts;
         if constexpr (kToSpace) {
-          picks_[row][0][i] = static_cast<uint16_t>(part);
+          picks_[row][0][i] = static_cast<Word>(part);
         } else {
-          picks_[row][part / N][part % N] = static_cast<uint16_t>(N + i);
+          picks_[row][part / N][part % N] = static_cast<Word>(N + i);
         }
       }
     }
@@ -54,10 +58,9 @@ class PixelPermutation {
   // Takes a copy, which the stores cannot alias.
   template <int kRows>
   static void move(const PixelPermutation p, const Word* from, Word* to, int64_t pixels) {
-    const __mmask32 run = first_parts(p.run_ * kParts);
-    const __mmask32 halves[] = {first_parts(p.pixel_ * kParts), first_parts(p.pixel_ * kParts - N)};
+    const __mmask32 run = first_parts(p.run_);
+    const __mmask32 halves[] = {first_parts(p.pixel_), first_parts(p.pixel_ - N)};
     const bool is_long = halves[1] != 0;
-    constexpr int64_t kHalf = N / kParts;
     const auto read = [](const Word* at, __mmask32 mask) TORCH_OPS_LAMBDA_INLINE {
       prefetch(at, kStreamAhead);
       return _mm512_maskz_loadu_epi16(mask, at);
@@ -75,26 +78,26 @@ class PixelPermutation {
       __m512i high = low;
       if constexpr (kToSpace) {
         low = read(from + i * p.pixel_, halves[0]);
-        if (is_long) high = read(from + i * p.pixel_ + kHalf, halves[1]);
-        unrolled<kRows>([&](auto row) TORCH_OPS_LAMBDA_INLINE {
-          write(to + i * p.run_ + p.row_offsets_[row], run, permute(low, high, row, 0));
-        });
+        if (is_long) high = read(from + i * p.pixel_ + N, halves[1]);
+        TORCH_OPS_UNROLL for (int row = 0; row < kRows; ++row) {
+          write(to + i * p.run_ + p.row_addresses_[row], run, permute(low, high, row, 0));
+        }
       } else {
-        unrolled<kRows>([&](auto row) TORCH_OPS_LAMBDA_INLINE {
-          const __m512i cells = read(from + i * p.run_ + p.row_offsets_[row], run);
+        TORCH_OPS_UNROLL for (int row = 0; row < kRows; ++row) {
+          const __m512i cells = read(from + i * p.run_ + p.row_addresses_[row], run);
           low = permute(low, cells, row, 0);
           high = permute(high, cells, row, 1);
-        });
+        }
         write(to + i * p.pixel_, halves[0], low);
-        if (is_long) write(to + i * p.pixel_ + kHalf, halves[1], high);
+        if (is_long) write(to + i * p.pixel_ + N, halves[1], high);
       }
     }
   }
 
   int64_t rows_;   // of a block
-  int64_t run_;    // elements in one of them
+  int64_t run_;    // parts in one of them
   int64_t pixel_;  // and in a depth pixel
-  int64_t row_offsets_[kMaxRows] = {};
+  int64_t row_addresses_[kMaxRows] = {};
   Vec<uint16_t> picks_[kMaxRows][2] = {};
 };
 

@@ -1,4 +1,8 @@
-#include "cpu/pool/forward.isa.h"
+#include "cpu/pool/direct/adjoint.isa.h"
+#include "cpu/pool/global/adjoint.isa.h"
+#include "cpu/pool/offsets.isa.h"
+#include "cpu/pool/staged/adjoint.isa.h"
+#include "cpu/pool/strategy.h"
 #include "cpu/runtime/entry_points.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
@@ -13,24 +17,22 @@ void run_adjoint(const PoolGeometry& geometry, Element element, const void* grad
     const AdjointArrays<Stored> arrays{static_cast<const Stored*>(grad),
                                        static_cast<const uint8_t*>(offsets),
                                        static_cast<Stored*>(grad_input)};
-    constexpr LaneShape kShape{sizeof(Lane), kLanes<Lane>};
-    TilePlan plan(geometry, kDirection, kShape);
-    const Strategy strategy = choose_strategy(geometry, kDirection, kShape, plan);
+    TilePlan plan(geometry, kDirection, {sizeof(Lane), kLanes<Lane>});
+    const Strategy strategy = choose_strategy(plan, Repertoire::without_rows);
     constexpr bool kCarries = !kSelects && std::is_same_v<Lane, float>;
-    const bool is_long = kCarries && most_readers(geometry) > kShortSum;
+    const bool is_long = kCarries && most_readers(geometry) > kShortChain;
     if (strategy == Strategy::staged) {
       plan.schedule(/*may_overlap=*/false);
       adjoint_staged<kSelects>(geometry, plan, arrays);
     } else if (strategy == Strategy::direct) {
       is_long ? adjoint_direct<kLanes<Lane>, kSelects, kCarries>(geometry, arrays)
-              : adjoint_direct<kLanes<Lane>, kSelects>(geometry, arrays);
+              : adjoint_direct<kLanes<Lane>, kSelects, false>(geometry, arrays);
     } else if constexpr (kSelects) {
       scatter_at_offsets(geometry, element, grad, offsets, grad_input);
     } else if (strategy == Strategy::global) {
       mean_adjoint_global(geometry, arrays);
     } else {
-      is_long ? adjoint_direct<1, kSelects, kCarries>(geometry, arrays)
-              : adjoint_direct<1, kSelects>(geometry, arrays);
+      adjoint_direct<1, kSelects, kCarries>(geometry, arrays);
     }
   });
 }

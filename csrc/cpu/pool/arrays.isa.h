@@ -1,8 +1,7 @@
 #pragma once
 
-#include <type_traits>
-
 #include "core/pool_geometry.h"
+#include "cpu/simd/elements.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
@@ -13,7 +12,7 @@ struct Offsets {
   using Pointer = std::conditional_t<std::is_const_v<Void>, const T*, T*>;
 
   Offsets(const PoolGeometry& geometry, Void* data)
-      : data_(data), are_bytes_(geometry.window_cells() <= kByteOffsetCells) {}
+      : data_(data), are_bytes_(has_byte_offsets(geometry)) {}
 
   template <class Body>
   TORCH_OPS_INLINE void visit(const Body& body) const {
@@ -32,6 +31,21 @@ struct Offsets {
 // The arrays of one forward call.
 template <class Stored>
 struct PoolArrays {
+  PoolArrays(const PoolGeometry& geometry, const void* input, void* output, void* offsets = nullptr)
+      : input(static_cast<const Stored*>(input)),
+        output(static_cast<Stored*>(output)),
+        offsets(geometry, offsets) {}
+
+  // Finishes a vector of totals, and stores the results.
+  template <class Reduction, class Total, class Divisors>
+  TORCH_OPS_INLINE void put(int64_t at, const Reduction& reduction, Total total,
+                            Divisors divisors) const {
+    store_as(output + at, reduction.finish(total, divisors));
+    if constexpr (Reduction::kTracksOffsets) {
+      offsets.visit([&](auto* to) TORCH_OPS_LAMBDA_INLINE { store_as(to + at, total.second); });
+    }
+  }
+
   const Stored* input;
   Stored* output;
   Offsets<void> offsets;

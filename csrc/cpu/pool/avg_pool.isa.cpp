@@ -4,20 +4,27 @@
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 void avg_pool(const PoolGeometry& geometry, Element element, const void* input, void* output) {
-  with_float_type(element,
-                  [&]<class Stored>(Stored) { pool(Mean<Stored>(), geometry, input, output); });
+  with_float_type(element, [&]<class Stored>(Stored) {
+    using Number = Compute<Stored>;
+    pool<kRepertoireFor<Stored>>(Reduction<Mean<Number, VectorMath>>(), geometry,
+                                 PoolArrays<Stored>(geometry, input, output));
+  });
 }
 
+// Codes are summed in the narrowest lanes that cannot overflow.
 void quantized_avg_pool(const PoolGeometry& geometry, const Requantization& rule, Element element,
                         const void* input, void* output) {
-  with_byte_type(element, [&]<class Stored>(Stored) {
-    if (QuantizedMean<Stored, int16_t>::can_hold(geometry)) {
-      pool(QuantizedMean<Stored, int16_t>(rule), geometry, input, output);
-    } else if (QuantizedMean<Stored, int32_t>::can_hold(geometry)) {
-      pool(QuantizedMean<Stored, int32_t>(rule), geometry, input, output);
+  using Short = QuantizedMean<int16_t, int16_t, VectorMath>;
+  using Medium = QuantizedMean<int32_t, float, VectorMath>;
+  using Long = QuantizedMean<int64_t, float, VectorMath>;
+  with_type<uint8_t, int8_t>(element, [&]<class Code>(Code) {
+    const PoolArrays<Code> arrays(geometry, input, output);
+    if (geometry.window_cells() <= Short::kMostCells && geometry.divisor_override == 0) {
+      pool<kForNarrowData>(Reduction<Short>{{rule, kLowest<Code>}}, geometry, arrays);
+    } else if (geometry.window_cells() <= Medium::kMostCells) {
+      pool<kForRareData>(Reduction<Medium>{{rule, kLowest<Code>}}, geometry, arrays);
     } else {
-      pool_direct<1>(QuantizedMean<Stored, int64_t>(rule), geometry,
-                     pool_arrays<Stored>(geometry, input, output));
+      pool_direct<1, false>(Reduction<Long>{{rule, kLowest<Code>}}, geometry, arrays);
     }
   });
 }

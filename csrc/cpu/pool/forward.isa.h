@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/pool/direct/forward.isa.h"
+#include "cpu/pool/global/channels.isa.h"
 #include "cpu/pool/global/forward.isa.h"
 #include "cpu/pool/rows/forward.isa.h"
 #include "cpu/pool/staged/forward.isa.h"
@@ -9,44 +10,53 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-template <class Stored>
-PoolArrays<Stored> pool_arrays(const PoolGeometry& geometry, const void* input, void* output,
-                               void* offsets = nullptr) {
-  return {static_cast<const Stored*>(input), static_cast<Stored*>(output), {geometry, offsets}};
-}
+// What is compiled for each kind of data. The rows strategy is a third of all the code, so it is
+// kept to what networks pool. Few x86-64 processors still lack AVX2, so they get less.
+#if defined(__x86_64__) && !defined(__AVX2__)
+inline constexpr Repertoire kForFloat32 = Repertoire::without_rows;
+inline constexpr Repertoire kForNarrowData = Repertoire::without_rows;
+inline constexpr Repertoire kForRareData = Repertoire::direct;
+#else
+inline constexpr Repertoire kForFloat32 = Repertoire::all;
+inline constexpr Repertoire kForNarrowData = Repertoire::common_rows;
+inline constexpr Repertoire kForRareData = Repertoire::without_rows;
+#endif
 
-template <class Reduction>
-void pool(const Reduction& reduction, const PoolGeometry& geometry, const void* input, void* output,
-          void* offsets = nullptr) {
-  using Stored = typename Reduction::Stored;
-  using Lane = typename Reduction::Lane;
-  const auto arrays = pool_arrays<Stored>(geometry, input, output, offsets);
-  // The rows strategy is a lot of code, so it is kept to the types that networks pool.
-  constexpr bool kIsCommon =
-      std::is_same_v<Lane, float> || (sizeof(Stored) == 1 && sizeof(Lane) <= 2);
-  constexpr bool kCarries = kAddsFloat32<Reduction>;
-  const bool is_long = kCarries && most_real_cells(geometry) > kShortSum;
-  const LaneShape shape{sizeof(Lane), kLanes<Lane>, /*has_rows_strategy=*/kIsCommon && !is_long};
-  TilePlan plan(geometry, Direction::forward, shape);
-  const Strategy strategy = choose_strategy(geometry, Direction::forward, shape, plan);
-  if constexpr (kIsCommon) {
-    if (strategy == Strategy::rows) return pool_rows(reduction, geometry, arrays);
+template <class Stored>
+inline constexpr Repertoire kRepertoireFor =
+    std::is_same_v<Stored, float>            ? kForFloat32
+    : kIsHalf<Stored> || sizeof(Stored) == 1 ? kForNarrowData
+                                             : kForRareData;
+
+template <Repertoire kRepertoire, class Reduction, class Stored>
+void pool(const Reduction& reduction, const PoolGeometry& geometry,
+          const PoolArrays<Stored>& arrays) {
+  using Number = typename Reduction::Number;
+  constexpr int N = kLanes<Number>;
+  constexpr int kWindows = row_window_count(kRepertoire);
+  constexpr bool kDrifts = Reduction::kDrifts;
+  const bool is_long = kDrifts && most_real_cells(geometry) > kShortChain;
+  TilePlan plan(geometry, Direction::forward, {sizeof(Number), N});
+  // The rows strategy has no Carry.
+  const Strategy strategy =
+      choose_strategy(plan, is_long && kWindows > 0 ? Repertoire::without_rows : kRepertoire);
+
+  if constexpr (kWindows > 0) {
+    if (strategy == Strategy::rows) return pool_rows<kWindows>(reduction, geometry, arrays);
   }
-  switch (strategy) {
-    case Strategy::global:
-      return pool_global(reduction, geometry, arrays);
-    case Strategy::global_lanes:
-      return pool_global_lanes(reduction, geometry, arrays);
-    case Strategy::staged:
-      plan.schedule(/*may_overlap=*/Reduction::kIsMax);
+  if constexpr (kRepertoire > Repertoire::direct) {
+    if (strategy == Strategy::global) return pool_global(reduction, geometry, arrays);
+    if (strategy == Strategy::global_channels)
+      return pool_global_channels(reduction, geometry, arrays);
+    if (strategy == Strategy::staged) {
+      plan.schedule(/*may_overlap=*/Reduction::kSelects);
       return pool_staged(reduction, geometry, plan, arrays);
-    case Strategy::direct:
-      return is_long ? pool_direct<kLanes<Lane>, kCarries>(reduction, geometry, arrays)
-                     : pool_direct<kLanes<Lane>>(reduction, geometry, arrays);
-    default:
-      return is_long ? pool_direct<1, kCarries>(reduction, geometry, arrays)
-                     : pool_direct<1>(reduction, geometry, arrays);
+    }
   }
+  if (strategy == Strategy::direct_scalar)
+    return pool_direct<1, kDrifts>(reduction, geometry, arrays);
+  is_long ? pool_direct<N, kDrifts>(reduction, geometry, arrays)
+          : pool_direct<N, false>(reduction, geometry, arrays);
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

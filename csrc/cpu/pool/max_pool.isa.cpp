@@ -5,17 +5,19 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 void max_pool(const PoolGeometry& geometry, Element element, const void* input, void* output,
               void* offsets) {
-  const auto run = [&]<class T>(T) {
-    using Stored = std::conditional_t<kIsBFloat16<T>, PickedBFloat16, T>;
+  with_float_type<uint8_t, int8_t, int16_t, int32_t, int64_t>(element, [&]<class T>(T) {
+    using Number = Compute<T>;
+    const PoolArrays<std::conditional_t<kIsBFloat16<T>, PickedBFloat16, T>> arrays(geometry, input,
+                                                                                   output, offsets);
     if (offsets == nullptr) {
-      pool(Max<Stored>(), geometry, input, output);
+      pool<kRepertoireFor<T>>(Reduction<Max<Number, VectorMath>>(), geometry, arrays);
     } else {
-      pool(ArgMax<Stored>(), geometry, input, output, offsets);
+      // The integers that match a lane of 32 bits can hold any offset.
+      using Wide = std::conditional_t<sizeof(Number) < 4, int32_t, Number>;
+      pool<std::is_integral_v<T> ? kForRareData : kRepertoireFor<T>>(
+          Reduction<Max<Wide, VectorMath>, /*kTracks=*/true>(), geometry, arrays);
     }
-  };
-  with_float_type(element, run);
-  with_byte_type(element, run);
-  with_index_type(element, run);
+  });
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

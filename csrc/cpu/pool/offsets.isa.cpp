@@ -1,7 +1,9 @@
 // Kernels that follow saved offsets one element at a time. Their cost does not grow with the
 // window.
+#include "cpu/pool/offsets.isa.h"
 #include "cpu/pool/arrays.isa.h"
-#include "cpu/pool/strategy.h"
+#include "cpu/pool/costs.h"
+#include "cpu/reduce/short_chain.h"
 #include "cpu/runtime/entry_points.isa.h"
 #include "cpu/runtime/parallel.h"
 #include "cpu/runtime/scratch.isa.h"
@@ -18,26 +20,27 @@ class OffsetDecoder {
   explicit OffsetDecoder(const PoolGeometry& geometry)
       : geometry_(geometry),
         cells_(geometry.window_cells()),
-        tabled_(least(
-            cells_, least(kMaxTabled, geometry.planes * geometry.lanes * geometry.output_pixels() +
-                                          kByteOffsetCells))),
+        tabled_(least(cells_, least(kMaxTabled,
+                                    geometry.planes * geometry.channels * geometry.output_pixels() +
+                                        kByteOffsetCells))),
         table_(tabled_) {
     for (int64_t offset = 0; offset < tabled_; ++offset) table_[offset] = divide(offset);
   }
 
-  // Calls body(position in the output, lane, pixel or kNowhere) for a box of windows in one plane.
+  // Calls body(position in the output, channel, pixel or kNowhere) for a box of windows in one
+  // plane.
   template <class Offset, class Body>
   void for_each(const Offset* offsets, int64_t plane, const Range (&windows)[kPoolAxes],
-                Range lanes, const Body& body) const {
+                Range channels, const Body& body) const {
     const auto [depth, height, width] = geometry_.axes;
-    const int64_t pitch = geometry_.lanes;
+    const int64_t pitch = geometry_.channels;
     const auto tabled = static_cast<uint64_t>(tabled_);
     const Reach* const table = table_.data();
     for (int64_t od = windows[0].begin; od < windows[0].end; ++od) {
       for (int64_t oh = windows[1].begin; oh < windows[1].end; ++oh) {
         const int64_t row = ((plane * depth.output + od) * height.output + oh) * width.output;
-        const auto visit = [&](int64_t ow, int64_t lane) TORCH_OPS_LAMBDA_INLINE {
-          const int64_t at = (row + ow) * pitch + lane;
+        const auto visit = [&](int64_t ow, int64_t channel) TORCH_OPS_LAMBDA_INLINE {
+          const int64_t at = (row + ow) * pitch + channel;
           const int64_t offset = load_once(offsets + at);
           const Reach reach =
               static_cast<uint64_t>(offset) < tabled ? table[offset] : divide(offset);
@@ -47,7 +50,7 @@ class OffsetDecoder {
           const bool is_real = d < static_cast<uint64_t>(depth.input) &&
                                h < static_cast<uint64_t>(height.input) &&
                                w < static_cast<uint64_t>(width.input);
-          body(at, lane,
+          body(at, channel,
                is_real ? static_cast<int64_t>((d * height.input + h) * width.input + w) : kNowhere);
         };
         if (pitch == 1) {
@@ -55,7 +58,8 @@ class OffsetDecoder {
           continue;
         }
         for (int64_t ow = windows[2].begin; ow < windows[2].end; ++ow) {
-          for (int64_t lane = lanes.begin; lane < lanes.end; ++lane) visit(ow, lane);
+          for (int64_t channel = channels.begin; channel < channels.end; ++channel)
+            visit(ow, channel);
         }
       }
     }
@@ -87,23 +91,24 @@ int banded_axis(const PoolGeometry& geometry) {
   return geometry.axes[0].input > 1 ? 0 : geometry.axes[1].input > 1 ? 1 : 2;
 }
 
-// Calls body(position in the output, position of the same plane and lane's pixel 0, pixel).
+// Calls body(position in the output, position of the same plane and channel's pixel 0, pixel).
 template <class Body>
 void for_each_selected(const PoolGeometry& geometry, const void* offsets, const Body& body) {
   const OffsetDecoder decoder(geometry);
   const int axis = banded_axis(geometry);
   const int64_t rows = geometry.axes[axis].output;
-  const int64_t plane_size = geometry.input_pixels() * geometry.lanes;
-  const int64_t row_size = geometry.output_pixels() / rows * geometry.lanes;
+  const int64_t plane_size = geometry.input_pixels() * geometry.channels;
+  const int64_t row_size = geometry.output_pixels() / rows * geometry.channels;
   Offsets(geometry, offsets).visit([&](const auto* typed) {
     parallel_for(geometry.planes * rows, 4 * row_size, [&](Range items) {
       Range windows[kPoolAxes];
       for (int a = 0; a < kPoolAxes; ++a) windows[a] = {0, geometry.axes[a].output};
       for (int64_t plane = items.begin / rows; plane * rows < items.end; ++plane) {
-        windows[axis] = Range{items.begin - plane * rows, items.end - plane * rows}.clipped(rows);
-        decoder.for_each(typed, plane, windows, {0, geometry.lanes},
-                         [body, first = plane * plane_size](int64_t at, int64_t lane, int64_t pixel)
-                             TORCH_OPS_LAMBDA_INLINE { body(at, first + lane, pixel); });
+        windows[axis] = items.shifted(-plane * rows).clipped(rows);
+        decoder.for_each(
+            typed, plane, windows, {0, geometry.channels},
+            [body, first = plane * plane_size](int64_t at, int64_t channel, int64_t pixel)
+                TORCH_OPS_LAMBDA_INLINE { body(at, first + channel, pixel); });
       }
     });
   });
@@ -115,21 +120,21 @@ void scatter(const PoolGeometry& geometry, const Stored* grad, const Offset* off
              Stored* grad_input) {
   constexpr int64_t kBandElements = 32768;
   constexpr int64_t kMaxBandElements = 16 * kBandElements;
-  constexpr int64_t kSliceLanes = 64;
+  constexpr int64_t kSliceChannels = 64;
   const OffsetDecoder decoder(geometry);
   const int axis = banded_axis(geometry);
   const PoolAxis& banded = geometry.axes[axis];
   const int64_t row_pixels = geometry.input_pixels() / banded.input;
-  const int64_t slice_lanes = least(geometry.lanes, kSliceLanes);
-  const int64_t slices = ceil_div(geometry.lanes, slice_lanes);
+  const int64_t slice_channels = least(geometry.channels, kSliceChannels);
+  const int64_t slices = ceil_div(geometry.channels, slice_channels);
   // Windows that straddle bands are looked at twice, so a band is several windows high.
   const int64_t overlap =
       banded.output == 1 ? 0 : least(greatest(banded.extent() - banded.stride, 0), banded.input);
-  const int64_t band_rows =
-      least(banded.input, greatest(ceil_div(kBandElements, row_pixels * slice_lanes), 4 * overlap));
-  const int64_t band_pixels = least(band_rows * row_pixels, kMaxBandElements / slice_lanes);
+  const int64_t band_rows = least(
+      banded.input, greatest(ceil_div(kBandElements, row_pixels * slice_channels), 4 * overlap));
+  const int64_t band_pixels = least(band_rows * row_pixels, kMaxBandElements / slice_channels);
   const int64_t bands = ceil_div(geometry.input_pixels(), band_pixels);
-  const int64_t band_size = band_pixels * slice_lanes;
+  const int64_t band_size = band_pixels * slice_channels;
 
   parallel_for(geometry.planes * bands * slices, band_size, [&](Range items) {
     const Scratch<Lane> scratch(band_size + kLanes<Lane>);
@@ -139,28 +144,31 @@ void scatter(const PoolGeometry& geometry, const Stored* grad, const Offset* off
     for (int64_t item = items.begin; item < items.end; ++item) {
       const int64_t plane = item / slices / bands;
       const int64_t first_pixel = item / slices % bands * band_pixels;
-      const int64_t first_lane = item % slices * slice_lanes;
-      const Range lanes = Range{first_lane, first_lane + slice_lanes}.clipped(geometry.lanes);
+      const int64_t first_channel = item % slices * slice_channels;
+      const Range channels =
+          Range{first_channel, first_channel + slice_channels}.clipped(geometry.channels);
       const Range pixels =
           Range{first_pixel, first_pixel + band_pixels}.clipped(geometry.input_pixels());
 
-      std::memset(sums, 0, (pixels.size() * slice_lanes + kLanes<Lane>)*sizeof(Lane));
+      std::memset(sums, 0, (pixels.size() * slice_channels + kLanes<Lane>)*sizeof(Lane));
       windows[axis] =
           banded.windows_over({pixels.begin / row_pixels, ceil_div(pixels.end, row_pixels)});
-      decoder.for_each(offsets, plane, windows, lanes,
-                       [=](int64_t at, int64_t lane, int64_t pixel) TORCH_OPS_LAMBDA_INLINE {
+      decoder.for_each(offsets, plane, windows, channels,
+                       [=](int64_t at, int64_t channel, int64_t pixel) TORCH_OPS_LAMBDA_INLINE {
                          if (!pixels.contains(pixel)) return;
-                         sums[(pixel - pixels.begin) * slice_lanes + lane - first_lane] +=
+                         sums[(pixel - pixels.begin) * slice_channels + channel - first_channel] +=
                              load_one<Lane>(grad + at);
                        });
 
-      Stored* to = grad_input + (plane * geometry.input_pixels() + pixels.begin) * geometry.lanes;
+      Stored* to =
+          grad_input + (plane * geometry.input_pixels() + pixels.begin) * geometry.channels;
       if (slices == 1) {
-        store_run(to, sums, pixels.size() * slice_lanes);
+        store_run(to, sums, pixels.size() * slice_channels);
         continue;
       }
       for (int64_t i = 0; i < pixels.size(); ++i) {
-        store_run(to + i * geometry.lanes + first_lane, sums + i * slice_lanes, lanes.size());
+        store_run(to + i * geometry.channels + first_channel, sums + i * slice_channels,
+                  channels.size());
       }
     }
   });
@@ -173,13 +181,12 @@ void window_select(const PoolGeometry& geometry, Element element, const void* in
   const auto run = [&]<class Word>(Word) {
     for_each_selected(geometry, offsets,
                       [from = static_cast<const Word*>(input), to = static_cast<Word*>(output),
-                       lanes = geometry.lanes](int64_t at, int64_t first, int64_t pixel) {
-                        to[at] = pixel == kNowhere ? 0 : load<Word>(from + first + pixel * lanes);
+                       channels = geometry.channels](int64_t at, int64_t first, int64_t pixel) {
+                        to[at] =
+                            pixel == kNowhere ? 0 : load<Word>(from + first + pixel * channels);
                       });
   };
-  if (element == Element::float64) return run(uint64_t());
-  if (element == Element::float32) return run(uint32_t());
-  run(uint16_t());
+  with_float_type(element, [&]<class Stored>(Stored) { run(IntFor<Stored>()); });
 }
 
 void window_indices(const PoolGeometry& geometry, const void* offsets, int64_t* indices) {
@@ -189,12 +196,13 @@ void window_indices(const PoolGeometry& geometry, const void* offsets, int64_t* 
 
 void scatter_at_offsets(const PoolGeometry& geometry, Element element, const void* grad,
                         const void* offsets, void* grad_input) {
+  announce(Strategy::scatter);
   with_float_type(element, [&]<class Stored>(Stored) {
     Offsets(geometry, offsets).visit([&](const auto* typed) {
       const auto* from = static_cast<const Stored*>(grad);
       auto* to = static_cast<Stored*>(grad_input);
-      most_readers(geometry) > kShortSum ? scatter<double>(geometry, from, typed, to)
-                                         : scatter<Compute<Stored>>(geometry, from, typed, to);
+      most_readers(geometry) > kShortChain ? scatter<double>(geometry, from, typed, to)
+                                           : scatter<Compute<Stored>>(geometry, from, typed, to);
     });
   });
 }

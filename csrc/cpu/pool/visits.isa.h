@@ -11,7 +11,7 @@ using SideSize = int64_t PoolAxis::*;
 
 // The distances between neighbours on each axis of one side, and between its planes.
 struct Pitches {
-  Pitches(const PoolGeometry& geometry, SideSize size) : plane(geometry.lanes) {
+  Pitches(const PoolGeometry& geometry, SideSize size) : plane(geometry.channels) {
     for (int a = kPoolAxes - 1; a >= 0; --a) {
       axis[a] = plane;
       plane *= geometry.axes[a].*size;
@@ -28,34 +28,35 @@ TORCH_OPS_INLINE int64_t tap_pitch(const PoolGeometry& geometry, const Pitches& 
 }
 
 // One axis of the box that a result pixel visits.
-template <class Note>
+template <class Divisor>
 struct Visit {
   int64_t count;
   int64_t at;      // the first pixel's part of the address,
-  int64_t offset;  // and of the window offset
+  int64_t offset;  // and of the offset
   int64_t window;
-  Note note;
+  Divisor divisor;  // this axis's factor of it
 };
 
 // The real cells of window `o` on axis `a`.
-template <class Reduction>
-Visit<typename Reduction::Note> window_visit(const PoolGeometry& geometry, const Pitches& pitches,
-                                             int a, int64_t o) {
+template <class Divisor, bool kDivides>
+Visit<Divisor> window_visit(const PoolGeometry& geometry, const Pitches& pitches, int a,
+                            int64_t o) {
   const PoolAxis& axis = geometry.axes[a];
   const Range taps = axis.real_taps(o);
   return {taps.size(), (axis.start(o) + taps.begin * axis.dilation) * pitches.axis[a],
-          taps.begin * geometry.offset_step(a), o, Reduction::note(geometry, a, o)};
+          taps.begin * geometry.offset_step(a), o,
+          static_cast<Divisor>(kDivides ? geometry.divisor_factor(a, o) : 1)};
 }
 
 inline constexpr int64_t kCachedVisits = 256;
 
 // The visits along part of an axis. The next row or plane has the same ones, and they take
 // divisions to find.
-template <class Note>
+template <class Divisor>
 class CachedVisits {
  public:
   template <class Find>
-  TORCH_OPS_INLINE const Visit<Note>* of(Range positions, const Find& find) {
+  TORCH_OPS_INLINE const Visit<Divisor>* of(Range positions, const Find& find) {
     if (positions != positions_) {
       positions_ = positions;
       for (int64_t i = 0; i < positions.size(); ++i) visits_[i] = find(positions.begin + i);
@@ -65,7 +66,7 @@ class CachedVisits {
 
  private:
   Range positions_;
-  Visit<Note> visits_[kCachedVisits];
+  Visit<Divisor> visits_[kCachedVisits];
 };
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -1,37 +1,52 @@
 #pragma once
 
+#include "core/reducer.h"
 #include "cpu/reduce/short_chain.h"
-#include "cpu/simd/elements.isa.h"
+#include "cpu/simd/convert.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-// Makes a long float32 sum out of short ones, whose totals it keeps in float64. The inner loop
+// Makes a long float32 chain out of short ones, whose totals it merges in float64. The inner loop
 // stays as it is. Without kIsNeeded, it is nothing at all.
-template <class V, bool kIsNeeded = true>
+template <class Reduction, class V, bool kIsNeeded = Reduction::kDrifts>
 class Carry {
+  using Total = typename Reduction::template Total<V>;
+  using Wide = Vec<double, kWidth<V>>;
+
  public:
-  // Call at least every kShortSum terms.
-  TORCH_OPS_INLINE void take(V& total) {
-    carried_ += convert<double>(total);
-    total = V{};
+  TORCH_OPS_INLINE void start(const Reduction& reduction) {
+    carried_ = reduction.template identity<Wide>();
   }
 
-  // Makes `total` the whole sum, and starts afresh.
-  TORCH_OPS_INLINE void settle(V& total) {
-    total = convert<float>(carried_ + convert<double>(total));
-    carried_ = Wide{};
+  // Call at least every kShortChain cells.
+  TORCH_OPS_INLINE void take(const Reduction& reduction, Total& total) {
+    carried_ = reduction.merge(carried_, converted<double>(total));
+    total = reduction.template identity<V>();
+  }
+
+  // Makes `total` that of all the cells.
+  TORCH_OPS_INLINE void settle(const Reduction& reduction, Total& total) const {
+    total = converted<float>(reduction.merge(carried_, converted<double>(total)));
   }
 
  private:
-  using Wide = Vec<double, kWidth<V>>;
-  Wide carried_{};
+  template <class Number, class Any>
+  TORCH_OPS_INLINE static auto converted(Any total) {
+    return map_parts([](auto part) TORCH_OPS_LAMBDA_INLINE { return convert<Number>(part); },
+                     total);
+  }
+
+  typename Reduction::template Total<Wide> carried_;
 };
 
-template <class V>
-class Carry<V, false> {
+template <class Reduction, class V>
+class Carry<Reduction, V, false> {
+  using Total = typename Reduction::template Total<V>;
+
  public:
-  TORCH_OPS_INLINE void take(V&) {}
-  TORCH_OPS_INLINE void settle(V&) {}
+  TORCH_OPS_INLINE void start(const Reduction&) {}
+  TORCH_OPS_INLINE void take(const Reduction&, Total&) {}
+  TORCH_OPS_INLINE void settle(const Reduction&, Total&) const {}
 };
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

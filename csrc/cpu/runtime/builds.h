@@ -1,16 +1,19 @@
-// The builds of cpu/kernels. The last two exist only on x86-64.
 #pragma once
+
+#include <span>
 
 #include "core/kernels.h"
 
 namespace torch_ops::cpu {
-namespace baseline {
-extern const Kernels kKernels;
-}
-namespace avx2 {
-extern const Kernels kKernels;
-}
-namespace avx512 {
-extern const Kernels kKernels;
-}
+
+// The .isa files, compiled for one instruction set.
+struct Build {
+  const char* name;  // as PyTorch spells it
+  int vector_bytes;
+  const Kernels& kernels;
+};
+
+// Widest first.
+std::span<const Build> builds();
+
 }  // namespace torch_ops::cpu

@@ -37,9 +37,9 @@ struct LongCopy {
   TORCH_OPS_INLINE static void line(char* to, const char* from, int64_t ahead) {
     prefetch(from, ahead);
     prefetch(to, kStreamAhead);
-    unrolled<kCacheLine / kVectorBytes>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
+    TORCH_OPS_UNROLL for (int i = 0; i < kCacheLine / kVectorBytes; ++i) {
       store(to + i * kVectorBytes, load<Vec<uint8_t>>(from + i * kVectorBytes));
-    });
+    }
   }
 };
 

@@ -1,7 +1,5 @@
 #include "cpu/runtime/entry_points.isa.h"
 
-#include "cpu/runtime/builds.h"
-
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 #define TORCH_OPS_ASSIGN(kernel) .kernel = (kernel),

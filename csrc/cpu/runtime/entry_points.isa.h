@@ -12,7 +12,4 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 TORCH_OPS_FOR_EACH_KERNEL(TORCH_OPS_DECLARE)
 #undef TORCH_OPS_DECLARE
 
-// window_select_adjoint, by adding each gradient at its offset.
-decltype(window_select_adjoint) scatter_at_offsets;
-
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

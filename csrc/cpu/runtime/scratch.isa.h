@@ -6,13 +6,19 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-// An uninitialised array that starts on a cache line. Not std::vector, whose out-of-line members
-// the linker would share between instruction sets.
+inline constexpr struct Zeroed {
+} kZeroed;
+
+// An array that starts on a cache line, uninitialised unless it is asked for kZeroed. Not
+// std::vector, whose out-of-line members the linker would share between instruction sets.
 template <class T>
 class Scratch {
  public:
   explicit Scratch(int64_t size)
       : data_(size == 0 ? nullptr : static_cast<T*>(operator new(size * sizeof(T), kAlignment))) {}
+  Scratch(int64_t size, Zeroed) : Scratch(size) {
+    if (size > 0) std::memset(data_, 0, size * sizeof(T));
+  }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() { operator delete(data_, kAlignment); }

@@ -1,7 +1,7 @@
 // How elements are stored, and how they are converted to and from the lanes that hold them.
 #pragma once
 
-#include "cpu/simd/vector.isa.h"
+#include "cpu/simd/convert.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
@@ -23,137 +23,37 @@ using Compute = std::conditional_t<kIsHalf<Stored>, float, Stored>;
 template <class Stored>
 using Bits = std::conditional_t<kIsHalf<Stored>, uint16_t, Stored>;
 
-// Call body(Stored()) for the element's type.
-template <class Body>
+// For code that only loads, and so need not be compiled for both.
+template <class Stored>
+TORCH_OPS_INLINE auto* as_loaded(const Stored* array) {
+  return reinterpret_cast<const std::conditional_t<kIsBFloat16<Stored>, BFloat16, Stored>*>(array);
+}
+
+template <class Stored>
+inline constexpr Element kElement = std::is_same_v<Stored, Float16>   ? Element::float16
+                                    : kIsBFloat16<Stored>             ? Element::bfloat16
+                                    : std::is_same_v<Stored, float>   ? Element::float32
+                                    : std::is_same_v<Stored, double>  ? Element::float64
+                                    : std::is_same_v<Stored, uint8_t> ? Element::uint8
+                                    : std::is_same_v<Stored, int8_t>  ? Element::int8
+                                    : sizeof(Stored) == 2             ? Element::int16
+                                    : sizeof(Stored) == 4             ? Element::int32
+                                                                      : Element::int64;
+
+// Calls body(Stored()) for the element's type, which must be one of these.
+template <class... Stored, class Body>
+TORCH_OPS_INLINE void with_type(Element element, const Body& body) {
+  if (!((element == kElement<Stored> && (body(Stored()), true)) || ...)) no_kernel_for_element();
+}
+
+template <class... Others, class Body>
 TORCH_OPS_INLINE void with_float_type(Element element, const Body& body) {
-  if (element == Element::float16) body(Float16());
-  if (element == Element::bfloat16) body(BFloat16());
-  if (element == Element::float32) body(float());
-  if (element == Element::float64) body(double());
+  with_type<float, BFloat16, Float16, double, Others...>(element, body);
 }
 
 template <class Body>
 TORCH_OPS_INLINE void with_index_type(Element element, const Body& body) {
-  if (element == Element::int16) body(int16_t());
-  if (element == Element::int32) body(int32_t());
-  if (element == Element::int64) body(int64_t());
-}
-
-template <class Body>
-TORCH_OPS_INLINE void with_byte_type(Element element, const Body& body) {
-  if (element == Element::uint8) body(uint8_t());
-  if (element == Element::int8) body(int8_t());
-}
-
-// As static_cast on each lane. GCC 12 goes lane by lane for the cases that are spelled out.
-template <class To, class V>
-TORCH_OPS_INLINE Vec<To, kWidth<V>> convert(V v) {
-  using Result = Vec<To, kWidth<V>>;
-  using From [[maybe_unused]] = LaneOf<V>;
-#ifdef __AVX2__
-  constexpr bool kIntegers = std::is_integral_v<From> && std::is_integral_v<To>;
-  constexpr bool kFull = kIntegers && kWidth<V> == kLanes<int32_t>;
-  constexpr bool kWidens = kFull && sizeof(To) == 4 && sizeof(From) < 4;
-  constexpr bool kNarrows = kFull && sizeof(From) == 4 && sizeof(To) < 4;
-  constexpr bool kFullWords = kIntegers && kWidth<V> == kLanes<int16_t>;
-  constexpr bool kBytesToWords = kFullWords && sizeof(From) == 1 && sizeof(To) == 2;
-  constexpr bool kSigned = std::is_signed_v<From>;
-#endif
-#if defined(__AVX512F__)
-  constexpr __mmask16 kAll = 0xffff;  // GCC 12 warns about the unmasked forms' own source
-  if constexpr (kBytesToWords) {
-    const auto x = reinterpret<__m256i>(v);
-    return reinterpret<Result>(kSigned ? _mm512_cvtepi8_epi16(x) : _mm512_cvtepu8_epi16(x));
-  } else if constexpr (kFullWords && sizeof(From) == 2 && sizeof(To) == 1) {
-    return reinterpret<Result>(_mm512_maskz_cvtepi16_epi8(~__mmask32{0}, reinterpret<__m512i>(v)));
-  } else if constexpr (kWidens && sizeof(From) == 1) {
-    const auto x = reinterpret<__m128i>(v);
-    return reinterpret<Result>(kSigned ? _mm512_maskz_cvtepi8_epi32(kAll, x)
-                                       : _mm512_maskz_cvtepu8_epi32(kAll, x));
-  } else if constexpr (kWidens) {
-    const auto x = reinterpret<__m256i>(v);
-    return reinterpret<Result>(kSigned ? _mm512_maskz_cvtepi16_epi32(kAll, x)
-                                       : _mm512_maskz_cvtepu16_epi32(kAll, x));
-  } else if constexpr (kNarrows && sizeof(To) == 1) {
-    return reinterpret<Result>(_mm512_maskz_cvtepi32_epi8(kAll, reinterpret<__m512i>(v)));
-  } else if constexpr (kNarrows) {
-    return reinterpret<Result>(_mm512_maskz_cvtepi32_epi16(kAll, reinterpret<__m512i>(v)));
-  }
-#elif defined(__AVX2__)
-  if constexpr (kBytesToWords) {
-    const auto x = reinterpret<__m128i>(v);
-    return reinterpret<Result>(kSigned ? _mm256_cvtepi8_epi16(x) : _mm256_cvtepu8_epi16(x));
-  } else if constexpr (kWidens && sizeof(From) == 1) {
-    const __m128i x = _mm_cvtsi64_si128(reinterpret<int64_t>(v));
-    return reinterpret<Result>(kSigned ? _mm256_cvtepi8_epi32(x) : _mm256_cvtepu8_epi32(x));
-  } else if constexpr (kWidens) {
-    const auto x = reinterpret<__m128i>(v);
-    return reinterpret<Result>(kSigned ? _mm256_cvtepi16_epi32(x) : _mm256_cvtepu16_epi32(x));
-  } else if constexpr (kNarrows) {
-    const auto x = reinterpret<__m256i>(v & (sizeof(To) == 1 ? 0xff : 0xffff));
-    const __m128i words =
-        _mm_packus_epi32(_mm256_castsi256_si128(x), _mm256_extracti128_si256(x, 1));
-    if constexpr (sizeof(To) == 2) {
-      return reinterpret<Result>(words);
-    } else {
-      return reinterpret<Result>(_mm_cvtsi128_si64(_mm_packus_epi16(words, words)));
-    }
-  }
-#endif
-  return __builtin_convertvector(v, Result);
-}
-
-template <int N>
-TORCH_OPS_INLINE Vec<float, N> widen_float16(Vec<uint16_t, N> half) {
-  using Floats = Vec<float, N>;
-#if defined(__AVX512F__)
-  if constexpr (N == 16) return _mm512_maskz_cvtph_ps(0xffff, reinterpret<__m256i>(half));
-#endif
-#if defined(__AVX2__)
-  if constexpr (N == 8) return _mm256_cvtph_ps(reinterpret<__m128i>(half));
-  if constexpr (N == 1) return Floats{_cvtsh_ss(half[0])};
-#endif
-  using Ints = Vec<int32_t, N>;
-  const Ints bits = convert<int32_t>(half);
-  const Ints magnitude = bits & 0x7fff;
-  const Ints normal = (magnitude << 13) + ((127 - 15) << 23);
-  const auto subnormal = reinterpret<Ints>(convert<float>(magnitude) * 0x1p-24f);
-  const Ints result = magnitude >= 0x7c00 ? normal | 0x7f800000
-                      : magnitude < 0x400 ? subnormal
-                                          : normal;
-  return reinterpret<Floats>(result | (bits & 0x8000) << 16);
-}
-
-// Both narrowings round to nearest, ties to even.
-template <int N>
-TORCH_OPS_INLINE Vec<uint16_t, N> narrow_to_float16(Vec<float, N> value) {
-  using Halves [[maybe_unused]] = Vec<uint16_t, N>;
-#if defined(__AVX512F__)
-  if constexpr (N == 16) return reinterpret<Halves>(_mm512_maskz_cvtps_ph(0xffff, value, 0));
-#endif
-#if defined(__AVX2__)
-  if constexpr (N == 8) return reinterpret<Halves>(_mm256_cvtps_ph(value, 0));
-  if constexpr (N == 1) return Halves{_cvtss_sh(value[0], 0)};
-#endif
-  using Words = Vec<uint32_t, N>;
-  const auto bits = reinterpret<Words>(value);
-  const Words magnitude = bits & 0x7fffffff;
-  const Words normal = (magnitude - ((127 - 15) << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
-  // Beside 0.5, a float's last place is worth 2^-24, so the addition does the rounding.
-  const Words subnormal = reinterpret<Words>(reinterpret<Vec<float, N>>(magnitude) + 0.5f) -
-                          reinterpret<uint32_t>(0.5f);
-  Words result = magnitude < reinterpret<uint32_t>(0x1p-14f) ? subnormal : normal;
-  result = magnitude >= reinterpret<uint32_t>(0x1p16f) ? splat<Words>(0x7c00) : result;
-  result = value != value ? splat<Words>(0x7e00) : result;
-  return convert<uint16_t>(result | (bits >> 16 & 0x8000));
-}
-
-template <int N>
-TORCH_OPS_INLINE Vec<uint16_t, N> narrow_to_bfloat16(Vec<float, N> value) {
-  using Words = Vec<uint32_t, N>;
-  const auto bits = reinterpret<Words>(value);
-  const Words rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-  return convert<uint16_t>(value != value ? splat<Words>(0x7fc0) : rounded);
+  with_type<int64_t, int32_t, int16_t>(element, body);
 }
 
 // Reads one element for each lane of V.

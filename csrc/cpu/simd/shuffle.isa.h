@@ -68,25 +68,25 @@ TORCH_OPS_INLINE void deal(V (&v)[kWays]) {
     constexpr int kHalf = kWays / 2;
     V even[kHalf];
     V odd[kHalf];
-    unrolled<kHalf>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
+    TORCH_OPS_UNROLL for (int i = 0; i < kHalf; ++i) {
       V pair[] = {v[2 * i], v[2 * i + 1]};
       deal<kBlock>(pair);
       even[i] = pair[0];
       odd[i] = pair[1];
-    });
+    }
     deal<kBlock>(even);
     deal<kBlock>(odd);
-    unrolled<kHalf>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
+    TORCH_OPS_UNROLL for (int i = 0; i < kHalf; ++i) {
       v[2 * i] = even[i];
       v[2 * i + 1] = odd[i];
-    });
+    }
   } else if constexpr (kWays > 1) {
     V dealt[kWays];
     unrolled<kWays>([&](auto way) TORCH_OPS_LAMBDA_INLINE {
       dealt[way] = shuffle_many<
           PickDealt<kWidth<V>, kWays, kBlock == 0 ? kWidth<V> : kBlock, decltype(way)::value>>(v);
     });
-    unrolled<kWays>([&](auto way) TORCH_OPS_LAMBDA_INLINE { v[way] = dealt[way]; });
+    TORCH_OPS_UNROLL for (int way = 0; way < kWays; ++way) v[way] = dealt[way];
   }
 }
 
@@ -97,24 +97,24 @@ TORCH_OPS_INLINE void interleave(V (&v)[kWays]) {
     constexpr int kHalf = kWays / 2;
     V even[kHalf];
     V odd[kHalf];
-    unrolled<kHalf>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
+    TORCH_OPS_UNROLL for (int i = 0; i < kHalf; ++i) {
       even[i] = v[2 * i];
       odd[i] = v[2 * i + 1];
-    });
+    }
     interleave(even);
     interleave(odd);
-    unrolled<kHalf>([&](auto i) TORCH_OPS_LAMBDA_INLINE {
+    TORCH_OPS_UNROLL for (int i = 0; i < kHalf; ++i) {
       V pair[] = {even[i], odd[i]};
       interleave(pair);
       v[2 * i] = pair[0];
       v[2 * i + 1] = pair[1];
-    });
+    }
   } else if constexpr (kWays > 1) {
     V parts[kWays];
     unrolled<kWays>([&](auto part) TORCH_OPS_LAMBDA_INLINE {
       parts[part] = shuffle_many<PickInterleaved<kWays, decltype(part)::value, kWidth<V>>>(v);
     });
-    unrolled<kWays>([&](auto part) TORCH_OPS_LAMBDA_INLINE { v[part] = parts[part]; });
+    TORCH_OPS_UNROLL for (int part = 0; part < kWays; ++part) v[part] = parts[part];
   }
 }
 
@@ -137,7 +137,7 @@ TORCH_OPS_INLINE void transpose(V (&v)[N]) {
       constexpr int kFirst = kRow / kBlock * kBlock + kRow % kBlock / 2;
       zipped[kRow] = shuffle(v[kFirst], v[kFirst + kBlock / 2], PickZipped<N, kBlock, kRow % 2>());
     });
-    unrolled<N>([&](auto row) TORCH_OPS_LAMBDA_INLINE { v[row] = zipped[row]; });
+    TORCH_OPS_UNROLL for (int row = 0; row < N; ++row) v[row] = zipped[row];
   });
   unrolled<N - kBlock>([&](auto row) TORCH_OPS_LAMBDA_INLINE {
     const V upper = v[row];
@@ -154,14 +154,19 @@ TORCH_OPS_INLINE bool with_constant(int64_t ways, const Body& body) {
   return ((ways == kWays && (body(std::integral_constant<int, kWays>()), true)) || ...);
 }
 
+// Each lane swaps with the one whose number differs by this bit.
+template <int kBit, class V>
+TORCH_OPS_INLINE V partners(V v) {
+  return shuffle(v, v, [](int lane) { return lane ^ kBit; });
+}
+
 // Folds the lanes into one with `combine`, which takes and returns whole vectors.
 template <class V, int kDistance = kWidth<V> / 2, class Combine>
 TORCH_OPS_INLINE LaneOf<V> fold_lanes(V v, const Combine& combine) {
   if constexpr (kDistance == 0) {
     return v[0];
   } else {
-    const V partners = shuffle(v, v, [](int lane) { return lane ^ kDistance; });
-    return fold_lanes<V, kDistance / 2>(combine(v, partners), combine);
+    return fold_lanes<V, kDistance / 2>(combine(v, partners<kDistance>(v)), combine);
   }
 }
 

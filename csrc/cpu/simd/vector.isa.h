@@ -1,7 +1,7 @@
 // Vectors, as the GCC and Clang extension provides them: operators work lane by lane, and the same
 // source gives SSE2, NEON, AVX2 or AVX-512. A vector of one lane serves as the scalar fallback.
 //
-// Everything in kernels/ is compiled once per instruction set, inside the namespace TORCH_OPS_ISA.
+// Every .isa file is compiled once per instruction set, inside the namespace TORCH_OPS_ISA.
 #pragma once
 
 #include <cstring>
@@ -14,7 +14,9 @@
 
 #include "core/common.h"
 
-#define TORCH_OPS_LAMBDA_INLINE __attribute__((always_inline))
+// For a loop with a constant count, so that the arrays that it indexes live in registers. It
+// compiles much sooner than unrolled(), which is for an index that must itself be a constant.
+#define TORCH_OPS_UNROLL _Pragma("GCC unroll 16")
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
@@ -155,8 +157,8 @@ TORCH_OPS_INLINE void prefetch(const void* base, int64_t bytes_ahead = 0) {
 // Prefetches as many lines as `kBytes` of a stream fill.
 template <int kBytes>
 TORCH_OPS_INLINE void prefetch_span(const void* base, int64_t bytes_ahead) {
-  unrolled<ceil_div(kBytes, kCacheLine)>(
-      [&](auto line) TORCH_OPS_LAMBDA_INLINE { prefetch(base, bytes_ahead + line * kCacheLine); });
+  TORCH_OPS_UNROLL for (int line = 0; line < kBytes; line += kCacheLine)
+      prefetch(base, bytes_ahead + line);
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -5,7 +5,7 @@
 
 namespace torch_ops::cuda {
 
-// An array of index tuples. Their type is the same for every thread, so a branch on it costs less
+// An array of lookups. Their type is the same for every thread, so a branch on it costs less
 // than three times the kernels would.
 struct Indices {
   IndexRule rule;
@@ -23,9 +23,9 @@ struct Indices {
     return with_coordinates([&](const auto* all) -> int64_t { return read_only(all + i); });
   }
 
-  // The offset of the slice that a tuple names, or kNowhere.
-  TORCH_OPS_INLINE int64_t locate(int64_t tuple) const {
-    return rule.locate([&](int axis) { return coordinate(tuple * rule.axes.rank + axis); });
+  // The address of the slice that a lookup names, or kNowhere.
+  TORCH_OPS_INLINE int64_t locate(int64_t lookup) const {
+    return rule.locate([&](int axis) { return coordinate(lookup * rule.axes.rank + axis); });
   }
 };
 

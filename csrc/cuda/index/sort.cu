@@ -1,5 +1,6 @@
 #include <cub/device/device_radix_sort.cuh>
 
+#include "cuda/index/sort.h"
 #include "cuda/runtime/stream.h"
 
 namespace torch_ops::cuda {

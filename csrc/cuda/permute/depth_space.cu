@@ -95,12 +95,12 @@ struct Permute {
     Index outer = item * N;
     const Index within = peel(outer, part_words);
     const Index first = outer * whole_words + within;
-    const auto offsets = axes.template offsets<N>(first);
+    const auto addresses = axes.template addresses<N>(first);
     Pack<Word, N> words[kParts];
 #pragma unroll
     for (int part = 0; part < kParts; ++part) {
 #pragma unroll
-      for (int i = 0; i < N; ++i) words[part][i] = read_only(sources[part] + offsets[i]);
+      for (int i = 0; i < N; ++i) words[part][i] = read_only(sources[part] + addresses[i]);
     }
 #pragma unroll
     for (int part = 0; part < kParts; ++part) store(targets[part] + first, words[part]);
@@ -117,9 +117,12 @@ void permute_parts(const StridedAxes& axes, const Cut<kParts>& cut, const void* 
 void permute(StridedAxes axes, int64_t element_bytes, const void* source, void* target) {
   with_word(widen(source, element_bytes, axes), [&]<class Word>(Word) {
     constexpr int N = kPackSize<Word>;
-    if (const auto cut = Cut<4>::best(axes, N); cut.is_even() && is_narrow(axes.count())) {
+    if (const auto cut = Cut<4>::best(axes, N);
+        cut.is_even() && is_narrow(axes.count()) && takes(Strategy::packed)) {
+      announce(Strategy::packed);
       return permute_parts<Word, N, int32_t>(axes, cut, source, target);
     }
+    announce(Strategy::unpacked);
     // A word to a store, so more parts to have as many bytes in flight.
     with_index(is_narrow(axes.count()), [&]<class Index>(Index) {
       constexpr int kParts = N == 1 ? 4 : 8;

@@ -1,6 +1,7 @@
 // Chooses the strategy for pooling's adjoints.
 #include "cuda/pool/batches.h"
 #include "cuda/pool/direct/adjoint.h"
+#include "cuda/pool/offsets.h"
 #include "cuda/pool/runs/adjoint.h"
 #include "cuda/pool/strips/adjoint.h"
 #include "cuda/runtime/entry_points.h"
@@ -14,36 +15,39 @@ int64_t readers(const PoolAxis& axis) {
 }
 
 // For cells that so many rows and columns of windows read. False if no strip fits.
-template <int kLanes, class Shares, class T>
+template <int kChannels, class Shares, class T>
 bool adjoint_in_strips(const PoolGeometry& geometry, int64_t rows, int64_t columns,
                        const Shares& shares, T* grad_input) {
-  using Slots = SlotsFor<kLanes, 2>;
+  using Slots = SlotsFor<kChannels, 2>;
   const auto run = [&]<class Window>(Window) {
-    constexpr int kCells = (kLanes == 1 ? 4 : 2) * Window::kStride;
+    constexpr int kCells = (kChannels == 1 ? 4 : 2) * Window::kStride;
     using Body = AdjointStrips<Shares, Slots, Window, kCells>;
     const bool fits = fits_strips<Slots, Window>(geometry) && geometry.axes[1].input >= kCells &&
-                      Body::longest_sum(rows, columns) <= kLongestSum<float>;
+                      Body::longest_sum(rows, columns) <= kLongestChain;
     if (fits) adjoint_strips<Slots>(geometry, Strip<Window, kCells>{}, shares, grad_input);
     return fits;
   };
   return run(Square<2, 2>{}) || run(Square<3, 2>{}) || run(Square<3, 1>{}) || run(Sliding{});
 }
 
-// With 32-bit indices and kLanes to an access. False if that would make too long a sum in float32.
-template <int kLanes, class Shares, class T>
+// With 32-bit indices and kChannels to an access. False if that would make too long a sum in
+// float32.
+template <int kChannels, class Shares, class T>
 bool adjoint_narrow(const PoolGeometry& geometry, const Shares& shares, T* grad_input) {
-  if (AdjointRuns<Shares, kLanes>::fits(geometry, grad_input)) {
-    adjoint_runs<kLanes>(geometry, shares, grad_input);
+  if (AdjointRuns<Shares, kChannels>::fits(geometry, grad_input) && takes(Strategy::runs)) {
+    adjoint_runs<kChannels>(geometry, shares, grad_input);
     return true;
   }
   const auto& [depth, height, width] = geometry.axes;
   const int64_t rows = readers(depth) * readers(height), columns = readers(width);
   // Strips have no room for wide offsets.
   if constexpr (!std::is_same_v<Shares, WinnerShares<T, int32_t>>) {
-    if (adjoint_in_strips<kLanes>(geometry, rows, columns, shares, grad_input)) return true;
+    if (takes(Strategy::strips) &&
+        adjoint_in_strips<kChannels>(geometry, rows, columns, shares, grad_input))
+      return true;
   }
-  if (rows * columns > kLongestSum<float>) return false;
-  adjoint_direct<float, SlotsFor<kLanes, 8>, int32_t>(geometry, shares, grad_input);
+  if (rows * columns > kLongestChain) return false;
+  adjoint_direct<float, SlotsFor<kChannels, 8>, int32_t>(geometry, shares, grad_input);
   return true;
 }
 
@@ -53,11 +57,14 @@ void pool_adjoint(const PoolGeometry& whole, const Shares& all_shares, void* gra
     const Shares shares = all_shares.from(batch.first_output);
     T* grad_input = batch.input<T>(grad_inputs);
     if constexpr (Tuned<T>) {
-      const auto narrow = [&]<int kLanes>() {
-        return adjoint_narrow<kLanes>(geometry, shares, grad_input);
+      const auto narrow = [&]<int kChannels>() {
+        return adjoint_narrow<kChannels>(geometry, shares, grad_input);
       };
-      if (is_narrow(geometry) && with_lanes<T>(geometry, shares.is_aligned(), narrow)) return;
+      if (is_narrow(geometry) && !takes(Strategy::wide, false) &&
+          with_channels<T>(geometry, shares.is_aligned(), narrow))
+        return;
     }
+    announce(Strategy::wide);
     adjoint_direct<double, AcrossPlanes<2>, int64_t>(geometry, shares, grad_input);
   });
 }

@@ -22,89 +22,101 @@ inline bool wants_teams(const PoolGeometry& geometry) {
   return hardly_overlap || (cells > kLongWindowCells && output_elements(geometry) < kFewWindows);
 }
 
-// One operator's reducers. The last two may do more than the call needs, since sharing them between
-// calls keeps the build short.
-template <class Ordered, class Unordered, class Wide>
-struct Reducers {
-  Ordered ordered;      // for a thread that takes its cells in order
-  Unordered unordered;  // for teams: commutative, or tracking offsets
-  Wide wide;            // for pool_wide()
+// The same reducer on numbers that no chain of merges can spoil.
+template <class R>
+struct Widened : R {
+  using Number = std::conditional_t<Drifts<R>, double, int64_t>;
 };
 
-template <class Ordered, class Unordered, class Wide>
-Reducers(Ordered, Unordered, Wide) -> Reducers<Ordered, Unordered, Wide>;
+// Teams take cells out of order, so for them a selection tracks offsets, wanted or not.
+template <class Cell, class R>
+using Unordered = CellReduction<Cell, R, Selects<R>>;
 
-// The general strategies, with 64-bit indices. The reducer must take cells in any order, and a
-// chain of any length.
-template <class Reducer, class Cell>
-void pool_wide(const PoolGeometry& geometry, const Reducer& reducer, const Cell* input,
-               Cell* output) {
+// The general strategies, with 64-bit indices, for a window of any size.
+template <Reducer R, class Cell>
+void pool_wide(const PoolGeometry& geometry, const R& reducer, const Cell* input,
+               const Outputs<Cell>& outputs) {
+  announce(Strategy::wide);
   using Slots = AcrossPlanes<2>;
-  if (!wants_teams(geometry)) return pool_direct<Slots, int64_t>(geometry, reducer, input, output);
+  using Wide = std::conditional_t<Selects<R> || sizeof(typename R::Number) == 8, R, Widened<R>>;
+  const Unordered<Cell, Wide> reduction{{Wide{reducer}}};
+  if (!takes(Strategy::teams, wants_teams(geometry)))
+    return pool_direct<Slots, int64_t>(geometry, reduction, input, outputs);
   const WindowCells<Cell, Slots, int64_t> cells(geometry, input);
-  pool_teams<int64_t>(geometry, reducer, cells, geometry.lanes, output);
+  pool_teams<int64_t>(geometry, reduction, cells, geometry.channels, outputs);
 }
 
 // False if no strip fits.
-template <int kLanes, class Reducer, class Cell>
-bool pool_in_strips(const PoolGeometry& geometry, const Reducer& reducer, const Cell* input,
-                    Cell* output) {
-  using Slots = SlotsFor<kLanes, 2>;
+template <int kChannels, class Reduction, class Cell>
+bool pool_in_strips(const PoolGeometry& geometry, const Reduction& reduction, const Cell* input,
+                    const Outputs<Cell>& outputs) {
+  using Slots = SlotsFor<kChannels, 2>;
   const int64_t rows = geometry.axes[1].output;
   const auto run = [&]<class Window, int kRows>(Strip<Window, kRows> strip) {
     if (!fits_strips<Slots, Window>(geometry) || rows < kRows) return false;
-    pool_strips<Slots>(geometry, strip, reducer, input, output);
+    pool_strips<Slots>(geometry, strip, reduction, input, outputs);
     return true;
   };
   // Across planes, a thread needs more rows to have as many bytes in flight. Offsets take the
   // registers for that.
-  if constexpr (kLanes == 1 && !TracksOffsets<Reducer>) {
+  if constexpr (kChannels == 1 && !Reduction::kTracksOffsets) {
     const bool sevens_fit = 4 * round_up(rows, 7) <= 5 * round_up(rows, 4);
     if (sevens_fit && run(Strip<Square<3, 1>, 7>{})) return true;
   }
-  constexpr int kStrided = kLanes == 1 && !TracksOffsets<Reducer> ? 4 : 2;
+  constexpr int kStrided = kChannels == 1 && !Reduction::kTracksOffsets ? 4 : 2;
   return run(Strip<Square<2, 2>, 2>{}) || run(Strip<Square<3, 2>, kStrided>{}) ||
          run(Strip<Square<3, 1>, 4>{}) || run(Strip<Sliding, 4>{});
 }
 
-// With 32-bit indices and kLanes to an access. False if a thread's total cannot take the window.
-template <int kLanes, class Reducer, class Unordered, class Cell>
-bool pool_narrow(const PoolGeometry& geometry, const Reducer& reducer, const Unordered& unordered,
-                 const Cell* input, Cell* output) {
-  using Slots = SlotsFor<kLanes, 4>;
+// With 32-bit indices and kChannels to an access. False if a thread's total cannot take the window.
+template <int kChannels, bool kTracks, class R, class Cell>
+bool pool_narrow(const PoolGeometry& geometry, const R& reducer, const Cell* input,
+                 const Outputs<Cell>& outputs) {
+  using Slots = SlotsFor<kChannels, 4>;
   const auto cells = static_cast<int32_t>(geometry.window_cells());
   const int64_t row_cells = geometry.axes[2].kernel;
   const bool fits_a_thread =
-      row_cells + cells / row_cells <= Reducer::kLongestChain && cells <= kMostPairedCells;
-  const bool lanes_fill_the_gpu =
-      geometry.lanes >= 8 * kLanes && output_elements(geometry) / kLanes >= kResidentThreads / 4;
+      (!Drifts<R> || row_cells + cells / row_cells <= kLongestChain) && cells <= kMostPairedCells;
+  const bool channels_fill_the_gpu = geometry.channels >= 8 * kChannels &&
+                                     output_elements(geometry) / kChannels >= kResidentThreads / 4;
 
-  if (wants_teams(geometry) && !(fits_a_thread && lanes_fill_the_gpu)) {
+  if (takes(Strategy::teams, wants_teams(geometry) && !(fits_a_thread && channels_fill_the_gpu))) {
+    const Unordered<Cell, R> unordered{{reducer}};
     if (RunPacks<Cell>::fits(geometry, input)) {
-      pool_teams<int32_t>(geometry, unordered, RunPacks<Cell>{input, cells}, 1, output);
+      pool_teams<int32_t>(geometry, unordered, RunPacks<Cell>{input, cells}, 1, outputs);
     } else {
       const WindowCells<Cell, Slots, int32_t> source(geometry, input);
-      pool_teams<int32_t>(geometry, unordered, source, geometry.lanes, output);
+      pool_teams<int32_t>(geometry, unordered, source, geometry.channels, outputs);
     }
     return true;
   }
   if (!fits_a_thread) return false;
-  if (!pool_in_strips<kLanes>(geometry, reducer, input, output)) {
-    pool_direct<Slots, int32_t>(geometry, reducer, input, output);
+  const CellReduction<Cell, R, kTracks> ordered{{reducer}};
+  if (!(takes(Strategy::strips) && pool_in_strips<kChannels>(geometry, ordered, input, outputs))) {
+    pool_direct<Slots, int32_t>(geometry, ordered, input, outputs);
   }
   return true;
 }
 
-template <class... Each, class Cell>
-void pool(const PoolGeometry& geometry, const Reducers<Each...>& reducers, const Cell* input,
-          Cell* output) {
-  if constexpr (Tuned<Cell>) {
-    const auto narrow = [&]<int kLanes>() {
-      return pool_narrow<kLanes>(geometry, reducers.ordered, reducers.unordered, input, output);
-    };
-    if (is_narrow(geometry) && with_lanes<Cell>(geometry, is_aligned(input), narrow)) return;
-  }
-  pool_wide(geometry, reducers.wide, input, output);
+// `offsets` must be null unless kTracks is set. Without kIsTuned, only the general strategies are
+// compiled.
+template <class Cell, bool kTracks = false, bool kIsTuned = Tuned<Cell>, Reducer R>
+void pool(const R& reducer, const PoolGeometry& whole, const void* inputs, void* values,
+          void* offsets = nullptr) {
+  for_each_batch(whole, [&](const PoolGeometry& geometry, Batch batch) {
+    const Cell* input = batch.input<Cell>(inputs);
+    const Outputs<Cell> outputs{batch.output<Cell>(values),
+                                Offsets<void>(geometry, offsets).from(batch.first_output)};
+    if constexpr (kIsTuned) {
+      const auto narrow = [&]<int kChannels>() {
+        return pool_narrow<kChannels, kTracks>(geometry, reducer, input, outputs);
+      };
+      if (is_narrow(geometry) && !takes(Strategy::wide, false) &&
+          with_channels<Cell>(geometry, is_aligned(input), narrow))
+        return;
+    }
+    pool_wide(geometry, reducer, input, outputs);
+  });
 }
 
 }  // namespace torch_ops::cuda

@@ -5,10 +5,6 @@
 
 namespace torch_ops::cuda {
 
-inline bool has_byte_offsets(const PoolGeometry& geometry) {
-  return geometry.window_cells() <= kByteOffsetCells;
-}
-
 // Max pool's offsets. Their width is the same for every thread, so a branch on it costs less than
 // twice the kernels would.
 template <class Void>

@@ -8,11 +8,11 @@
 namespace torch_ops::cuda {
 
 inline int64_t input_elements(const PoolGeometry& geometry) {
-  return geometry.planes * geometry.input_pixels() * geometry.lanes;
+  return geometry.planes * geometry.input_pixels() * geometry.channels;
 }
 
 inline int64_t output_elements(const PoolGeometry& geometry) {
-  return geometry.planes * geometry.output_pixels() * geometry.lanes;
+  return geometry.planes * geometry.output_pixels() * geometry.channels;
 }
 
 // Whether the windows lie end to end, each over a run of pixels. Global pooling's do.
@@ -123,13 +123,13 @@ TORCH_OPS_INLINE void for_each_in(Taps taps, const Visit& visit) {
 // The coordinates of an element of the input or of the output.
 template <class Index>
 struct Site {
-  Index plane, z, y, x, lane;
+  Index plane, z, y, x, channel;
 };
 
 template <class Index>
 struct PoolShape {
   Axis<Index> depth, height, width;
-  Divider<Index> lanes;
+  Divider<Index> channels;
   double divisor_override;  // 0: none
   float float_override;     // the same, since most GPUs are slow to convert it
 
@@ -137,7 +137,7 @@ struct PoolShape {
       : depth(geometry.axes[0], geometry.count_padding),
         height(geometry.axes[1], geometry.count_padding),
         width(geometry.axes[2], geometry.count_padding),
-        lanes(geometry.lanes),
+        channels(geometry.channels),
         divisor_override(static_cast<double>(geometry.divisor_override)),
         float_override(static_cast<float>(geometry.divisor_override)) {}
 
@@ -190,16 +190,16 @@ struct PoolShape {
   using Size = const Divider<Index>&;
 
   TORCH_OPS_INLINE Site<Index> site(Index rest, Size deep, Size high, Size wide) const {
-    const Index lane = peel(rest, lanes);
+    const Index channel = peel(rest, channels);
     const Index x = peel(rest, wide);
     const Index y = peel(rest, high);
     const Index z = peel(rest, deep);
-    return {rest, z, y, x, lane};
+    return {rest, z, y, x, channel};
   }
 
   TORCH_OPS_INLINE Index element(const Site<Index>& at, Size deep, Size high, Size wide) const {
     const Index row = (at.plane * deep.divisor + at.z) * high.divisor + at.y;
-    return (row * wide.divisor + at.x) * lanes.divisor + at.lane;
+    return (row * wide.divisor + at.x) * channels.divisor + at.channel;
   }
 };
 

@@ -9,7 +9,8 @@
 #pragma once
 
 #include "cuda/pool/slots.h"
-#include "cuda/reduce/reducers.h"
+#include "cuda/reduce/math.h"
+#include "cuda/simd/elements.h"
 
 namespace torch_ops::cuda {
 

@@ -8,11 +8,11 @@
 
 namespace torch_ops::cuda {
 
-// N neighbouring lanes of a pixel, in one access.
+// N neighbouring channels of a pixel, in one access.
 template <int N>
-struct AcrossLanes {
+struct AcrossChannels {
   static constexpr int kCount = N;
-  static constexpr int kLanes = N;
+  static constexpr int kChannels = N;
 
   struct Places {
     template <class T>
@@ -29,7 +29,7 @@ struct AcrossLanes {
   Places input, output;
   int64_t planes;
 
-  explicit AcrossLanes(const PoolGeometry& geometry) : planes(geometry.planes) {}
+  explicit AcrossChannels(const PoolGeometry& geometry) : planes(geometry.planes) {}
 };
 
 // One place in N planes, which serves any shape and alignment. The planes are far apart, so that a
@@ -39,7 +39,7 @@ struct AcrossLanes {
 template <int N>
 struct AcrossPlanes {
   static constexpr int kCount = N;
-  static constexpr int kLanes = 1;
+  static constexpr int kChannels = 1;
 
   struct Places {
     int64_t distances[N];
@@ -70,23 +70,23 @@ struct AcrossPlanes {
   explicit AcrossPlanes(const PoolGeometry& geometry) : planes(ceil_div(geometry.planes, N)) {
     for (int slot = 0; slot < N; ++slot) {
       const int64_t first_plane = least(slot * planes, geometry.planes - planes);
-      input.distances[slot] = first_plane * geometry.input_pixels() * geometry.lanes;
-      output.distances[slot] = first_plane * geometry.output_pixels() * geometry.lanes;
+      input.distances[slot] = first_plane * geometry.input_pixels() * geometry.channels;
+      output.distances[slot] = first_plane * geometry.output_pixels() * geometry.channels;
     }
   }
 };
 
-template <int kLanes, int kPlanesOtherwise>
+template <int kChannels, int kPlanesOtherwise>
 using SlotsFor =
-    std::conditional_t<kLanes == 1, AcrossPlanes<kPlanesOtherwise>, AcrossLanes<kLanes>>;
+    std::conditional_t<kChannels == 1, AcrossPlanes<kPlanesOtherwise>, AcrossChannels<kChannels>>;
 
-// Returns visit<kLanes>(), for as many lanes to an access as the arrays allow. Sixteen totals would
-// not fit in registers.
+// Returns visit<kChannels>(), for as many channels to an access as the arrays allow. Sixteen totals
+// would not fit in registers.
 template <class Cell, class Visit>
-bool with_lanes(const PoolGeometry& geometry, bool aligned, const Visit& visit) {
-  constexpr int kLanes = least(kPackSize<Cell>, 8);
-  return aligned && geometry.lanes % kLanes == 0 ? visit.template operator()<kLanes>()
-                                                 : visit.template operator()<1>();
+bool with_channels(const PoolGeometry& geometry, bool aligned, const Visit& visit) {
+  constexpr int kChannels = least(kPackSize<Cell>, 8);
+  return aligned && geometry.channels % kChannels == 0 ? visit.template operator()<kChannels>()
+                                                       : visit.template operator()<1>();
 }
 
 }  // namespace torch_ops::cuda

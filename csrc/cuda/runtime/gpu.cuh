@@ -1,4 +1,4 @@
-// Runs a body on the GPU. tests/cuda/host.h is its counterpart.
+// Runs a body on the GPU.
 #pragma once
 
 #include "cuda/runtime/grid.h"

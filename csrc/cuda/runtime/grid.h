@@ -35,4 +35,8 @@ constexpr int64_t blocks_for(int64_t items) {
   return Cooperates<Body> ? items : ceil_div(items, kBlockThreads);
 }
 
+// gpu.cuh defines this for nvcc. Whoever builds the kernels with another compiler supplies it.
+template <class Body>
+void run_grid(int64_t items, const Body& body);
+
 }  // namespace torch_ops::cuda

@@ -2,13 +2,12 @@
 
 #include <stdexcept>
 
+#include "core/strategy.h"
 #include "cuda/runtime/grid.h"
 #include "cuda/runtime/stream.h"
 
 #ifdef __CUDACC__
 #include "cuda/runtime/gpu.cuh"
-#else
-#include "host.h"
 #endif
 
 namespace torch_ops::cuda {

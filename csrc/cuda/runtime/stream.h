@@ -1,5 +1,5 @@
-// What the kernels need from their surroundings. PyTorch and CUB supply it in the library, and
-// tests/cuda/host.cpp does on the host. Everything is ordered on the current stream.
+// What the kernels need from their surroundings. In the library, platform/cuda supplies it from
+// PyTorch. Everything is ordered on the current stream.
 #pragma once
 
 #include <cstdint>
@@ -36,15 +36,5 @@ void fill_bytes(void* target, int value, int64_t bytes);
 
 // The only call that waits for the stream.
 int64_t read_range_check(const int64_t* first_bad);
-
-template <class Index>
-struct Pairs {
-  Index* keys;
-  Index* values;
-};
-
-// Stable. Keys are in [0, 2^key_bits).
-template <class Index>
-void sort_pairs(Pairs<Index> unsorted, Pairs<Index> sorted, Index count, int key_bits);
 
 }  // namespace torch_ops::cuda

@@ -4,7 +4,6 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-#include <stdexcept>
 #include <type_traits>
 
 #include "core/common.h"
@@ -26,7 +25,7 @@ void with_float(Element element, const Visit& visit) {
   if (element == Element::bfloat16) return visit(__nv_bfloat16{});
   if (element == Element::float32) return visit(float{});
   if (element == Element::float64) return visit(double{});
-  throw std::logic_error("torch_ops: no CUDA kernel for this element type");
+  no_kernel_for_element();
 }
 
 template <class Visit>

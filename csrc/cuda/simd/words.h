@@ -27,7 +27,7 @@ struct Strides {
 
   // Where N elements are, from the one at `first` in row-major order.
   template <int N>
-  TORCH_OPS_INLINE Pack<Index, N> offsets(Index first) const {
+  TORCH_OPS_INLINE Pack<Index, N> addresses(Index first) const {
     Pack<Index, N> rests, sums{};
 #pragma unroll
     for (int i = 0; i < N; ++i) rests[i] = first + i;
@@ -41,7 +41,7 @@ struct Strides {
     return sums;
   }
 
-  TORCH_OPS_INLINE Index offset(Index position) const { return offsets<1>(position)[0]; }
+  TORCH_OPS_INLINE Index address(Index position) const { return addresses<1>(position)[0]; }
 };
 
 // Recounts a source array in the widest words that it allows, and returns their size. `inner` holds
@@ -73,7 +73,8 @@ void with_word(int64_t bytes, const Visit& visit) {
   if (bytes == 2) return visit(uint16_t{});
   if (bytes == 4) return visit(uint32_t{});
   if (bytes == 8) return visit(uint64_t{});
-  visit(Pack<uint64_t, 2>{});
+  if (bytes == 16) return visit(Pack<uint64_t, 2>{});
+  no_kernel_for_element();
 }
 
 }  // namespace torch_ops::cuda

@@ -1,6 +1,6 @@
 #include "ops/index/indexing.h"
 
-#include "ops/dense.h"
+#include "ops/dtypes.h"
 
 namespace torch_ops {
 namespace {
@@ -13,15 +13,13 @@ StridedAxes merged_axes(const Tensor& tensor, int64_t first, int64_t last) {
   return axes;
 }
 
-}  // namespace
-
 Element index_element(std::string_view op, const Tensor& indices) {
-  const auto element = element_of(indices.scalar_type());
-  TORCH_CHECK_TYPE(element && *element >= Element::int16, op,
-                   ": the dtype of indices must be int16, int32 or int64, but is ",
-                   name_of(indices.scalar_type()));
-  return *element;
+  TORCH_CHECK_TYPE(kIndexDtypes.holds(indices.scalar_type()), op, ": ", kIndexDtypes.rule,
+                   ", but is ", name_of(indices.scalar_type()));
+  return element_of(indices);
 }
+
+}  // namespace
 
 void check_axis_sizes(std::string_view op, c10::SymIntArrayRef axis_sizes) {
   CHECK_ARGUMENT(op, axis_sizes.size() <= StridedAxes::kMaxRank, "an index may have at most ",
@@ -42,19 +40,27 @@ Indexing::Indexing(std::string_view op, const Tensor& indices, const IndexingOpt
   CHECK_ARGUMENT(op, axis >= batch_dims, "axis ", axis, " must not be less than batch_dims ",
                  batch_dims);
   if (tuples) coordinates_ = shape.back().guard_int(__FILE__, __LINE__);
-  tuples_shape_ = shape.slice(batch_dims, rank - batch_dims);
+  lookups_shape_ = shape.slice(batch_dims, rank - batch_dims);
 }
 
-Indexing::Indexing(Arguments& arguments, const Tensor& indices)
-    : Indexing(arguments.op(), indices,
-               {.axis = arguments.integer(),
-                .batch_dims = arguments.integer(),
-                .tuples = arguments.flag(),
-                .clamp = arguments.flag(),
-                .wrap_negative = arguments.flag()}) {}
+Indexing::Indexing(Arguments& arguments)
+    : Indexing(arguments.op(), arguments.tensor("indices"),
+               {.axis = arguments.integer("axis"),
+                .batch_dims = arguments.integer("batch_dims"),
+                .tuples = arguments.flag("tuples"),
+                .clamp = arguments.flag("clamp"),
+                .wrap_negative = arguments.flag("wrap_negative")}) {}
 
-Stack Indexing::arguments(const Tensor& data, const Tensor& checked_indices) const {
-  return {data, checked_indices, axis, batch_dims, tuples, clamp, wrap_negative};
+c10::SmallVector<Named, 7> Indexing::arguments(
+    std::optional<c10::SymIntArrayRef> checked_sizes) const {
+  static const auto check = find_operator("_checked_indices");
+  const Tensor checked = checked_sizes ? call(check, indices,
+                                              {{"axis_sizes", *checked_sizes},
+                                               {"wrap_negative", wrap_negative},
+                                               {"caller", op}})[0]
+                                       : indices;
+  return {{"indices", checked}, {"axis", axis},   {"batch_dims", batch_dims},
+          {"tuples", tuples},   {"clamp", clamp}, {"wrap_negative", wrap_negative}};
 }
 
 Sizes Indexing::result_shape(c10::SymIntArrayRef params) const {
@@ -73,21 +79,21 @@ Sizes Indexing::result_shape(c10::SymIntArrayRef params) const {
                       "shape ", params, " is empty on an indexed axis");
   }
   Sizes result(params.begin(), params.begin() + axis);
-  result.append(tuples_shape_.begin(), tuples_shape_.end());
+  result.append(lookups_shape_.begin(), lookups_shape_.end());
   result.append(params.begin() + axis + coordinates_, params.end());
   return result;
 }
 
 Sizes Indexing::params_shape(const Tensor& grad, c10::SymIntArrayRef axis_sizes) const {
   const auto shape = grad.sym_sizes();
-  const auto tuples_rank = std::ssize(tuples_shape_);
+  const auto lookups_rank = std::ssize(lookups_shape_);
   CHECK_ARGUMENT(op, std::ssize(axis_sizes) == coordinates_, "axis_sizes must have ", coordinates_,
                  " values, but got ", axis_sizes);
-  CHECK_ARGUMENT(op, axis <= grad.dim() - tuples_rank, "grad of shape ", shape, " has too few ",
+  CHECK_ARGUMENT(op, axis <= grad.dim() - lookups_rank, "grad of shape ", shape, " has too few ",
                  "axes for axis ", axis, " and indices of shape ", indices.sym_sizes());
   Sizes params(shape.begin(), shape.begin() + axis);
   params.append(axis_sizes.begin(), axis_sizes.end());
-  params.append(shape.begin() + axis + tuples_rank, shape.end());
+  params.append(shape.begin() + axis + lookups_rank, shape.end());
   check_shape(op, "grad", grad, result_shape(params));
   return params;
 }
@@ -98,7 +104,7 @@ GatherGeometry Indexing::geometry(const Tensor& params) const {
       .outer = merged_axes(params, batch_dims, axis),
       .index = {.type = type_, .wrap_negative = wrap_negative, .clamp = clamp},
       .slice = merged_axes(params, axis + coordinates_, params.dim()),
-      .tuples = c10::multiply_integers(C10_AS_INTARRAYREF_SLOW(tuples_shape_)),
+      .lookups = c10::multiply_integers(C10_AS_INTARRAYREF_SLOW(lookups_shape_)),
   };
   StridedAxes& indexed = result.index.axes;
   for (; indexed.rank < coordinates_; ++indexed.rank) {

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "core/gather_geometry.h"
-#include "dispatch/boxed.h"
+#include "dispatch/arguments.h"
 
 namespace torch_ops {
 
-inline const std::string kIndexingSchema =
-    "int axis, int batch_dims, bool tuples, bool clamp, bool wrap_negative";
+inline constexpr char kIndexingSchema[] =
+    "Tensor indices, int axis, int batch_dims, bool tuples, bool clamp, bool wrap_negative";
 
 struct IndexingOptions {
   int64_t axis = 0;
@@ -22,10 +22,10 @@ class Indexing : public IndexingOptions {
   Indexing(std::string_view op, const Tensor& indices, const IndexingOptions& options);
 
   // Reads the arguments of kIndexingSchema.
-  Indexing(Arguments& arguments, const Tensor& indices);
+  explicit Indexing(Arguments& arguments);
 
-  // The arguments of a private gather.
-  Stack arguments(const Tensor& data, const Tensor& checked_indices) const;
+  // Those arguments. The indices are first checked against `checked_sizes`, if there are any.
+  c10::SmallVector<Named, 7> arguments(std::optional<c10::SymIntArrayRef> checked_sizes) const;
 
   // The result's shape. Refuses params that the indices do not fit.
   Sizes result_shape(c10::SymIntArrayRef params) const;
@@ -38,7 +38,7 @@ class Indexing : public IndexingOptions {
   }
 
   // The result's axes that come from the indices.
-  Range picked_axes() const { return {axis, axis + std::ssize(tuples_shape_)}; }
+  Range picked_axes() const { return {axis, axis + std::ssize(lookups_shape_)}; }
 
   GatherGeometry geometry(const Tensor& params) const;
   void check_allows_sparse_grad() const;
@@ -49,10 +49,9 @@ class Indexing : public IndexingOptions {
  private:
   Element type_;
   int64_t coordinates_ = 1;
-  c10::SymIntArrayRef tuples_shape_;  // the indices' axes between the batch and the coordinates
+  c10::SymIntArrayRef lookups_shape_;  // the indices' axes between the batch and the coordinates
 };
 
-Element index_element(std::string_view op, const Tensor& indices);
 void check_axis_sizes(std::string_view op, c10::SymIntArrayRef axis_sizes);
 
 // Raises IndexError for the element at `flat_position` of dense `indices`.

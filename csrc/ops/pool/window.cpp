@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "ops/dense.h"
+#include "ops/layout.h"
 
 namespace torch_ops {
 namespace {
@@ -45,15 +45,15 @@ bool every_window_holds_a_cell(const PoolAxis& axis) {
 }  // namespace
 
 Window::Window(Arguments& arguments) : op_(arguments.op()) {
-  const at::DimVector kernel_values = arguments.integers();
-  const at::DimVector stride_values = arguments.integers();
-  const at::DimVector padding_values = arguments.integers();
-  const at::DimVector dilation_values = arguments.integers();
+  const at::DimVector kernel_values = arguments.integers("kernel_size");
+  const at::DimVector stride_values = arguments.integers("stride");
+  const at::DimVector padding_values = arguments.integers("padding");
+  const at::DimVector dilation_values = arguments.integers("dilation");
   const c10::IntArrayRef kernel = kernel_values;
   const c10::IntArrayRef stride = stride_values;
   const c10::IntArrayRef padding = padding_values;
   const c10::IntArrayRef dilation = dilation_values;
-  const bool ceil_mode = arguments.flag();
+  const bool ceil_mode = arguments.flag("ceil_mode");
   const size_t mode =
       arguments.option("auto_pad", {"explicit", "valid", "same", "same_upper", "same_lower"});
   const bool is_explicit = mode == 0;
@@ -99,8 +99,9 @@ Window::Window(Arguments& arguments) : op_(arguments.op()) {
 }
 
 void Window::read_divisor(Arguments& arguments) {
-  count_padding_ = arguments.next().toOptional<bool>().value_or(padding_ == Padding::given);
-  const auto divisor = arguments.next().toOptional<int64_t>();
+  count_padding_ =
+      arguments["count_include_pad"].toOptional<bool>().value_or(padding_ == Padding::given);
+  const auto divisor = arguments["divisor_override"].toOptional<int64_t>();
   CHECK_ARGUMENT(op_, divisor != 0, "divisor_override must not be 0");
   divisor_override_ = divisor.value_or(0);
 }
@@ -200,7 +201,7 @@ PoolGeometry Window::geometry(c10::SymIntArrayRef input, c10::SymIntArrayRef out
   PoolGeometry result;
   result.count_padding = count_padding_;
   result.divisor_override = divisor_override_;
-  result.lanes = channels_last ? in[1] : 1;
+  result.channels = channels_last ? in[1] : 1;
   result.planes = channels_last ? in[0] : c10::multiply_integers(in.slice(0, leading));
 
   for (int64_t axis = 0; axis < rank(); ++axis) {
@@ -209,10 +210,20 @@ PoolGeometry Window::geometry(c10::SymIntArrayRef input, c10::SymIntArrayRef out
   return result;
 }
 
+c10::SmallVector<Named, 12> window_arguments(const PoolWindow& window) {
+  constexpr const char* kAutoPads[] = {"explicit", "valid", "same_upper", "same_lower"};
+  return {{"kernel_size", window.kernel_size},
+          {"stride", window.stride},
+          {"padding", window.padding},
+          {"dilation", window.dilation},
+          {"ceil_mode", window.ceil_mode},
+          {"auto_pad", kAutoPads[static_cast<int>(window.auto_pad)]}};
+}
+
 PoolGeometry simplified(PoolGeometry geometry) {
   auto& axes = geometry.axes;
   for (int moves = 1; moves < kPoolAxes && axes[kPoolAxes - 1].is_identity(); ++moves) {
-    geometry.lanes *= axes[kPoolAxes - 1].input;
+    geometry.channels *= axes[kPoolAxes - 1].input;
     std::shift_right(std::begin(axes), std::end(axes), 1);
     axes[0] = {};
   }

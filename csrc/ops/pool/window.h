@@ -2,16 +2,16 @@
 #pragma once
 
 #include "core/pool_geometry.h"
-#include "dispatch/boxed.h"
+#include "dispatch/arguments.h"
+#include "torch_ops/pool.h"
 
 namespace torch_ops {
 
 // The arguments that a Window reads, as a schema spells them.
-inline const std::string kWindowSchema =
+inline constexpr char kWindowSchema[] =
     "int[] kernel_size, int[] stride=[], int[] padding=[], int[] dilation=[], "
     "bool ceil_mode=False, *, str auto_pad=\"explicit\"";
-inline const std::string kDivisorSchema =
-    "bool? count_include_pad=None, int? divisor_override=None";
+inline constexpr char kDivisorSchema[] = "bool? count_include_pad=None, int? divisor_override=None";
 
 class Window {
  public:
@@ -52,7 +52,10 @@ class Window {
   int64_t divisor_override_ = 0;
 };
 
-// The same job, with the axes that are not pooled joined to the lanes or the planes, where they
+// The arguments of kWindowSchema, for a call from the C++ API.
+c10::SmallVector<Named, 12> window_arguments(const PoolWindow& window);
+
+// The same job, with the axes that are not pooled joined to the channels or the planes, where they
 // need no window logic. Offsets stay as they are, but positions within a plane do not.
 PoolGeometry simplified(PoolGeometry geometry);
 

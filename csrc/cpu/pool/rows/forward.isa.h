@@ -2,11 +2,12 @@
 // the input, with neighbouring windows in the lanes. Any height and depth will do.
 #pragma once
 
+#include "core/strategy.h"
 #include "cpu/pool/arrays.isa.h"
+#include "cpu/pool/padding.isa.h"
+#include "cpu/pool/rows/taps.isa.h"
 #include "cpu/pool/rows/vectors.isa.h"
-#include "cpu/pool/strategy.h"
 #include "cpu/pool/visits.isa.h"
-#include "cpu/reduce/reducers.isa.h"
 #include "cpu/runtime/lookahead.isa.h"
 #include "cpu/runtime/parallel.h"
 
@@ -14,11 +15,11 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 // One thread's part. It lives on that thread's stack and is inlined whole, which tells the compiler
 // that no store to the result changes it.
-template <int kKernel, int kStride, class Reduction>
+template <int kKernel, int kStride, class Reduction, class Stored>
 class RowPool {
-  using Stored = typename Reduction::Stored;
-  using Note = typename Reduction::Note;
-  using V = Vec<typename Reduction::Lane>;
+  using Divisor = typename Reduction::Divisor;
+  using V = Vec<typename Reduction::Number>;
+  using Total = typename Reduction::template Total<V>;
   using Ints = IntsFor<V>;
   using Taps = RowTaps<kKernel, kStride, V, Stored>;
   static constexpr int N = kWidth<V>;
@@ -29,12 +30,13 @@ class RowPool {
  public:
   // Rows of the result are counted across planes.
   TORCH_OPS_INLINE RowPool(const Reduction& reduction, const PoolGeometry& geometry,
-                           const PoolArrays<Stored>& arrays, Range rows, Range columns)
+                           const PoolArrays<Stored>& arrays, Range rows,
+                           const RowVectors<Ints, Divisor>& vectors)
       : reduction_(reduction),
         geometry_(geometry),
         arrays_(arrays),
         pitches_(geometry, &PoolAxis::input),
-        vectors_(geometry, columns),
+        vectors_(vectors),
         rows_(rows),
         width_(geometry.axes[2].output),
         input_size_(geometry.planes * pitches_.plane) {}
@@ -44,13 +46,13 @@ class RowPool {
     const PoolAxis height = geometry_.axes[1];
     const Pitches pitches = pitches_;
     const auto find = [&geometry = geometry_, &pitches](int axis, int64_t o) {
-      return window_visit<Reduction>(geometry, pitches, axis, o);
+      return window_visit<Divisor, Reduction::kDivides>(geometry, pitches, axis, o);
     };
     const bool slides = windows_slide_down(geometry_);
     // Going down reads a band out of order, so it should stay in L1. The last takes the remainder.
     const int64_t band_rows = greatest(kBandBytes / (kStride * pitches.axis[1] * kBytes), 8);
 
-    CachedVisits<Note> heights;
+    CachedVisits<Divisor> heights;
     Band band{rows_.begin / height.output / depth.output,
               find(0, rows_.begin / height.output % depth.output),
               nullptr,
@@ -84,20 +86,20 @@ class RowPool {
   // Consecutive rows of one slice of the result.
   struct Band {
     int64_t plane;
-    Visit<Note> depth;
-    const Visit<Note>* heights;
+    Visit<Divisor> depth;
+    const Visit<Divisor>* heights;
     Range rows;
   };
 
   // Row by row, for a window of any height and depth.
   TORCH_OPS_INLINE void go_across(const Band& band) const {
-    const Visit<Note> d = band.depth;
+    const Visit<Divisor> d = band.depth;
     const int64_t origin = band.plane * pitches_.plane + d.at - pad_before_;
-    const Visit<Note>* next = band.heights;
+    const Visit<Divisor>* next = band.heights;
     for (int64_t row = band.rows.begin; row < band.rows.end; ++row) {
-      const Visit<Note> h = *next++;
+      const Visit<Divisor> h = *next++;
       vectors_.for_each([&](const auto& vector) TORCH_OPS_LAMBDA_INLINE {
-        Cell<V> total = neutral();
+        Total total = opening(vector, d, h);
         int64_t slice = 0;
         do {
           int64_t at = origin + h.at + vector.column * kStride + slice * slice_step_;
@@ -105,13 +107,12 @@ class RowPool {
           int64_t tap = 0;
           do {
             prefetch_span<kRowBytes>(arrays_.input, at * kBytes + kStreamAhead);
-            add(total, reduce_row(vector, at), offset + tap * taps());
+            total = merge(total, reduce_row(vector, at), offset + tap * taps());
             at += row_step_;
           } while (++tap < h.count);
         } while (++slice < d.count);
         prefetch(arrays_.output, (row * width_ + vector.column) * kBytes + kStreamAhead);
-        // The neutral start counts as a cell.
-        write(vector, row, total, Reduction::join(d.note, h.note), d.count * h.count * taps() + 1);
+        write(vector, row, total, d, h);
       });
     }
   }
@@ -132,85 +133,88 @@ class RowPool {
                                 band.rows.size() * kStride * pitch, kLines);
     Lookahead writes =
         next_band(arrays_.output, band.rows.begin * width_, band.rows.size() * width_, 1);
-    Cell<V> padding_row = neutral();
-    for (int tap = 1; tap < kKernel; ++tap) reduction_.add(padding_row, neutral());
+    const Total padding_row = reduction_.template identity<V>();
     vectors_.for_each([&](const auto vector) TORCH_OPS_LAMBDA_INLINE {
       int64_t y = top;
       int64_t at = origin + vector.column * kStride;
-      Cell<V> parts[kKernel];
-      const auto read_next = [&](Cell<V>& part) TORCH_OPS_LAMBDA_INLINE {
+      Total parts[kKernel];
+      const auto read_next = [&](Total& part) TORCH_OPS_LAMBDA_INLINE {
         const bool is_real = static_cast<uint64_t>(y++) < static_cast<uint64_t>(height.input);
         part = __builtin_expect(is_real, true) ? reduce_row(vector, at) : padding_row;
         at += pitch;
       };
-      unrolled<kOverlap>([&](auto i) TORCH_OPS_LAMBDA_INLINE { read_next(parts[i]); });
-      const Visit<Note>* h = band.heights;
+      TORCH_OPS_UNROLL for (int i = 0; i < kOverlap; ++i) read_next(parts[i]);
+      const Visit<Divisor>* h = band.heights;
       for (int64_t row = band.rows.begin; row < band.rows.end; ++row, ++h) {
-        unrolled<kStride>([&](auto i) TORCH_OPS_LAMBDA_INLINE { read_next(parts[kOverlap + i]); });
-        unrolled<kLines>([&](auto) TORCH_OPS_LAMBDA_INLINE { reads.step(); });
+        TORCH_OPS_UNROLL for (int i = kOverlap; i < kKernel; ++i) read_next(parts[i]);
+        TORCH_OPS_UNROLL for (int line = 0; line < kLines; ++line) reads.step();
         writes.step();
-        Cell<V> total = parts[0];
-        unrolled<kKernel - 1>(
-            [&](auto i) TORCH_OPS_LAMBDA_INLINE { add(total, parts[i + 1], (i + 1) * kKernel); });
-        write(vector, row, total, Reduction::join(band.depth.note, h->note), kKernel * kKernel);
-        unrolled<kOverlap>([&](auto i) TORCH_OPS_LAMBDA_INLINE { parts[i] = parts[i + kStride]; });
+        Total total = parts[0];
+        TORCH_OPS_UNROLL for (int i = 1; i < kKernel; ++i) total =
+            merge(total, parts[i], i * kKernel);
+        if constexpr (Reduction::kTracksOffsets)
+          total = merge(opening(vector, band.depth, *h), total, 0);
+        write(vector, row, total, band.depth, *h);
+        TORCH_OPS_UNROLL for (int i = 0; i < kOverlap; ++i) parts[i] = parts[i + kStride];
       }
     });
   }
 
   TORCH_OPS_INLINE int64_t taps() const { return kFewestTaps == kKernel ? kKernel : taps_; }
 
-  TORCH_OPS_INLINE Cell<V> neutral() const { return {splat<V>(reduction_.neutral()), Ints{}}; }
+  template <class Vector>
+  TORCH_OPS_INLINE Total opening(const Vector& vector, const Visit<Divisor>& d,
+                                 const Visit<Divisor>& h) const {
+    return reduction_.template identity<V>(vector.first_real +
+                                           static_cast<LaneOf<Ints>>(d.offset + h.offset));
+  }
 
-  TORCH_OPS_INLINE void add(Cell<V>& total, Cell<V> row, int64_t row_offset) const {
-    if constexpr (Reduction::kTracksOffsets) row.offset += static_cast<LaneOf<Ints>>(row_offset);
-    reduction_.add(total, row);
+  TORCH_OPS_INLINE Total merge(Total total, Total row, int64_t row_offset) const {
+    return reduction_.merge(total, reduction_.shifted(row, static_cast<LaneOf<Ints>>(row_offset)));
   }
 
   template <class Vector>
-  TORCH_OPS_INLINE Cell<V> reduce_row(const Vector& vector, int64_t at) const {
-    // An edge reads beyond its row, which at either end of the input takes a copy.
-    const bool is_inside = !Vector::kIsEdge || static_cast<uint64_t>(at) < safe_starts_;
-    const Stored* cells = arrays_.input;
+  TORCH_OPS_INLINE Total reduce_row(const Vector& vector, int64_t at) const {
+    const Stored* from = arrays_.input;
     Stored copy[Taps::kSpan];
-    if (is_inside) [[likely]] {
-      cells += at;
+    if (!Vector::kIsEdge || static_cast<uint64_t>(at) < safe_starts_) [[likely]] {
+      from += at;
     } else {
       for (int i = 0; i < Taps::kSpan; ++i)
-        copy[i] = cells[least(greatest(at + i, 0), input_size_ - 1)];
-      cells = copy;
+        copy[i] = from[least(greatest(at + i, 0), input_size_ - 1)];
+      from = copy;
     }
-    Cell<V> total;
-    unrolled<kKernel>([&](auto tap) TORCH_OPS_LAMBDA_INLINE {
-      Cell<V> cell{Taps::template read<tap>(cells), splat<Ints>(tap)};
-      if constexpr (Vector::kIsEdge)
-        cell.value = blend(vector.is_real[tap], cell.value, neutral().value);
-      if constexpr (tap == 0) {
-        total = cell;
-      } else if (tap < kFewestTaps || tap < taps()) {
-        reduction_.add(total, cell);
-      }
-    });
+    V cells[kKernel];
+    Taps::read(from, cells);
+    const auto lift = [&](int tap) TORCH_OPS_LAMBDA_INLINE {
+      const Total cell = reduction_.lift(cells[tap], splat<Ints>(tap));
+      return Vector::kIsEdge ? without_padding(reduction_, vector.is_real[tap], cell) : cell;
+    };
+    Total total = lift(0);
+    TORCH_OPS_UNROLL for (int tap = 1; tap < kKernel; ++tap) {
+      if (tap < kFewestTaps || tap < taps()) total = reduction_.merge(total, lift(tap));
+    }
     return total;
   }
 
   template <class Vector>
-  TORCH_OPS_INLINE void write(const Vector& vector, int64_t row, Cell<V> total, Note row_note,
-                              int64_t cells_added) const {
-    total = Cell<V>{Taps::in_order(total.value), Taps::in_order(total.offset)};
-    reduction_.finish(total, Reduction::join(splat<Vec<Note, N>>(row_note), vector.notes),
-                      cells_added);
+  TORCH_OPS_INLINE void write(const Vector& vector, int64_t row, Total total,
+                              const Visit<Divisor>& d, const Visit<Divisor>& h) const {
+    total =
+        map_parts([](auto part) TORCH_OPS_LAMBDA_INLINE { return Taps::in_order(part); }, total);
     // A short row spills onto the next ones, as long as this thread will write them later.
     const int64_t at = row * width_ + vector.column;
     const int64_t room = Vector::kIsEdge ? rows_.end * width_ - at : N;
     const auto put = [&]<class T>(T* to, auto lanes) TORCH_OPS_LAMBDA_INLINE {
+      const auto narrowed = narrow<T>(lanes);
       if (room >= N) [[likely]]
-        return store_as(to + at, lanes);
-      store_first(to + at, narrow<T>(lanes), room);
+        return store(to + at, narrowed);
+      store_first(to + at, narrowed, room);
     };
-    put(arrays_.output, total.value);
+    put(arrays_.output,
+        reduction_.finish(total, static_cast<Divisor>(d.divisor * h.divisor) * vector.divisors));
     if constexpr (Reduction::kTracksOffsets) {
-      arrays_.offsets.visit([&](auto* to) TORCH_OPS_LAMBDA_INLINE { put(to, total.offset); });
+      arrays_.offsets.visit([&](auto* to) TORCH_OPS_LAMBDA_INLINE { put(to, total.second); });
     }
   }
 
@@ -218,7 +222,7 @@ class RowPool {
   const PoolGeometry& geometry_;
   const PoolArrays<Stored> arrays_;
   const Pitches pitches_;
-  const RowVectors<kKernel, Taps, Reduction> vectors_;
+  const RowVectors<Ints, Divisor> vectors_;
   const Range rows_;
   const int64_t width_;
   const int64_t input_size_;
@@ -230,29 +234,38 @@ class RowPool {
   const int64_t slice_offset_ = geometry_.offset_step(0);
 };
 
-template <class Reduction>
+template <int kKernel, int kStride, class Reduction, class Stored>
+void pool_some_rows(const Reduction& reduction, const PoolGeometry& geometry,
+                    const PoolArrays<Stored>& arrays, Range rows, Range columns) {
+  using V = Vec<typename Reduction::Number>;
+  const RowVectors<IntsFor<V>, typename Reduction::Divisor> vectors(
+      geometry, columns, kKernel, RowTaps<kKernel, kStride, V, Stored>::window_in);
+  RowPool<kKernel, kStride, Reduction, Stored>(reduction, geometry, arrays, rows, vectors).run();
+}
+
+// For the first kWindows of kRowWindows.
+template <int kWindows, class Reduction, class Stored>
 void pool_rows(const Reduction& reduction, const PoolGeometry& geometry,
-               const PoolArrays<typename Reduction::Stored>& arrays) {
+               const PoolArrays<Stored>& arrays) {
+  announce(Strategy::rows);
+  const PoolAxis& axis = geometry.axes[2];
+  decltype(&pool_some_rows<2, 2, Reduction, Stored>) pool_some = nullptr;
+  unrolled<kWindows>([&](auto i) {
+    constexpr RowWindow kWindow = kRowWindows[i];
+    if (kWindow.serves(axis))
+      pool_some = pool_some_rows<kWindow.kernel, kWindow.stride, Reduction, Stored>;
+  });
+
   // Long rows are cut into pieces, so that even one is shared between threads.
   constexpr int64_t kPieceColumns = 8192;
-  const PoolAxis& axis = geometry.axes[2];
   const int64_t rows = geometry.planes * geometry.output_pixels() / axis.output;
   const int64_t pieces = rows < 4 * thread_count() ? greatest(axis.output / kPieceColumns, 1) : 1;
-  unrolled<std::size(kRowWindows)>([&](auto i) {
-    constexpr RowWindow kWindow = kRowWindows[i];
-    if (!kWindow.serves(axis)) return;
-    parallel_for(
-        rows * pieces, axis.output / pieces * geometry.window_cells() / 2, [&](Range items) {
-          for (int64_t piece = items.begin / rows; piece * rows < items.end; ++piece) {
-            const Range own =
-                Range{items.begin - piece * rows, items.end - piece * rows}.clipped(rows);
-            const Range columns{piece * kPieceColumns,
-                                piece + 1 == pieces ? axis.output : (piece + 1) * kPieceColumns};
-            RowPool<kWindow.kernel, kWindow.stride, Reduction>(reduction, geometry, arrays, own,
-                                                               columns)
-                .run();
-          }
-        });
+  parallel_for(rows * pieces, axis.output / pieces * geometry.window_cells() / 2, [&](Range items) {
+    for (int64_t piece = items.begin / rows; piece * rows < items.end; ++piece) {
+      const Range columns{piece * kPieceColumns,
+                          piece + 1 == pieces ? axis.output : (piece + 1) * kPieceColumns};
+      pool_some(reduction, geometry, arrays, items.shifted(-piece * rows).clipped(rows), columns);
+    }
   });
 }
 

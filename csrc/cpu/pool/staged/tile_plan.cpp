@@ -33,10 +33,7 @@ int64_t evened(int64_t limit, int64_t total) {
 }  // namespace
 
 TilePlan::TilePlan(const PoolGeometry& geometry, Direction direction, LaneShape lane)
-    : geometry_(geometry),
-      direction_(direction),
-      lane_(lane),
-      cost_(std::numeric_limits<double>::infinity()) {
+    : geometry(geometry), direction(direction), lane(lane) {
   for (int a = 0; a < kPoolAxes; ++a) {
     const PoolAxis& axis = geometry.axes[a];
     const Range used{axis.real_taps(axis.output - 1).begin, axis.real_taps(0).end};
@@ -50,23 +47,23 @@ TilePlan::TilePlan(const PoolGeometry& geometry, Direction direction, LaneShape 
         .total = direction == Direction::forward ? axis.output : ceil_div(axis.input, phases[a]),
     };
     lead[a] = direction == Direction::forward ? -axes_[a].shifts.begin : axes_[a].shifts.end - 1;
-    cells_added *= used.size();
   }
-  layout.lanes = geometry.lanes <= 2 * lane.per_vector ? geometry.lanes : lane.per_vector;
+  layout.channels = geometry.channels <= 2 * lane.per_vector ? geometry.channels : lane.per_vector;
   if (!choose_tile()) return;
 
   const auto per_vector = static_cast<double>(lane.per_vector);
-  const bool shuffles =
-      layout.lanes == geometry.lanes && phases[2] <= (geometry.lanes == 1 ? kMaxShuffledStride : 1);
+  const bool shuffles = layout.channels == geometry.channels &&
+                        phases[2] <= (geometry.channels == 1 ? kMaxShuffledStride : 1);
   // A row that is shorter than a vector costs a whole one.
-  const int64_t moved = shuffles ? layout.cells[2] * layout.lanes : layout.lanes;
-  const double move = 2 / std::min(static_cast<double>(moved), per_vector);
-  const double passes_cost = choose_groups() / per_vector;
-  cost_ = static_cast<double>(phase_count({0, kPoolAxes}) + 1) * move + passes_cost;
+  const int64_t moved = shuffles ? layout.cells[2] * layout.channels : layout.channels;
+  double redundancy = 1;
   for (int a = 0; a < kPoolAxes; ++a) {
-    cost_ *= static_cast<double>(layout.cells[a] * ceil_div(axes_[a].total, computed[a])) /
-             static_cast<double>(geometry.axes[a].output);
+    redundancy *= static_cast<double>(layout.cells[a] * ceil_div(axes_[a].total, computed[a])) /
+                  static_cast<double>(geometry.axes[a].output);
   }
+  moves = redundancy * static_cast<double>(phase_count({0, kPoolAxes}) + 1) /
+          std::min(static_cast<double>(moved), per_vector);
+  pass_taps = redundancy * choose_groups() / per_vector;
 }
 
 TilePlan::~TilePlan() = default;
@@ -84,27 +81,27 @@ int64_t TilePlan::tap_count(Range axes) const {
 }
 
 int64_t TilePlan::staged_cells(const int64_t (&tile)[kPoolAxes]) const {
-  int64_t count = capped_product(phase_count({0, kPoolAxes}), layout.lanes);
+  int64_t count = capped_product(phase_count({0, kPoolAxes}), layout.channels);
   for (int a = 0; a < kPoolAxes; ++a) count = capped_product(count, tile[a] + axes_[a].reach());
   return count;
 }
 
 bool TilePlan::choose_tile() {
-  const int64_t per_vector = lane_.per_vector;
+  const int64_t per_vector = lane.per_vector;
   // Start from the smallest tile whose halo is a small part of it, as far as memory allows.
   for (int64_t halos = kTileToHalo; halos >= 1; halos /= 2) {
     for (int a = 0; a < kPoolAxes; ++a) {
-      const int64_t floor = a == 2 ? ceil_div(2 * halos * per_vector, layout.lanes) : 1;
+      const int64_t floor = a == 2 ? ceil_div(2 * halos * per_vector, layout.channels) : 1;
       computed[a] =
           std::min(axes_[a].total, std::max(floor, capped_product(halos, axes_[a].reach())));
     }
-    if (staged_cells(computed) * lane_.bytes <= kRoomyTileBytes) break;
+    if (staged_cells(computed) * lane.bytes <= kRoomyTileBytes) break;
   }
   const int64_t slack = capped_product(phase_count({0, kPoolAxes}), 2 * per_vector);
-  if ((staged_cells(computed) + slack) * lane_.bytes > kMaxTileBytes) return false;
+  if ((staged_cells(computed) + slack) * lane.bytes > kMaxTileBytes) return false;
 
   // Then grow it in memory order, so that it reads and writes long runs.
-  const int64_t budget = kTargetTileBytes / lane_.bytes;
+  const int64_t budget = kTargetTileBytes / lane.bytes;
   bool whole = true;
   for (int a = kPoolAxes - 1; a >= 0; --a) {
     const int64_t reach = axes_[a].reach();
@@ -117,11 +114,11 @@ bool TilePlan::choose_tile() {
     whole = whole && parts == 1;
   }
   const int64_t plane_cells = staged_cells(computed);
-  const int64_t wanted = std::max(budget, std::min(2 * slack, kRoomyTileBytes / lane_.bytes));
-  layout.planes = whole ? evened(std::max<int64_t>(wanted / plane_cells, 1), geometry_.planes) : 1;
+  const int64_t wanted = std::max(budget, std::min(2 * slack, kRoomyTileBytes / lane.bytes));
+  layout.planes = whole ? evened(std::max<int64_t>(wanted / plane_cells, 1), geometry.planes) : 1;
 
   // Aligned rows make for faster loads and stores, but pad narrow rows by too much.
-  const int64_t row = layout.cells[2] * layout.lanes;
+  const int64_t row = layout.cells[2] * layout.channels;
   layout.row_pitch = 6 * row >= 5 * round_up(row, per_vector) ? round_up(row, per_vector) : row;
   // Storing a row may spill most of a vector past its end.
   layout.phase_pitch = round_up(layout.planes * cell_pitch(-1), per_vector) + per_vector;
@@ -130,7 +127,7 @@ bool TilePlan::choose_tile() {
 
 // Axis -1 is the planes.
 int64_t TilePlan::cell_pitch(int64_t axis) const {
-  if (axis == 2) return layout.lanes;
+  if (axis == 2) return layout.channels;
   return layout.row_pitch * (axis < 1 ? layout.cells[1] : 1) * (axis < 0 ? layout.cells[0] : 1);
 }
 
@@ -150,7 +147,7 @@ double TilePlan::choose_groups() {
       best = cost;
       groups_ = split;
     }
-    if (direction_ == Direction::select_adjoint) break;
+    if (direction == Direction::select_adjoint) break;
   }
   return best;
 }
@@ -163,7 +160,7 @@ void TilePlan::add_taps(Range axes, const int64_t* only_phases) {
       taps.push_back({static_cast<int32_t>(distance), static_cast<int32_t>(offset)});
       return;
     }
-    const PoolAxis& axis = geometry_.axes[a];
+    const PoolAxis& axis = geometry.axes[a];
     for (int64_t tap = axes_[a].taps.begin; tap < axes_[a].taps.end; ++tap) {
       const int64_t position = axis.start(0) + tap * axis.dilation;
       const int64_t shift = floor_div(position, phases[a]);
@@ -173,7 +170,7 @@ void TilePlan::add_taps(Range axes, const int64_t* only_phases) {
                                ? (axes_[a].shifts.end - 1 - shift) * cell_pitch(a)
                                : (shift - axes_[a].shifts.begin) * cell_pitch(a) +
                                      phase * phase_count({0, a}) * layout.phase_pitch;
-      self(self, a + 1, distance + step, offset + tap * geometry_.offset_step(static_cast<int>(a)));
+      self(self, a + 1, distance + step, offset + tap * geometry.offset_step(static_cast<int>(a)));
     }
   };
   add_from(add_from, axes.begin, 0, 0);
@@ -214,12 +211,12 @@ void TilePlan::schedule_forward(bool may_overlap) {
                          std::count_if(axes_ + group.begin, axes_ + group.end, is_long) == 1;
     if (may_overlap && is_even) split_last_pass();
   }
-  buffer_size = phase_count({0, kPoolAxes}) * layout.phase_pitch + kPassVectors * lane_.per_vector;
+  buffer_size = phase_count({0, kPoolAxes}) * layout.phase_pitch + kPassVectors * lane.per_vector;
 }
 
 // Each group of axes multiplies the phases, in a new part of the buffer.
 void TilePlan::schedule_adjoint() {
-  const int64_t overrun = kPassVectors * lane_.per_vector;
+  const int64_t overrun = kPassVectors * lane.per_vector;
   int64_t unneeded = layout.phase_pitch - layout.planes * cell_pitch(-1);
   buffer_size = layout.phase_pitch + overrun;
   for (auto group = groups_.rbegin(); group != groups_.rend(); ++group) {
@@ -243,14 +240,14 @@ void TilePlan::schedule_adjoint() {
 }
 
 void TilePlan::schedule(bool may_overlap) {
-  direction_ == Direction::forward ? schedule_forward(may_overlap) : schedule_adjoint();
-  short_pass = kShortSum / std::ssize(groups_);  // a result goes through a pass for each group
+  direction == Direction::forward ? schedule_forward(may_overlap) : schedule_adjoint();
+  short_pass = kShortChain / std::ssize(groups_);  // a result goes through a pass for each group
   for (const Pass& pass : passes) {
-    pass_steps += ceil_div(pass.length, kPassVectors * lane_.per_vector) * pass.taps.size();
+    pass_steps += ceil_div(pass.length, kPassVectors * lane.per_vector) * pass.taps.size();
   }
 
-  tiles_per_band = ceil_div(geometry_.lanes, layout.lanes);
-  tile_count = tiles_per_band * ceil_div(geometry_.planes, layout.planes);
+  tiles_per_band = ceil_div(geometry.channels, layout.channels);
+  tile_count = tiles_per_band * ceil_div(geometry.planes, layout.planes);
   bool is_thick = layout.planes > 1;
   for (int a = 0; a < kPoolAxes; ++a) {
     const int64_t parts = ceil_div(axes_[a].total, computed[a]);
@@ -261,7 +258,7 @@ void TilePlan::schedule(bool may_overlap) {
 }
 
 bool TilePlan::is_tapped(int axis, int64_t phase) const {
-  const PoolAxis& along = geometry_.axes[axis];
+  const PoolAxis& along = geometry.axes[axis];
   const Range used = axes_[axis].taps;
   for (int64_t tap = used.begin; tap < std::min(used.end, used.begin + phases[axis]); ++tap) {
     if ((along.start(0) + tap * along.dilation - phase) % phases[axis] == 0) return true;
@@ -278,16 +275,16 @@ Tile TilePlan::tile(int64_t index) const {
     return start;
   };
   Tile result{};
-  result.lane = take(geometry_.lanes, layout.lanes);
+  result.channel = take(geometry.channels, layout.channels);
   for (int a = kPoolAxes - 1; a >= 0; --a) result.cell[a] = take(axes_[a].total, computed[a]);
   result.plane = index * layout.planes;
   return result;
 }
 
 void TilePlan::advance(Tile& tile) const {
-  tile.lane += layout.lanes;
-  if (tile.lane < geometry_.lanes) return;
-  tile.lane = 0;
+  tile.channel += layout.channels;
+  if (tile.channel < geometry.channels) return;
+  tile.channel = 0;
   for (int a = kPoolAxes - 1; a >= 0; --a) {
     tile.cell[a] += computed[a];
     if (tile.cell[a] < axes_[a].total) return;

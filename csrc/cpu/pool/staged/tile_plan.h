@@ -2,8 +2,8 @@
 //
 // A stride makes a window's taps awkward to load as vectors, and so do borders. Staging removes
 // both. A tile of the input is dealt into one small buffer per *phase* (position modulo the
-// stride), with neutral values where there is padding. A tap is then a constant distance in that
-// flat memory, whatever the window, and pooling is a few *passes* of
+// stride), with the reducer's identity where there is padding. A tap is then a constant distance in
+// that flat memory, whatever the window, and pooling is a few *passes* of
 //
 //     target[i] = reduce(source[i + distance] for each tap)
 //
@@ -36,11 +36,11 @@ struct Pass {
   Range taps;
 };
 
-// A buffer is [width phase][height phase][depth phase] of [plane][depth][height][width][lane].
+// A buffer is [width phase][height phase][depth phase] of [plane][depth][height][width][channel].
 struct TileLayout {
   int64_t planes;
   int64_t cells[kPoolAxes];  // those that a tile computes, plus the reach of the taps
-  int64_t lanes;
+  int64_t channels;
   int64_t row_pitch;
   int64_t phase_pitch;
 };
@@ -49,7 +49,7 @@ struct TileLayout {
 struct Tile {
   int64_t plane;
   int64_t cell[kPoolAxes];
-  int64_t lane;
+  int64_t channel;
 };
 
 enum class Direction : uint8_t {
@@ -61,7 +61,6 @@ enum class Direction : uint8_t {
 struct LaneShape {
   int64_t bytes;
   int64_t per_vector;
-  bool has_rows_strategy = false;
 };
 
 class TilePlan {
@@ -71,13 +70,11 @@ class TilePlan {
   TilePlan& operator=(const TilePlan&) = delete;
   ~TilePlan();
 
-  // Estimated cycles per output element. Infinite if even the smallest tile is too large, and then
-  // the rest of the plan is not valid. Like the order of the sums, it depends on neither the number
-  // of planes nor the number of threads.
-  double cost() const { return cost_; }
+  // False if even the smallest tile is too large, and then the rest of the plan is not valid.
+  bool fits() const { return moves > 0; }
 
   // Lists the passes. Only worth doing once the plan is chosen.
-  // With `may_overlap`, a cell may be taken in more than once, which does not change a maximum.
+  // With `may_overlap`, a cell may be taken in more than once, which does not change a selection.
   void schedule(bool may_overlap);
 
   // A stride larger than the window leaves phases that no tap reads.
@@ -85,6 +82,16 @@ class TilePlan {
 
   Tile tile(int64_t index) const;
   void advance(Tile& tile) const;
+
+  // The job.
+  const PoolGeometry& geometry;
+  Direction direction;
+  LaneShape lane;
+
+  // The work per output element, in vectors. Like the order of the sums, it depends on neither the
+  // number of planes nor the number of threads.
+  double moves = 0;
+  double pass_taps = 0;
 
   TileLayout layout{};
   int64_t phases[kPoolAxes]{};
@@ -95,8 +102,7 @@ class TilePlan {
   int64_t buffer_size = 0;
   int64_t pass_steps = 0;  // trips through the passes' innermost loop, per tile
   int64_t result_start = 0;
-  int64_t cells_added = 1;  // per window, padding included
-  int64_t short_pass = 0;   // the most taps that one pass may add in float32
+  int64_t short_pass = 0;  // the most taps that one pass may merge in float32
   std::vector<Pass> passes;
   std::vector<Tap> taps;
 
@@ -119,12 +125,8 @@ class TilePlan {
   void schedule_adjoint();
   int64_t cell_pitch(int64_t axis) const;
 
-  const PoolGeometry& geometry_;
-  Direction direction_;
-  LaneShape lane_;
   Axis axes_[kPoolAxes]{};
   std::vector<Range> groups_;  // the axes of each pass, innermost first
-  double cost_;
 };
 
 }  // namespace torch_ops::cpu

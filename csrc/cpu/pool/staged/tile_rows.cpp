@@ -5,9 +5,9 @@
 namespace torch_ops::cpu {
 
 TileRows::TileRows(const PoolGeometry& geometry, const TilePlan& plan, Side side, bool is_read)
-    : array_size(geometry.planes * geometry.lanes),
-      array_lanes(geometry.lanes),
-      buffer_lanes(plan.layout.lanes),
+    : array_size(geometry.planes * geometry.channels),
+      array_channels(geometry.channels),
+      buffer_channels(plan.layout.channels),
       plan_(plan),
       is_read_(is_read),
       array_planes_(geometry.planes) {
@@ -37,8 +37,8 @@ void TileRows::move_to(const Tile& tile) {
     real[a] = Range{-first, sizes_[a] - first}.clipped(spans_[a]);
     origin = origin * sizes_[a] + first;
   }
-  origin = origin * array_lanes + tile.lane;
-  lanes = least(buffer_lanes, array_lanes - tile.lane);
+  origin = origin * array_channels + tile.channel;
+  channels = least(buffer_channels, array_channels - tile.channel);
   real_pixels = real[2];
 
   const int64_t planes = least(plan_.layout.planes, array_planes_ - tile.plane);
@@ -57,7 +57,7 @@ void TileRows::move_to(const Tile& tile) {
 // In the array's order, which within each phase is also the buffer's.
 void TileRows::list_rows(Listing& listing) const {
   const TileLayout& layout = plan_.layout;
-  const int64_t array_pitch = sizes_[2] * array_lanes;
+  const int64_t array_pitch = sizes_[2] * array_channels;
   listing.real_rows.reserve(listing.planes * listing.real_depth.size() *
                             listing.real_height.size());
   for (int64_t plane = 0; plane < listing.planes; ++plane) {

@@ -28,15 +28,15 @@ class TileRows {
 
   // The same for every tile.
   int64_t array_size;
-  int64_t array_lanes;
-  int64_t buffer_lanes;
+  int64_t array_channels;
+  int64_t buffer_channels;
   int64_t ways;       // phases along a row
   int64_t way_pitch;  // between those phases in the buffer
   int64_t cells;      // along a row, per phase
 
   // The current tile.
   int64_t origin = 0;  // in the array; outside it if the tile starts in the padding
-  int64_t lanes = 0;
+  int64_t channels = 0;
   Range real_pixels;  // of the `ways * cells` along a row
   std::span<const Row> real_rows;
   std::span<const int64_t> padding_rows;

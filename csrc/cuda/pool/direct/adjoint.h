@@ -19,12 +19,12 @@ struct AdjointDirect {
   T* grad_input;
 
   TORCH_OPS_INLINE void operator()(Index item) const {
-    const Site<Index> at = shape.input_site(item * Slots::kLanes);
+    const Site<Index> at = shape.input_site(item * Slots::kChannels);
     Pack<Sum, Slots::kCount> sums{};
     shape.depth.for_each_reader(at.z, [&](Index z, Index z_tap) {
       shape.height.for_each_reader(at.y, [&](Index y, Index y_tap) {
         shape.width.for_each_reader(at.x, [&](Index x, Index x_tap) {
-          const Site<Index> window{at.plane, z, y, x, at.lane};
+          const Site<Index> window{at.plane, z, y, x, at.channel};
           shares.from(shape.output_element(window))
               .read(slots)
               .add_to(sums, shape.offset(z_tap, y_tap, x_tap),
@@ -32,15 +32,16 @@ struct AdjointDirect {
         });
       });
     });
-    slots.input.store(grad_input + item * Slots::kLanes, convert<T>(convert<Compute<T>>(sums)));
+    slots.input.store(grad_input + item * Slots::kChannels, convert<T>(convert<Compute<T>>(sums)));
   }
 };
 
 template <class Sum, class Slots, class Index, class Shares>
 void adjoint_direct(const PoolGeometry& geometry, const Shares& shares,
                     typename Shares::Cell* grad_input) {
+  announce(Strategy::direct);
   const Slots slots(geometry);
-  launch(slots.planes * geometry.input_pixels() * geometry.lanes / Slots::kLanes,
+  launch(slots.planes * geometry.input_pixels() * geometry.channels / Slots::kChannels,
          AdjointDirect<Shares, Sum, Slots, Index>{PoolShape<Index>(geometry), slots, shares,
                                                   grad_input});
 }

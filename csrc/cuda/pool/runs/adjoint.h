@@ -7,31 +7,31 @@
 
 namespace torch_ops::cuda {
 
-// With kLanes of 1, the 16 bytes are neighbouring cells, of at most two windows.
-template <class Shares, int kLanes>
+// With kChannels of 1, the 16 bytes are neighbouring cells, of at most two windows.
+template <class Shares, int kChannels>
 struct AdjointRuns {
   using T = typename Shares::Cell;
   static constexpr int N = kPackSize<T>;
 
-  Divider<int32_t> cells, lanes;
-  AcrossLanes<kLanes> slots;
+  Divider<int32_t> cells, channels;
+  AcrossChannels<kChannels> slots;
   float weight;
   Shares shares;
   T* grad_input;
 
   static bool fits(const PoolGeometry& geometry, const T* grad_input) {
     return is_aligned(grad_input) && windows_are_runs(geometry) &&
-           (kLanes > 1 || (geometry.lanes == 1 && geometry.window_cells() >= N &&
-                           input_elements(geometry) % N == 0));
+           (kChannels > 1 || (geometry.channels == 1 && geometry.window_cells() >= N &&
+                              input_elements(geometry) % N == 0));
   }
 
   TORCH_OPS_INLINE void operator()(int32_t item) const {
     int32_t window = item * N;
     Pack<float, N> sums{};
-    if constexpr (kLanes > 1) {
-      const int32_t lane = peel(window, lanes);
+    if constexpr (kChannels > 1) {
+      const int32_t channel = peel(window, channels);
       const int32_t offset = peel(window, cells);
-      shares.from(window * lanes.divisor + lane).read(slots).add_to(sums, offset, weight);
+      shares.from(window * channels.divisor + channel).read(slots).add_to(sums, offset, weight);
     } else {
       const int32_t offset = peel(window, cells);
       const int32_t left = cells.divisor - offset;
@@ -49,14 +49,16 @@ struct AdjointRuns {
   }
 };
 
-template <int kLanes, class Shares, class T>
+template <int kChannels, class Shares, class T>
 void adjoint_runs(const PoolGeometry& geometry, const Shares& shares, T* grad_input) {
+  announce(Strategy::runs);
   const int64_t divisor =
       geometry.divisor_override != 0 ? geometry.divisor_override : geometry.window_cells();
   launch(input_elements(geometry) / kPackSize<T>,
-         AdjointRuns<Shares, kLanes>{
-             Divider<int32_t>(geometry.window_cells()), Divider<int32_t>(geometry.lanes),
-             AcrossLanes<kLanes>(geometry), 1 / static_cast<float>(divisor), shares, grad_input});
+         AdjointRuns<Shares, kChannels>{Divider<int32_t>(geometry.window_cells()),
+                                        Divider<int32_t>(geometry.channels),
+                                        AcrossChannels<kChannels>(geometry),
+                                        1 / static_cast<float>(divisor), shares, grad_input});
 }
 
 }  // namespace torch_ops::cuda

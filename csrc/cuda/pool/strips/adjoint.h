@@ -16,7 +16,7 @@ struct AdjointStrips {
   using Sums = Pack<float, N>;
   static_assert(kCells % Window::kStride == 0);
 
-  static constexpr int kResidentBlocks = Slots::kLanes > 1 ? 2 : 4;
+  static constexpr int kResidentBlocks = Slots::kChannels > 1 ? 2 : 4;
 
   // Rows of windows: those that start in a strip, that read one cell, and that are in flight
   // together, which is all of them if their number is known.
@@ -31,7 +31,7 @@ struct AdjointStrips {
   }
 
   PoolShape<int32_t> shape;
-  StripOrder<Slots::kLanes> order;
+  StripOrder<Slots::kChannels> order;
   int32_t last_start;  // the first row of windows in the last strip
   Slots slots;
   Shares shares;
@@ -54,7 +54,7 @@ struct AdjointStrips {
     });
 
     const int32_t top = shape.height.start(y);
-    const int32_t first = shape.input_element({at.plane, at.z, top, at.x, at.lane});
+    const int32_t first = shape.input_element({at.plane, at.z, top, at.x, at.channel});
 #pragma unroll
     for (int c = 0; c < kCells; ++c) {
       const bool may_be_outside = c < Window::kMargin || kCells - c < Window::kStride;
@@ -89,7 +89,7 @@ struct AdjointStrips {
 
   TORCH_OPS_INLINE auto read(const Rows& rows, int r, int32_t x, int step) const {
     const int32_t row = may_be_outside(r) ? nearest(rows[r], shape.height.output.divisor) : rows[r];
-    const Site<int32_t> top{rows.at.plane, rows.z, 0, x, rows.at.lane};
+    const Site<int32_t> top{rows.at.plane, rows.z, 0, x, rows.at.channel};
     const int32_t corner = shape.output_element(top);
     return shares.from(corner + (row * shape.width.output.divisor + step) * order.pixel_size())
         .read(slots);
@@ -181,11 +181,12 @@ struct AdjointStrips {
 template <class Slots, class Window, int kCells, class Shares>
 void adjoint_strips(const PoolGeometry& geometry, Strip<Window, kCells>, const Shares& shares,
                     typename Shares::Cell* grad_input) {
+  announce(Strategy::strips);
   const auto& [depth, height, width] = geometry.axes;
   const AdjointStrips<Shares, Slots, Window, kCells> body{
       PoolShape<int32_t>(geometry),
       {depth.input, ceil_div(height.pad_before + height.input, kCells), width.input,
-       geometry.lanes},
+       geometry.channels},
       static_cast<int32_t>(ceil_div(height.pad_before + height.input, Window::kStride) -
                            kCells / Window::kStride),
       Slots(geometry),

@@ -8,22 +8,22 @@
 
 namespace torch_ops::cuda {
 
-template <class Reducer, class Slots, class Window, int kOutputs>
+template <class Reduction, class Slots, class Window, int kOutputs>
 struct PoolStrips {
-  using Cell = typename Reducer::Cell;
-  using Totals = typename Reduction<Reducer, Slots>::Totals;
+  using Cell = typename Reduction::Cell;
+  using Totals = typename Writer<Reduction, Slots>::Totals;
 
-  static constexpr int kResidentBlocks = Slots::kLanes > 1                                ? 2
-                                         : TracksOffsets<Reducer> && Window::kStride == 1 ? 3
-                                                                                          : 4;
+  static constexpr int kResidentBlocks = Slots::kChannels > 1                                ? 2
+                                         : Reduction::kTracksOffsets && Window::kStride == 1 ? 3
+                                                                                             : 4;
 
   // How many rows are in flight together: all of them, if their number is known.
   static constexpr int kRows = Window::kIsFixed ? (kOutputs - 1) * Window::kStride + Window::kKernel
                                                 : (Slots::kCount > 4 ? 2 : 4);
 
   PoolShape<int32_t> shape;
-  StripOrder<Slots::kLanes> order;
-  Reduction<Reducer, Slots> reduction;
+  StripOrder<Slots::kChannels> order;
+  Writer<Reduction, Slots> writer;
   const Cell* input;
 
   TORCH_OPS_INLINE void operator()(int32_t item) const {
@@ -36,8 +36,8 @@ struct PoolStrips {
 #pragma unroll
     for (int o = 0; o < kOutputs; ++o) {
       const int32_t y_tap = o < Window::kMargin ? greater(-top - o, 0) : 0;
-      totals[o] = reduction.identity(offset_in<Window>(
-          shape, z_taps.begin, y_tap, shape.width.real_taps<kUndilated>(at.x).begin));
+      totals[o] = writer.identity(offset_in<Window>(shape, z_taps.begin, y_tap,
+                                                    shape.width.real_taps<kUndilated>(at.x).begin));
     }
 
     for_each_in(z_taps, [&](int32_t z_tap) {
@@ -55,9 +55,9 @@ struct PoolStrips {
     const int32_t first = shape.output_element(at);
 #pragma unroll
     for (int o = 0; o < kOutputs; ++o) {
-      reduction.write(first + o * shape.width.output.divisor * order.pixel_size(), totals[o],
-                      shape.template divisor<typename Reducer::Real>(
-                          across * shape.height.counted_taps<kUndilated>(at.y + o)));
+      writer.write(first + o * shape.width.output.divisor * order.pixel_size(), totals[o],
+                   shape.template divisor<typename Reduction::Divisor>(
+                       across * shape.height.counted_taps<kUndilated>(at.y + o)));
     }
   }
 
@@ -74,9 +74,9 @@ struct PoolStrips {
     };
     const auto read = [&](int r, int32_t x, int step) {
       const int32_t row = may_be_outside(r) ? nearest(y + r, shape.height.input.divisor) : y + r;
-      const int32_t corner = shape.input_element({at.plane, z, 0, x, at.lane});
+      const int32_t corner = shape.input_element({at.plane, z, 0, x, at.channel});
       const int32_t cell = corner + (row * shape.width.input.divisor + step) * order.pixel_size();
-      return reduction.lift(reduction.slots.input.load(input + cell), x + step - left);
+      return writer.lift(writer.slots.input.load(input + cell), x + step - left);
     };
 
     Totals rows[kRows];
@@ -89,20 +89,20 @@ struct PoolStrips {
       for (int r = 0; r < kRows; ++r) {
         Totals before = read(r, x, 0);
         rows[r] = read(r, x, 1);
-        reduction.append(before, rows[r]);
+        writer.append(before, rows[r]);
         if (x >= left) rows[r] = before;
         if constexpr (Window::kKernel == 3) {
           const Totals after = read(r, x, 2);
-          if (x <= left) reduction.append(rows[r], after);
+          if (x <= left) writer.append(rows[r], after);
         }
       }
     } else {
 #pragma unroll
-      for (int r = 0; r < kRows; ++r) rows[r] = reduction.identity(x_taps.begin);
+      for (int r = 0; r < kRows; ++r) rows[r] = writer.identity(x_taps.begin);
       for_each_in(x_taps, [&](int32_t x_tap) {
 #pragma unroll
         for (int r = 0; r < kRows; ++r) {
-          reduction.append(rows[r], read(r, left + x_tap, 0));
+          writer.append(rows[r], read(r, left + x_tap, 0));
         }
       });
     }
@@ -114,23 +114,24 @@ struct PoolStrips {
         const int32_t y_tap = first + r - o * Window::kStride;
         if ((!may_be_outside(r) || shape.height.contains(y + r)) &&
             is_within(y_tap, Window::kernel(shape.height))) {
-          reduction.append(totals[o], rows[r], offset_in<Window>(shape, z_tap, y_tap, 0));
+          writer.append(totals[o], rows[r], offset_in<Window>(shape, z_tap, y_tap, 0));
         }
       }
     }
   }
 };
 
-template <class Slots, class Window, int kOutputs, class Reducer, class Cell>
-void pool_strips(const PoolGeometry& geometry, Strip<Window, kOutputs>, const Reducer& reducer,
-                 const Cell* input, Cell* output) {
+template <class Slots, class Window, int kOutputs, class Reduction, class Cell>
+void pool_strips(const PoolGeometry& geometry, Strip<Window, kOutputs>, const Reduction& reduction,
+                 const Cell* input, const Outputs<Cell>& outputs) {
+  announce(Strategy::strips);
   const auto& [depth, height, width] = geometry.axes;
-  const PoolStrips<Reducer, Slots, Window, kOutputs> body{
+  const PoolStrips<Reduction, Slots, Window, kOutputs> body{
       PoolShape<int32_t>(geometry),
-      {depth.output, ceil_div(height.output, kOutputs), width.output, geometry.lanes},
-      {geometry, reducer, output},
+      {depth.output, ceil_div(height.output, kOutputs), width.output, geometry.channels},
+      {geometry, reduction, outputs},
       input};
-  launch(body.reduction.slots.planes * body.order.items_per_plane(), body);
+  launch(body.writer.slots.planes * body.order.items_per_plane(), body);
 }
 
 }  // namespace torch_ops::cuda

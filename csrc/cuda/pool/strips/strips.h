@@ -58,7 +58,7 @@ struct Strip {};
 template <class Slots, class Window>
 bool fits_strips(const PoolGeometry& geometry) {
   const auto& [depth, height, width] = geometry.axes;
-  return (Slots::kLanes > 1 || geometry.lanes == 1) && depth.dilation == 1 &&
+  return (Slots::kChannels > 1 || geometry.channels == 1) && depth.dilation == 1 &&
          height.dilation == 1 && width.dilation == 1 && height.output > 1 &&
          height.pad_before <= height.input && Window::fits(height, width);
 }
@@ -73,30 +73,30 @@ TORCH_OPS_INLINE int32_t nearest(int32_t position, int32_t size) {
   return greater(lesser(position, size - 1), 0);
 }
 
-// Numbers the strips of an array as [plane][z][strip][chunk][x][lanes in the chunk]. With many
-// lanes cut into chunks, a block spans several columns, and what their windows share is in its L1
-// cache.
+// Numbers the strips of an array as [plane][z][strip][chunk][x][channels in the chunk]. With many
+// channels cut into chunks, a block spans several columns, and what their windows share is in its
+// L1 cache.
 template <int N>
 struct StripOrder {
   Divider<int32_t> chunk, columns, chunks, strips, depth;
-  int32_t lanes;
+  int32_t channels;
 
-  StripOrder(int64_t depth, int64_t strips, int64_t columns, int64_t lanes)
-      : chunk(chunk_packs(lanes / N)),
+  StripOrder(int64_t depth, int64_t strips, int64_t columns, int64_t channels)
+      : chunk(chunk_packs(channels / N)),
         columns(columns),
-        chunks(lanes / N / chunk.divisor),
+        chunks(channels / N / chunk.divisor),
         strips(strips),
         depth(depth),
-        lanes(static_cast<int32_t>(lanes)) {}
+        channels(static_cast<int32_t>(channels)) {}
 
   int64_t items_per_plane() const {
     return int64_t{depth.divisor} * strips.divisor * chunks.divisor * columns.divisor *
            chunk.divisor;
   }
 
-  // With one lane to an access there is only one, which makes a row's cells a constant distance
+  // With one channel to an access there is only one, which makes a row's cells a constant distance
   // apart.
-  TORCH_OPS_INLINE int32_t pixel_size() const { return N == 1 ? 1 : lanes; }
+  TORCH_OPS_INLINE int32_t pixel_size() const { return N == 1 ? 1 : channels; }
 
   // Its y is the strip's number.
   TORCH_OPS_INLINE Site<int32_t> site(int32_t rest) const {

@@ -42,11 +42,11 @@ struct TeamPlan {
   int64_t blocks() const { return ceil_div(windows, rows * abreast.divisor) * pieces.divisor; }
 };
 
-template <class Reducer, class Source, class Index>
+template <class Reduction, class Source, class Index>
 struct PoolTeams {
   using Slots = typename Source::Slots;
-  using Totals = typename Slotwise<Reducer, Slots::kCount>::Totals;
-  static constexpr int N = Slots::kLanes;
+  using Totals = typename Slotwise<Reduction, Slots::kCount>::Totals;
+  static constexpr int N = Slots::kChannels;
   static constexpr int kResidentBlocks = sizeof(Index) == 8 || N > 4 ? 2 : 4;
 
   struct Shared {
@@ -55,9 +55,9 @@ struct PoolTeams {
 
   PoolShape<Index> shape;
   TeamPlan<Index> plan;
-  Reduction<Reducer, Slots, /*kMayPair=*/false> reduction;
+  Writer<Reduction, Slots, /*kMayPair=*/false> writer;
   Source source;
-  typename Reducer::Total* piece_totals;  // used if there are several pieces
+  typename Reduction::Total* piece_totals;  // used if there are several pieces
   int64_t outputs;
 
   template <class InPhase>
@@ -76,47 +76,48 @@ struct PoolTeams {
     };
 
     first_members(members, [&](int32_t thread, Index window, int32_t member) {
-      shared.totals[thread] = source.reduce(shape, reduction, window, piece * members + member,
+      shared.totals[thread] = source.reduce(shape, writer, window, piece * members + member,
                                             plan.pieces.divisor * members);
     });
     for (int32_t half = members / 2; half > 0; half /= 2) {
       first_members(half, [&](int32_t thread, Index, int32_t) {
-        reduction.combine(shared.totals[thread], shared.totals[thread + half * abreast]);
+        writer.combine(shared.totals[thread], shared.totals[thread + half * abreast]);
       });
     }
     first_members(1, [&](int32_t thread, Index window, int32_t) {
       if (plan.pieces.divisor > 1) {
-        reduction.slots.output.store(piece_totals + (piece * outputs + window * N),
-                                     shared.totals[thread]);
+        writer.slots.output.store(piece_totals + (piece * outputs + window * N),
+                                  shared.totals[thread]);
       } else {
         const Site<Index> at = shape.output_site(window * N);
-        reduction.write(window * N, shared.totals[thread],
-                        shape.template divisor<typename Reducer::Real>(at));
+        writer.write(window * N, shared.totals[thread],
+                     shape.template divisor<typename Reduction::Divisor>(at));
       }
     });
   }
 };
 
 // `neighbours` is how many consecutive output elements have their terms side by side in memory.
-template <class Index, class Reducer, class Source>
-void pool_teams(const PoolGeometry& geometry, const Reducer& reducer, const Source& source,
-                int64_t neighbours, typename Reducer::Cell* output) {
+template <class Index, class Reduction, class Source>
+void pool_teams(const PoolGeometry& geometry, const Reduction& reduction, const Source& source,
+                int64_t neighbours, const Outputs<typename Reduction::Cell>& results) {
+  announce(Strategy::teams);
   using Slots = typename Source::Slots;
-  using Total = typename Reducer::Total;
+  using Total = typename Reduction::Total;
   const int64_t outputs = output_elements(geometry);
-  const int64_t windows = outputs / geometry.planes * Slots(geometry).planes / Slots::kLanes;
-  const TeamPlan<Index> plan(windows, neighbours / Slots::kLanes, source.terms);
+  const int64_t windows = outputs / geometry.planes * Slots(geometry).planes / Slots::kChannels;
+  const TeamPlan<Index> plan(windows, neighbours / Slots::kChannels, source.terms);
   const int64_t pieces = plan.pieces.divisor;
   const Scratch<Total> totals(pieces > 1 ? pieces * outputs : 0);
-  launch(plan.blocks(), PoolTeams<Reducer, Source, Index>{PoolShape<Index>(geometry),
-                                                          plan,
-                                                          {geometry, reducer, output},
-                                                          source,
-                                                          totals.get(),
-                                                          outputs});
+  launch(plan.blocks(), PoolTeams<Reduction, Source, Index>{PoolShape<Index>(geometry),
+                                                            plan,
+                                                            {geometry, reduction, results},
+                                                            source,
+                                                            totals.get(),
+                                                            outputs});
   if (pieces == 1) return;
-  pool_teams<int64_t>(geometry, reducer, PieceTotals<Total>{totals.get(), outputs, pieces}, outputs,
-                      output);
+  pool_teams<int64_t>(geometry, reduction, PieceTotals<Total>{totals.get(), outputs, pieces},
+                      outputs, results);
 }
 
 }  // namespace torch_ops::cuda

@@ -1,7 +1,7 @@
 // A *source* says what the terms of a team's window are. It has:
 //
 //   Slots, terms
-//   reduce(shape, reduction, window, first, step)   the total of every step-th term from first
+//   reduce(shape, writer, window, first, step)   the total of every step-th term from first
 #pragma once
 
 #include "cuda/pool/slots.h"
@@ -48,21 +48,21 @@ struct WindowCells {
         terms(static_cast<Index>(geometry.window_cells())),
         are_runs(windows_are_runs(geometry)) {}
 
-  template <class Reduction>
-  TORCH_OPS_INLINE auto reduce(const PoolShape<Index>& shape, const Reduction& reduction,
-                               Index window, Index first, Index step) const {
-    const Site<Index> at = shape.output_site(window * Slots::kLanes);
-    const Index run = (window * Slots::kLanes - at.lane) * terms + at.lane;
-    auto totals = reduction.identity(shape.first_real_offset(at));
+  template <class Writer>
+  TORCH_OPS_INLINE auto reduce(const PoolShape<Index>& shape, const Writer& writer, Index window,
+                               Index first, Index step) const {
+    const Site<Index> at = shape.output_site(window * Slots::kChannels);
+    const Index run = (window * Slots::kChannels - at.channel) * terms + at.channel;
+    auto totals = writer.identity(shape.first_real_offset(at));
     const auto take = [&](Index offset, const Cells& cells) {
-      reduction.append(totals, reduction.lift(cells, static_cast<int32_t>(offset)));
+      writer.append(totals, writer.lift(cells, static_cast<int32_t>(offset)));
     };
     if (are_runs) {
       for_each_term(
           first, step, terms,
           [&](Index offset) {
             return Term<Cells>{
-                reduction.slots.input.load(input + (run + offset * shape.lanes.divisor))};
+                writer.slots.input.load(input + (run + offset * shape.channels.divisor))};
           },
           take);
     } else {
@@ -72,7 +72,7 @@ struct WindowCells {
             Site<Index> cell = at;
             const bool is_real = shape.move_to_cell(cell, offset);
             return Term<Cells>{
-                reduction.slots.input.load(input + (is_real ? shape.input_element(cell) : 0)),
+                writer.slots.input.load(input + (is_real ? shape.input_element(cell) : 0)),
                 is_real};
           },
           take);
@@ -81,10 +81,11 @@ struct WindowCells {
   }
 };
 
-// Windows that are runs, with one lane. A term is an aligned pack, which may overhang the window.
+// Windows that are runs, with one channel. A term is an aligned pack, which may overhang the
+// window.
 template <class Cell>
 struct RunPacks {
-  using Slots = AcrossLanes<1>;
+  using Slots = AcrossChannels<1>;
   static constexpr int N = kPackSize<Cell>;
 
   const Cell* input;
@@ -92,28 +93,27 @@ struct RunPacks {
   int32_t terms = static_cast<int32_t>(ceil_div(cells, N));  // or one more
 
   static bool fits(const PoolGeometry& geometry, const Cell* input) {
-    return windows_are_runs(geometry) && geometry.lanes == 1 && is_aligned(input) &&
+    return windows_are_runs(geometry) && geometry.channels == 1 && is_aligned(input) &&
            input_elements(geometry) % N == 0;
   }
 
-  template <class Reduction>
-  TORCH_OPS_INLINE auto reduce(const PoolShape<int32_t>&, const Reduction& reduction,
-                               int32_t window, int32_t first, int32_t step) const {
+  template <class Writer>
+  TORCH_OPS_INLINE auto reduce(const PoolShape<int32_t>&, const Writer& writer, int32_t window,
+                               int32_t first, int32_t step) const {
     const int32_t overhang = window * cells & (N - 1);
     const Cell* packs = input + (window * cells - overhang);
-    auto total = reduction.identity(0);
+    auto total = writer.identity(0);
     for_each_term(
         first * N, step * N, overhang + cells,
         [&](int32_t position) { return Term<Pack<Cell, N>>{load<N>(packs + position)}; },
         [&](int32_t position, const Pack<Cell, N>& pack) {
-          auto part = reduction.identity(0);  // keeps the chain of merges short
+          auto part = writer.identity(0);  // keeps the chain of merges short
 #pragma unroll
           for (int slot = 0; slot < N; ++slot) {
             const int32_t offset = position - overhang + slot;
-            if (is_within(offset, cells))
-              reduction.append(part, reduction.lift({pack[slot]}, offset));
+            if (is_within(offset, cells)) writer.append(part, writer.lift({pack[slot]}, offset));
           }
-          reduction.append(total, part);
+          writer.append(total, part);
         });
     return total;
   }
@@ -122,23 +122,23 @@ struct RunPacks {
 // The totals that an earlier launch left, as [piece][output element].
 template <class Total>
 struct PieceTotals {
-  using Slots = AcrossLanes<1>;
+  using Slots = AcrossChannels<1>;
 
   const Total* totals;
   int64_t outputs;
   int64_t terms;
 
   // There are no more members than pieces.
-  template <class Reduction>
-  TORCH_OPS_INLINE auto reduce(const PoolShape<int64_t>&, const Reduction& reduction,
-                               int64_t window, int64_t first, int64_t step) const {
+  template <class Writer>
+  TORCH_OPS_INLINE auto reduce(const PoolShape<int64_t>&, const Writer& writer, int64_t window,
+                               int64_t first, int64_t step) const {
     using Totals = Pack<Total, 1>;
     const auto fetch = [&](int64_t piece) {
       return Term<Totals>{load<1>(totals + piece * outputs + window)};
     };
     Totals total = fetch(first).value;
     for_each_term(first + step, step, terms, fetch,
-                  [&](int64_t, const Totals& piece) { reduction.combine(total, piece); });
+                  [&](int64_t, const Totals& piece) { writer.combine(total, piece); });
     return total;
   }
 };

@@ -1,4 +1,4 @@
-#include "ops/dense.h"
+#include "ops/layout.h"
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty.h>
@@ -78,51 +78,6 @@ Tensor densify(const Tensor& tensor, bool channels_last) {
 
 Tensor with_layout(const Tensor& tensor, bool channels_last) {
   return channels_last ? tensor.movedim(1, -1).contiguous().movedim(-1, 1) : tensor.contiguous();
-}
-
-const Kernels& kernels_for(const Tensor& tensor) {
-  if (tensor.is_cpu()) return cpu_kernels();
-#ifdef TORCH_OPS_WITH_CUDA
-  return cuda_kernels();
-#else
-  TORCH_CHECK(false, "torch_ops was built without CUDA, but got a tensor on ", tensor.device(),
-              ". With a CUDA build of PyTorch and a matching nvcc on PATH, rebuild it from its "
-              "source directory: ",
-              "TORCH_OPS_CUDA=ON pip install --no-build-isolation --no-deps --force-reinstall .");
-#endif
-}
-
-std::optional<Element> element_of(at::ScalarType dtype) {
-  switch (dtype) {
-    case at::kHalf:
-      return Element::float16;
-    case at::kBFloat16:
-      return Element::bfloat16;
-    case at::kFloat:
-      return Element::float32;
-    case at::kDouble:
-      return Element::float64;
-    case at::kBool:
-    case at::kByte:
-      return Element::uint8;
-    case at::kChar:
-      return Element::int8;
-    case at::kShort:
-      return Element::int16;
-    case at::kInt:
-      return Element::int32;
-    case at::kLong:
-      return Element::int64;
-    default:
-      return std::nullopt;
-  }
-}
-
-void check_shape(std::string_view op, std::string_view name, const Tensor& tensor,
-                 c10::SymIntArrayRef expected) {
-  const auto equal = [](const SymInt& a, const SymInt& b) { return holds(a.sym_eq(b)); };
-  CHECK_ARGUMENT(op, std::ranges::equal(tensor.sym_sizes(), expected, equal), name,
-                 " must have shape ", expected, ", but has ", tensor.sym_sizes());
 }
 
 }  // namespace torch_ops

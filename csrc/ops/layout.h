@@ -1,8 +1,7 @@
-// From tensors to what kernels take: dense memory in one of two layouts, and an element type.
+// Dense memory in one of the two layouts that kernels take.
 #pragma once
 
-#include "core/kernels.h"
-#include "dispatch/boxed.h"
+#include "dispatch/checks.h"
 
 namespace torch_ops {
 
@@ -19,18 +18,5 @@ Tensor densify(const Tensor& tensor, bool channels_last = false);
 
 // The same for composite operators: traceable and differentiable.
 Tensor with_layout(const Tensor& tensor, bool channels_last);
-
-// False for a Meta or empty result, which is complete once it is allocated.
-inline bool needs_kernel(const Tensor& result) {
-  return !result.is_meta() && result.numel() != 0;
-}
-
-const Kernels& kernels_for(const Tensor& tensor);
-
-// The element type for `dtype`, if kernels compute in it. Bool counts as uint8.
-std::optional<Element> element_of(at::ScalarType dtype);
-
-void check_shape(std::string_view op, std::string_view name, const Tensor& tensor,
-                 c10::SymIntArrayRef expected);
 
 }  // namespace torch_ops

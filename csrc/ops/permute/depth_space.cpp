@@ -1,8 +1,11 @@
-// Depth-to-space and its inverse: schemas, the shape step, and derivatives.
+// Depth-to-space and its inverse: the shape step, the records and the C++ API.
 #include <c10/util/safe_numerics.h>
 
-#include "autograd/linear.h"
-#include "ops/dense.h"
+#include "ops/dtypes.h"
+#include "ops/layout.h"
+#include "ops/records.h"
+#include "platform/devices.h"
+#include "torch_ops/permute.h"
 
 namespace torch_ops {
 namespace {
@@ -12,7 +15,7 @@ enum class Towards : uint8_t { space, depth };
 class Blocks {
  public:
   Blocks(Arguments& arguments, const Tensor& input)
-      : op_(arguments.op()), sizes_(arguments.integers()) {
+      : op_(arguments.op()), sizes_(arguments.integers("block_size")) {
     const c10::IntArrayRef given = sizes_;
     block_major_ = arguments.option("mode", {"DCR", "CRD"}) == 0;
     const int64_t rank = input.dim() - 2;
@@ -79,9 +82,9 @@ class Blocks {
 // input instead of that of its own argument.
 template <Towards kTowards, bool kIsAdjoint>
 Results rearrange(Arguments& arguments) {
-  const Tensor& input = arguments.tensor();
+  const Tensor& input = arguments.data();
   const Blocks blocks(arguments, input);
-  const bool channels_last = kIsAdjoint ? arguments.flag() : is_channels_last(input);
+  const bool channels_last = kIsAdjoint ? arguments.flag("channels_last") : is_channels_last(input);
 
   const Tensor result = allocate(input, blocks.result_shape(input.sym_sizes(), kTowards),
                                  input.scalar_type(), channels_last);
@@ -95,23 +98,60 @@ Results rearrange(Arguments& arguments) {
   return {result};
 }
 
-Stack describe_input(c10::ArrayRef<IValue> arguments) {
-  return {is_channels_last(arguments[0].toTensor())};
+c10::SmallVector<Named, 2> describe_layout(Arguments& arguments) {
+  return {{"channels_last", is_channels_last(arguments.data())}};
+}
+
+Tensor call_with_blocks(const OperatorHandle& op, const Tensor& input, at::IntArrayRef block_size,
+                        ChannelOrder mode) {
+  return call(op, input,
+              {{"block_size", block_size}, {"mode", mode == ChannelOrder::dcr ? "DCR" : "CRD"}})[0];
 }
 
 }  // namespace
 
-TORCH_LIBRARY_FRAGMENT(torch_ops, m) {
+Records depth_space_records() {
   const std::string map = "(Tensor input, int[1] block_size, str mode=\"DCR\") -> Tensor";
   const std::string adjoint =
       "(Tensor grad, int[] block_size, str mode, bool channels_last) -> Tensor";
-  define_primitive(m, "depth_to_space" + map, rearrange<Towards::space, false>);
-  define_primitive(m, "space_to_depth" + map, rearrange<Towards::depth, false>);
-  define_primitive(m, "_depth_to_space_adjoint" + adjoint, rearrange<Towards::depth, true>);
-  define_primitive(m, "_space_to_depth_adjoint" + adjoint, rearrange<Towards::space, true>);
+  return {
+      {.schema = "depth_to_space" + map,
+       .run = rearrange<Towards::space, false>,
+       .dtypes = kAnyDtype,
+       .split = Split::images,
+       .derivative = Linear{"_depth_to_space_adjoint", describe_layout},
+       .layout_of = "input",
+       .quantized = Quantized::moving},
+      {.schema = "_depth_to_space_adjoint" + adjoint,
+       .run = rearrange<Towards::depth, true>,
+       .dtypes = kAnyDtype,
+       .split = Split::images,
+       .derivative = AdjointOf{"depth_to_space"},
+       .layout_of = "channels_last"},
+      {.schema = "space_to_depth" + map,
+       .run = rearrange<Towards::depth, false>,
+       .dtypes = kAnyDtype,
+       .split = Split::images,
+       .derivative = Linear{"_space_to_depth_adjoint", describe_layout},
+       .layout_of = "input",
+       .quantized = Quantized::moving},
+      {.schema = "_space_to_depth_adjoint" + adjoint,
+       .run = rearrange<Towards::space, true>,
+       .dtypes = kAnyDtype,
+       .split = Split::images,
+       .derivative = AdjointOf{"space_to_depth"},
+       .layout_of = "channels_last"},
+  };
+}
 
-  register_adjoint_pair(m, {"depth_to_space", "_depth_to_space_adjoint", describe_input});
-  register_adjoint_pair(m, {"space_to_depth", "_space_to_depth_adjoint", describe_input});
+Tensor depth_to_space(const Tensor& input, at::IntArrayRef block_size, ChannelOrder mode) {
+  static const auto op = find_operator("depth_to_space");
+  return call_with_blocks(op, input, block_size, mode);
+}
+
+Tensor space_to_depth(const Tensor& input, at::IntArrayRef block_size, ChannelOrder mode) {
+  static const auto op = find_operator("space_to_depth");
+  return call_with_blocks(op, input, block_size, mode);
 }
 
 }  // namespace torch_ops

@@ -1,0 +1,55 @@
+// The ways to run a kernel, and the probe through which a test forces one and learns which ran.
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <string_view>
+
+#include "core/common.h"
+
+namespace torch_ops {
+
+// clang-format off
+#define TORCH_OPS_FOR_EACH_STRATEGY(apply)                                                       \
+  /* Pooling */                                                                                  \
+  apply(direct) apply(direct_scalar) apply(global) apply(global_channels) apply(rows)            \
+  apply(staged) apply(scatter) apply(strips) apply(teams) apply(runs) apply(wide)                \
+  /* Gather and its adjoint */                                                                   \
+  apply(plain) apply(streamed) apply(strided) apply(sorted) apply(unsorted)                      \
+  /* Depth and space */                                                                          \
+  apply(copied) apply(permuted) apply(zipped) apply(tabled) apply(packed) apply(unpacked)
+// clang-format on
+
+#define TORCH_OPS_ENUMERATOR(name) name,
+#define TORCH_OPS_NAME(name) #name,
+enum class Strategy : uint8_t { TORCH_OPS_FOR_EACH_STRATEGY(TORCH_OPS_ENUMERATOR) };
+inline constexpr std::string_view kStrategyNames[] = {TORCH_OPS_FOR_EACH_STRATEGY(TORCH_OPS_NAME)};
+#undef TORCH_OPS_ENUMERATOR
+#undef TORCH_OPS_NAME
+
+// Whether to take a strategy that could do the job. Unless a probe forces one, that is `is_best`.
+// A chooser ends in a general strategy, which runs if it has taken no other.
+bool takes(Strategy strategy, bool is_best = true);
+
+// Each strategy calls this as it starts.
+void announce(Strategy strategy);
+
+// While one exists, it applies to every thread. No kernel may be running as it is made or ends.
+class StrategyProbe {
+ public:
+  explicit StrategyProbe(std::optional<Strategy> forced = {});
+  StrategyProbe(const StrategyProbe&) = delete;
+  StrategyProbe& operator=(const StrategyProbe&) = delete;
+  ~StrategyProbe();
+
+  bool saw(Strategy strategy) const;
+
+ private:
+  friend bool takes(Strategy, bool);
+  friend void announce(Strategy);
+
+  std::optional<Strategy> forced_;
+  std::atomic<uint64_t> seen_ = 0;
+};
+
+}  // namespace torch_ops

@@ -1,0 +1,144 @@
+// The direct strategy, for the adjoints.
+#pragma once
+
+#include "core/strategy.h"
+#include "cpu/pool/arrays.isa.h"
+#include "cpu/pool/direct/runs.isa.h"
+#include "cpu/pool/direct/taps.isa.h"
+#include "cpu/reduce/carry.isa.h"
+#include "cpu/reduce/sum.isa.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// Each input pixel sums over the windows that read it, so it is written once and needs no zeroing.
+// A visit has its axis's factor of the divisor if all those windows agree on it, or else 0.
+template <int N, bool kSelects, bool kCarries, class Stored>
+class DirectAdjoint {
+  using Lane = Compute<Stored>;
+  using V = Vec<Lane, N>;
+
+ public:
+  DirectAdjoint(const PoolGeometry& geometry, const AdjointArrays<Stored>& arrays)
+      : geometry_(geometry),
+        arrays_(arrays),
+        pitches_(geometry, &PoolAxis::output),
+        readers_{AxisReaders(geometry.axes[0]), AxisReaders(geometry.axes[1]),
+                 AxisReaders(geometry.axes[2])} {
+    for (int a = 0; a < kPoolAxes; ++a) {
+      const PoolAxis& axis = geometry.axes[a];
+      box_.at_steps[a] = least(readers_[a].window_step, axis.output) * pitches_.axis[a];
+      box_.offset_steps[a] = -least(readers_[a].tap_step, axis.kernel) * geometry.offset_step(a);
+      box_.fresh[a] = 1;
+    }
+  }
+
+  void operator()(const PixelRun& run) {
+    const int64_t pitch = geometry_.channels;
+    const Range channels = run.channels;
+    const Visit<Lane> d = find(0, run.d);
+    const Visit<Lane> h = find(1, run.h);
+    const Visit<Lane>* w = columns_.of(run.columns, [&](int64_t i) { return find(2, i); });
+    const Visit<Lane>* const end = w + run.columns.size();
+    const int64_t row = run.plane * pitches_.plane + d.at + h.at;
+    const bool is_row_unread = d.count == 0 || h.count == 0;
+    const AdjointArrays<Stored> arrays = arrays_;
+
+    BoxTaps::Box taps;
+    for (Stored* result = arrays.grad_input + run.at; w != end; ++w, result += pitch) {
+      if (is_row_unread || w->count == 0) [[unlikely]] {
+        for (int64_t channel = channels.begin; channel < channels.end; channel += N)
+          store_as(result + least(channel, channels.end - N), V{});
+        continue;
+      }
+      if (w->count != taps.width) taps = box_.sized(d.count, h.count, w->count);
+      const Lane shared_divisor = d.divisor * h.divisor * w->divisor;
+      const auto first_offset = static_cast<IntFor<Lane>>(d.offset + h.offset + w->offset);
+      for_each_channel_block<N, kCarries>(channels, [&](int64_t channel,
+                                                        auto vectors) TORCH_OPS_LAMBDA_INLINE {
+        constexpr int kVectors = decltype(vectors)::value;
+        constexpr int kBytes = kVectors * N * sizeof(Stored);
+        const int64_t corner = row + w->at + channel;
+        V totals[kVectors] = {};
+        // `adder(tap)` gives the function that adds one vector of that tap's gradients.
+        const auto sum = [&](const auto& adder) TORCH_OPS_LAMBDA_INLINE {
+          const auto add_tap = [&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
+            const int64_t at = corner + tap.at;
+            if (N > 1 && tap.is_fresh) {
+              prefetch_span<kBytes>(arrays.grad + at, kStreamAhead);
+              if constexpr (kSelects) prefetch(arrays.offsets + at, kStreamAhead / 2);
+            }
+            const auto add = adder(tap);
+            TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
+              totals[v] = add(totals[v], load_as<V>(arrays.grad + at + v * N), at + v * N);
+            }
+          };
+          constexpr Summation<Lane> kSum{};
+          Carry<Summation<Lane>, V, kCarries> carries[kVectors];
+          TORCH_OPS_UNROLL for (auto& carry : carries) carry.start(kSum);
+          box_.for_each(taps, add_tap, [&]() TORCH_OPS_LAMBDA_INLINE {
+            TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) carries[v].take(kSum, totals[v]);
+          });
+          TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) carries[v].settle(kSum, totals[v]);
+        };
+        if constexpr (kSelects) {
+          sum([&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
+            return [&, offset = first_offset + tap.offset](V total, V grad,
+                                                           int64_t at) TORCH_OPS_LAMBDA_INLINE {
+              return total + (load_as<IntsFor<V>>(arrays.offsets + at) == offset ? grad : V{});
+            };
+          });
+        } else if (shared_divisor != 0) {
+          sum([](const BoxTaps::Tap&) {
+            return [](V total, V grad, int64_t) { return total + grad; };
+          });
+          TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] /= shared_divisor;
+        } else {
+          sum([&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
+            const Lane weight = 1 / (divisor(0, d, tap.steps[0]) * divisor(1, h, tap.steps[1]) *
+                                     divisor(2, *w, tap.steps[2]));
+            return [weight](V total, V grad, int64_t) { return total + grad * weight; };
+          });
+        }
+        if constexpr (N > 1) prefetch_span<kBytes>(result + channel, kStreamAhead);
+        TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v)
+            store_as(result + channel + v * N, totals[v]);
+      });
+    }
+  }
+
+ private:
+  TORCH_OPS_INLINE Lane divisor(int a, const Visit<Lane>& visit, int64_t step) const {
+    if (visit.divisor != 0) return visit.divisor;
+    return static_cast<Lane>(
+        geometry_.divisor_factor(a, visit.window + step * readers_[a].window_step));
+  }
+
+  Visit<Lane> find(int a, int64_t position) const {
+    const auto [window, tap, count] = readers_[a].of(position);
+    Visit<Lane> visit{count, window * pitches_.axis[a], tap * geometry_.offset_step(a), window, 0};
+    if constexpr (!kSelects) {
+      const Lane first = divisor(a, visit, 0);
+      int64_t agreeing = 1;
+      while (agreeing < count && divisor(a, visit, agreeing) == first) ++agreeing;
+      if (agreeing >= count) visit.divisor = first;
+    }
+    return visit;
+  }
+
+  const PoolGeometry& geometry_;
+  AdjointArrays<Stored> arrays_;
+  Pitches pitches_;
+  AxisReaders readers_[kPoolAxes];
+  BoxTaps box_;
+  CachedVisits<Lane> columns_;
+};
+
+template <int N, bool kSelects, bool kCarries, class Stored>
+void adjoint_direct(const PoolGeometry& geometry, const AdjointArrays<Stored>& arrays) {
+  announce(N == 1 ? Strategy::direct_scalar : Strategy::direct);
+  PixelRuns(geometry, &PoolAxis::input).for_each(2, [&] {
+    return DirectAdjoint<N, kSelects, kCarries, Stored>(geometry, arrays);
+  });
+}
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "core/pool_geometry.h"
+
+namespace torch_ops::cpu {
+
+// The widths and strides that the rows strategy is compiled for.
+struct RowWindow {
+  int kernel, stride;
+
+  // Windows that abut also serve narrower ones with their stride, by leaving out the last taps.
+  TORCH_OPS_INLINE constexpr int fewest_taps() const { return kernel == stride ? 2 : kernel; }
+
+  TORCH_OPS_INLINE bool serves(const PoolAxis& axis) const {
+    return axis.stride == stride && axis.kernel >= fewest_taps() && axis.kernel <= kernel;
+  }
+};
+inline constexpr RowWindow kRowWindows[] = {{2, 1}, {2, 2}, {3, 1}, {3, 2}, {3, 3}, {4, 4}};
+// On elements narrower than float32, the others beat the staged strategy by only about a fifth.
+inline constexpr int kCommonRowWindows = 4;
+inline constexpr int kWidestRowWindow = 4;
+
+// Whether the rows strategy can reduce once the rows that neighbouring windows share.
+TORCH_OPS_INLINE bool windows_slide_down(const PoolGeometry& geometry) {
+  const auto& [depth, height, width] = geometry.axes;
+  return width.kernel > width.stride && depth.kernel == 1 && height.kernel == width.kernel &&
+         height.stride == width.stride && height.dilation == 1;
+}
+
+}  // namespace torch_ops::cpu

@@ -1,0 +1,104 @@
+// All that is declared about an operator. The dispatcher, autograd and the adapters are set up from
+// these records, and Python reads them for its vmap, DTensor and Inductor rules and for the tests.
+#pragma once
+
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "dispatch/arguments.h"
+
+namespace torch_ops {
+
+using Implementation = Results (*)(Arguments&);
+
+// Those that the data may have.
+struct Dtypes {
+  bool (*holds)(at::ScalarType);
+  const char* rule;  // as an error states it
+};
+
+// Which parts of a call are independent of each other, and so can be mapped over or sharded.
+enum class Split : uint8_t {
+  planes,   // the batch and the channels
+  images,   // the batch
+  gather,   // the batch, the outer axes and the lookups
+  scatter,  // the same, but lookups add into one result
+  lookups,  // the data are indices
+};
+
+// It only calls other operators, and so inherits their derivatives and their rules. Any other
+// operator is a *primitive*: its one function checks, allocates and launches for CPU, CUDA and
+// Meta, so that they cannot disagree on what they accept or on what they return.
+struct Composite {};
+
+// Its data are integers.
+struct NotDifferentiable {};
+
+// It is linear in its data. The adjoint takes the gradient, this operator's other arguments, and
+// whatever `describe_input` makes of the call: facts about the input that a gradient lacks.
+struct Linear {
+  const char* adjoint;
+  c10::SmallVector<Named, 2> (*describe_input)(Arguments&);
+};
+
+struct AdjointOf {
+  const char* map;
+};
+
+// It picks elements of its data. When a derivative is wanted, `recording` stands in for it.
+struct Selection {
+  const char* recording;
+};
+
+// It returns a selection's result and the choices made. The result is that of the linear operator
+// `select`, given those choices as its one integer tensor.
+struct Recording {
+  const char* select;
+};
+
+using Derivative = std::variant<std::monostate, Composite, NotDifferentiable, Linear, AdjointOf,
+                                Selection, Recording>;
+
+// What a quantized tensor's codes go through.
+enum class Quantized : uint8_t {
+  nothing,
+  moving,     // they are only picked or moved
+  gathering,  // the same, but a bad index gives the zero point
+  averaging,
+};
+
+struct Record {
+  std::string schema;
+  Implementation run;
+  Dtypes dtypes;
+  Split split;
+  Derivative derivative;
+
+  // A primitive's tensors other than the data. They get no gradient, so they must be integers.
+  std::vector<std::string_view> integer_tensors;
+  // The argument that gives the result's layout: a tensor or a flag. Without one, it is contiguous.
+  const char* layout_of = nullptr;
+
+  Quantized quantized = Quantized::nothing;
+  bool takes_mkldnn = false;
+  bool takes_lazy_views = false;  // conjugated or negated ones, which PyTorch would copy whole
+  bool waits_for_device = false;
+  const char* known_as = nullptr;  // in errors, if users reach it through another operator
+
+  std::string name() const { return schema.substr(0, schema.find('(')); }
+  bool is_composite() const { return std::holds_alternative<Composite>(derivative); }
+};
+
+using Records = std::vector<Record>;
+
+const Record& find_record(std::span<const Record> records, std::string_view name);
+
+// Throws if a differentiable argument would get no gradient, or if the schemas that a derivative
+// joins do not fit each other.
+void check_records(std::span<const Record> records);
+
+// As a JSON list.
+std::string describe_records(std::span<const Record> records);
+
+}  // namespace torch_ops

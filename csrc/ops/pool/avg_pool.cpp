@@ -1,0 +1,136 @@
+// Average pooling, of floats and of 8-bit codes.
+#include <cfloat>
+#include <cmath>
+
+#include "ops/dtypes.h"
+#include "ops/pool/pooling.h"
+#include "ops/records.h"
+#include "platform/devices.h"
+
+namespace torch_ops {
+namespace {
+
+Results run_avg_pool(Arguments& arguments) {
+  const Tensor& input = arguments.data();
+  Window window(arguments);
+  window.read_divisor(arguments);
+  const auto pooling = Pooling::of_input(window, input);
+
+  const Tensor output = pooling.new_output(input, input.scalar_type());
+  if (needs_kernel(output)) {
+    kernels_for(input).avg_pool(pooling.geometry(), element_of(input),
+                                pooling.dense(input).const_data_ptr(), output.mutable_data_ptr());
+  }
+  return {output};
+}
+
+Results run_avg_pool_adjoint(Arguments& arguments) {
+  const Tensor& grad = arguments.data();
+  Window window(arguments);
+  window.read_divisor(arguments);
+  const auto pooling = Pooling::of_output(window, "grad", grad, arguments);
+
+  const Tensor grad_input = pooling.new_input(grad);
+  if (needs_kernel(grad_input)) {
+    kernels_for(grad).avg_pool_adjoint(pooling.geometry(), element_of(grad),
+                                       pooling.dense(grad).const_data_ptr(),
+                                       grad_input.mutable_data_ptr());
+  }
+  return {grad_input};
+}
+
+// A scale is used as a float32.
+std::pair<float, int32_t> read_quantization(Arguments& arguments, std::string_view scale_name,
+                                            std::string_view zero_point_name) {
+  const double scale = arguments[scale_name].toDouble();
+  const int64_t zero_point = arguments.integer(zero_point_name);
+  const int64_t lowest = arguments.data().scalar_type() == at::kChar ? INT8_MIN : 0;
+  CHECK_ARGUMENT(arguments.op(), scale >= FLT_MIN && scale <= FLT_MAX, scale_name,
+                 " must be positive and finite in float32, but got ", scale);
+  CHECK_ARGUMENT(arguments.op(), zero_point >= lowest && zero_point <= lowest + UINT8_MAX,
+                 zero_point_name, " must be from ", lowest, " to ", lowest + UINT8_MAX,
+                 ", but got ", zero_point);
+  return {static_cast<float>(scale), static_cast<int32_t>(zero_point)};
+}
+
+Results run_quantized_avg_pool(Arguments& arguments) {
+  const Tensor& input = arguments.data();
+  const auto [scale, zero_point] = read_quantization(arguments, "scale", "zero_point");
+  const auto [output_scale, output_zero_point] =
+      read_quantization(arguments, "output_scale", "output_zero_point");
+  const Requantization rule{scale / output_scale, zero_point, output_zero_point};
+  CHECK_ARGUMENT(arguments.op(), std::isfinite(rule.scale_ratio), "scale ", scale,
+                 " over output_scale ", output_scale, " overflows float32");
+  Window window(arguments);
+  window.read_divisor(arguments);
+  const auto pooling = Pooling::of_input(window, input);
+
+  const Tensor output = pooling.new_output(input, input.scalar_type());
+  if (needs_kernel(output)) {
+    kernels_for(input).quantized_avg_pool(pooling.geometry(), rule, element_of(input),
+                                          pooling.dense(input).const_data_ptr(),
+                                          output.mutable_data_ptr());
+  }
+  return {output};
+}
+
+constexpr Dtypes kCodeDtypes{
+    [](at::ScalarType dtype) { return dtype == at::kByte || dtype == at::kChar; },
+    "the dtype must be uint8 or int8"};
+
+auto average_arguments(const PoolWindow& window, const PoolDivisor& divisor) {
+  auto named = window_arguments(window);
+  named.append({{"count_include_pad", divisor.count_include_pad},
+                {"divisor_override", divisor.divisor_override}});
+  return named;
+}
+
+}  // namespace
+
+Records avg_pool_records() {
+  const std::string average = c10::str(kWindowSchema, ", ", kDivisorSchema);
+  const std::string scales =
+      "float scale, int zero_point, float output_scale, int output_zero_point, ";
+  return {
+      {.schema = "avg_pool(Tensor input, " + average + ") -> Tensor",
+       .run = run_avg_pool,
+       .dtypes = kFloats,
+       .split = Split::planes,
+       .derivative = Linear{"_avg_pool_adjoint", describe_pooled_input},
+       .layout_of = "input",
+       .quantized = Quantized::averaging,
+       .takes_mkldnn = true},
+      {.schema =
+           "_avg_pool_adjoint(Tensor grad, " + with_input_description(average) + ") -> Tensor",
+       .run = run_avg_pool_adjoint,
+       .dtypes = kFloats,
+       .split = Split::planes,
+       .derivative = AdjointOf{"avg_pool"},
+       .layout_of = "channels_last",
+       .takes_mkldnn = true},
+      {.schema = "quantized_avg_pool(Tensor input, " + scales + average + ") -> Tensor",
+       .run = run_quantized_avg_pool,
+       .dtypes = kCodeDtypes,
+       .split = Split::planes,
+       .derivative = NotDifferentiable{},
+       .layout_of = "input"},
+  };
+}
+
+Tensor avg_pool(const Tensor& input, const PoolWindow& window, const PoolDivisor& divisor) {
+  static const auto op = find_operator("avg_pool");
+  return call(op, input, average_arguments(window, divisor))[0];
+}
+
+Tensor quantized_avg_pool(const Tensor& input, Quantization of_input, Quantization of_output,
+                          const PoolWindow& window, const PoolDivisor& divisor) {
+  static const auto op = find_operator("quantized_avg_pool");
+  auto named = average_arguments(window, divisor);
+  named.append({{"scale", of_input.scale},
+                {"zero_point", of_input.zero_point},
+                {"output_scale", of_output.scale},
+                {"output_zero_point", of_output.zero_point}});
+  return call(op, input, named)[0];
+}
+
+}  // namespace torch_ops

@@ -1,0 +1,84 @@
+// Max pool's gradients from its indices, as TensorFlow has them.
+#include "ops/dtypes.h"
+#include "ops/index/indexing.h"
+#include "ops/layout.h"
+#include "ops/records.h"
+#include "ops/untracked.h"
+#include "torch_ops/pool.h"
+
+namespace torch_ops {
+namespace {
+
+// Max pool's indices are a gather from flattened planes, batched over N and C.
+Indexing plane_indexing(std::string_view op, const Tensor& indices, std::string_view name,
+                        const Tensor& input) {
+  CHECK_ARGUMENT(op, input.dim() >= 3 && input.dim() <= 5, name, " must be (N, C, *spatial) with ",
+                 "1 to 3 spatial axes, but has shape ", input.sym_sizes());
+  const auto same_size = [&](int64_t axis) {
+    return holds(indices.sym_size(axis).sym_eq(input.sym_size(axis)));
+  };
+  CHECK_ARGUMENT(op, indices.dim() == input.dim() && same_size(0) && same_size(1), "indices of ",
+                 "shape ", indices.sym_sizes(), " must have the rank, batch size and channels of ",
+                 name, ", whose shape is ", input.sym_sizes());
+  return {op, indices, {.axis = 2, .batch_dims = 2}};
+}
+
+Results run_max_pool_grad(Arguments& arguments) {
+  static const auto scatter = find_operator("_gather_adjoint");
+  const Tensor& grad = arguments.data();
+  const Tensor& indices = arguments.tensor("indices");
+  const Tensor& input = arguments.tensor("input");
+  const Indexing indexing = plane_indexing(arguments.op(), indices, "input", input);
+  check_shape(arguments.op(), "grad", grad, indices.sym_sizes());
+
+  const Sizes plane{c10::multiply_integers(input.sym_sizes().slice(2))};
+  auto named = indexing.arguments(c10::SymIntArrayRef(plane));
+  named.push_back({"axis_sizes", c10::SymIntArrayRef(plane)});
+  const Tensor sums = call(scatter, grad, named)[0];
+  return {untracked(with_layout(sums.view_symint(input.sym_sizes()), is_channels_last(input)))};
+}
+
+Results run_max_pool_grad_grad(Arguments& arguments) {
+  static const auto pick = find_operator("_gather");
+  const Tensor& grad = arguments.data();
+  const Indexing indexing =
+      plane_indexing(arguments.op(), arguments.tensor("indices"), "grad", grad);
+  const bool channels_last = is_channels_last(grad);
+  Tensor planes = grad.flatten(2);
+  // The same view, but a selection's gradient is a new dense tensor, here in channels-last order.
+  if (channels_last) planes = planes.mT().unsqueeze(0).select(0, 0).mT();
+  const Tensor picked =
+      call(pick, planes, indexing.arguments(indexing.axis_sizes(planes.sym_sizes())))[0];
+  return {untracked(with_layout(picked, channels_last))};
+}
+
+}  // namespace
+
+Records max_pool_grad_records() {
+  return {
+      {.schema = "max_pool_grad(Tensor grad, Tensor indices, Tensor input) -> Tensor",
+       .run = run_max_pool_grad,
+       .dtypes = kSummableDtypes,
+       .split = Split::planes,
+       .derivative = Composite{},
+       .layout_of = "input"},
+      {.schema = "max_pool_grad_grad(Tensor grad, Tensor indices) -> Tensor",
+       .run = run_max_pool_grad_grad,
+       .dtypes = kAnyDtype,
+       .split = Split::planes,
+       .derivative = Composite{},
+       .layout_of = "grad"},
+  };
+}
+
+Tensor max_pool_grad(const Tensor& grad, const Tensor& indices, const Tensor& input) {
+  static const auto op = find_operator("max_pool_grad");
+  return call(op, grad, {{"indices", indices}, {"input", input}})[0];
+}
+
+Tensor max_pool_grad_grad(const Tensor& grad, const Tensor& indices) {
+  static const auto op = find_operator("max_pool_grad_grad");
+  return call(op, grad, {{"indices", indices}})[0];
+}
+
+}  // namespace torch_ops

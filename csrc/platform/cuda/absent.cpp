@@ -1,0 +1,15 @@
+// Stands in for the CUDA kernels in a build without them.
+#include <stdexcept>
+
+#include "core/kernels.h"
+
+namespace torch_ops {
+
+const Kernels& cuda_kernels() {
+  throw std::runtime_error(
+      "torch_ops was built without CUDA, but got a tensor on a GPU. With a CUDA build of PyTorch "
+      "and a matching nvcc on PATH, rebuild it from its source directory: "
+      "TORCH_OPS_CUDA=ON pip install --no-build-isolation --no-deps --force-reinstall .");
+}
+
+}  // namespace torch_ops

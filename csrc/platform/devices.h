@@ -1,0 +1,19 @@
+#pragma once
+
+#include <ATen/core/TensorBase.h>
+
+#include "core/kernels.h"
+
+namespace torch_ops {
+
+// False for a Meta or empty result, which is complete once it is allocated.
+inline bool needs_kernel(const at::TensorBase& result) {
+  return !result.is_meta() && result.numel() != 0;
+}
+
+const Kernels& kernels_for(const at::TensorBase& tensor);
+
+// The instruction set of the CPU kernels: the widest that was built and that PyTorch itself uses.
+const char* cpu_capability();
+
+}  // namespace torch_ops
