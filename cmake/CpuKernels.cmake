@@ -21,7 +21,7 @@ message(STATUS "torch_ops: building the CPU kernels for ${listed}")
 
 # The kernels are vectorised and inlined by hand, and these passes only take time.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  set(quick_options -fno-tree-vectorize -fno-tree-vrp -fno-thread-jumps -fno-gcse
+  set(quick_options -fno-tree-vectorize -fno-gcse
       -fno-ipa-cp -fno-ipa-icf -fno-ipa-modref -fno-ipa-sra)
 endif()
 

@@ -8,7 +8,7 @@
 #include "cpu/pool/direct/runs.isa.h"
 #include "cpu/pool/direct/taps.isa.h"
 #include "cpu/reduce/carry.isa.h"
-#include "cpu/reduce/quick_maximum.isa.h"
+#include "cpu/reduce/shortcuts.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
@@ -58,7 +58,7 @@ class DirectPool {
         typename Reduction::template Total<V> totals[kVectors];
         Carry<Reduction, V, kCarries> carries[kVectors];
         TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-          totals[v] = reduction.template identity<V>();
+          totals[v] = opening<V>(reduction, taps.total);
           carries[v].start(reduction);
         }
         const auto take = [&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {

@@ -3,7 +3,7 @@
 
 #include "cpu/pool/staged/long_pass.isa.h"
 #include "cpu/pool/staged/lookahead.isa.h"
-#include "cpu/reduce/quick_maximum.isa.h"
+#include "cpu/reduce/shortcuts.isa.h"
 #include "cpu/reduce/totals.isa.h"
 #include "cpu/simd/shuffle.isa.h"
 

@@ -1,4 +1,5 @@
-// Most of a float maximum's work is for NaNs. These give the same results with less of it.
+// Stand-ins for particular reductions, which give the same results with less work. Each is chosen by
+// its exact type, so no other reducer can be mistaken for one.
 #pragma once
 
 #include "core/reducers.h"
@@ -11,7 +12,7 @@ template <class Reduction, class Number = typename Reduction::Number>
 concept IsFloatMaximum = std::is_floating_point_v<Number> &&
                          std::same_as<typename Reduction::Rule, Max<Number, VectorMath>>;
 
-// For cells that are known to hold no NaN.
+// Most of a float maximum's work is for NaNs. This is for cells that are known to hold no NaN.
 template <IsFloatMaximum Reduction>
 struct WithoutNaN : Reduction {
   template <class V>
@@ -30,6 +31,29 @@ struct WithoutNaN : Reduction {
 template <class Reduction>
 TORCH_OPS_INLINE Reduction cell_by_cell(const Reduction& reduction) {
   return reduction;
+}
+
+// What such a total starts from, given how many cells will follow.
+template <class V, class Reduction>
+TORCH_OPS_INLINE auto opening(const Reduction& reduction, int64_t) {
+  return reduction.template identity<V>();
+}
+
+// Takes the zero point off once for all the codes, instead of once for each.
+struct UncentredCodes : Reduction<QuantizedMean<int16_t, int16_t, VectorMath>> {
+  template <class V>
+  TORCH_OPS_INLINE static V lift(V code, Offset<V>) {
+    return code;
+  }
+};
+
+TORCH_OPS_INLINE UncentredCodes cell_by_cell(const Reduction<UncentredCodes::Rule>& mean) {
+  return {mean};
+}
+
+template <class V>
+TORCH_OPS_INLINE V opening(const UncentredCodes& mean, int64_t cells) {
+  return splat<V>(static_cast<int16_t>(-cells * mean.reducer.lift.zero_point));
 }
 
 #if defined(__AVX2__) && !defined(__AVX512F__)
