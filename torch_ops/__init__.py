@@ -3,12 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from torch_ops import _batching, _library, nn, tf
-from torch_ops._after_import import import_after
-from torch_ops._avg_pool import avg_pool1d, avg_pool2d, avg_pool3d, quantized_avg_pool
+from torch_ops import _library, nn, tf
 from torch_ops._convert import convert
-from torch_ops._library import build_info
-from torch_ops._max_pool import (
+from torch_ops._functional.avg_pool import avg_pool1d, avg_pool2d, avg_pool3d, quantized_avg_pool
+from torch_ops._functional.index import depth_to_space, gather, gather_nd, space_to_depth
+from torch_ops._functional.max_pool import (
     depthwise_max_pool,
     max_pool1d,
     max_pool2d,
@@ -16,7 +15,9 @@ from torch_ops._max_pool import (
     max_pool_grad,
     max_pool_grad_grad,
 )
-from torch_ops._movement import depth_to_space, gather, gather_nd, space_to_depth
+from torch_ops._library import build_info
+from torch_ops._rules import batching as _batching
+from torch_ops._rules.after_import import import_after
 
 __all__ = [
     "avg_pool1d",
@@ -46,7 +47,7 @@ cmake_prefix_path = str(_library.PACKAGE / "share" / "cmake")
 """Where CMake's ``find_package(torch_ops)`` should look."""
 
 _batching.register()
-import_after("torch._inductor.lowering", "torch_ops._inductor")
+import_after("torch._inductor.lowering", "torch_ops._rules.inductor")
 
 if TYPE_CHECKING:
     from torch_ops import distributed as distributed

@@ -1,0 +1,210 @@
+"""Gather and depth/space cases whose results are known."""
+
+import itertools
+import json
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import torch_ops
+from tests.support.helpers import COMPLEX, LAYOUTS, ROOT, assert_same, ops, small_integers, to_numpy
+
+TENSORFLOW = json.loads((ROOT / "tests/data/tensorflow_gather.json").read_text())
+DTYPES = [torch.int64, torch.float32, *COMPLEX]
+
+
+@pytest.mark.parametrize("case", TENSORFLOW["BatchDims"])
+def test_literal_batch_dims(device, case):
+    params = torch.tensor(case["params"], dtype=torch.float32, device=device, requires_grad=True)
+    indices = torch.tensor(case["indices"], device=device)
+    result = torch_ops.gather(params, indices, case.get("axis"), case["batch_dims"])
+    assert result.tolist() == case["expected"]
+    # The values are all different, so a value's gradient is how often it is in the result.
+    result.sum().backward()
+    counts = [
+        np.count_nonzero(np.equal(case["expected"], value)) for value in np.ravel(case["params"])
+    ]
+    assert params.grad.flatten().tolist() == counts
+
+
+def looped_over_the_batch(params, indices, axis, batch_dims):
+    if batch_dims == 0:
+        return np.take(params, indices, axis)
+    pairs = zip(params, indices, strict=True)
+    return np.stack(
+        [looped_over_the_batch(p, i, axis - (axis > 0), batch_dims - 1) for p, i in pairs]
+    )
+
+
+@pytest.mark.parametrize("case", TENSORFLOW["BatchDimsMatchesPythonBatching"])
+def test_batch_dims_equal_a_loop(device, case):
+    params = torch.randn(case["params_shape"], device=device)
+    indices = torch.randint(params.shape[case["axis"]], case["indices_shape"], device=device)
+    result = ops.gather(params, indices, case["axis"], case["batch_dims"])
+    assert list(result.shape) == case["output_shape"]
+    assert_same(
+        result,
+        looped_over_the_batch(
+            to_numpy(params), to_numpy(indices), case["axis"], case["batch_dims"]
+        ),
+    )
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("shape", [(6,), (4, 3), (2, 1, 3, 2)], ids=str)
+def test_every_axis_equals_numpy_take(device, dtype, shape):
+    params = small_integers(shape, dtype, device).requires_grad_(dtype != torch.int64)
+    for axis, picked, index_dtype in itertools.product(
+        range(-len(shape), len(shape)), [(), (0,), (5,), (2, 0), (2, 3)], [torch.int32, torch.int64]
+    ):
+        indices = torch.randint(shape[axis], picked, dtype=index_dtype, device=device)
+        result = ops.gather(params, indices, axis)
+        assert_same(result, np.take(to_numpy(params), to_numpy(indices), axis))
+        if params.requires_grad:
+            grad = small_integers(result.shape, dtype, device, seed=1)
+            stock = params.index_select(axis, indices.flatten()).view(result.shape)
+            (expected,) = torch.autograd.grad(stock, params, grad)
+            assert_same(torch.autograd.grad(result, params, grad)[0], expected)
+            if axis % len(shape) == 0:
+                (sparse,) = torch.autograd.grad(
+                    ops.gather(params, indices, axis, sparse_grad=True), params, grad
+                )
+                assert sparse.is_sparse
+                assert_same(sparse.to_dense(), expected)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_empty_slices(device, axis):
+    for dtype in DTYPES:
+        params = torch.zeros(7, 0, 0, dtype=dtype, device=device).movedim(0, axis)
+        indices = torch.tensor([3, 4], device=device)
+        assert ops.gather(params, indices, axis).shape == tuple(
+            2 if a == axis else 0 for a in range(3)
+        )
+        with pytest.raises(IndexError, match=r"indices\[1\] = 7"):
+            ops.gather(params, indices + 3, axis)
+
+
+def test_batch_axes_come_before_the_gathered_one(device):
+    indices = torch.zeros(2, 6, dtype=torch.int64, device=device)
+    assert ops.gather(torch.zeros(2, 3, 4, 5, device=device), indices, 2, 1).shape == (2, 3, 6, 5)
+
+
+@pytest.mark.parametrize(
+    ("options", "result", "gradient"),
+    [
+        ({"out_of_range": "zero"}, [30, 0, 0, 0, 0, 0], [0, 0, 1]),
+        ({"out_of_range": "ZERO", "wrap_negative": True}, [30, 0, 30, 0, 0, 0], [0, 0, 2]),
+        ({"out_of_range": "clamp"}, [30, 30, 10, 10, 30, 10], [3, 0, 3]),
+        ({"out_of_range": "clamp", "wrap_negative": True}, [30, 30, 30, 10, 30, 10], [2, 0, 4]),
+    ],
+)
+@pytest.mark.parametrize("sparse_grad", [False, True])
+def test_out_of_range_rules(device, options, result, gradient, sparse_grad):
+    params = torch.tensor([10.0, 20, 30], device=device, requires_grad=True)
+    indices = torch.tensor([2, 5, -1, -4, 2**63 - 1, -(2**63)], device=device).repeat(4)
+    output = ops.gather(params, indices, sparse_grad=sparse_grad, **options)
+    assert output.tolist() == result * 4
+    (output.sum() / 4).backward()
+    assert params.grad.to_dense().tolist() == gradient
+
+
+@pytest.mark.parametrize("dtype", [torch.int16, torch.int32, torch.int64], ids=str)
+def test_an_error_gives_the_first_bad_index(device, dtype):
+    params = torch.zeros(3, 4, device=device)
+    indices = torch.zeros(400, 500, dtype=dtype, device=device)
+    indices[399, 499], indices[250, 7] = 9, -4
+    with pytest.raises(
+        IndexError, match=r"gather: indices\[250, 7\] = -4 is out of range \[0, 3\)"
+    ):
+        ops.gather(params, indices)
+    with pytest.raises(IndexError, match=r"indices\[399, 499\] = 9 is out of range \[-4, 4\)"):
+        ops.gather(params, indices, 1, wrap_negative=True)
+    with pytest.raises(IndexError, match=r"gather: indices = -1 .*pass wrap_negative=True"):
+        ops.gather(params, indices.new_tensor(-1))
+    with pytest.raises(
+        IndexError, match=r"gather_nd: indices\[1, 0\] = 3 is out of range \[0, 3\)"
+    ):
+        ops.gather_nd(params, indices.new_tensor([[2, 3], [3, 0]]))
+    planes, bad = params[None], indices.new_tensor([[[0], [4], [0]]])
+    for call in (
+        lambda: ops.max_pool_grad_grad(planes, bad),
+        lambda: ops.max_pool_grad(bad.float(), bad, planes),
+    ):
+        with pytest.raises(IndexError, match=r"max_pool_grad.*: indices\[0, 1, 0\] = 4"):
+            call()
+
+
+def test_a_sparse_gradient_has_one_entry_per_index_and_trains(device):
+    table = torch.nn.Parameter(torch.ones(5, 2, device=device))
+    optimizer = torch.optim.SparseAdam([table], lr=0.5)
+    indices = torch.tensor([[3, 9], [3, -1]], device=device)
+    ops.gather(
+        table, indices, out_of_range="zero", wrap_negative=True, sparse_grad=True
+    ).sum().backward()
+    assert not table.grad.is_coalesced()
+    assert table.grad._indices().tolist() == [[3, 0, 3, 4]]
+    assert table.grad._values().tolist() == [[1, 1], [0, 0], [1, 1], [1, 1]]
+    optimizer.step()
+    assert table[:, 0].tolist() == pytest.approx([1, 1, 1, 0.5, 0.5], abs=1e-5)
+
+
+def test_half_precision_gradients_add_up(device):
+    for dtype, count in [(torch.float16, 5000), (torch.bfloat16, 4096)]:
+        params = torch.zeros(2, 3, dtype=dtype, device=device, requires_grad=True)
+        output = ops.gather(params, torch.ones(count, dtype=torch.int64, device=device))
+        output.backward(torch.ones_like(output))
+        assert params.grad.tolist() == [[0] * 3, [count] * 3]
+
+
+def test_unsigned_values_are_moved_whole(device):
+    for dtype, top in [(torch.uint32, 2**32 - 1), (torch.uint64, 2**64 - 1)]:
+        params = torch.tensor([1, top], dtype=dtype, device=device)
+        assert ops.gather(params, torch.tensor([1, 0], device=device)).tolist() == [top, 1]
+
+
+def test_a_few_rows_of_an_enormous_view_need_no_copy_of_it(device):
+    row = torch.arange(6.0, device=device)
+    params = row[::2].expand(2**20, 2**20, 3)  # 12 TB
+    assert ops.gather_nd(params, torch.tensor([[2**20 - 1, 7]], device=device)).tolist() == [
+        [0, 2, 4]
+    ]
+    assert ops.gather(row[::2].expand(2**40, 3), torch.tensor(2**39, device=device)).tolist() == [
+        0,
+        2,
+        4,
+    ]
+
+
+def test_no_coordinates_repeat_all_of_params(device):
+    params = torch.tensor([1.0, 2], device=device, requires_grad=True)
+    result = ops.gather_nd(params, torch.zeros(3, 0, dtype=torch.int64, device=device))
+    assert result.tolist() == [[1, 2]] * 3
+    assert torch.autograd.grad(result.sum(), params)[0].tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    ("mode", "to_space", "to_depth"),
+    [
+        ("DCR", [0, 2, 4, 6, 1, 3, 5, 7], [0, 4, 1, 5, 2, 6, 3, 7]),
+        ("crd", [*range(8)], [*range(8)]),
+    ],
+)
+def test_channel_order(device, layout, mode, to_space, to_depth):
+    ramp = torch.arange(8, device=device)
+    assert ops.depth_to_space(layout(ramp.view(1, 8, 1, 1)), 2, mode).flatten().tolist() == to_space
+    assert ops.space_to_depth(layout(ramp.view(1, 2, 2, 2)), 2, mode).flatten().tolist() == to_depth
+
+
+def test_an_empty_batch_still_changes_shape(device):
+    assert ops.space_to_depth(torch.zeros(0, 4, 4, 4, device=device), 2).shape == (0, 16, 2, 2)
+
+
+@pytest.mark.parametrize("batch", [(), (2,), (2, 3), (2, 1, 3)], ids=str)
+def test_pixel_shuffle_modules_equal_stock_at_every_rank(device, batch):
+    x = torch.randn(*batch, 18, 6, 9, device=device)
+    assert_same(torch_ops.nn.PixelShuffle(3)(x), F.pixel_shuffle(x, 3))
+    assert_same(torch_ops.nn.PixelUnshuffle(3)(x), F.pixel_unshuffle(x, 3))

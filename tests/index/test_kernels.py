@@ -1,0 +1,185 @@
+"""Gather and depth/space values and gradients against the reference."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import reference
+from tests.support.helpers import (
+    ANY_STRIDES,
+    LAYOUTS,
+    MOVABLE,
+    assert_same,
+    channels_last,
+    contiguous,
+    ops,
+    small_integers,
+    to_numpy,
+)
+
+INDEX_DTYPES = [torch.int64, torch.int32, torch.int16]
+rules = st.fixed_dictionaries(
+    {"out_of_range": st.sampled_from(["error", "zero", "clamp"]), "wrap_negative": st.booleans()}
+)
+
+
+def shapes(most):
+    return st.lists(st.sampled_from([1, 2, 2, 3, 3, 4, 5, 9, 0]), max_size=most)
+
+
+def check_moves(name, x, *arguments, **options):
+    """The values, and for floats the gradient, which is exact until it is rounded once."""
+
+    def move(values):
+        plain = [to_numpy(a) if torch.is_tensor(a) else a for a in arguments]
+        return getattr(reference, name)(values, *plain, **options)
+
+    try:
+        expected = move(to_numpy(x))
+    except IndexError:
+        with pytest.raises(IndexError, match=name):
+            getattr(ops, name)(x, *arguments, **options)
+        return
+    x = x.detach().requires_grad_(x.is_floating_point() or x.is_complex())
+    result = getattr(ops, name)(x, *arguments, **options)
+    assert result.dtype == x.dtype
+    assert_same(result, expected)
+    if x.requires_grad:
+        grad = small_integers(result.shape, x.dtype, x.device, seed=1)
+        exact = reference.gradient_of_moving(move, to_numpy(grad), x.shape)
+        assert_same(torch.autograd.grad(result, x, grad)[0], torch.as_tensor(exact).to(x.dtype))
+
+
+def draw_indices(data, shape, sizes, device):
+    """Mostly valid for axes of these sizes, and sometimes far out on both sides."""
+    rng = np.random.default_rng(data.draw(st.integers(0, 99)))
+    low, high = data.draw(st.sampled_from([(0, 1), (0, 1), (-1, 1), (-3, 3)]))
+    values = np.floor(rng.uniform(low, high, shape) * sizes)
+    indices = torch.as_tensor(values).to(device, data.draw(st.sampled_from(INDEX_DTYPES)))
+    return data.draw(st.sampled_from(ANY_STRIDES))(indices)
+
+
+@given(shapes(2), shapes(2), shapes(2), shapes(2), st.integers(0, 7), rules, st.data())
+def test_gather_matches_reference(device, batch, outer, picked, inner, size, rule, data):
+    shape = [*batch, *outer, size, *inner]
+    params = small_integers(shape, data.draw(st.sampled_from(MOVABLE)), device)
+    params = data.draw(st.sampled_from(ANY_STRIDES if params.numel() < 2000 else [contiguous]))(
+        params
+    )
+    indices = draw_indices(data, batch + picked, size, device)
+    axis = len(batch + outer) - len(shape) * data.draw(st.booleans())
+    batch_dims = -len(picked) if picked and data.draw(st.booleans()) else len(batch)
+    check_moves("gather", params, indices, axis, batch_dims, **rule)
+
+
+@given(shapes(2), shapes(3), shapes(2), shapes(1), rules, st.data())
+def test_gather_nd_matches_reference(device, batch, sizes, picked, inner, rule, data):
+    params = small_integers(batch + sizes + inner, data.draw(st.sampled_from(MOVABLE)), device)
+    params = data.draw(st.sampled_from(ANY_STRIDES if params.numel() < 2000 else [contiguous]))(
+        params
+    )
+    indices = draw_indices(data, [*batch, *picked, len(sizes)], sizes, device)
+    check_moves("gather_nd", params, indices, len(batch), **rule)
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.uint8, torch.float16, torch.float32, torch.complex128], ids=str
+)
+def test_gather_every_narrow_width(device, dtype):
+    indices = torch.randint(-1, 12, (75,), device=device)
+    for width in [*range(1, 36), 63, 64, 65, 127, 128, 129]:
+        check_moves(
+            "gather", small_integers((11, width), dtype, device), indices, out_of_range="zero"
+        )
+
+
+def skewed(count, size):
+    return torch.as_tensor(np.random.default_rng(0).zipf(1.2, count) % size)
+
+
+# params' shape, indices, axis and batch_dims
+LARGE_GATHERS = {
+    "many buckets": ((30_000, 16), lambda: torch.randint(30_000, (70_000,)), 0, 0),
+    "skewed": ((30_000, 16), lambda: skewed(70_000, 30_000), 0, 0),
+    "all equal": ((9_000, 20), lambda: torch.full((70_000,), 8_999), 0, 0),
+    "crowded scalars": ((50,), lambda: torch.randint(50, (300_000,)), 0, 0),
+    "crowded, with outer rows": ((3, 7, 40), lambda: torch.randint(7, (9_000,)), 1, 0),
+    "last axis": ((70, 900), lambda: torch.randint(900, (500,)), 1, 0),
+    "batched": ((3, 5_000, 33), lambda: torch.randint(5_000, (3, 2_500)), 1, 1),
+    "rows wider than a strip": ((5, 9_001), lambda: torch.randint(5, (90,)), 0, 0),
+    "rows wider than a piece": ((3, 140_001), lambda: torch.tensor([2, 0, 2]), 0, 0),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("name", LARGE_GATHERS)
+def test_large_gathers(device, name, dtype):
+    shape, make_indices, axis, batch_dims = LARGE_GATHERS[name]
+    indices = make_indices()
+    params = small_integers(shape, dtype, device).requires_grad_()
+    exact = params.detach().cpu().double().requires_grad_()
+    if batch_dims:
+        expected = torch.stack([p[i] for p, i in zip(exact, indices, strict=True)])
+    else:
+        expected = exact.index_select(axis, indices)
+    result = ops.gather(params, indices.to(device), axis, batch_dims)
+    assert_same(result, expected)
+    grad = small_integers(result.shape, dtype, seed=1)
+    result.backward(grad.to(device))
+    expected.backward(grad.double())
+    assert_same(params.grad, exact.grad.to(dtype))
+
+
+@given(
+    st.lists(st.sampled_from([1, 2, 2, 3, 4, 5, 8]), min_size=1, max_size=3),
+    st.sampled_from(["DCR", "CRD"]),
+    st.sampled_from(MOVABLE),
+    st.sampled_from([channels_last] * 3 + ANY_STRIDES),
+    st.data(),
+)
+def test_depth_and_space_match_reference(device, blocks, mode, dtype, layout, data):
+    sizes = [data.draw(st.integers(1, 3)) for _ in range(len(blocks) + 2)]
+    sizes[data.draw(st.sampled_from([1, -1]))] = data.draw(
+        st.sampled_from([2, 3, 4, 7, 8, 9, 15, 16, 17, 33, 63, 64, 65])
+    )
+    depth = (sizes[0], sizes[1] * math.prod(blocks), *sizes[2:])
+    space = (*sizes[:2], *(size * block for size, block in zip(sizes[2:], blocks, strict=True)))
+    check_moves("depth_to_space", layout(small_integers(depth, dtype, device)), blocks, mode)
+    check_moves("space_to_depth", layout(small_integers(space, dtype, device)), blocks, mode)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("mode", ["DCR", "CRD"])
+@pytest.mark.parametrize("blocks", [[2], [3], [4], [5], [8], [2, 2], [3, 3], [2, 2, 2]], ids=str)
+def test_depth_and_space_at_every_element_size(device, blocks, mode, layout):
+    cells = math.prod(blocks)
+    for dtype in (torch.uint8, torch.int16, torch.float32, torch.int64, torch.complex128):
+        for channels, width in [(67, 3), (3, 67)]:
+            shape = (2, channels * cells, *[2] * (len(blocks) - 1), width)
+            check_moves(
+                "depth_to_space",
+                layout(small_integers(shape, dtype, device, limit=100)),
+                blocks,
+                mode,
+            )
+    long_row = layout(torch.randn(1, 2 * cells, *[1] * (len(blocks) - 1), 20_001, device=device))
+    check_moves("depth_to_space", long_row, blocks, mode)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.complex64], ids=str)
+def test_a_gradient_that_is_broadcast_along_any_axes(device, dtype):
+    params = torch.zeros(2, 3, 7, 4, dtype=dtype, device=device, requires_grad=True)
+    indices = torch.randint(-1, 8, (2, 5, 3), device=device)
+    output = ops.gather(params, indices, 2, 1, out_of_range="zero")
+    picks = (indices[..., None] == torch.arange(7, device=device)).cpu().to(torch.complex128)
+    for shape in itertools.product(*[(1, size) for size in output.shape]):
+        grad = small_integers(shape, dtype, device).expand(output.shape)
+        expected = torch.einsum("bijr,boijs->bors", picks, grad.cpu().to(picks.dtype))
+        (actual,) = torch.autograd.grad(output, params, grad, retain_graph=True)
+        assert actual.is_contiguous()
+        assert torch.equal(actual.cpu().to(picks.dtype), expected)

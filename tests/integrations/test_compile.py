@@ -1,0 +1,244 @@
+"""opcheck, torch.compile and torch.export."""
+
+import io
+import re
+
+import pytest
+import torch
+from torch._dynamo import compiled_autograd
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch._inductor.utils import run_and_get_code
+from torch.export import Dim
+
+import torch_ops
+from tests.support.helpers import LAYOUTS, assert_same, ops
+from tests.support.samples import DIFFERENTIABLE, SAMPLES, each, resized, with_tensor_arguments
+
+pytestmark = pytest.mark.usefixtures("fresh_compiler")
+
+
+class Call(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x, *tensors):
+        return self.function(x, *tensors)
+
+
+def assert_same_training_step(actual_function, expected_function, inputs):
+    results = []
+    for function in (actual_function, expected_function):
+        output = function(*inputs)
+        first = output[0] if isinstance(output, tuple) else output
+        grads = (
+            torch.autograd.grad(first, inputs[0], first.detach().cos())
+            if first.requires_grad
+            else ()
+        )
+        results.append((output, grads))
+    torch.testing.assert_close(*results, check_stride=True)
+
+
+@each(SAMPLES)
+def test_opcheck(device, sample):
+    x = sample.input(device)
+    x.requires_grad_(x.is_floating_point())
+    outcomes = torch.library.opcheck(
+        sample.operator.default, (x, *sample.rest(device)), sample.options
+    )
+    assert set(outcomes.values()) == {"SUCCESS"}
+
+
+@each(SAMPLES)
+def test_inductor_with_dynamic_shapes(device, sample):
+    function, inputs = with_tensor_arguments(sample, device)
+    assert_same_training_step(
+        torch.compile(function, fullgraph=True, dynamic=True), function, inputs
+    )
+
+
+@each(SAMPLES)
+def test_export_with_dynamic_sizes(device, sample):
+    function, inputs = with_tensor_arguments(sample, device)
+    shapes = torch.export.ShapesCollection()
+    for tensor in inputs:
+        shapes[tensor] = [Dim.AUTO] * tensor.dim()
+    program = torch.export.export(Call(function), tuple(inputs), dynamic_shapes=shapes)
+    assert any(node.target == sample.operator.default for node in program.graph.nodes)
+    saved = io.BytesIO()
+    torch.export.save(program, saved)
+    saved.seek(0)
+    for version in (torch.export.load(saved), program.run_decompositions()):
+        assert_same_training_step(version.module(), function, inputs)
+        larger = resized(sample, inputs)
+        torch.testing.assert_close(version.module()(*larger), function(*larger))
+
+
+def same_model():
+    return torch.nn.Sequential(
+        torch_ops.nn.MaxPool2d(3, 2, "same"),
+        torch_ops.nn.AvgPool2d((2, 3), 2, "same_lower"),
+        torch_ops.nn.MaxPool2d(3, 2, 1, ceil_mode=True),
+    )
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_same_padding_exported_at_an_even_size_is_right_at_odd_ones(device, strict):
+    model = same_model()
+    sizes = {0: Dim("batch"), 2: Dim("height", min=9), 3: Dim("width", min=9)}
+    example = torch.randn(2, 3, 16, 24, device=device)
+    exported = torch.export.export(
+        model, (example,), dynamic_shapes=(sizes,), strict=strict
+    ).module()
+    for height, width in [(17, 25), (18, 11), (31, 32)]:
+        x = torch.randn(3, 3, height, width, device=device)
+        assert_same(exported(x), model(x))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_same_padding_compiles_once_for_even_and_odd_sizes(device, layout):
+    model = same_model()
+    counter = CompileCounterWithBackend("inductor")
+    compiled = torch.compile(model, backend=counter, fullgraph=True, dynamic=True)
+    for height, width in [(16, 24), (17, 25), (18, 11), (31, 32)]:
+        x = layout(torch.randn(2, 3, height, width, device=device)).requires_grad_()
+        assert_same_training_step(compiled, model, [x])
+    assert counter.frame_count == 1
+
+
+def test_python_functions_compile_without_a_break(device):
+    def function(x, indices, block):
+        x, found = torch_ops.max_pool2d(x, (3, 2), 1, ((1, 1), (0, 1)), return_indices=True)
+        x = torch_ops.nn.PixelShuffle(2)(torch_ops.space_to_depth(x, block))
+        x = torch_ops.gather(torch_ops.depthwise_max_pool(x, 2), indices, -1)
+        return torch_ops.avg_pool2d(x, x.shape[2:]), found
+
+    inputs = [
+        torch.randn(2, 4, 6, 8, device=device, requires_grad=True),
+        torch.tensor([5, 0, 5], device=device),
+        2,
+    ]
+    compiled = torch.compile(function, backend="aot_eager", fullgraph=True, dynamic=True)
+    assert_same_training_step(compiled, function, inputs)
+
+
+def test_a_bad_index_is_still_an_error_when_compiled_or_exported(device):
+    inputs = (torch.randn(3, device=device), torch.tensor([0, 2], device=device))
+    exported = torch.export.export(Call(ops.gather), inputs).run_decompositions().module()
+    for function in (torch.compile(torch_ops.gather, fullgraph=True), exported):
+        with pytest.raises(IndexError, match=r"indices\[1\] = 3"):
+            function(inputs[0], inputs[1] + 1)
+
+
+def test_export_with_a_data_dependent_number_of_indices(device):
+    def function(params, mask):
+        return torch_ops.gather(params, mask.nonzero().flatten())
+
+    params, mask = torch.randn(4, 3, device=device), torch.tensor([1, 0, 1, 1], device=device)
+    program = torch.export.export(Call(function), (params, mask)).run_decompositions()
+    assert_same(program.module()(params, 1 - mask), params[1:2])
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_data_dependent_batch_size(device, layout):
+    def function(x, keep):
+        kept = x[keep]
+        return (
+            torch_ops.max_pool2d(kept, 3, 2, "same", return_indices=True),
+            torch_ops.avg_pool2d(kept, 2),
+            torch_ops.depthwise_max_pool(kept, 2),
+            torch_ops.depth_to_space(kept, 2),
+            torch_ops.space_to_depth(kept, 2),
+            torch_ops.gather(kept, keep.long(), 2),
+        )
+
+    x = layout(torch.randn(4, 8, 6, 6, device=device)).requires_grad_()
+    keep = torch.tensor([True, False, True, True], device=device)
+    compiled = torch.compile(function, backend="aot_eager", fullgraph=True)
+    exported = torch.export.export(Call(function), (x, keep)).module()
+    for mask in (keep, ~keep, keep & ~keep):
+        for captured in (compiled, exported):
+            torch.testing.assert_close(captured(x, mask), function(x, mask), rtol=0, atol=0)
+
+
+def gradient_by_compiled_autograd(loss, x, compiler):
+    with compiled_autograd._enable(compiler):
+        loss.backward()
+    return x.grad
+
+
+@each(DIFFERENTIABLE)
+def test_compiled_autograd(device, sample):
+    function = sample.function(device)
+    counter = CompileCounterWithBackend("aot_eager")
+    compiler = torch.compile(backend=counter, fullgraph=True)
+    for x in (sample.input(device), -sample.input(device)):  # new offsets for the same graph
+        (expected,) = torch.autograd.grad(function(x.requires_grad_()).square().sum(), x)
+        loss = function(x).square().sum()
+        torch.testing.assert_close(gradient_by_compiled_autograd(loss, x, compiler), expected)
+    assert counter.frame_count == 1
+
+
+def test_compiled_autograd_tells_windows_apart(device):
+    for arguments in ([2], [3], [1]), ([3], [3], [1]), ([3], [2], [0]), ([2], [2], [0]):
+        x = torch.randn(1, 2, 7, device=device, requires_grad=True)
+        (expected,) = torch.autograd.grad(ops.avg_pool(x, *arguments).sum(), x)
+        loss = ops.avg_pool(x, *arguments).sum()
+        assert_same(
+            gradient_by_compiled_autograd(loss, x, torch.compile(backend="eager")), expected
+        )
+
+
+def test_compiled_autograd_tells_none_from_false(device):
+    thirds = {None: [2, 3, 3, 2], False: [2.5, 3.5, 3.5, 2.5], True: [2, 3, 3, 2]}
+    for count_include_pad, expected in thirds.items():
+        x = torch.ones(1, 1, 4, device=device, requires_grad=True)
+        loss = torch_ops.avg_pool1d(x, 3, 1, 1, count_include_pad=count_include_pad).sum()
+        gradient = gradient_by_compiled_autograd(loss, x, torch.compile(backend="eager"))
+        assert (3 * gradient).flatten().tolist() == pytest.approx(expected)
+
+
+def test_compiled_autograd_is_not_compiled_again_for_each_size(device):
+    def loss(x):
+        x = torch_ops.avg_pool2d(torch_ops.max_pool2d(x, 3, 2, "same"), 2, 1)
+        x = torch_ops.depth_to_space(torch_ops.depthwise_max_pool(x, 2), 2)
+        return torch_ops.gather(x, torch.tensor([1, 0, 1], device=device), 2).square().sum()
+
+    counter = CompileCounterWithBackend("aot_eager")
+    compiler = torch.compile(backend=counter, dynamic=True, fullgraph=True)
+    for size in range(21, 33):
+        x = torch.randn(3, 16, size, size + 20, device=device, requires_grad=True)
+        (expected,) = torch.autograd.grad(loss(x), x)
+        torch.testing.assert_close(gradient_by_compiled_autograd(loss(x), x, compiler), expected)
+    assert counter.frame_count <= 2
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_inductor_keeps_its_own_layout_through_our_operators(device, trains):
+    """It runs convolutions channels-last, though this model is not."""
+    nn = torch.nn
+    layers = [
+        torch_ops.nn.MaxPool2d(3, 2, "same"),
+        torch_ops.nn.SpaceToDepth(2),
+        torch_ops.convert(nn.AvgPool2d(3, 1, 1)),
+        torch_ops.nn.PixelShuffle(2),
+    ]
+    model = nn.Sequential(nn.Conv2d(3, 8, 3, padding=1))
+    for layer, channels in zip(layers, [8, 32, 8, 2], strict=True):
+        model.extend([nn.ReLU(), layer, nn.Conv2d(channels, 8, 3, padding=1)])
+    x = torch.randn(2, 3, 36, 36, device=device, requires_grad=trains)
+
+    def step(function):
+        with torch.set_grad_enabled(trains):
+            output = function(x)
+        return output, torch.autograd.grad(output.sum(), x) if trains else ()
+
+    # Padded strides are Inductor's default on a GPU.
+    options = {"force_layout_optimization": True, "disable_padding_cpu": False}
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        actual, code = run_and_get_code(step, torch.compile(model.to(device), options=options))
+        torch.testing.assert_close(actual, step(model))
+    # The code asserts the strides that it expects of each result, and these follow the inputs'.
+    results = re.findall(r"assert_\w+\(\w+, \(.*?\), \(\d+, (\d+), .*torch_ops", "".join(code))
+    assert results == ["1"] * (9 if trains else 4)

@@ -1,0 +1,213 @@
+"""DTensor and DistributedDataParallel, in two real processes, against one process.
+
+Starting the processes is slow, so one pair runs every check and reports how each went.
+"""
+
+import datetime
+import json
+import socket
+import sys
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch.testing import assert_close
+
+import torch_ops
+from tests.support.helpers import channels_last, ops, run_python
+from tests.support.samples import SAMPLES, Sample, indices
+
+if not dist.is_available():
+    pytest.skip("PyTorch was built without distributed support", allow_module_level=True)
+
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import Replicate, Shard, distribute_tensor
+from torch.distributed.tensor.debug import CommDebugMode
+
+PROCESSES = 2
+
+
+def distributed(mesh, tensor, dim):
+    placement = Replicate() if dim is None else Shard(dim)
+    return distribute_tensor(tensor, mesh, [placement], src_data_rank=None)
+
+
+def results_and_derivatives(call, tensors, watch):
+    """The results, then the first and second derivatives of a loss."""
+    x = tensors[0].requires_grad_(tensors[0].is_floating_point())
+    with watch:
+        results = call(*tensors)
+    results = list(results) if isinstance(results, tuple) else [results]
+    if not x.requires_grad:
+        return results
+    (first,) = torch.autograd.grad(results[0].pow(3).sum(), x, create_graph=True)
+    return [*results, first, *torch.autograd.grad(first.square().sum(), x)]
+
+
+def check_sharded(sample, dims, result_dim, mesh):
+    """Shards the tensor arguments on `dims`. A `result_dim` also rules out communication."""
+    rest = sample.rest()
+    x = sample.input(dtype=torch.float64 if torch.float64 in sample.dtypes else None)
+    tensors = [x, *filter(torch.is_tensor, rest)]
+
+    def call(*given):
+        return sample.operator(*given, *rest[len(given) - 1 :], **sample.options)
+
+    shards = [distributed(mesh, t, dim) for t, dim in zip(tensors, dims, strict=False)]
+    communication = CommDebugMode()
+    actual = results_and_derivatives(call, shards, communication)
+    if result_dim is not None:
+        assert communication.get_total_counts() == 0
+        assert actual[0].placements == (Shard(result_dim),)
+    expected = results_and_derivatives(call, tensors, torch.enable_grad())
+    assert_close([result.full_tensor() for result in actual], expected)
+    with torch.inference_mode():  # where composite operators reach DTensor whole
+        inferred = call(*shards)
+        inferred = inferred[0] if isinstance(inferred, tuple) else inferred
+        assert_close(inferred.full_tensor(), expected[0])
+
+
+def check_calls_that_differ_in_one_argument(mesh):
+    x = torch.randn(2, 2, 12, 12)
+    calls = [
+        partial(pool, kernel_size=[k, k], stride=[2, 2], auto_pad=mode)
+        for pool in (ops.max_pool, ops.avg_pool)
+        for k in (3, 5)
+        for mode in ("valid", "same")
+    ]
+    for call in calls:
+        result = call(distributed(mesh, x, 0))
+        assert result.shape == call(x).shape
+        assert_close(result.full_tensor(), call(x))
+
+
+def small_model(nn):
+    torch.manual_seed(0)
+    layers = [nn.MaxPool2d(3, 2, 1), nn.PixelShuffle(2), nn.AvgPool2d(2)]
+    return torch.nn.Sequential(torch.nn.Conv2d(4, 4, 1), *layers).double()
+
+
+def check_converted_modules(mesh):
+    x = torch.randn(4, 4, 8, 8)
+    model = torch_ops.convert(small_model(torch.nn)[1:])
+    result = model(distributed(mesh, x, 0))
+    assert result.placements == (Shard(0),)
+    assert_close(result.full_tensor(), small_model(torch.nn)[1:](x))
+
+
+def check_tensorflow_style_calls(mesh):
+    tf, x = torch_ops.tf, torch.randn(4, 6, 6, 4)
+    for call in [
+        lambda x: tf.gather(x, [0, 1]),
+        lambda x: tf.gather(x, torch.tensor([2, 1]), axis=2),
+        lambda x: tf.gather_nd(x, [[3, 1]]),
+        lambda x: tf.gather([5.0, 7.0], (x > 0).long()),
+        lambda x: tf.max_pool_with_argmax(x, 3, 2, "SAME").argmax,
+        lambda x: tf.max_pool_with_argmax(x, 3, 2, "SAME", include_batch_in_index=True).argmax,
+        lambda x: tf.max_pool(x, 3, 2, "SAME"),
+        lambda x: tf.avg_pool(x, [1, 1, 1, 2], [1, 1, 1, 2], "SAME"),
+        lambda x: tf.depth_to_space(x, 2),
+    ]:
+        for dim in (None, 0, 3):
+            assert_close(call(distributed(mesh, x, dim)).full_tensor(), call(x))
+
+
+def check_data_parallel_step(mesh):
+    def step(model, images):
+        model(images).square().mean().backward()
+        torch.optim.SGD(model.parameters(), lr=0.5).step()
+        return list(model.parameters())
+
+    images = torch.randn(4, 4, 8, 8, dtype=torch.float64)
+    parallel = torch.nn.parallel.DistributedDataParallel(small_model(torch_ops.nn))
+    actual = step(parallel, images.chunk(PROCESSES)[dist.get_rank()])
+    assert_close(actual, step(small_model(torch.nn), images))
+
+
+def sharded_cases():
+    """A sample, the dims on which its tensors are sharded, and that of its result."""
+    for sample in SAMPLES:
+        is_depthwise = sample.op == "depthwise_max_pool"
+        if "gather" not in sample.op:
+            yield sample, (0, 0, 0), 0
+        if "pool" in sample.op and not is_depthwise:
+            kernel_size = next((a for a in sample.arguments if isinstance(a, list)), [])
+            is_batched = len(sample.shape) > len(kernel_size) + 1
+            yield sample, (1, 1, 1), 1 if is_batched else None
+    yield Sample("max_pool", (3, 2, 5, 4), ([2, 2],), {}, channels_last), (0,), 0  # uneven shards
+    yield Sample("avg_pool", (1, 2, 6), ([2],)), (0,), None  # an empty shard
+    yield Sample("max_pool", (2, 2, 6, 6), ([3, 3], [1, 1])), (2,), None
+    yield Sample("depth_to_space", (2, 8, 2, 2), ([2],)), (1,), None
+
+    rows, pairs = indices((4, 6), 0, 3), indices((4, 3, 2), 0, 3)
+    yield Sample("gather", (5, 3), (rows,)), (None, 0), 0
+    yield Sample("gather", (2, 5, 3), (rows, 1)), (None, 1), 2
+    yield Sample("gather", (4, 5, 3), (rows, 1)), (0, None), 0
+    yield Sample("gather", (4, 2, 3), (rows, 2, 1)), (0, 0), 0
+    yield Sample("gather", (4, 2), (rows, 1, 1), {"out_of_range": "zero"}), (None, 0), 0
+    yield Sample("gather", (4, 2), (rows,)), (0, None), None
+    yield Sample("gather_nd", (3, 4, 2), (pairs,)), (None, 0), 0
+    yield Sample("gather_nd", (4, 3, 3), (pairs, 1)), (0, 0), 0
+    yield Sample("gather_nd", (3, 4, 2), (pairs,)), (None, 2), None
+
+
+CHECKS = {
+    f"{sample.op}-{sample.shape}-{dims}": partial(check_sharded, sample, dims, result_dim)
+    for sample, dims, result_dim in sharded_cases()
+} | {
+    check.__name__: check
+    for check in (
+        check_calls_that_differ_in_one_argument,
+        check_converted_modules,
+        check_data_parallel_step,
+        check_tensorflow_style_calls,
+    )
+}
+
+
+def run_checks(rank, folder):
+    dist.init_process_group(
+        "gloo",
+        store=dist.FileStore(str(folder / "store"), PROCESSES),
+        rank=rank,
+        world_size=PROCESSES,
+        timeout=datetime.timedelta(seconds=60),
+    )
+    torch_ops.distributed.register()
+    torch_ops.distributed.register()
+    mesh = init_device_mesh("cpu", (PROCESSES,))
+    failures = dict.fromkeys(CHECKS, "")
+    for name, check in CHECKS.items():
+        torch.manual_seed(0)
+        try:
+            check(mesh)
+        except Exception:
+            failures[name] = traceback.format_exc()
+    (folder / f"{rank}.json").write_text(json.dumps(failures))
+    dist.barrier()
+    dist.destroy_process_group()
+
+
+@pytest.fixture(scope="module")
+def failures(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    loopback = next(name for _, name in socket.if_nameindex() if name in ("lo", "lo0"))
+    with ThreadPoolExecutor(PROCESSES) as pool:
+        start = partial(run_python, __file__, GLOO_SOCKET_IFNAME=loopback, OMP_NUM_THREADS="1")
+        list(pool.map(start, range(PROCESSES), [folder] * PROCESSES))
+    return [json.loads((folder / f"{rank}.json").read_text()) for rank in range(PROCESSES)]
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_in_two_processes(name, failures):
+    for rank, by_check in enumerate(failures):
+        if by_check[name]:
+            pytest.fail(f"rank {rank}: {by_check[name]}", pytrace=False)
+
+
+if __name__ == "__main__":
+    run_checks(int(sys.argv[1]), Path(sys.argv[2]))

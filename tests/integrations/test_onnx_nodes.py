@@ -1,0 +1,92 @@
+"""The onnx package's own node test cases, run through our operators."""
+
+import importlib
+import math
+
+import numpy as np
+import pytest
+import torch
+from packaging.version import Version
+
+from tests.support.helpers import ops
+
+onnx = pytest.importorskip("onnx")
+
+NODES = ["MaxPool", "AveragePool", "Gather", "GatherND", "DepthToSpace", "SpaceToDepth"]
+
+
+def node_cases():
+    """Importing an operator's module adds its cases to this list."""
+    package = importlib.import_module("onnx.backend.test.case.node")
+    for node in NODES:
+        importlib.import_module(f"{package.__name__}.{node.lower()}")
+    return [case for case in package._NodeTestCases if "expanded" not in case.name]
+
+
+def run_pool(op, x, attributes):
+    pads = np.reshape(attributes.get("pads", []), (2, -1)).T.ravel()  # all befores, then all afters
+    window = (
+        attributes["kernel_shape"],
+        attributes.get("strides", [1] * (x.dim() - 2)),
+        pads.astype(int).tolist(),
+        attributes.get("dilations", []),
+        bool(attributes.get("ceil_mode")),
+    )
+    auto_pad = attributes.get("auto_pad", b"NOTSET").decode().replace("NOTSET", "explicit")
+    if op == "AveragePool":
+        return [
+            ops.avg_pool(
+                x,
+                *window,
+                auto_pad=auto_pad,
+                count_include_pad=bool(attributes.get("count_include_pad")),
+                divisor_override=attributes.get("divisor"),
+            )
+        ]
+    indices = ops.max_pool_with_indices(x, *window, auto_pad=auto_pad)[1].cpu()
+    spatial = x.shape[2:]
+    if attributes.get("storage_order"):
+        indices = torch.as_tensor(
+            np.ravel_multi_index(np.unravel_index(indices.numpy(), spatial), spatial, order="F")
+        )
+    planes = torch.arange(math.prod(x.shape[:2])).view(*x.shape[:2], *[1] * len(spatial))
+    return [ops.max_pool(x, *window, auto_pad=auto_pad), indices + planes * math.prod(spatial)]
+
+
+def run_node(op, inputs, attributes):
+    if op.endswith("Pool"):
+        return run_pool(op, *inputs, attributes)
+    if op == "Gather":
+        return [ops.gather(*inputs, attributes.get("axis", 0), wrap_negative=True)]
+    if op == "GatherND":
+        return [ops.gather_nd(*inputs, attributes.get("batch_dims", 0), wrap_negative=True)]
+    move = ops.depth_to_space if op == "DepthToSpace" else ops.space_to_depth
+    return [move(*inputs, attributes["blocksize"], attributes.get("mode", b"DCR").decode())]
+
+
+CASES = node_cases()
+
+# This case's expected values divide by the whole window, ceil_mode's overhang included. ONNX
+# Runtime and PyTorch leave the overhang out, as we do, so it gets that divisor spelled out.
+DIVISORS = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": 5**3}
+if Version(onnx.__version__) < Version("1.24"):  # where its values are still ours
+    DIVISORS = {}
+
+
+def test_every_node_has_cases():
+    assert {case.model.graph.node[0].op_type for case in CASES} == set(NODES)
+    assert len(CASES) >= 45
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_node_case(device, case):
+    (node,) = case.model.graph.node
+    attributes = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
+    attributes["divisor"] = DIVISORS.get(case.name)
+    for inputs, outputs in case.data_sets:
+        results = run_node(
+            node.op_type, [torch.tensor(x, device=device) for x in inputs], attributes
+        )
+        for result, expected in zip(results[: len(outputs)], outputs, strict=True):
+            assert result.shape == expected.shape
+            np.testing.assert_allclose(result.cpu().numpy(), expected, case.rtol, case.atol)

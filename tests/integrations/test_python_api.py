@@ -1,0 +1,151 @@
+"""Arguments as people write them, and the modules' likeness to the stock ones."""
+
+import inspect
+import re
+
+import numpy as np
+import pytest
+import torch
+
+import torch_ops
+from tests.support.helpers import ROOT, assert_may_change_in_place, assert_same, ops, run_python
+
+TWOS = [
+    2,
+    np.int64(2),
+    np.uint8(2),
+    (2,),
+    [2],
+    (2, 2),
+    [np.int32(2), 2],
+    torch.Size([2, 2]),
+    np.array([2, 2]),
+    np.array(2),
+    torch.tensor(2),
+    torch.tensor([2, 2]),
+]
+
+
+@pytest.mark.parametrize("two", TWOS, ids=repr)
+def test_every_way_to_write_a_size(device, two):
+    x = torch.randn(2, 4, 6, 8, device=device)
+    pair = [2, 2]
+    assert_same(
+        torch_ops.max_pool2d(x, two, two, two, two), ops.max_pool(x, pair, pair, pair, pair)
+    )
+    assert_same(torch_ops.avg_pool2d(x, two, dilation=two), ops.avg_pool(x, pair, [], [], pair))
+    assert_same(torch_ops.nn.MaxPool2d(two)(x), ops.max_pool(x, pair))
+    assert_same(torch_ops.depth_to_space(x, two), ops.depth_to_space(x, pair))
+
+
+@pytest.mark.parametrize(
+    ("padding", "options"),
+    [
+        *[(name, {"auto_pad": "same"}) for name in ("same", "SAME", "Same_Upper")],
+        ("SAME_LOWER", {"auto_pad": "same_lower"}),
+        *[(none, {}) for none in ("valid", "VALID", 0, (), [0])],
+        ((1, 2), {"padding": [1, 1, 2, 2]}),
+        (((0, 1), (2, 0)), {"padding": [0, 1, 2, 0]}),
+        (np.array([[0, 1], [2, 0]]), {"padding": [0, 1, 2, 0]}),
+        ([[0, 1]], {"padding": [0, 1, 0, 1]}),
+    ],
+    ids=str,
+)
+def test_every_way_to_write_padding(device, padding, options):
+    x = torch.randn(2, 4, 6, 8, device=device)
+    for stride in (None, []):
+        assert_same(torch_ops.max_pool2d(x, 3, stride, padding), ops.max_pool(x, [3, 3], **options))
+        assert_same(
+            torch_ops.nn.AvgPool2d(3, stride, padding)(x), ops.avg_pool(x, [3, 3], **options)
+        )
+
+
+def test_numpy_integers_as_scalars(device):
+    x, indices = torch.randn(2, 4, 6, device=device), torch.tensor([[0], [3]], device=device)
+    one, two = np.int64(1), np.int32(2)
+    assert_same(torch_ops.gather(x, indices, two, one), ops.gather(x, indices, 2, 1))
+    assert_same(torch_ops.depthwise_max_pool(x, two, one), ops.depthwise_max_pool(x, 2))
+    assert_same(torch_ops.avg_pool1d(x, 2, divisor_override=one), 2 * ops.avg_pool(x, [2]))
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("kind", "arguments"),
+    [
+        ("Max", (3, 2, 1, 2, True, True)),
+        ("Max", (2,)),
+        ("Avg", (3, 2, 1, True, False)),
+        ("Avg", (3, None, 1, False, True)),
+    ],
+)
+def test_modules_stand_in_for_the_stock_ones(device, rank, kind, arguments):
+    ours, stock = (getattr(home, f"{kind}Pool{rank}d") for home in (torch_ops.nn, torch.nn))
+    assert issubclass(ours, stock)
+    assert list(inspect.signature(ours).parameters) == list(inspect.signature(stock).parameters)
+    assert vars(ours(*arguments)) == vars(stock(*arguments))
+    assert repr(ours(*arguments)) == repr(stock(*arguments))
+    x = torch.randn(2, 3, *[8] * rank, device=device)
+    for tensor in (x, x[0]):
+        torch.testing.assert_close(ours(*arguments)(tensor), stock(*arguments)(tensor))
+
+
+@pytest.mark.parametrize("batch", [(), (2,), (2, 3)])
+def test_a_pixel_shuffles_result_is_no_view(device, batch):
+    for module in (torch_ops.nn.PixelShuffle(2), torch_ops.nn.PixelUnshuffle(2)):
+        assert_may_change_in_place(module, torch.randn(*batch, 4, 4, 4, device=device))
+
+
+def test_help_shows_real_types():
+    for module in (torch_ops, torch_ops.nn, torch_ops.tf):
+        for value in filter(callable, (getattr(module, name) for name in module.__all__)):
+            assert not re.search(r"(:|->) '?Any", str(inspect.signature(value))), value
+    assert "SupportsIndex" in str(inspect.signature(torch_ops.max_pool2d))
+
+
+TYPED_PROGRAM = """\
+import torch, torch_ops
+x = torch.zeros(1)
+torch_ops.nn.MaxPool2d(3, 2, "smae")  # wrong
+torch_ops.nn.DepthToSpace(2, "xx")  # wrong
+torch_ops.gather(x, x, out_of_range="wrap")  # wrong
+torch_ops.tf.max_pool(x, 2, 2, "FULL")  # wrong
+length: int = torch_ops.tf.gather(x, [0])  # wrong
+torch_ops.nn.MaxPool2d((3, 3), 2, "SAME"), torch_ops.nn.AvgPool2d(3, 2, [(0, 1), (0, 1)])
+rows: torch.Tensor = torch_ops.tf.gather(x, [0]) + torch_ops.depth_to_space(x, 2, "CRD")
+version: str = torch_ops.__version__
+"""
+
+
+def test_a_type_checker_finds_misspelt_options(monkeypatch):
+    mypy = pytest.importorskip("mypy.api")
+    monkeypatch.chdir(ROOT)  # for its settings and its cache
+    report, failure, _ = mypy.run(["-c", TYPED_PROGRAM])
+    assert not failure
+    wrong = [i for i, line in enumerate(TYPED_PROGRAM.splitlines(), 1) if "# wrong" in line]
+    assert list(map(int, re.findall(r":(\d+): error", report))) == wrong, report
+
+
+def test_the_version_is_the_projects():
+    assert f'\nversion = "{torch_ops.__version__}"\n' in (ROOT / "pyproject.toml").read_text()
+
+
+def test_build_info():
+    info = torch_ops.build_info()
+    assert set(info) == {"torch_version", "cpu_capability", "cuda_architectures"}
+    assert info["torch_version"].split(".")[:2] == torch.__version__.split(".")[:2]
+    assert info["cpu_capability"] == torch.backends.cpu.get_cpu_capability()
+
+
+def test_another_pytorch_version_is_refused_before_the_library_loads():
+    script = """
+import torch
+torch.__version__ = "2.7.1"
+try:
+    import torch_ops
+except ImportError as error:
+    print(error, hasattr(torch.ops.torch_ops, "max_pool"))
+"""
+    message = run_python("-c", script)
+    assert "this is PyTorch 2.7.1" in message
+    assert "pip install --no-build-isolation" in message
+    assert message.strip().endswith("False")

@@ -1,0 +1,196 @@
+"""Small cases that between them launch every variant of every CUDA kernel."""
+
+import numpy as np
+import pytest
+import torch
+
+from tests.index.test_kernels import INDEX_DTYPES, check_moves
+from tests.pool.test_kernels import check_avg_pool, check_both
+from tests.support import reference
+from tests.support.helpers import (
+    FLOATS,
+    INTEGERS,
+    assert_same,
+    channels_last,
+    contiguous,
+    ops,
+    small_integers,
+    to_numpy,
+    unaligned,
+)
+
+WORDS = [torch.uint8, torch.float16, torch.float32, torch.float64, torch.complex128]
+
+
+def each_dtype(dtypes):
+    return pytest.mark.parametrize("dtype", dtypes, ids=str)
+
+
+def unaligned_channels_last(x):
+    return unaligned(x.movedim(1, -1)).movedim(-1, 1)
+
+
+LANES = [(8, channels_last), (8, unaligned_channels_last), (3, channels_last), (4, contiguous)]
+
+
+def square(kernel, stride, padding=(0, 0)):
+    return {"kernel_size": [kernel] * 2, "stride": [stride] * 2, "padding": [*padding] * 2}
+
+
+# Spatial sizes and a window. No number of rows is a whole number of strips.
+WINDOWS = {
+    "direct": ((2, 5, 6), {"kernel_size": [2, 3, 2], "stride": [1, 2, 2], "auto_pad": "same"}),
+    "direct, wide offsets": ((2, 3), {"kernel_size": [17, 16], "auto_pad": "same"}),
+    "2x2 strips": ((11, 7), square(2, 2)),
+    "3x3 strips, stride 2": ((11, 6), square(3, 2, (1, 1))),
+    "3x3 strips, padded after": ((10, 6), square(3, 2, (0, 1))),
+    "3x3 strips, unpadded": ((12, 8), square(3, 2)),
+    "3x3 strips, stride 1": ((5, 4), square(3, 1, (1, 1))),
+    "3x3 strips of seven": ((15, 5), square(3, 1)),
+    "strips in 3-D": ((3, 7, 3), {"kernel_size": [3] * 3, "stride": [1] * 3, "auto_pad": "same"}),
+    "sliding strips": ((7, 6), square(5, 1, (2, 3))),
+    "long sliding strips": ((15, 14), square(13, 1, (6, 6))),
+    "teams on runs": ((5, 7), {"kernel_size": [5, 7]}),
+    "teams on runs, wide offsets": ((17, 17), {"kernel_size": [17, 17]}),
+    "teams on padded windows": ((9, 11), square(6, 5, (2, 1))),
+}
+each_window = pytest.mark.parametrize(("sizes", "window"), WINDOWS.values(), ids=WINDOWS)
+
+
+@each_dtype(FLOATS + INTEGERS[:-1])
+@pytest.mark.parametrize(("channels", "layout"), LANES)
+@each_window
+def test_pooling_strategies(device, dtype, channels, layout, sizes, window):
+    check_both((2, channels, *sizes), window, layout, dtype, device)
+
+
+@each_dtype(FLOATS + INTEGERS[:-1])
+@pytest.mark.parametrize(("channels", "layout"), [(1, contiguous), (8, channels_last)])
+def test_teams_in_pieces(device, dtype, channels, layout):
+    cells = 30_000 // channels
+    for window in ({"kernel_size": [cells * 4]}, {"kernel_size": [cells], "stride": [cells + 1]}):
+        check_both((1, channels, cells * 4), window, layout, dtype, device)
+
+
+@pytest.mark.parametrize("channels", [128, 144, 136])
+def test_strips_of_lanes_in_chunks(device, channels):
+    check_both((2, channels, 5, 4), square(3, 1, (1, 1)), channels_last, torch.float32, device)
+
+
+@each_dtype(FLOATS)
+@pytest.mark.parametrize(("channels", "layout"), LANES)
+@each_window
+def test_divisors(device, dtype, channels, layout, sizes, window):
+    x = layout(small_integers((2, channels, *sizes), dtype, device))
+    for option in ({"count_include_pad": False}, {"divisor_override": -3}):
+        check_avg_pool(x, window | option)
+
+
+@pytest.mark.parametrize(("channels", "layout"), LANES)
+@pytest.mark.parametrize("pool", [ops.max_pool, ops.avg_pool], ids=["max", "avg"])
+@each_window
+def test_rounding_is_the_same_on_every_run(device, pool, channels, layout, sizes, window):
+    x = layout(torch.randn(4, channels, *sizes).to(device)).requires_grad_()
+    grad = torch.randn_like(pool(x, **window))
+    runs = [(y := pool(x, **window), *torch.autograd.grad(y, x, grad)) for _ in range(2)]
+    torch.testing.assert_close(*runs, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("cells", [3, 41, 47, 55, 97])
+def test_the_average_of_equal_cells_is_exact(device, cells):
+    """Multiplying by a float32 reciprocal would miss for most of these."""
+    values = torch.tensor([1.0, 3.0, -7.0, 0.0, torch.inf], device=device)
+    assert_same(ops.avg_pool(values[:, None].repeat(1, cells), [cells])[:, 0], values)
+
+
+@pytest.mark.parametrize("far", [2**28, 2**29 - 9, 2**30, 2**31 - 2, 2**32 + 1])
+def test_windows_that_reach_around_32_bit_limits(device, far):
+    for window in [
+        {"kernel_size": [2], "stride": [1], "dilation": [far], "padding": [far, 0]},
+        {"kernel_size": [3], "stride": [1], "dilation": [far], "padding": [far, far]},
+        {"kernel_size": [2], "stride": [far], "dilation": [far], "padding": [far, far]},
+        {"kernel_size": [2], "stride": [far], "ceil_mode": True},
+    ]:
+        check_both((2, 3, 4), window, contiguous, torch.float32, device)
+
+
+@pytest.mark.parametrize(("channels", "layout"), LANES)
+def test_bad_offsets_point_nowhere(device, channels, layout):
+    x = small_integers((1, channels, 4), torch.float32, device)
+    window = ([3], [1], [1], [], False)
+    # Offset 0 of the first window and 2 of the last are padding, and 200 is no offset at all.
+    offsets = torch.tensor([0, 2, 200, 2], dtype=torch.uint8, device=device).expand(x.shape)
+    offsets, grad = layout(offsets), layout(torch.ones_like(x))
+    described = {"input_size": [4], "channels_last": layout is not contiguous}
+    selected = ops._window_select(layout(x), offsets, *window)
+    assert_same(selected, np.array([0, 1, 0, 0]) * to_numpy(x)[..., 2:3] + 0.0)
+    spread = ops._window_select_adjoint(grad, offsets, *window, **described)
+    assert_same(spread, np.broadcast_to([0.0, 0, 1, 0], x.shape))
+    indices = ops._window_indices(offsets, *window, **described)
+    assert_same(indices, np.broadcast_to([-1, 2, -1, -1], x.shape))
+
+
+def check_quantized_average(x, window):
+    for scales in [(1.0, 3, 1.0, 8), (0.37, 120, 0.11, 5)]:
+        expected = reference.quantized_avg_pool(to_numpy(x), *scales, **window)
+        assert_same(ops.quantized_avg_pool(x, *scales, **window), expected)
+
+
+@each_dtype([torch.uint8, torch.int8])
+@pytest.mark.parametrize(("channels", "layout"), LANES)
+@each_window
+def test_quantized_average(device, dtype, channels, layout, sizes, window):
+    x = layout(torch.randint(256, (4, channels, *sizes)).to(device, dtype))
+    check_quantized_average(x, window)
+
+
+@each_dtype([torch.uint8, torch.int8])
+def test_quantized_average_in_pieces(device, dtype):
+    x = torch.randint(256, (1, 1, 40_000)).to(device, dtype)
+    check_quantized_average(x, {"kernel_size": [40_000]})
+
+
+@each_dtype([*WORDS, torch.bfloat16])
+@pytest.mark.parametrize("index_dtype", INDEX_DTYPES, ids=str)
+def test_gather_words(device, dtype, index_dtype):
+    indices = torch.randint(3, (53,)).to(device, index_dtype)
+    for width in (1, 3, 6, 16):
+        for layout in (contiguous, unaligned):
+            params = layout(small_integers((4, width), dtype, device))
+            check_moves("gather", params, indices)
+            check_moves("gather_nd", params.view(2, 2, width), indices[:8].view(4, 2) % 2)
+
+
+@pytest.mark.parametrize("index_dtype", INDEX_DTYPES, ids=str)
+def test_range_check_finds_the_first_bad_index(device, index_dtype):
+    indices = torch.zeros(2000, 2, dtype=index_dtype)
+    indices[700:, 1] = 3
+    with pytest.raises(IndexError, match=r"indices\[700, 1\] = 3"):
+        ops.gather_nd(torch.zeros(5, 3, device=device), indices.to(device))
+
+
+@each_dtype([torch.float32, torch.int64])
+@pytest.mark.parametrize(("width", "layout"), [(1, contiguous), (4, contiguous), (4, unaligned)])
+def test_gather_adjoint_of_runs_around_tree_nodes(device, dtype, width, layout):
+    lengths = torch.tensor([40, 1, 15, 0, 16, 17, 255, 256, 257, 8300, 31, 40])
+    rows = len(lengths) - 2  # the first and last runs point nowhere
+    runs = torch.arange(-1, rows + 1).repeat_interleave(lengths)
+    indices = torch.stack([runs[torch.randperm(len(runs))], rows - 1 - runs])
+    grad = small_integers((2, 3, len(runs), width), dtype, device)
+
+    expected = np.zeros((2, 3, rows + 2, width))
+    for batch in range(2):
+        np.add.at(expected[batch], (slice(None), indices[batch].numpy() + 1), to_numpy(grad[batch]))
+    actual = ops._gather_adjoint(
+        layout(grad), indices.to(device), 2, 1, False, False, False, [rows]
+    )
+    assert_same(actual, expected[:, :, 1:-1])
+
+
+@each_dtype(WORDS)
+@pytest.mark.parametrize("layout", [contiguous, channels_last, unaligned_channels_last])
+@pytest.mark.parametrize("mode", ["DCR", "CRD"])
+def test_depth_and_space_words(device, dtype, layout, mode):
+    for channels, width, block in [(16, 16, 2), (3, 16, 3), (3, 5, 3)]:
+        x = small_integers((1, channels, 7 * block, width * block), dtype, device)
+        check_moves("space_to_depth", layout(x), [block], mode)

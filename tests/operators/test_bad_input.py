@@ -1,0 +1,217 @@
+"""Whatever the arguments, every operator gives a result or a clear error, the same as on Meta."""
+
+import math
+import sys
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from tests.support.helpers import LAYOUTS, MOVABLE, assert_same, ops, run_python
+from tests.support.samples import SAMPLES
+
+EXTREMES = [
+    0,
+    -1,
+    -2,
+    1,
+    2,
+    3,
+    7,
+    257,
+    2**31 - 1,
+    2**31,
+    2**32,
+    2**59,
+    2**60 - 1,
+    2**62,
+    2**63 - 1,
+    -(2**63),
+]
+integers = st.sampled_from(EXTREMES)
+DTYPES = [*MOVABLE, torch.uint8, torch.int32, torch.int64]
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self, calls):
+        super().__init__()
+        self.calls = calls
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        if op.namespace == "torch_ops":
+            self.calls.setdefault(op.name().split("::")[1], []).append((args, kwargs or {}))
+        return op(*args, **(kwargs or {}))
+
+
+def valid_calls():
+    """By operator: the table's calls, and the private ones that two derivatives of them make."""
+    calls = {}
+    for sample in SAMPLES:
+        x = sample.input()
+        calls.setdefault(sample.op, []).append(((x, *sample.rest()), sample.options))
+        with Recorder(calls):
+            output = sample.function()(x.requires_grad_(x.is_floating_point()))
+            if x.requires_grad:
+                (first,) = torch.autograd.grad(output.square().sum(), x, create_graph=True)
+                torch.autograd.grad(first.square().sum(), x)
+    rows = (torch.zeros(3, 2), torch.tensor([2, 0, 1]), 0, 0, False, False, False)
+    calls["_untracked"] = [(rows[:1], {})]
+    calls["_sparse_gather"] = [(rows, {})]
+    calls["_sparse_gather_adjoint"] = [((*rows, [3]), {})]
+    return calls
+
+
+CALLS = valid_calls()
+
+
+def test_every_operator_is_covered():
+    names = {
+        name.split("::")[1]
+        for name in torch._C._dispatch_get_all_op_names()
+        if name.startswith("torch_ops::")
+    }
+    assert names - set(CALLS) == {"_cpu_capability"}
+
+
+def spoiled(draw, value):
+    if torch.is_tensor(value):
+        shape, dtype = list(value.shape), value.dtype
+        change = draw(st.sampled_from(["size", "rank", "dtype", "values", "empty and huge"]))
+        if change == "size" and shape:
+            shape[draw(st.integers(0, len(shape) - 1))] = draw(st.integers(0, 9))
+        if change == "rank":
+            shape = draw(st.lists(st.integers(0, 4), max_size=6))
+        if change == "empty and huge" and len(shape) > 1:
+            shape = [0, *[1] * (len(shape) - 1)]
+            shape[draw(st.integers(1, len(shape) - 1))] = draw(
+                st.sampled_from([2**31, 2**59, 2**62])
+            )
+        if change == "dtype":
+            dtype = draw(st.sampled_from(DTYPES))
+        fill = torch.tensor(draw(st.lists(integers, min_size=3, max_size=3)))
+        return fill[torch.arange(math.prod(shape)) % 3].to(dtype).view(shape)
+    if isinstance(value, bool):
+        return not value
+    if isinstance(value, list):
+        if value and draw(st.booleans()):
+            position = draw(st.integers(0, len(value) - 1))
+            return [*value[:position], draw(integers), *value[position + 1 :]]
+        return draw(st.lists(integers, max_size=7))
+    if isinstance(value, str):
+        return draw(st.sampled_from(["", "same", "valid", "explicit", "zero", "clamp", "CRD", "é"]))
+    if isinstance(value, float):
+        return draw(st.sampled_from([0.0, -1.0, 1e-45, 1e38, 1e300, math.nan, math.inf]))
+    return draw(integers)
+
+
+def outcome(op, arguments, device):
+    moved = {
+        name: a.detach().to(device) if torch.is_tensor(a) else a for name, a in arguments.items()
+    }
+    try:
+        results = getattr(ops, op)(**moved)
+    except (ValueError, TypeError, IndexError, RuntimeError) as error:
+        assert "INTERNAL ASSERT" not in str(error)  # noqa: PT017
+        return type(error), str(error)
+    results = results if isinstance(results, tuple) else (results,)
+    return None, [(result.shape, result.dtype) for result in results]
+
+
+@pytest.mark.parametrize("op", sorted(CALLS))
+@given(data=st.data())
+def test_spoiled_arguments(device, op, data):
+    positional, options = data.draw(st.sampled_from(CALLS[op]))
+    schema = getattr(ops, op).default._schema.arguments
+    arguments = {a.name: a.default_value for a in schema}
+    arguments |= dict(zip(arguments, positional, strict=False)) | options
+    for name in data.draw(
+        st.lists(st.sampled_from(sorted(arguments)), min_size=1, max_size=3, unique=True)
+    ):
+        is_flag = name == "count_include_pad"
+        arguments[name] = (
+            data.draw(st.booleans()) if is_flag else spoiled(data.draw, arguments[name])
+        )
+
+    on_meta = outcome(op, arguments, "meta")
+    if on_meta[0] is None and math.prod(on_meta[1][0][0]) > 2**20:
+        return  # valid, but too large to compute here
+    real = outcome(op, arguments, device)
+    if real[0] is IndexError and "is out of range [" in real[1]:
+        return  # only real indices have values
+    assert real == on_meta
+
+
+TOO_LARGE = """
+import resource, torch, torch_ops
+ops = torch.ops.torch_ops
+x = torch.zeros(1, 1, 1, 1)
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**30, used + 2**30))
+for call in [
+    lambda: ops.max_pool(x, [40_000] * 2, [1, 1], [39_999] * 2),
+    lambda: ops.avg_pool(x.expand(2**20, 2**20, 1, 1), [1, 1]),
+    lambda: ops.gather(x.expand(1, 2**20, 1, 1), torch.zeros(2**20, dtype=torch.int64)),
+    lambda: ops.depth_to_space(x.expand(1, 4, 2**20, 2**20), 2),
+    lambda: ops.space_to_depth(x.expand(1, 1, 2**30, 2**31), 2),
+]:
+    try:
+        call()
+    except RuntimeError as error:
+        print("allocate" in str(error) or "overflow" in str(error))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+def test_a_result_too_large_to_allocate_is_an_error():
+    assert run_python("-c", TOO_LARGE).split() == ["True"] * 5
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    ("kernel", "stride", "dilation"),
+    [
+        ([2**31 - 1], [1], [1]),
+        ([2**31 - 1], [2**59], [1]),
+        ([40_001, 40_001], [1, 2], [1, 1]),
+        ([1289] * 3, [1] * 3, [1] * 3),
+    ],
+    ids=str,
+)
+def test_a_huge_window_costs_only_its_real_cells(device, layout, kernel, stride, dilation):
+    x = layout(
+        torch.randn(2, 20, *[5] * len(kernel), device=device, dtype=torch.float64)
+    ).requires_grad_()
+    planes = x.flatten(2)
+    for op, whole_plane in [
+        (ops.max_pool, planes.amax(2, True)),
+        (ops.avg_pool, planes.mean(2, True)),
+    ]:
+        result = op(x, kernel, stride, [], dilation, auto_pad="same").flatten(2)
+        expected = whole_plane.expand_as(result)
+        torch.testing.assert_close(
+            *[(y, torch.autograd.grad(y.sum(), x, retain_graph=True)) for y in (result, expected)]
+        )
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_huge_dilation_reads_only_the_centre(device, layout):
+    x = layout(torch.randn(2, 20, 4, 5, device=device)).requires_grad_()
+    for op in (ops.max_pool, ops.avg_pool):
+        result = op(x, [3, 3], [1, 1], [], [2**58, 2**58], auto_pad="same")
+        assert_same(result, x)
+        assert_same(torch.autograd.grad(result, x, x.detach())[0], x)
+
+
+def test_a_trillion_dilated_windows_are_checked_at_once():
+    x = torch.empty(1, 1, 2**40, device="meta")
+    assert ops.max_pool(x, [2], [1], [2**41, 0], [2**41]).shape == x.shape
+    with pytest.raises(ValueError, match="holds no real cell"):
+        ops.max_pool(x, [2], [1], [2**41, 1], [2**41])
+
+
+def test_an_input_size_whose_product_overflows(device):
+    offsets = torch.zeros(1, 1, 1, 1, dtype=torch.uint8, device=device)
+    with pytest.raises(ValueError, match="product of input_size"):
+        ops._window_indices(offsets, [1, 1], [2**59] * 2, input_size=[2**59] * 2, channels_last=0)

@@ -1,0 +1,160 @@
+"""What a call costs in memory beyond its result, and what it leaves behind."""
+
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.support.helpers import ops, run_python
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+MB = 1 << 20
+
+MEASURING = """
+import torch, torch_ops
+def status(field):
+    return int(open("/proc/self/status").read().split(field + ":")[1].split()[0]) * 1024
+def peak_during(call):
+    with open("/proc/self/clear_refs", "w") as reset:
+        reset.write("5")
+    before = status("VmHWM")
+    result = call()
+    return status("VmHWM") - before - result.nbytes
+"""
+
+PEAK_BEYOND_RESULTS = """
+torch.set_num_threads(4)
+x = torch.rand(4, 16, 512, 1024)
+for tensor in (x, x.view(4, 512, 1024, 16).movedim(-1, 1)):
+    for function in [
+        lambda x: torch_ops.max_pool2d(x, 3, 2, "same"),
+        lambda x: torch_ops.avg_pool2d(x, 13, 1, "same"),
+        lambda x: torch_ops.space_to_depth(x, 2, "CRD"),
+        lambda x: torch_ops.depthwise_max_pool(x, 2),
+    ]:
+        function(tensor[:1, :, :32, :32])
+        print(peak_during(lambda: function(tensor)))
+"""
+
+
+def test_pooling_and_blocks_never_copy_a_dense_input():
+    extra = list(map(int, run_python("-c", MEASURING + PEAK_BEYOND_RESULTS).split()))
+    assert len(extra) == 8
+    assert max(extra) < 8 * MB, extra  # the input has 128 MB
+
+
+BACKWARD_PEAKS = """
+torch.set_num_threads(2)
+def extra(shape, count, axis, make_grad):
+    params = torch.ones(shape, requires_grad=True)
+    output = torch_ops.gather(params, torch.randint(shape[axis], (count,)), axis)
+    grad = make_grad(output.detach())
+    return peak_during(lambda: torch.autograd.grad(output, params, grad)[0])
+
+of_sum = lambda y: torch.ones(()).expand(y.shape)
+of_column_sums = lambda y: torch.ones(y.shape[1:]).expand(y.shape)
+of_row_sums = lambda y: torch.ones(len(y), 1).expand(y.shape)
+extra((4, 4), 2**16, 0, of_sum)  # loads what a first backward pass loads
+for make_grad in (of_sum, of_column_sums, of_row_sums, torch.ones_like):
+    print(extra((1000, 256), 2**17, 0, make_grad))
+for make_grad in (of_sum, torch.ones_like):
+    print(extra((1000,), 2**23, 0, make_grad))
+    print(extra((100_000,), 2**23, 0, make_grad))
+    print(extra((256, 1000), 2**17, 1, make_grad))
+"""
+
+
+def test_gathers_backward_pass_needs_little_beyond_its_result():
+    # With a fixed threshold, malloc has no freed memory to hide a temporary in.
+    printed = run_python("-c", MEASURING + BACKWARD_PEAKS, MALLOC_MMAP_THRESHOLD_="131072")
+    extra = list(map(int, printed.split()))
+    assert len(extra) == 10
+    assert max(extra) < 4 * MB, extra  # the gradients have 32 to 128 MB
+
+
+LEFT_BEHIND = """
+table = torch.ones(1024, 1024)
+start = status("VmRSS")
+for megabytes in (16, 16, 40):
+    rows = torch.zeros(256 * megabytes, dtype=torch.int64)
+    results = [torch_ops.gather(table, rows) for _ in range(20)]
+    del results
+for _ in range(20):
+    torch_ops.gather(table, rows[:4096])
+before = status("VmRSS")
+others = [torch.empty(1 << 20, dtype=torch.uint8) for _ in range(800)]
+for other in others:
+    other[0] = 1
+print(before - start, status("VmRSS") - before)
+"""
+
+
+def test_huge_pages_stay_with_our_results():
+    kept, growth = map(int, run_python("-c", MEASURING + LEFT_BEHIND).split())
+    assert kept < (4 * 16 + 16) * MB  # four spare results
+    assert growth < 16 * MB
+
+
+def flags_of_mapping(address):
+    for line in Path("/proc/self/smaps").read_text().splitlines():
+        first, *rest = line.split()
+        if not first.endswith(":"):
+            start, end = (int(bound, 16) for bound in first.split("-"))
+        elif first == "VmFlags:" and start <= address < end:
+            return rest
+    raise AssertionError("the address is not mapped")
+
+
+@pytest.mark.skipif(
+    not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="there are no huge pages"
+)
+@pytest.mark.parametrize("rows", [1000, 10_000])
+def test_a_large_result_gets_huge_pages_and_is_an_ordinary_tensor(rows):
+    row = torch.arange(1024.0)
+    first, second = (ops.gather(row[None], torch.zeros(rows, dtype=torch.int64)) for _ in range(2))
+    assert "hg" in flags_of_mapping(first.data_ptr())
+    assert torch.equal(first._lazy_clone().add_(1)[-1], first[-1] + 1)
+    assert torch.equal(second.resize_(2 * rows, 1024)[rows - 1], row)
+    assert torch.equal(second.share_memory_()[0], row)
+
+
+NO_ROOM_FOR_SCRATCH = """
+import resource
+torch.set_num_threads(1)
+count = 2**25
+grad, indices = torch.ones(count), torch.zeros(count, dtype=torch.int16)
+room = status("VmSize") + 2**27  # enough for the result, but not to sort the indices
+resource.setrlimit(resource.RLIMIT_AS, (room, room))
+try:
+    torch.ops.torch_ops._gather_adjoint(grad, indices, 0, 0, False, False, False, [count // 4])
+except torch.OutOfMemoryError as error:
+    print(error)
+"""
+
+
+def test_a_lack_of_scratch_memory_is_named():
+    message = run_python("-c", MEASURING + NO_ROOM_FOR_SCRATCH)
+    assert message.startswith("_gather_adjoint: not enough memory to allocate scratch space")
+
+
+TRAIN = """
+import resource, torch, torch_ops
+weight = torch.randn(2, 4, 16, 16, requires_grad=True)
+optimizer = torch.optim.SGD([weight], lr=1e-4)
+indices = torch.tensor([3, 0, 0, 2])
+for number in range(11_000):
+    x = torch_ops.max_pool2d(torch_ops.gather(weight, indices, 1), 3, 1, "same")
+    loss = torch_ops.avg_pool2d(torch_ops.depth_to_space(x, 2), 2).square().mean()
+    (slope,) = torch.autograd.grad(loss, weight, create_graph=True)
+    optimizer.zero_grad()
+    (loss + slope.square().sum()).backward()
+    optimizer.step()
+    if number in (999, 10_999):
+        print(int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize())
+"""
+
+
+def test_memory_stays_flat_over_ten_thousand_training_steps():
+    warm, final = map(int, run_python("-c", TRAIN, OMP_NUM_THREADS="1").split())
+    assert final - warm < 10_000 * 50  # less than any one object a step

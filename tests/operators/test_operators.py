@@ -1,0 +1,298 @@
+"""Rules that hold for every operator in the table."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+from tests.support import reference
+from tests.support.helpers import (
+    ANY_STRIDES,
+    LAYOUTS,
+    assert_may_change_in_place,
+    assert_rounded,
+    assert_same,
+    channels_last,
+    contiguous,
+    is_channels_last,
+    ops,
+    reversed_axes,
+    sliced,
+    small_integers,
+    to_numpy,
+    unaligned,
+)
+from tests.support.samples import DIFFERENTIABLE, SAMPLES, each
+
+
+def as_tuple(result):
+    return result if isinstance(result, tuple) else (result,)
+
+
+def expected_results(sample, x):
+    rest = [to_numpy(a) if torch.is_tensor(a) else a for a in sample.rest()]
+    return as_tuple(getattr(reference, sample.op)(to_numpy(x), *rest, **sample.options))
+
+
+def value_and_gradient(function, x, make_grad=torch.ones_like):
+    x = x.detach().requires_grad_()
+    output = function(x)
+    return output, torch.autograd.grad(output, x, make_grad(output))[0]
+
+
+def test_the_table_has_every_public_operator():
+    names = [name.split("::") for name in torch._C._dispatch_get_all_op_names()]
+    public = {op for namespace, op in names if namespace == "torch_ops" and op[0] != "_"}
+    assert public == {sample.op for sample in SAMPLES}
+
+
+@each(SAMPLES)
+def test_every_dtype_matches_the_reference(device, sample):
+    for dtype in sample.dtypes:
+        x = sample.layout(small_integers(sample.shape, dtype, device))
+        results = as_tuple(sample.operator(x, *sample.rest(device), **sample.options))
+        assert results[0].dtype == dtype
+        for result, expected in zip(results, expected_results(sample, x), strict=True):
+            (assert_rounded if sample.op == "avg_pool" else assert_same)(result, expected)
+
+
+@each(SAMPLES)
+def test_inputs_are_neither_changed_nor_aliased(device, sample):
+    arguments = [sample.input(device), *sample.rest(device)]
+    tensors = [a for a in arguments if torch.is_tensor(a)]
+    copies = [tensor.clone() for tensor in tensors]
+    for result in as_tuple(sample.operator(*arguments, **sample.options)):
+        result.fill_(77)
+    for tensor, copy in zip(tensors, copies, strict=True):
+        assert_same(tensor, copy)
+
+
+def expanded(x):
+    return x[:1].expand(x.shape)
+
+
+def overlapping(x):
+    return x.flatten().as_strided(x.shape, [1] * x.dim())
+
+
+def lazily_negated(x):
+    return torch._neg_view(x)
+
+
+def odd_unit_strides(x):
+    return x.as_strided(
+        x.shape, [977 if n == 1 else s for n, s in zip(x.shape, x.stride(), strict=True)]
+    )
+
+
+UNUSUAL = [sliced, reversed_axes, unaligned, expanded, overlapping, lazily_negated]
+
+
+@each(SAMPLES)
+@pytest.mark.parametrize("view", UNUSUAL)
+def test_unusual_tensors_give_the_plain_result(device, sample, view):
+    x = view(sample.input(device))
+    plain = contiguous(x).resolve_neg()
+    function = sample.function(device)
+    torch.testing.assert_close(function(x), function(plain))
+    if x.is_floating_point():
+        grad = view(torch.randn_like(function(plain)))
+        actual = value_and_gradient(function, x, lambda _: grad)[1]
+        expected = value_and_gradient(function, plain, lambda _: contiguous(grad).resolve_neg())[1]
+        torch.testing.assert_close(actual, expected)
+
+
+@each([sample for sample in SAMPLES if torch.complex64 in sample.dtypes])
+def test_lazy_conjugation(device, sample):
+    x = sample.input(device, torch.complex64).conj()
+    assert_same(sample.function(device)(x), expected_results(sample, x)[0])
+
+
+def test_gather_does_not_copy_a_lazily_conjugated_or_negated_table(device):
+    table = torch.tensor([1 + 2j, 3 - 4j], device=device).expand(2**40, 2).conj()
+    last = torch._neg_view(torch.tensor([1 - 2**40], device=device))
+    assert ops.gather(table, last, out_of_range="zero").tolist() == [[1 - 2j, 3 + 4j]]
+    assert table.imag.is_neg()
+    assert ops.gather(table.imag, last).tolist() == [[-2, 4]]
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 4, 5), (2, 3, 4, 3, 3)])
+def test_the_layout_is_the_one_that_pytorch_suggests(shape):
+    for order in itertools.permutations(range(len(shape))):
+        x = torch.zeros(shape).permute(order)
+        for view in (x, x[:, :1].expand_as(x), *[x[..., ::2]] * (x.shape[-1] > 2)):
+            suggested = torch._prims_common.suggest_memory_format(view)
+            result = ops.max_pool(view, [1] * (x.dim() - 2))
+            assert result.is_contiguous(memory_format=suggested), view.stride()
+
+
+def with_each_unit_stride(x):
+    choices = [
+        (0, 1, 977) if size == 1 else (stride,)
+        for size, stride in zip(x.shape, x.stride(), strict=True)
+    ]
+    return [x.as_strided(x.shape, strides) for strides in itertools.product(*choices)]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    "shape",
+    [(1, 4, 2, 2), (2, 1, 2, 2), (2, 4, 1, 1), (1, 4, 1, 2), (2, 4, 1), (1, 1, 2), (1, 8, 2, 1, 1)],
+    ids=str,
+)
+def test_the_strides_of_axes_of_size_one_never_decide_a_layout(device, shape, layout):
+    """Inductor holds them to be free, and reads a result in the layout that Meta gave."""
+    rank = len(shape) - 2
+    growing = ([2] * rank, [1] * rank, [1] * rank)
+    functions = [
+        lambda x: ops.max_pool(x, *growing),
+        lambda x: ops.max_pool_with_indices(x, *growing)[1],
+        lambda x: ops.avg_pool(x, *growing),
+        lambda x: ops.space_to_depth(x, list(shape[2:])),
+        lambda x: ops.depth_to_space(x, [min(shape[1], 2)] + [1] * (rank - 1)),
+        lambda x: ops.depthwise_max_pool(x, 1),
+        lambda x: ops.max_pool_grad_grad(x, x.new_zeros(*shape[:2], *[2] * rank).long()),
+    ]
+    is_clear = layout is channels_last and shape[1] > 1 and max(shape[2:]) > 1
+    has_layout = is_channels_last if is_clear else torch.Tensor.is_contiguous
+    for where in (device, "meta"):
+        for x in with_each_unit_stride(layout(torch.zeros(shape, device=where))):
+            assert all(has_layout(function(x)) for function in functions), x.stride()
+
+
+@each([sample for sample in SAMPLES if len(sample.shape) > 2])
+def test_a_permuted_input_gives_a_dense_result(device, sample):
+    x, function = sample.input(device), sample.function(device)
+    for order in itertools.permutations(range(x.dim())):
+        result = function(contiguous(x.permute(order)).movedim(tuple(range(x.dim())), order))
+        assert result.is_contiguous() or is_channels_last(result)
+        torch.testing.assert_close(result, function(x))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_axes_of_size_one_may_have_any_stride(device, layout):
+    for shape in [(1, 4, 1, 6), (2, 1, 4, 1), (1, 1, 2, 2)]:
+        x = layout(torch.randn(shape, device=device))
+        odd = odd_unit_strides(x)
+        window = {"kernel_size": [2, 2], "auto_pad": "same"}
+        assert_same(ops.max_pool(odd, **window), reference.max_pool(to_numpy(x), **window))
+        assert_same(ops.gather(odd, torch.tensor([0, 0], device=device), 2), x[:, :, [0, 0]])
+        blocks = [min(size, 2) for size in shape[2:]]
+        assert_same(ops.space_to_depth(odd, blocks), reference.space_to_depth(to_numpy(x), blocks))
+
+
+@each(DIFFERENTIABLE)
+def test_a_gradient_with_no_strides(device, sample):
+    x = sample.input(device).requires_grad_()
+    sample.function(device)(x).sum().backward()
+    assert_same(x.grad, value_and_gradient(sample.function(device), x)[1])
+
+
+@each(SAMPLES)
+def test_meta_gives_the_real_shapes_and_strides(device, sample):
+    for layout in ANY_STRIDES + [channels_last] * (len(sample.shape) > 2):
+        described = []
+        for where in (device, "meta"):
+            x = layout(sample.input(where))
+            results = as_tuple(sample.operator(x, *sample.rest(where), **sample.options))
+            if x.is_floating_point():
+                results += value_and_gradient(sample.function(where), x)
+            described.append([(r.shape, r.stride(), r.dtype) for r in results])
+        assert described[0] == described[1]
+
+
+def is_batched(sample):
+    return (
+        "pool" not in sample.op
+        or "grad" in sample.op
+        or "depthwise" in sample.op
+        or len(sample.shape) == len(next(a for a in sample.arguments if isinstance(a, list))) + 2
+    )
+
+
+@each([sample for sample in SAMPLES if len(sample.shape) > 2 and sample.op != "max_pool_grad"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_results_and_gradients_keep_the_layout(device, sample, layout):
+    keeps = layout is channels_last and is_batched(sample) and not sample.op.startswith("gather")
+    has_layout = is_channels_last if keeps else torch.Tensor.is_contiguous
+    x = layout(sample.input(device))
+    assert all(
+        map(has_layout, as_tuple(sample.operator(x, *sample.rest(device), **sample.options)))
+    )
+    if x.is_floating_point() and is_batched(sample):
+        for grad_layout in LAYOUTS:
+            gradient = value_and_gradient(
+                sample.function(device), x, lambda y, to=grad_layout: to(torch.ones_like(y))
+            )[1]
+            assert has_layout(gradient)
+
+
+@each(SAMPLES)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_empty_tensors(device, sample, axis):
+    """An empty batch or no channels, or for a gather, no indices or empty slices."""
+    for dtype in sample.dtypes:
+        x, rest = sample.input(device, dtype), sample.rest(device)
+        if sample.op.startswith("gather"):
+            batched = sample.arguments[-1] == 1
+            if axis == 1:
+                x = x.unsqueeze(-1)[..., :0] if sample.arguments[-1] != -1 else x[:0]
+            else:
+                x, rest[0] = x[:0] if batched else x, torch.atleast_1d(rest[0])[:0]
+        elif axis == 0 or is_batched(sample):
+            x, *rest = (a.narrow(axis, 0, 0) if torch.is_tensor(a) else a for a in (x, *rest))
+        else:
+            x = x[:0]
+        plain = [to_numpy(a) if torch.is_tensor(a) else a for a in (x, *rest)]
+        expected = as_tuple(getattr(reference, sample.op)(*plain, **sample.options))[0]
+        x.requires_grad_(dtype.is_floating_point or dtype.is_complex)
+        result = as_tuple(sample.operator(x, *rest, **sample.options))[0]
+        assert (result.shape, result.numel(), result.dtype) == (expected.shape, 0, dtype)
+        if x.requires_grad:
+            assert_same(torch.autograd.grad(result, x, result.detach())[0], np.zeros(x.shape))
+
+
+@each(SAMPLES)
+def test_autocast_keeps_the_dtype(device, sample):
+    for dtype in {torch.float32, torch.float16, torch.uint8} & set(sample.dtypes):
+        x = sample.input(device, dtype)
+        with torch.autocast(device, torch.bfloat16):
+            result = sample.function(device)(x)
+        assert result.dtype == dtype
+        assert_same(result, sample.function(device)(x))
+
+
+@each(SAMPLES)
+def test_inference_mode(device, sample):
+    x = sample.input(device)
+    x.requires_grad_(x.is_floating_point())
+    with torch.inference_mode():
+        results = [sample.function(device)(tensor) for tensor in (x, x.clone())]
+    for result in results:
+        assert not result.requires_grad
+        assert_same(result, sample.function(device)(x))
+
+
+@each(SAMPLES)
+def test_sparse_and_nested_tensors_are_refused(sample):
+    x = sample.input()
+    for tensor, cause in [
+        (x.to_sparse(), "Sparse"),
+        (torch.nested.nested_tensor(list(x)), "nested"),
+    ]:
+        with pytest.raises(TypeError, match=f"{sample.op}: .*{cause}"):
+            sample.function()(tensor)
+
+
+@each([sample for sample in SAMPLES if any(map(callable, sample.arguments))])
+def test_tensors_on_different_devices_are_refused(device, sample):
+    with pytest.raises(RuntimeError, match=f"{sample.op}: all tensors must be on one device"):
+        sample.function("meta")(sample.input(device))
+
+
+@each(DIFFERENTIABLE)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_result_is_no_view(device, sample, layout):
+    x = sample.input(device)
+    assert_may_change_in_place(sample.function(device), layout(x) if x.dim() > 2 else x)

@@ -1,0 +1,1 @@
+"""The functions that the package exports, by family."""

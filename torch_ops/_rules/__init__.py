@@ -1,0 +1,1 @@
+"""What PyTorch registers only from Python. Each rule is chosen by an operator's record."""

@@ -1,0 +1,188 @@
+"""Gathers, their adjoint and depth/space as ONNX nodes."""
+
+import math
+
+from onnxscript.ir import DataType
+
+from torch_ops.onnx._graph import (
+    INT64_MAX,
+    Value,
+    cast,
+    computing_type,
+    ints,
+    op,
+    refuse,
+    reshape,
+    size,
+)
+
+
+def _without_wrapping(indices: Value) -> Value:
+    """ONNX counts a negative index from the end. Send it out of range, where it is an error."""
+    indices = cast(indices, indices.dtype, DataType.INT64)
+    return op.Where(op.Less(indices, 0), INT64_MAX, indices)
+
+
+def _resolve(
+    indices: Value, sizes: Value, out_of_range: str, wrap_negative: bool
+) -> tuple[Value, Value | None]:
+    """The int64 indices to read, and for ``"zero"`` which of the given ones were in range."""
+    rule = out_of_range.lower()
+    if rule == "error" and not wrap_negative:
+        return _without_wrapping(indices), None
+    indices = cast(indices, indices.dtype, DataType.INT64)
+    if rule == "error":
+        return indices, None
+    if wrap_negative:
+        indices = op.Where(op.Less(indices, 0), op.Add(indices, sizes), indices)
+    last = op.Sub(sizes, 1)
+    clamped = op.Where(op.Less(indices, 0), 0, op.Where(op.Greater(indices, last), last, indices))
+    return clamped, op.Equal(clamped, indices) if rule == "zero" else None
+
+
+def _zero_unless(in_range: Value, result: Value, dtype: DataType) -> Value:
+    wide = computing_type(dtype)
+    zero = op.Cast(op.Constant(value_int=0), to=wide)
+    return cast(op.Where(in_range, cast(result, dtype, wide), zero), wide, dtype)
+
+
+def _unsqueeze(value: Value, axes: list[int]) -> Value:
+    return op.Unsqueeze(value, ints(*axes)) if axes else value
+
+
+def _move_axes(value: Value, rank: int, source: range, destination: int) -> Value:
+    order = [axis for axis in range(rank) if axis not in source]
+    order[destination:destination] = source
+    return value if order == sorted(order) else op.Transpose(value, perm=order)
+
+
+def _check_not_empty(operator: str, indexed_sizes: list[object], out_of_range: str) -> None:
+    if out_of_range.lower() == "zero" and 0 in indexed_sizes:
+        refuse(operator, "ONNX cannot read from an empty axis, even to give zeros")
+
+
+def gather(
+    params: Value,
+    indices: Value,
+    axis: int | None,
+    batch_dims: int,
+    out_of_range: str,
+    wrap_negative: bool,
+    sparse_grad: bool,
+) -> Value:
+    rank, indices_rank = len(params.shape), len(indices.shape)
+    axis = (batch_dims if axis is None else axis) % rank
+    batch_dims += indices_rank if batch_dims < 0 else 0
+    _check_not_empty("gather", [params.shape[axis]], out_of_range)
+    positions, in_range = _resolve(
+        indices, op.Squeeze(size(params, axis)), out_of_range, wrap_negative
+    )
+
+    picked_axes = indices_rank - batch_dims
+    result_rank = rank - 1 + picked_axes
+    if batch_dims == 0:
+        result = op.Gather(params, positions, axis=axis)
+    else:
+        # GatherND indexes the axis that follows the batch axes.
+        source = _move_axes(params, rank, range(axis, axis + 1), batch_dims)
+        result = op.GatherND(source, _unsqueeze(positions, [-1]), batch_dims=batch_dims)
+        result = _move_axes(result, result_rank, range(batch_dims, indices_rank), axis)
+    if in_range is None:
+        return result
+    other_axes = [*range(batch_dims, axis), *range(axis + picked_axes, result_rank)]
+    return _zero_unless(_unsqueeze(in_range, other_axes), result, params.dtype)
+
+
+def gather_nd(
+    params: Value, indices: Value, batch_dims: int, out_of_range: str, wrap_negative: bool
+) -> Value:
+    coordinates = indices.shape[-1]
+    if coordinates == 0:
+        # ONNX needs a coordinate, so give it the only one of a new axis.
+        zeros = op.Expand(ints(0), op.Concat(op.Shape(indices, end=-1), ints(1), axis=0))
+        return op.GatherND(_unsqueeze(params, [batch_dims]), zeros, batch_dims=batch_dims)
+
+    end = batch_dims + coordinates
+    _check_not_empty("gather_nd", params.shape[batch_dims:end], out_of_range)
+    sizes = op.Shape(params, start=batch_dims, end=end)
+    positions, in_range = _resolve(indices, sizes, out_of_range, wrap_negative)
+    result = op.GatherND(params, positions, batch_dims=batch_dims)
+    if in_range is None:
+        return result
+    all_in_range = op.ReduceMin(op.Cast(in_range, to=DataType.INT32), ints(-1), keepdims=0)
+    slice_axes = list(range(end - len(params.shape), 0))
+    mask = _unsqueeze(op.Cast(all_in_range, to=DataType.BOOL), slice_axes)
+    return _zero_unless(mask, result, params.dtype)
+
+
+def _flat_planes(value: Value) -> Value:
+    return op.Flatten(value, axis=2)
+
+
+def max_pool_grad(grad: Value, indices: Value, input: Value) -> Value:
+    wide = computing_type(grad.dtype)
+    zeros = op.Expand(op.Cast(ints(0), to=wide), op.Shape(input))
+    sums = op.ScatterElements(
+        _flat_planes(zeros),
+        _flat_planes(_without_wrapping(indices)),
+        _flat_planes(cast(grad, grad.dtype, wide)),
+        axis=1,
+        reduction="add",
+    )
+    return cast(reshape(sums, op.Shape(input)), wide, grad.dtype)
+
+
+def max_pool_grad_grad(grad: Value, indices: Value) -> Value:
+    picked = op.GatherElements(_flat_planes(grad), _flat_planes(_without_wrapping(indices)), axis=1)
+    return reshape(picked, op.Shape(indices))
+
+
+def _blocks(input: Value, block_size: int | list[int]) -> list[int]:
+    blocks = [block_size] if isinstance(block_size, int) else list(block_size)
+    return blocks * ((len(input.shape) - 2) // len(blocks))
+
+
+def _has_block_node(input: Value, blocks: list[int]) -> bool:
+    """ONNX's nodes take square blocks of an image, and ONNX Runtime's take few types."""
+    is_square = len(blocks) == 2 and blocks[0] == blocks[1]
+    return is_square and input.dtype in (DataType.FLOAT16, DataType.FLOAT, DataType.DOUBLE)
+
+
+def _split_axes(rank: int, mode: str) -> tuple[list[str], list[str]]:
+    """Names for the axes of the depth form and of the space form, with each block split off."""
+    sizes = [f"size{axis}" for axis in range(rank)]
+    blocks = [f"block{axis}" for axis in range(rank)]
+    depth = [*blocks, "channels"] if mode.upper() == "DCR" else ["channels", *blocks]
+    space = [name for pair in zip(sizes, blocks, strict=True) for name in pair]
+    return ["batch", *depth, *sizes], ["batch", "channels", *space]
+
+
+def _rearrange(input: Value, blocks: list[int], mode: str, to_space: bool) -> Value:
+    cells, spatial = math.prod(blocks), op.Shape(input, start=2)
+    sizes = {"batch": size(input, 0), "channels": op.Div(size(input, 1), cells if to_space else 1)}
+    for axis, block in enumerate(blocks):
+        sizes[f"block{axis}"] = ints(block)
+        sizes[f"size{axis}"] = op.Div(size(input, axis + 2), 1 if to_space else block)
+
+    depth, space = _split_axes(len(blocks), mode)
+    source, target = (depth, space) if to_space else (space, depth)
+    split = reshape(input, *(sizes[name] for name in source))
+    moved = op.Transpose(split, perm=[source.index(name) for name in target])
+    if to_space:
+        return reshape(moved, sizes["batch"], sizes["channels"], op.Mul(spatial, ints(*blocks)))
+    channels = op.Mul(sizes["channels"], cells)
+    return reshape(moved, sizes["batch"], channels, op.Div(spatial, ints(*blocks)))
+
+
+def depth_to_space(input: Value, block_size: int | list[int], mode: str) -> Value:
+    blocks = _blocks(input, block_size)
+    if _has_block_node(input, blocks):
+        return op.DepthToSpace(input, blocksize=blocks[0], mode=mode.upper())
+    return _rearrange(input, blocks, mode, to_space=True)
+
+
+def space_to_depth(input: Value, block_size: int | list[int], mode: str) -> Value:
+    blocks = _blocks(input, block_size)
+    if _has_block_node(input, blocks) and mode.upper() == "DCR":
+        return op.SpaceToDepth(input, blocksize=blocks[0])
+    return _rearrange(input, blocks, mode, to_space=False)
