@@ -8,53 +8,67 @@ BIN := $(VENV)/bin
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 export CMAKE_ARGS += -DTORCH_OPS_WERROR=$(if $(CI),ON,OFF)
 
-CXX_FILES := $(shell find csrc tests examples -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
-BUILD_TREE = build/torch-$(shell $(BIN)/python -c "import importlib.metadata as m; print(m.version('torch'))")
+CXX_FILES := $(shell find csrc tests examples benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
+BUILD_TREE := build/cmake
+COMPILE = $(BIN)/cmake --build $(BUILD_TREE) --parallel $(JOBS) --target
 
-.PHONY: build demo test test-tensorflow test-huge test-install bench lint format sanitize clean
+.PHONY: build demo test test-programs test-tensorflow test-huge test-install bench fit-costs sanitize lint format clean
 
-build: $(VENV)/dev.installed
+build: $(VENV)/build.installed
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
-demo: build
+# It builds only the kernels that it runs, and the other targets reuse those.
+demo: export TORCH_OPS_CPU ?= native
+demo: export TORCH_OPS_CUDA ?= OFF
+demo: $(VENV)/demo.installed build
 	$(BIN)/python examples/demo.py
 
-test: build
-	$(BIN)/python -m pytest $(ARGS)
+test-programs: build $(VENV)/test.installed
+	$(COMPILE) test_programs
+	$(BIN)/python -m tests.support.programs
 
-test-tensorflow: build $(VENV)/tensorflow.installed
-	$(BIN)/python -m pytest tests/peer_tensorflow $(ARGS)
+# A process for each core. Each still has several threads, which must not spin while they wait.
+test: test-programs
+	OMP_NUM_THREADS=2 OMP_WAIT_POLICY=passive \
+	  $(BIN)/python -m pytest --numprocesses=$(JOBS) --dist=loadgroup $(ARGS)
+
+test-tensorflow: build $(VENV)/test.installed $(VENV)/tensorflow.installed
+	$(BIN)/python -m pytest tests/integrations/tensorflow $(ARGS)
 
 # Needs about 12 GB of memory.
-test-huge: build
-	$(BIN)/python -m pytest tests/huge_tensors.py $(ARGS)
+test-huge: build $(VENV)/test.installed
+	$(BIN)/python -m pytest tests/operators/huge_tensors.py $(ARGS)
 
 # Compiles three times, in new environments.
-test-install: build
-	$(BIN)/python -m pytest tests/installation.py $(ARGS)
+test-install: build $(VENV)/test.installed
+	$(BIN)/python -m pytest tests/packaging/installation.py $(ARGS)
 
-bench: build $(VENV)/tensorflow.installed
+bench: build $(VENV)/test.installed $(VENV)/tensorflow.installed
 	$(BIN)/python -m benchmarks $(ARGS)
+
+fit-costs: build $(VENV)/demo.installed
+	$(COMPILE) time_strategies
+	$(BIN)/python -m benchmarks.costs $(ARGS)
 
 CASES ?= 20000
 sanitize: build
-	$(BIN)/cmake --build $(BUILD_TREE) --target sanitized_kernels --parallel $(JOBS)
-	$(BUILD_TREE)/tests/sanitize/sanitized_kernels $(CASES)
+	$(COMPILE) sanitize
+	$(BUILD_TREE)/tests/sanitize $(CASES)
 
-lint: build
+lint: build $(VENV)/test.installed $(VENV)/lint.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --package torch_ops
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	$(BIN)/python tests/clang_tidy.py $(BUILD_TREE)
+	$(BIN)/python -m tests.support.clang_tidy $(BUILD_TREE)
 
-format: $(VENV)/dev.installed
+format: $(VENV)/lint.installed
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CXX_FILES)
 
 clean:
-	rm -rf build torch_ops/lib torch_ops/share torch_ops/_build.py
+	rm -rf build torch_ops/include torch_ops/lib torch_ops/share torch_ops/_build.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -65,4 +79,4 @@ $(VENV)/%.installed: requirements/%.txt | $(BIN)/python
 	echo "$(CURDIR)" > "$$($(BIN)/python -c "import site; print(site.getsitepackages()[0])")/torch_ops.pth"
 	touch $@
 
--include tests/cuda/targets.mk
+include cmake/cuda.mk

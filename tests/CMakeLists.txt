@@ -1,0 +1,34 @@
+# The tests' C++ programs. None is built unless it is asked for.
+include_directories("${PROJECT_SOURCE_DIR}")
+
+# Those that pytest runs.
+add_custom_target(test_programs)
+
+add_executable(records operators/records.cpp ../csrc/platform/cuda/absent.cpp)
+target_compile_options(records PRIVATE -O0)
+target_link_libraries(records PRIVATE binding cpu_kernels)
+add_dependencies(test_programs records)
+
+foreach(set IN LISTS instruction_sets)
+  foreach(program reducers vectors)
+    add_executable(${program}_${set} kernels/${program}.isa.cpp kernels/threads.cpp)
+    compile_for_instruction_set(${program}_${set} ${set})
+    target_link_libraries(${program}_${set} PRIVATE cpu_kernels)
+    add_dependencies(test_programs ${program}_${set})
+  endforeach()
+endforeach()
+
+# The CPU kernels under AddressSanitizer and UndefinedBehaviorSanitizer.
+set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1
+  # These instrument every captured reference of every inlined lambda, and compiling takes ten times
+  # as long. AddressSanitizer still catches any access through a bad pointer.
+  -fno-sanitize-address-use-after-scope -fno-sanitize=null,alignment,object-size,pointer-overflow,vptr)
+add_cpu_kernels(sanitized_kernels ${sanitizers})
+add_executable(sanitize kernels/sanitize.cpp kernels/threads.cpp)
+target_compile_options(sanitize PRIVATE ${sanitizers})
+target_link_options(sanitize PRIVATE ${sanitizers})
+target_link_libraries(sanitize PRIVATE sanitized_kernels)
+
+if(TORCH_OPS_CUDA_ARCHITECTURES)
+  include(kernels/cuda/harness.cmake)
+endif()

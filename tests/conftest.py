@@ -39,6 +39,8 @@ def fresh_compiler():
     # These caches do not know that the library was rebuilt.
     with (
         torch._inductor.config.patch(fx_graph_cache=False),
+        # The wrapper only calls kernels, and optimising it takes most of a package's time.
+        torch._inductor.config.patch({"aot_inductor.compile_wrapper_opt_level": "O0"}),
         torch._functorch.config.patch(enable_autograd_cache=False),
     ):
         yield

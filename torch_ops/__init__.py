@@ -3,10 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from torch_ops import _library, nn, tf
+from torch_ops import _former_names, _library, nn, tf
 from torch_ops._convert import convert
 from torch_ops._functional.avg_pool import avg_pool1d, avg_pool2d, avg_pool3d, quantized_avg_pool
-from torch_ops._functional.index import depth_to_space, gather, gather_nd, space_to_depth
+from torch_ops._functional.index import gather, gather_nd
 from torch_ops._functional.max_pool import (
     depthwise_max_pool,
     max_pool1d,
@@ -15,6 +15,7 @@ from torch_ops._functional.max_pool import (
     max_pool_grad,
     max_pool_grad_grad,
 )
+from torch_ops._functional.permute import depth_to_space, space_to_depth
 from torch_ops._library import build_info
 from torch_ops._rules import batching as _batching
 from torch_ops._rules.after_import import import_after
@@ -46,6 +47,7 @@ __version__ = _library.VERSION
 cmake_prefix_path = str(_library.PACKAGE / "share" / "cmake")
 """Where CMake's ``find_package(torch_ops)`` should look."""
 
+_former_names.restore()
 _batching.register()
 import_after("torch._inductor.lowering", "torch_ops._rules.inductor")
 

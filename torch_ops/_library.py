@@ -1,8 +1,7 @@
 """Loads the shared library, which registers ``torch.ops.torch_ops``."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol, TypedDict, cast
+from typing import Protocol, TypedDict, cast
 
 import torch
 
@@ -46,15 +45,6 @@ VERSION = _build.VERSION
 PACKAGE = Path(_build.__file__).parent
 torch.ops.load_library(str(PACKAGE / "lib" / _build.LIBRARY))
 ops = cast(_Operators, torch.ops.torch_ops)
-
-
-def by_name(operator: Any, values: Sequence[Any], options: dict[str, Any]) -> dict[str, Any]:
-    """All the arguments of a call in a graph, which has them by position and without defaults."""
-    parameters = operator._schema.arguments
-    defaults = {p.name: p.default_value for p in parameters if p.has_default_value()}
-    return (
-        defaults | {p.name: value for p, value in zip(parameters, values, strict=False)} | options
-    )
 
 
 def build_info() -> BuildInfo:

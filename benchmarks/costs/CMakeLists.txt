@@ -1,0 +1,2 @@
+add_executable(time_strategies time_strategies.cpp)
+target_link_libraries(time_strategies PRIVATE cpu_kernels)

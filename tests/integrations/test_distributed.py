@@ -19,7 +19,8 @@ from torch.testing import assert_close
 
 import torch_ops
 from tests.support.helpers import channels_last, ops, run_python
-from tests.support.samples import SAMPLES, Sample, indices
+from tests.support.sample import Sample, indices
+from tests.support.samples import SAMPLES
 
 if not dist.is_available():
     pytest.skip("PyTorch was built without distributed support", allow_module_level=True)
@@ -29,6 +30,7 @@ from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.debug import CommDebugMode
 
 PROCESSES = 2
+pytestmark = pytest.mark.xdist_group("ranks")
 
 
 def distributed(mesh, tensor, dim):
@@ -131,13 +133,10 @@ def check_data_parallel_step(mesh):
 def sharded_cases():
     """A sample, the dims on which its tensors are sharded, and that of its result."""
     for sample in SAMPLES:
-        is_depthwise = sample.op == "depthwise_max_pool"
-        if "gather" not in sample.op:
+        if sample.record.split in ("planes", "images"):
             yield sample, (0, 0, 0), 0
-        if "pool" in sample.op and not is_depthwise:
-            kernel_size = next((a for a in sample.arguments if isinstance(a, list)), [])
-            is_batched = len(sample.shape) > len(kernel_size) + 1
-            yield sample, (1, 1, 1), 1 if is_batched else None
+        if sample.record.split == "planes":
+            yield sample, (1, 1, 1), 1 if sample.is_batched else None
     yield Sample("max_pool", (3, 2, 5, 4), ([2, 2],), {}, channels_last), (0,), 0  # uneven shards
     yield Sample("avg_pool", (1, 2, 6), ([2],)), (0,), None  # an empty shard
     yield Sample("max_pool", (2, 2, 6, 6), ([3, 3], [1, 1])), (2,), None
@@ -197,7 +196,9 @@ def failures(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     loopback = next(name for _, name in socket.if_nameindex() if name in ("lo", "lo0"))
     with ThreadPoolExecutor(PROCESSES) as pool:
-        start = partial(run_python, __file__, GLOO_SOCKET_IFNAME=loopback, OMP_NUM_THREADS="1")
+        start = partial(
+            run_python, "-m", __name__, GLOO_SOCKET_IFNAME=loopback, OMP_NUM_THREADS="1"
+        )
         list(pool.map(start, range(PROCESSES), [folder] * PROCESSES))
     return [json.loads((folder / f"{rank}.json").read_text()) for rank in range(PROCESSES)]
 

@@ -11,7 +11,8 @@ from packaging.version import Version
 import torch_ops
 from tests.support import reference
 from tests.support.helpers import INTEGERS, ops, small_integers
-from tests.support.samples import SAMPLES, Sample, indices
+from tests.support.sample import Sample, indices
+from tests.support.samples import SAMPLES
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -79,7 +80,7 @@ def assert_results(actual, samples, inputs):
             result, message = next(actual), f"{sample} on {x.dtype} {list(x.shape)}"
             assert result.shape == expected.shape, message
             assert result.dtype == (np.int64 if number else x.numpy().dtype), message
-            if sample.op == "avg_pool":
+            if sample.rounds:
                 rtol = np.finfo(result.dtype).eps
                 np.testing.assert_allclose(result, expected, rtol=rtol, err_msg=message)
             else:

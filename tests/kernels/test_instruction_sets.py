@@ -9,6 +9,7 @@ import pytest
 
 import torch_ops
 from tests.support.helpers import ROOT, run_python
+from tests.support.programs import run_test_program
 
 SETS = ["DEFAULT", "AVX2", "AVX512"]
 IN_USE = torch_ops.build_info()["cpu_capability"]
@@ -23,12 +24,23 @@ def test_kernel_tests_pass_on_each_narrower_set(name):
     )
     assert chosen.strip() == name
     files = [
-        ROOT / f"tests/test_{topic}.py"
-        for topic in ("pooling_kernels", "movement_kernels", "long_sums", "tensor_kinds", "threads")
+        *ROOT.glob("tests/*/test_kernels.py"),
+        *ROOT.glob("tests/*/test_strategies.py"),
+        *(
+            ROOT / f"tests/operators/test_{topic}.py"
+            for topic in ("long_sums", "tensor_kinds", "threads")
+        ),
     ]
     assert " passed" in run_python(
         "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "not cuda", *files, **environment
     )
+
+
+@pytest.mark.parametrize("name", [*NARROWER, IN_USE])
+@pytest.mark.parametrize(("program", "last_test"), [("vectors", "copies"), ("reducers", "scatter")])
+def test_cpp_tests_pass_on_each_set(name, program, last_test):
+    built_as = "baseline" if name == "DEFAULT" else name.lower()
+    assert run_test_program(f"{program}_{built_as}")[-1] == last_test
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has several builds")

@@ -7,6 +7,7 @@ from torch.utils.checkpoint import checkpoint
 
 from tests.support.helpers import assert_same, ops, small_integers
 from tests.support.samples import DIFFERENTIABLE, each
+from torch_ops._records import RECORDS
 
 
 def double_inputs(sample, device):
@@ -71,16 +72,11 @@ def adjoint_pairs(device):
 
 def test_the_adjoint_identity_holds_for_every_pair(device):
     x, pairs = adjoint_pairs(device)
-    registered = {
-        name
-        for name in torch._C._dispatch_get_all_op_names()
-        if name.startswith("torch_ops::") and name.endswith("_adjoint")
-    }
-    assert registered == {f"torch_ops::_{name.lstrip('_')}_adjoint" for name in pairs}
+    assert {name for name, record in RECORDS.items() if record.adjoint} == set(pairs)
     for name, (arguments, options, described) in pairs.items():
         mapped = getattr(ops, name)(x, *arguments, **options)
         y = small_integers(mapped.shape, x.dtype, device, seed=1)
-        pulled = getattr(ops, f"_{name.lstrip('_')}_adjoint")(y, *arguments, **options, **described)
+        pulled = getattr(ops, RECORDS[name].adjoint)(y, *arguments, **options, **described)
         assert (mapped * y).sum() == (x * pulled.to_dense()).sum() != 0, name
 
 
@@ -107,7 +103,7 @@ def test_only_offsets_and_indices_are_saved(device, sample):
     if any(map(callable, sample.arguments)):
         assert saved == [(sample.rest()[0].dtype, sample.rest()[0].numel())]
     else:
-        assert saved == [(torch.uint8, output.numel())] * ("max_pool" in sample.op)
+        assert saved == [(torch.uint8, output.numel())] * sample.saves_offsets
 
 
 @pytest.mark.parametrize(("size", "dtype"), [(256, torch.uint8), (257, torch.int32)])

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.support.helpers import LAYOUTS, MOVABLE, assert_same, ops, run_python
 from tests.support.samples import SAMPLES
+from torch_ops._records import RECORDS
 
 EXTREMES = [
     0,
@@ -67,12 +68,7 @@ CALLS = valid_calls()
 
 
 def test_every_operator_is_covered():
-    names = {
-        name.split("::")[1]
-        for name in torch._C._dispatch_get_all_op_names()
-        if name.startswith("torch_ops::")
-    }
-    assert names - set(CALLS) == {"_cpu_capability"}
+    assert set(CALLS) == set(RECORDS)
 
 
 def spoiled(draw, value):

@@ -9,7 +9,10 @@ import torch
 from tests.support import reference
 from tests.support.helpers import (
     ANY_STRIDES,
+    FLOATS,
+    INTEGERS,
     LAYOUTS,
+    MOVABLE,
     assert_may_change_in_place,
     assert_rounded,
     assert_same,
@@ -24,6 +27,7 @@ from tests.support.helpers import (
     unaligned,
 )
 from tests.support.samples import DIFFERENTIABLE, SAMPLES, each
+from torch_ops._records import RECORDS
 
 
 def as_tuple(result):
@@ -41,10 +45,41 @@ def value_and_gradient(function, x, make_grad=torch.ones_like):
     return output, torch.autograd.grad(output, x, make_grad(output))[0]
 
 
-def test_the_table_has_every_public_operator():
+def test_every_public_operator_has_samples():
+    assert {name for name, record in RECORDS.items() if record.is_public} == {s.op for s in SAMPLES}
+
+
+def test_every_operator_on_tensors_has_a_record():
     names = [name.split("::") for name in torch._C._dispatch_get_all_op_names()]
-    public = {op for namespace, op in names if namespace == "torch_ops" and op[0] != "_"}
-    assert public == {sample.op for sample in SAMPLES}
+    schemas = {
+        op: str(getattr(ops, op).default._schema) for space, op in names if space == "torch_ops"
+    }
+    assert {op for op, schema in schemas.items() if "Tensor" in schema} == set(RECORDS)
+
+
+@pytest.mark.parametrize(
+    ("names", "dtypes"),
+    [
+        ("max_pool max_pool_with_indices depthwise_max_pool", FLOATS + INTEGERS),
+        ("avg_pool", FLOATS),
+        ("quantized_avg_pool", [torch.uint8, torch.int8]),
+        (
+            "gather gather_nd max_pool_grad max_pool_grad_grad depth_to_space space_to_depth",
+            MOVABLE,
+        ),
+    ],
+)
+def test_the_records_have_the_documented_dtypes(names, dtypes):
+    """The other tests take their dtypes from the records."""
+    for name in names.split():
+        assert [dtype for dtype in MOVABLE if str(dtype) in RECORDS[name].dtypes] == dtypes
+
+
+@each([sample for sample in SAMPLES if not set(map(str, MOVABLE)) <= set(sample.record.dtypes)])
+def test_every_other_dtype_is_refused(device, sample):
+    for dtype in set(MOVABLE) - set(sample.dtypes):
+        with pytest.raises(TypeError, match=f"{sample.op}: .*, but is {dtype}"):
+            sample.function(device)(torch.zeros(sample.shape, dtype=dtype, device=device))
 
 
 @each(SAMPLES)
@@ -54,7 +89,7 @@ def test_every_dtype_matches_the_reference(device, sample):
         results = as_tuple(sample.operator(x, *sample.rest(device), **sample.options))
         assert results[0].dtype == dtype
         for result, expected in zip(results, expected_results(sample, x), strict=True):
-            (assert_rounded if sample.op == "avg_pool" else assert_same)(result, expected)
+            (assert_rounded if sample.rounds else assert_same)(result, expected)
 
 
 @each(SAMPLES)
@@ -202,25 +237,23 @@ def test_meta_gives_the_real_shapes_and_strides(device, sample):
         assert described[0] == described[1]
 
 
-def is_batched(sample):
-    return (
-        "pool" not in sample.op
-        or "grad" in sample.op
-        or "depthwise" in sample.op
-        or len(sample.shape) == len(next(a for a in sample.arguments if isinstance(a, list))) + 2
+def data_decides_the_layout(sample):
+    return len(sample.shape) > 2 and sample.record.layout_of in (
+        "",
+        sample.operator.default._schema.arguments[0].name,
     )
 
 
-@each([sample for sample in SAMPLES if len(sample.shape) > 2 and sample.op != "max_pool_grad"])
+@each([sample for sample in SAMPLES if data_decides_the_layout(sample)])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_results_and_gradients_keep_the_layout(device, sample, layout):
-    keeps = layout is channels_last and is_batched(sample) and not sample.op.startswith("gather")
+    keeps = layout is channels_last and sample.is_batched and sample.record.layout_of
     has_layout = is_channels_last if keeps else torch.Tensor.is_contiguous
     x = layout(sample.input(device))
     assert all(
         map(has_layout, as_tuple(sample.operator(x, *sample.rest(device), **sample.options)))
     )
-    if x.is_floating_point() and is_batched(sample):
+    if x.is_floating_point() and sample.is_batched:
         for grad_layout in LAYOUTS:
             gradient = value_and_gradient(
                 sample.function(device), x, lambda y, to=grad_layout: to(torch.ones_like(y))
@@ -234,13 +267,13 @@ def test_empty_tensors(device, sample, axis):
     """An empty batch or no channels, or for a gather, no indices or empty slices."""
     for dtype in sample.dtypes:
         x, rest = sample.input(device, dtype), sample.rest(device)
-        if sample.op.startswith("gather"):
-            batched = sample.arguments[-1] == 1
+        if sample.record.split == "gather":
+            batched = sample.named["batch_dims"] > 0
             if axis == 1:
-                x = x.unsqueeze(-1)[..., :0] if sample.arguments[-1] != -1 else x[:0]
+                x = x.unsqueeze(-1)[..., :0] if sample.named.get("axis") != -1 else x[:0]
             else:
                 x, rest[0] = x[:0] if batched else x, torch.atleast_1d(rest[0])[:0]
-        elif axis == 0 or is_batched(sample):
+        elif axis == 0 or sample.is_batched:
             x, *rest = (a.narrow(axis, 0, 0) if torch.is_tensor(a) else a for a in (x, *rest))
         else:
             x = x[:0]

@@ -11,6 +11,7 @@ import torch_ops
 from tests.pool.test_kernels import LARGE_CASES, fits, pooling_cases
 from tests.support import reference
 from tests.support.helpers import LAYOUTS, assert_same, ops, to_numpy
+from tests.support.samples import SAMPLES, each
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*quantized tensor creation")
 CODES = [torch.uint8, torch.int8]
@@ -152,6 +153,20 @@ def test_quantized_tensors_keep_their_scale_and_zero_point(device, dtype, layout
         assert (result.dtype, result.q_scale(), result.q_zero_point()) == (dtype, 0.05, 17)
         assert_same(result.int_repr(), expected)
     assert batch == 0 or torch_ops.max_pool2d(x, 2).is_contiguous(memory_format=layout)
+
+
+@each([sample for sample in SAMPLES if sample.record.takes_quantized])
+def test_a_quantized_tensor_gives_the_nearest_codes(device, sample):
+    x = torch.quantize_per_tensor(sample.input(device), 0.5, 128, torch.quint8)
+    function = sample.function(device)
+    error = function(x).dequantize() - function(x.dequantize())
+    assert error.abs().max() <= (0.2501 if sample.rounds else 0)
+
+
+@each([sample for sample in SAMPLES if sample.record.takes_mkldnn])
+def test_an_mkldnn_tensor_gives_the_dense_result(sample):
+    x = sample.input().contiguous()
+    assert_same(sample.function()(x.to_mkldnn()).to_dense(), sample.function()(x))
 
 
 def test_other_quantized_tensors_are_refused():

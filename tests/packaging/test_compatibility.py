@@ -1,11 +1,12 @@
 """What a release promises: its interface stays, and what it saved still opens.
 
-The files in tests/data/release-* are never rewritten. Run this file to add a release's.
+The files in tests/data/release-* are never rewritten. Run this module to add a release's.
 """
 
 import inspect
 import io
 import json
+import pickle
 import sys
 import zipfile
 
@@ -16,7 +17,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import torch_ops
 from tests.support.helpers import ROOT, needs_torchscript, ops
-from tests.support.samples import SAMPLES
+from torch_ops._records import RECORDS
 
 RELEASES = sorted((ROOT / "tests/data").glob("release-*"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
@@ -108,24 +109,29 @@ def parameters(function):
     ]
 
 
-def interface():
-    """Private operators are in it because they appear in saved graphs."""
-    names = sorted(
-        name.removeprefix("torch_ops::")
-        for name in torch._C._dispatch_get_all_op_names()
-        if name.startswith("torch_ops::")
-    )
-    public = {
+def callables():
+    return {
         f"{module.__name__}.{name}": getattr(module, name)
         for module in (torch_ops, torch_ops.nn, torch_ops.tf)
         for name in module.__all__
+        if callable(getattr(module, name))
     }
+
+
+def interface():
+    """Private operators are in it because they appear in saved graphs."""
     return {
-        "schemas": {name: str(getattr(ops, name).default._schema) for name in names},
-        "signatures": {
-            name: parameters(value) for name, value in public.items() if callable(value)
-        },
+        "schemas": {name: str(RECORDS[name].operator._schema) for name in sorted(RECORDS)},
+        "signatures": {name: parameters(value) for name, value in callables().items()},
     }
+
+
+def promised_operators(release):
+    return set(json.loads((release / "interface.json").read_text())["schemas"])
+
+
+def public(names):
+    return {name for name in names if not name.startswith("_")}
 
 
 def test_there_is_a_release_to_check():
@@ -136,10 +142,9 @@ def test_there_is_a_release_to_check():
 def test_the_interface_has_only_grown(release):
     promised, present = json.loads((release / "interface.json").read_text()), interface()
     for name, schema in promised["schemas"].items():
-        assert getattr(ops, name).default._schema.is_backward_compatible_with(
-            torch._C.parse_schema(schema)
-        ), schema
-        assert present["schemas"][name].startswith(schema[: schema.index(") ->")])  # defaults too
+        now = getattr(ops, name).default._schema
+        assert now.is_backward_compatible_with(torch._C.parse_schema(schema)), schema
+        assert str(now).startswith(schema[: schema.index(") ->")])  # defaults too
     for name, listed in promised["signatures"].items():
         kept, added = (
             present["signatures"][name][: len(listed)],
@@ -164,7 +169,7 @@ def test_a_scripted_model_still_gives_its_results(release):
     inputs, expected = torch.load(release / "results.pt")
     scripted = torch.jit.load(release / "scripted.pt")
     used = str(scripted.inlined_graph)
-    assert all(f"torch_ops::{sample.op}(" in used for sample in SAMPLES) or release != RELEASES[-1]
+    assert all(f"torch_ops::{name}(" in used for name in public(promised_operators(release)))
     assert_identical(scripted(*inputs), expected)
 
 
@@ -176,11 +181,18 @@ def test_pickled_modules_still_give_their_results(release):
 
 
 @each_release
+def test_pickled_functions_and_classes_are_still_found(release):
+    """A pickle names the module that defined each, which may since have moved."""
+    found = pickle.loads((release / "callables.pkl").read_bytes())
+    assert set(found) == set(json.loads((release / "interface.json").read_text())["signatures"])
+    assert found == {name: callables()[name] for name in found}
+
+
+@each_release
 def test_an_exported_program_still_gives_its_results(release):
     inputs, expected = torch.load(release / "results.pt")
     program = torch.export.load(release / "exported.pt2")
-    promised = json.loads((release / "interface.json").read_text())["schemas"]
-    assert operators_in(program) == {name for name in promised if not name.startswith("_")}
+    assert operators_in(program) == public(promised_operators(release))
     assert_identical(program.module()(*inputs), expected)
     doubled = program.module()(*(torch.cat([tensor, tensor]) for tensor in inputs))
     assert_identical(doubled[0], torch.cat([expected[0], expected[0]]))
@@ -190,9 +202,9 @@ def test_an_exported_program_still_gives_its_results(release):
 def test_an_exported_backward_graph_still_gives_its_results(release):
     inputs, _ = torch.load(release / "results.pt")
     program = torch.export.load(release / "exported_backward.pt2")
-    promised = json.loads((release / "interface.json").read_text())["schemas"]
-    unused = {name for name in promised if name.startswith("_")} - operators_in(program)
-    assert unused == {"_cpu_capability", "_sparse_gather", "_sparse_gather_adjoint"}
+    promised = promised_operators(release)
+    unused = promised - public(promised) - operators_in(program) - {"_cpu_capability"}
+    assert unused == {"_sparse_gather", "_sparse_gather_adjoint"}
     expected = torch.load(release / "graph_results.pt")["exported_backward"]
     # Shares of an average round, in an order that depends on the instruction set.
     torch.testing.assert_close(program.module()(inputs[0].double(), inputs[1]), expected)
@@ -232,6 +244,7 @@ def snapshot(folder):
     (folder / "interface.json").write_text(json.dumps(interface(), indent=1) + "\n")
     torch.save((inputs, model(*inputs)), folder / "results.pt")
     torch.save(model.layers, folder / "pickled.pt")
+    (folder / "callables.pkl").write_bytes(pickle.dumps(callables()))
     save_scripted(model, folder / "scripted.pt")
     save_exported(model, inputs, folder / "exported.pt2", dynamic_shapes=[{0: Dim.DYNAMIC}] * 2)
 

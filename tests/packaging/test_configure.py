@@ -1,5 +1,7 @@
-"""What the build says to a PyTorch or a compiler that it does not know."""
+"""What the build makes of each PyTorch and compiler."""
 
+import json
+import re
 import subprocess
 import sys
 
@@ -11,13 +13,14 @@ FAKE_TORCH = """
 import types
 __version__ = "{}"
 version = types.SimpleNamespace(cuda=None)
+backends = types.SimpleNamespace(cpu=types.SimpleNamespace(get_cpu_capability=lambda: "DEFAULT"))
 compiled_with_cxx11_abi = lambda: True
 """
 
 
 def configure(folder, torch_version="2.16.0", **environment):
     """Whether CMake succeeds, and its warnings and errors on one line."""
-    (folder / "torch").mkdir()
+    (folder / "torch").mkdir(exist_ok=True)
     (folder / "torch/__init__.py").write_text(FAKE_TORCH.format(torch_version))
     (folder / "torch/version.py").touch()
     result = subprocess.run(
@@ -40,6 +43,33 @@ def test_a_newer_release_builds_with_a_warning(tmp_path, version):
     succeeded, said = configure(tmp_path, version)
     assert succeeded
     assert f"tested with PyTorch up to 2.16, but this is {version}" in said
+
+
+def library_commands(folder):
+    entries = json.loads((folder / "compile_commands.json").read_text())
+    pattern = rf"{re.escape(str(folder))}/CMakeFiles/(\w+)\.dir/(.*)"
+    matches = ((re.fullmatch(pattern, str(folder / e["output"])), e["command"]) for e in entries)
+    return {match.groups(): command for match, command in matches if match}
+
+
+def test_another_pytorch_changes_no_command_of_the_kernels(tmp_path):
+    assert configure(tmp_path, "2.11.0")[0]
+    before = library_commands(tmp_path)
+    assert configure(tmp_path, "2.16.0+cpu")[0]
+    after = library_commands(tmp_path)
+    assert {key[0] for key in before if before[key] != after[key]} == {"binding", "torch_ops"}
+    kernels = [command for (target, _), command in after.items() if "kernels" in target]
+    assert kernels
+    assert not [command for command in kernels if "torch/include" in command]
+
+
+def test_a_native_build_has_one_instruction_set(tmp_path):
+    assert configure(tmp_path, TORCH_OPS_CPU="native")[0]
+    targets = {target for target, _ in library_commands(tmp_path)}
+    assert {name for name in targets if name.startswith("cpu_kernels_")} == {"cpu_kernels_baseline"}
+    succeeded, said = configure(tmp_path, TORCH_OPS_CPU="fast")
+    assert not succeeded
+    assert "TORCH_OPS_CPU must be all or native, but is fast" in said
 
 
 def test_an_older_release_is_refused(tmp_path):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import torch_ops
-from tests.support.helpers import run_python
+from tests.support.helpers import ROOT, run_python
 
 ONLY_PYTORCH = """
 import sys
@@ -28,7 +28,7 @@ except ImportError as error:
 def test_only_pytorch_is_needed_and_nothing_heavy_is_loaded():
     loaded, advice = run_python("-c", ONLY_PYTORCH).splitlines()
     heavy = ("torch.onnx", "torch.distributed.tensor", "torch._dynamo", "torch._inductor", "sympy")
-    lazy = ("torch_ops.onnx", "torch_ops._onnx", "torch_ops.distributed")
+    lazy = ("torch_ops.onnx", "torch_ops.distributed")
     assert "torch_ops.tf" in loaded.split()
     assert [name for name in loaded.split() if name.startswith(heavy + lazy)] == []
     assert "pip install onnx onnxscript" in advice
@@ -41,6 +41,11 @@ def test_lazy_modules_are_attributes():
         _ = torch_ops.missing
 
 
-def test_cmake_prefix_path_is_inside_the_package():
-    assert isinstance(torch_ops.cmake_prefix_path, str)
-    assert Path(torch_ops.cmake_prefix_path).parts[-3:] == ("torch_ops", "share", "cmake")
+def test_cmake_prefix_path_leads_to_the_package_and_its_headers():
+    prefix = Path(torch_ops.cmake_prefix_path)
+    assert "torch_ops::torch_ops" in (prefix / "torch_ops/torch_opsConfig.cmake").read_text()
+    headers = [
+        {path.name: path.read_text() for path in (root / "include/torch_ops").iterdir()}
+        for root in (prefix.parents[1], ROOT / "csrc")
+    ]
+    assert headers[0] == headers[1]

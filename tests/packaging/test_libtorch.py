@@ -5,16 +5,16 @@ import torch
 
 import torch_ops
 from tests.packaging.test_compatibility import each_release
-from tests.support.helpers import ROOT, needs_torchscript, run_program
+from tests.support.helpers import run_program
+from tests.support.programs import build_libtorch_programs
+from torch_ops._records import RECORDS
+
+pytestmark = pytest.mark.xdist_group("libtorch")
 
 
 @pytest.fixture(scope="module")
-def programs(tmp_path_factory):
-    tree = tmp_path_factory.mktemp("libtorch")
-    prefix = f"-DCMAKE_PREFIX_PATH={torch_ops.cmake_prefix_path}"
-    run_program("cmake", "-G", "Ninja", "-S", ROOT / "tests/packaging/libtorch", "-B", tree, prefix)
-    run_program("cmake", "--build", tree)
-    return tree
+def programs():
+    return build_libtorch_programs()
 
 
 def run_without_python(program, *arguments):
@@ -34,15 +34,18 @@ def test_a_cpp_program_runs_a_package(programs, tmp_path):
     assert printed == ["output: 2.5 5.5 9"]
 
 
-@needs_torchscript
-def test_a_cpp_program_takes_a_second_derivative(programs, tmp_path):
-    path = tmp_path / "model.pt"
-    torch.jit.script(torch_ops.nn.MaxPool1d(2, 1)).save(path)
-    assert run_without_python(programs / "examples/second_derivative", path, 1, 3, 2) == [
-        "output: 3 3",
-        "gradient: 0 12 0",
-        "gradient of its squared norm: 0 96 0",
+def test_a_cpp_program_takes_a_second_derivative(programs):
+    assert run_without_python(programs / "examples/second_derivative", 1, 3, 2) == [
+        "output: 3 3 2",
+        "gradient: 0 12 4",
+        "gradient of its squared norm: 0 96 16",
     ]
+
+
+def test_the_cpp_api_gives_known_results_and_derivatives(programs):
+    printed = run_without_python(programs / "api")
+    covered = {line.removeprefix("passed ") for line in printed}
+    assert covered >= {name for name, record in RECORDS.items() if record.is_public}
 
 
 @each_release

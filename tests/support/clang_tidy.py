@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parents[2] / "csrc"
+GCC_ONLY = r" (--param=|-fno-ipa-|-fno-gcse)\S*"
 
 
 def main(tree):
@@ -16,14 +18,22 @@ def main(tree):
     chosen = {
         entry["file"]: entry
         for entry in entries
-        if entry["file"].endswith(".cpp")
-        and SOURCES in Path(entry["file"]).parents
+        if entry["file"].endswith((".cpp", ".cxx"))
+        and (SOURCES in Path(entry["file"]).parents or "/Unity/" in entry["file"])
         and "-fsanitize" not in entry["command"]
     }
+    for entry in chosen.values():
+        entry["command"] = re.sub(GCC_ONLY, "", entry["command"])
     database = tree / "tidy"
     database.mkdir(exist_ok=True)
     (database / "compile_commands.json").write_text(json.dumps(list(chosen.values())))
-    command = [Path(sys.executable).with_name("clang-tidy"), "--quiet", "-p", database]
+    command = [
+        Path(sys.executable).with_name("clang-tidy"),
+        "--quiet",
+        "-p",
+        database,
+        f"--config-file={SOURCES.parent / '.clang-tidy'}",
+    ]
 
     def is_clean(source):
         result = subprocess.run([*command, source], capture_output=True, text=True, check=False)

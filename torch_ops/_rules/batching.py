@@ -1,107 +1,98 @@
-"""``torch.func.vmap`` rules. Each makes one call of its operator for all the mapped examples.
+"""``torch.func.vmap`` rules. Each makes one call of its operator for all the mapped examples."""
 
-Only primitive operators need one: the composite ones decompose into these.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from torch_ops._library import ops
-
-Operator = Callable[..., Any]
-MappedDims = Sequence[int | None]
+from torch_ops._records import PRIMITIVES, RECORDS, Record, by_name, call_by_name
 
 
-class _Mapping(Protocol):
-    batch_size: int
+class _Call(NamedTuple):
+    record: Record
+    arguments: dict[str, Any]
+    mapped_dims: dict[str, int | None]
+    examples: int
+
+    @property
+    def data(self) -> str:
+        return next(iter(self.mapped_dims))
+
+    def examples_first(self, name: str) -> Tensor:
+        tensor: Tensor = self.arguments[name]
+        dim = self.mapped_dims[name]
+        return (
+            tensor.expand(self.examples, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
+        )
+
+    def run(self, **changes: Any) -> Any:
+        return call_by_name(self.record.operator, self.arguments | changes)
 
 
-def _examples_first(mapping: _Mapping, tensor: Tensor, dim: int | None) -> Tensor:
-    if dim is None:
-        return tensor.expand(mapping.batch_size, *tensor.shape)
-    return tensor.movedim(dim, 0)
-
-
-def _fold_into_leading_axis(
-    op: Operator, mapping: _Mapping, dims: MappedDims, *arguments: Any, **options: Any
-) -> tuple[Any, Any]:
+def _fold_into_leading_axis(call: _Call) -> tuple[Any, Any]:
     """For operators that treat each slice of the leading axis (batch, or else channels) alone.
 
     Folding keeps the rank, so a wrong one is still refused.
     """
-    tensors = [
-        _examples_first(mapping, argument, dim)
-        for argument, dim in zip(arguments, dims, strict=True)
-        if isinstance(argument, Tensor)
-    ]
-    leading = tensors[0].shape[:2]
-    folded = [tensor.flatten(0, len(leading) - 1) for tensor in tensors]
-    result = op(*folded, *arguments[len(tensors) :], **options)
+    tensors = {
+        name: call.examples_first(name)
+        for name, value in call.arguments.items()
+        if isinstance(value, Tensor)
+    }
+    leading = tensors[call.data].shape[:2]
+    result = call.run(**{name: t.flatten(0, len(leading) - 1) for name, t in tensors.items()})
     if isinstance(result, Tensor):
         return result.unflatten(0, leading), 0
     return tuple(part.unflatten(0, leading) for part in result), (0,) * len(result)
 
 
-def _map_gathered_data(
-    op: Operator,
-    mapping: _Mapping,
-    dims: MappedDims,
-    data: Tensor,
-    indices: Tensor,
-    axis: int,
-    batch_dims: int,
-    *rest: Any,
-) -> tuple[Tensor, int]:
+def _add_an_axis(call: _Call) -> tuple[Tensor, int]:
     """The mapped axis is one more outer axis if the indices are shared, or else a batch axis."""
-    data = _examples_first(mapping, data, dims[0])
-    if dims[1] is None:
-        return op(data.movedim(0, batch_dims), indices, axis + 1, batch_dims, *rest), batch_dims
-    return op(data, indices.movedim(dims[1], 0), axis + 1, batch_dims + 1, *rest), 0
+    data = call.examples_first(call.data)
+    axis, batch_dims = call.arguments["axis"] + 1, call.arguments["batch_dims"]
+    if call.mapped_dims["indices"] is None:
+        return call.run(**{call.data: data.movedim(0, batch_dims)}, axis=axis), batch_dims
+    indices = call.examples_first("indices")
+    return call.run(**{call.data: data}, indices=indices, axis=axis, batch_dims=batch_dims + 1), 0
 
 
-def _gather(
-    op: Operator, mapping: _Mapping, dims: MappedDims, params: Tensor, *rest: Any
-) -> tuple[Tensor, int]:
-    if dims[0] is not None:
+def _gather(call: _Call) -> tuple[Tensor, int]:
+    if call.mapped_dims[call.data] is None:
+        # Shared params just see more indices, so their gradient is not built once for each example.
+        indices = call.examples_first("indices").movedim(0, call.arguments["batch_dims"])
+        return call.run(indices=indices), call.arguments["axis"]
+    if call.record.has_sparse_gradient:
         # Mapped params move the gathered axis off 0, where no gradient can be sparse.
-        return _map_gathered_data(ops._gather, mapping, dims, params, *rest)
-    # Shared params just see more indices, so their gradient is not built once for each example.
-    indices, axis, batch_dims, *rules = rest
-    return op(params, indices.movedim(dims[1], batch_dims), axis, batch_dims, *rules), axis
+        call = call._replace(record=RECORDS["_gather"])
+    return _add_an_axis(call)
 
 
-def _checked_indices(
-    op: Operator, mapping: _Mapping, dims: MappedDims, indices: Tensor, *rest: Any
-) -> tuple[Tensor, int]:
+def _more_lookups(call: _Call) -> tuple[Tensor, int]:
     """An error's position starts with the number of the example."""
-    return op(_examples_first(mapping, indices, dims[0]), *rest), 0
+    return call.run(**{call.data: call.examples_first(call.data)}), 0
 
 
-_RULES: dict[str, Callable[..., tuple[Any, Any]]] = {
-    "max_pool": _fold_into_leading_axis,
-    "_max_pool_with_offsets": _fold_into_leading_axis,
-    "_window_select": _fold_into_leading_axis,
-    "_window_select_adjoint": _fold_into_leading_axis,
-    "_window_indices": _fold_into_leading_axis,
-    "avg_pool": _fold_into_leading_axis,
-    "_avg_pool_adjoint": _fold_into_leading_axis,
-    "quantized_avg_pool": _fold_into_leading_axis,
-    "depth_to_space": _fold_into_leading_axis,
-    "_depth_to_space_adjoint": _fold_into_leading_axis,
-    "space_to_depth": _fold_into_leading_axis,
-    "_space_to_depth_adjoint": _fold_into_leading_axis,
-    "_gather": _gather,
-    "_sparse_gather": _gather,
-    "_gather_adjoint": _map_gathered_data,
-    "_checked_indices": _checked_indices,
+_RULES = {
+    "planes": _fold_into_leading_axis,
+    "images": _fold_into_leading_axis,
+    "gather": _gather,
+    "scatter": _add_an_axis,
+    "lookups": _more_lookups,
 }
+
+
+def _apply(
+    record: Record, mapping: Any, dims: Sequence[int | None], *values: Any, **options: Any
+) -> tuple[Any, Any]:
+    names = (parameter.name for parameter in record.operator._schema.arguments)
+    arguments = by_name(record.operator, values, options)
+    call = _Call(record, arguments, dict(zip(names, dims, strict=False)), mapping.batch_size)
+    return _RULES[record.split](call)
 
 
 def register() -> None:
     """Installs the rules. Importing the package calls this once."""
-    for name, rule in _RULES.items():
-        torch.library.register_vmap(f"torch_ops::{name}", partial(rule, getattr(ops, name)))
+    for record in PRIMITIVES:
+        torch.library.register_vmap(f"torch_ops::{record.name}", partial(_apply, record))

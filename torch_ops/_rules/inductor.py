@@ -4,20 +4,17 @@ Inductor runs convolutions channels-last whatever the traced model did. An opera
 the traced layout would cost a transposing copy before it and another after.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
-import torch
 from torch._inductor import config, ir
 from torch._inductor.lowering import fallback_handler, register_lowering
 
-from torch_ops._library import by_name
+from torch_ops._records import PRIMITIVES, RECORDS, Record, by_name, call_by_name
 
 Operator: TypeAlias = Any
 Buffer: TypeAlias = Any  # a tensor of the graph being lowered
 Arguments: TypeAlias = dict[str, Any]
-ops = torch.ops.torch_ops
 
 
 def _is_channels_last(tensor: Buffer, if_either: bool = False) -> bool:
@@ -51,15 +48,20 @@ def _pool(op: Operator, arguments: Arguments) -> Operator:
     return op
 
 
-def _rearrange(twin: Operator, op: Operator, arguments: Arguments) -> Operator:
-    """The twin is told the layout, which therefore holds for one channel or one pixel too."""
+# Each of these is its twin, but for being told its layout.
+_TWINS = {"depth_to_space": "_space_to_depth_adjoint", "space_to_depth": "_depth_to_space_adjoint"}
+
+
+def _rearrange(op: Operator, arguments: Arguments) -> Operator:
+    """A layout that is told holds for one channel or one pixel too."""
     arguments["channels_last"] = _is_channels_last(arguments["input"])
     arguments["grad"] = arguments.pop("input")
-    return twin
+    return RECORDS[_TWINS[op._opname]].operator
 
 
-def _follow(guide: str, op: Operator, arguments: Arguments) -> Operator:
+def _follow(op: Operator, arguments: Arguments) -> Operator:
     """For operators that were told the traced layout of the forward pass."""
+    guide = "offsets" if "offsets" in arguments else "grad"
     channels_last = _is_channels_last(arguments[guide], if_either=arguments["channels_last"])
     arguments["channels_last"] = channels_last
     if guide != "grad" and "grad" in arguments:
@@ -67,34 +69,16 @@ def _follow(guide: str, op: Operator, arguments: Arguments) -> Operator:
     return op
 
 
-# A rule changes the arguments in place, and returns the operator to call.
-_RULES: dict[str, Callable[[Operator, Arguments], Operator]] = {
-    "max_pool": _pool,
-    "_max_pool_with_offsets": _pool,
-    "_window_select": _pool,
-    "_window_select_adjoint": partial(_follow, "offsets"),
-    "_window_indices": partial(_follow, "offsets"),
-    "avg_pool": _pool,
-    "_avg_pool_adjoint": partial(_follow, "grad"),
-    "quantized_avg_pool": _pool,
-    "depth_to_space": partial(_rearrange, ops._space_to_depth_adjoint.default),
-    "_depth_to_space_adjoint": partial(_follow, "grad"),
-    "space_to_depth": partial(_rearrange, ops._depth_to_space_adjoint.default),
-    "_space_to_depth_adjoint": partial(_follow, "grad"),
-}
+def _lower(record: Record, *values: Any, **options: Any) -> Any:
+    # A rule changes the arguments in place, and returns the operator to call.
+    is_told = record.layout_of == "channels_last"
+    rule = _follow if is_told else _pool if record.split == "planes" else _rearrange
+    arguments = by_name(record.operator, values, options)
+    with config.patch(comprehensive_padding=False):  # a kernel would copy a padded input
+        chosen = rule(record.operator, arguments)
+        return call_by_name(chosen, arguments, fallback_handler(chosen))
 
 
-def _register(op: Operator, rule: Callable[[Operator, Arguments], Operator]) -> None:
-    def lower(*values: Any, **options: Any) -> Any:
-        arguments = by_name(op, values, options)
-        with config.patch(comprehensive_padding=False):  # a kernel would copy a padded input
-            chosen = rule(op, arguments)
-            names = [p.name for p in chosen._schema.arguments if not p.kwarg_only]
-            positional = [arguments.pop(name) for name in names]
-            return fallback_handler(chosen)(*positional, **arguments)
-
-    register_lowering(op, type_promotion_kind=None)(lower)
-
-
-for _name, _rule in _RULES.items():
-    _register(getattr(ops, _name).default, _rule)
+for _record in PRIMITIVES:
+    if _record.layout_of:
+        register_lowering(_record.operator, type_promotion_kind=None)(partial(_lower, _record))

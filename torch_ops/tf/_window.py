@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 from torch import Tensor
 
 from torch_ops._arguments import integers, plain
+from torch_ops._library import ops
 from torch_ops._scripting import has_traced_sizes
 from torch_ops._types import OptionalSize
 
@@ -117,3 +118,7 @@ class Window:
 
 def _has_length(value: object, length: int) -> bool:
     return isinstance(value, tuple | list) and len(value) == length
+
+
+def channels_at(axis: int, result: Tensor) -> Tensor:
+    return ops._untracked(result.movedim(1, axis))

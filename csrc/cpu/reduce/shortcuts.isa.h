@@ -1,5 +1,5 @@
-// Stand-ins for particular reductions, which give the same results with less work. Each is chosen by
-// its exact type, so no other reducer can be mistaken for one.
+// Stand-ins for particular reductions, which give the same results with less work. Each is chosen
+// by its exact type, so no other reducer can be mistaken for one.
 #pragma once
 
 #include "core/reducers.h"

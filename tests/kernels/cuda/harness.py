@@ -1,6 +1,6 @@
 """Runs the kernel tests on the CUDA kernels, compiled for the host under AddressSanitizer.
 
-    python tests/cuda/harness.py BUILD_TREE [pytest options]
+    python -m tests.kernels.cuda.harness BUILD_TREE [pytest options]
 
 Each test runs twice: as [cuda] with the real limit of 32-bit indices, and as [cpu] with one so low
 that small tensors are pooled in batches or take 64-bit indices. Without options, the run also fails
@@ -16,9 +16,13 @@ from unittest import mock
 
 import pytest
 
-TESTS = Path(__file__).resolve().parents[1]
+TESTS = Path(__file__).resolve().parents[2]
 NARROW_LIMITS = {"cuda": 2**30 - 1, "cpu": 150}
-FILES = ["test_pooling_kernels.py", "test_movement_kernels.py", "cuda/test_variants.py"]
+FILES = [
+    *TESTS.glob("*/test_kernels.py"),
+    *TESTS.glob("*/test_strategies.py"),
+    TESTS / "kernels/cuda/test_variants.py",
+]
 
 
 def restart_under_sanitizer():
@@ -34,14 +38,13 @@ def restart_under_sanitizer():
         # New memory is filled with junk, so an element that no thread writes is wrong.
         "ASAN_OPTIONS": f"detect_leaks=0:max_malloc_fill_size={2**30}:malloc_context_size=0",
     }
-    os.execve(sys.executable, [sys.executable, *sys.argv], environment)
+    os.execve(sys.executable, sys.orig_argv, environment)
 
 
 def load_in_place_of_library(path):
     import torch
 
     harness = ctypes.CDLL(str(path))
-    sys.path.insert(0, str(TESTS.parent))
     with mock.patch.object(torch.ops, "load_library"):
         import torch_ops
     assert torch_ops.build_info()["cpu_capability"] == "cuda_harness"
@@ -57,6 +60,8 @@ class BothLimits:
     @pytest.hookimpl(tryfirst=True)
     def pytest_fixture_setup(self, fixturedef, request):
         if fixturedef.argname == "device":
+            if request.param == "cpu" and request.node.path.name == "test_strategies.py":
+                pytest.skip("the low limit changes the strategy")
             self.harness.set_largest_narrow_index(NARROW_LIMITS[request.param])
             request.param = "cpu"
 
@@ -88,11 +93,11 @@ def main():
     if "libasan" not in os.environ.get("LD_PRELOAD", ""):
         restart_under_sanitizer()
     tree, *options = sys.argv[1:]
-    harness = load_in_place_of_library(Path(tree).resolve() / "libcuda_harness.so")
+    harness = load_in_place_of_library(Path(tree).resolve() / "tests/libcuda_harness.so")
     check_division(harness, 32)
     check_division(harness, 64)
     # A sanitizer's report goes straight to the descriptor, and would die with a captured one.
-    arguments = ["-q", "--capture=sys", *(str(TESTS / name) for name in FILES), *options]
+    arguments = ["-q", "--capture=sys", *map(str, FILES), *options]
     status = pytest.main(arguments, plugins=[BothLimits(harness)])
     if status or options:
         return status

@@ -1,5 +1,5 @@
 // The CUDA kernels' surroundings on the host, and the controls that harness.py uses.
-#include "host.h"
+#include "tests/kernels/cuda/host.h"
 
 #include <cxxabi.h>
 
@@ -11,21 +11,9 @@
 #include <typeindex>
 #include <vector>
 
-#include "core/kernels.h"
+#include "cuda/index/sort.h"
 #include "cuda/runtime/stream.h"
 #include "cuda/simd/divider.h"
-
-namespace torch_ops {
-
-const Kernels& cpu_kernels() {
-  return cuda_kernels();
-}
-
-const char* cpu_capability() {
-  return "cuda_harness";
-}
-
-}  // namespace torch_ops
 
 namespace torch_ops::cuda {
 namespace {

@@ -1,4 +1,4 @@
-// Runs a grid on the host: the counterpart of csrc/cuda/kernels/gpu.cuh.
+// Runs a grid on the host: the counterpart of csrc/cuda/runtime/gpu.cuh.
 #pragma once
 
 #include <memory>

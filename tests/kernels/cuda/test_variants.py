@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.index.test_kernels import INDEX_DTYPES, check_moves
+from tests.index.test_kernels import INDEX_DTYPES
 from tests.pool.test_kernels import check_avg_pool, check_both
 from tests.support import reference
 from tests.support.helpers import (
@@ -18,6 +18,7 @@ from tests.support.helpers import (
     to_numpy,
     unaligned,
 )
+from tests.support.moves import check_moves
 
 WORDS = [torch.uint8, torch.float16, torch.float32, torch.float64, torch.complex128]
 

@@ -5,10 +5,11 @@
 cuda-check: export TORCH_OPS_CUDA = ON
 cuda-check: export TORCH_CUDA_ARCH_LIST = 9.0+PTX
 cuda-check: CMAKE_ARGS += -DTORCH_OPS_WERROR=ON
-cuda-check: build
+cuda-check: build $(VENV)/test.installed
 	$(BIN)/python -c "import torch_ops; assert 'sm_90' in torch_ops.build_info()['cuda_architectures']"
-	$(BIN)/cmake --build $(BUILD_TREE) --target cuda_harness --parallel $(JOBS)
-	$(BIN)/python tests/cuda/harness.py $(BUILD_TREE) $(ARGS)
+	$(BIN)/cmake --build $(BUILD_TREE) --target cuda_harness cuda_reducers --parallel $(JOBS)
+	$(BUILD_TREE)/tests/cuda_reducers
+	$(BIN)/python -m tests.kernels.cuda.harness $(BUILD_TREE) $(ARGS)
 
 # With a GPU, and the Python and PyTorch that are installed. A failed stage does not stop the next.
 gpu-check: gpu-build
@@ -38,4 +39,4 @@ gpu-bench: gpu-build
 gpu-memcheck gpu-racecheck: gpu-%: gpu-build
 	$(STAGE) PYTORCH_NO_CUDA_MEMORY_CACHING=1 OMP_NUM_THREADS=1 compute-sanitizer --tool $* \
 	  --error-exitcode 1 --report-api-errors no --kernel-name kns=torch_ops --kernel-name kns=cub \
-	  --target-processes all $(PYTEST) tests/cuda/test_variants.py -k "not cpu" $(ARGS)
+	  --target-processes all $(PYTEST) tests/kernels/cuda/test_variants.py -k "not cpu" $(ARGS)

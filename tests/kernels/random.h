@@ -1,0 +1,117 @@
+// Seeded random geometries, which favour the sizes at which kernels change course.
+#pragma once
+
+#include <random>
+
+#include "core/gather_geometry.h"
+#include "cpu/pool/rows/windows.h"
+
+namespace tests {
+
+using namespace torch_ops;
+
+inline std::mt19937_64 random_bits;
+inline int64_t threads = 1;  // that threads.cpp pretends to have
+
+inline int64_t between(int64_t low, int64_t high) {
+  return low + static_cast<int64_t>(random_bits() % static_cast<uint64_t>(high - low + 1));
+}
+
+template <class T = int64_t>
+T one_of(std::initializer_list<std::type_identity_t<T>> choices) {
+  return choices.begin()[between(0, std::ssize(choices) - 1)];
+}
+
+inline bool coin() {
+  return between(0, 1) == 1;
+}
+
+inline int64_t near_a_vector_width() {
+  return (int64_t{1} << between(1, 8)) + between(-1, 1);
+}
+
+inline PoolAxis random_axis(int64_t size, int64_t largest_kernel,
+                            const cpu::RowWindow* common = nullptr) {
+  while (true) {
+    PoolAxis axis{.input = size,
+                  .kernel = between(1, largest_kernel),
+                  .stride = one_of({1, 1, 2, 2, 3, 4, 5, 9, 40})};
+    axis.dilation = one_of({1, 1, 1, 2, 3, 17});
+    if (common != nullptr)
+      axis = {.input = size, .kernel = common->kernel, .stride = common->stride};
+    axis.pad_before = coin() ? between(0, axis.extent() - 1) : 0;
+    axis.pad_after = coin() ? between(0, axis.extent() - 1) : 0;
+    const int64_t room = size + axis.pad_before + axis.pad_after - axis.extent();
+    axis.output = (coin() ? floor_div(room, axis.stride) : ceil_div(room, axis.stride)) + 1;
+    bool valid = axis.output >= 1;
+    for (int64_t o = 0; o < axis.output; ++o) valid = valid && axis.real_taps(o).size() > 0;
+    if (valid) return axis;
+  }
+}
+
+inline PoolGeometry random_pool_geometry() {
+  while (true) {
+    PoolGeometry geometry{.planes = one_of({1, 2, 3, 20}),
+                          .channels = one_of({1, 1, 1, 3, near_a_vector_width(), 1100})};
+    const int64_t rank = between(1, kPoolAxes);
+    const bool is_global = between(0, 9) == 0;
+    for (int64_t a = kPoolAxes - rank; a < kPoolAxes; ++a) {
+      const int64_t size =
+          one_of({between(1, 9), between(1, 40), near_a_vector_width(), 1500, 40000});
+      geometry.axes[a] = is_global ? PoolAxis{.input = size, .kernel = size}
+                                   : random_axis(size, one_of({2, 3, 3, 5, 20}));
+    }
+    if (!is_global && rank > 1 && between(0, 3) == 0) {  // a square window of a common kind
+      cpu::RowWindow common = cpu::kRowWindows[between(0, std::ssize(cpu::kRowWindows) - 1)];
+      common.kernel = static_cast<int>(between(common.fewest_taps(), common.kernel));
+      for (int a = 1; a < kPoolAxes; ++a) {
+        geometry.axes[a] = random_axis(greatest(geometry.axes[a].input, 4), common.kernel, &common);
+      }
+    }
+    geometry.count_padding = coin();
+    geometry.divisor_override = one_of({0, 4});
+    const int64_t size = geometry.planes * geometry.channels *
+                         greatest(geometry.input_pixels(), geometry.output_pixels());
+    const int64_t limit = between(0, 30) == 0 ? 100000 : 3000;
+    if (size <= limit && (is_global || size * geometry.window_cells() <= 40 * limit))
+      return geometry;
+  }
+}
+
+// Lays the axes out from the innermost, with gaps if `is_dense` is false. Returns the span.
+inline int64_t lay_out(GatherGeometry& geometry, bool is_dense) {
+  int64_t span = 1;
+  for (StridedAxes* axes :
+       {&geometry.slice, &geometry.index.axes, &geometry.outer, &geometry.batch}) {
+    for (int axis = axes->rank - 1; axis >= 0; --axis) {
+      axes->strides[axis] = span * (is_dense ? 1 : one_of({1, 1, 1, 2, 0}));
+      span += (axes->sizes[axis] - 1) * axes->strides[axis];
+    }
+  }
+  return span;
+}
+
+// Without strides.
+inline GatherGeometry random_gather_geometry() {
+  GatherGeometry g;
+  const int64_t limit = between(0, 60) == 0 ? 600000 : 6000;
+  do {
+    const auto axes = [](int64_t rank, int64_t size) {
+      StridedAxes result{.rank = static_cast<int>(rank)};
+      for (int axis = 0; axis < rank; ++axis) result.sizes[axis] = axis == 0 ? size : between(1, 3);
+      return result;
+    };
+    g = {.batch = axes(between(0, 2), between(1, 3)),
+         .outer = axes(between(0, 2), between(1, 5)),
+         .index = {one_of<Element>({Element::int16, Element::int32, Element::int64}),
+                   axes(one_of({0, 1, 1, 1, 2, 3}), one_of({1, 7, 300, 70000})), coin(), coin()},
+         .slice = axes(between(0, 2), one_of({between(1, 20), near_a_vector_width(), 4100, 70000})),
+         .lookups = one_of({1, between(1, 70), 2100, 280000})};
+  } while (g.batch.count() * g.outer.count() * g.slice.count() *
+               greatest(g.lookups, g.index.axes.count()) >
+           limit);
+
+  return g;
+}
+
+}  // namespace tests

@@ -1,0 +1,274 @@
+// Reducers that the library does not have, and checks that a device's strategies honour them.
+// Between them they use all of the contract, and a strategy that skips any of it gets wrong
+// results.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "core/reducers.h"
+#include "core/strategy.h"
+#include "tests/kernels/random.h"
+#include "tests/support/check.h"
+
+namespace tests {
+
+inline constexpr float kModulus = 251;
+
+// The least of the lifted cells, beside their checksum. No cell can stand in for padding, and a
+// cell that is missed or taken twice shows. All its arithmetic is exact.
+template <class DeviceMath>
+struct Fingerprint {
+  using Number = float;
+  using Math = DeviceMath;
+
+  struct Lift {
+    float scale;
+
+    template <class V>
+    TORCH_OPS_INLINE Pair<V> operator()(V cell) const {
+      return {cell + 1, cell * scale + 1};
+    }
+  };
+
+  struct Finish {
+    float weight;
+
+    template <class V>
+    TORCH_OPS_INLINE V operator()(Pair<V> total) const {
+      return total.first * weight + total.second;
+    }
+    template <class V, class Divisors>
+    TORCH_OPS_INLINE V operator()(Pair<V> total, Divisors divisor) const {
+      return (*this)(total)-divisor;
+    }
+  };
+
+  Lift lift;
+  Finish finish;
+
+  template <class V>
+  TORCH_OPS_INLINE Pair<V> identity() const {
+    return {Math::template constant<V>(kModulus), V{}};
+  }
+  template <class V>
+  TORCH_OPS_INLINE Pair<V> merge(Pair<V> earlier, Pair<V> later) const {
+    const V sum = earlier.second + later.second;
+    return {later.first < earlier.first ? later.first : earlier.first,
+            sum < kModulus ? sum : sum - kModulus};
+  }
+};
+
+template <class Math>
+struct CountingFingerprint : Fingerprint<Math> {
+  using Divisor = float;
+};
+
+// Selects the cell that is nearest to a target, so the result is not the cell itself.
+template <class DeviceMath>
+struct Nearest {
+  using Number = float;
+  using Math = DeviceMath;
+
+  struct Distance {
+    float target;
+
+    template <class V>
+    TORCH_OPS_INLINE V operator()(V cell) const {
+      return (cell - target) * (cell - target);
+    }
+  };
+
+  struct Negate {
+    template <class V>
+    TORCH_OPS_INLINE V operator()(V total) const {
+      return 1 - total;
+    }
+  };
+
+  Distance lift;
+  Negate finish;
+
+  template <class V>
+  TORCH_OPS_INLINE V identity() const {
+    return Math::template constant<V>(INFINITY);
+  }
+  template <class V>
+  TORCH_OPS_INLINE auto keeps(V earlier, V later) const {
+    return earlier <= later;
+  }
+  template <class V>
+  TORCH_OPS_INLINE V merge(V earlier, V later) const {
+    return keeps(earlier, later) ? earlier : later;
+  }
+};
+
+// What the concept has to refuse.
+template <class Math>
+struct ConceptChecks {
+  struct NoIdentity : Sum<float, Math> {
+    void identity() const;
+  };
+  struct NoFinish : Addition<float, Math> {
+    Unchanged lift;
+  };
+  struct IgnoresItsDivisor : Sum<float, Math> {
+    using Divisor = float;
+  };
+  struct SelectsPairs : Fingerprint<Math> {
+    bool keeps(auto, auto) const;
+  };
+  struct CannotBeCarried : Sum<float, Math> {
+    OneOf<Sum<float, Math>> merge(OneOf<Sum<float, Math>>, OneOf<Sum<float, Math>>) const;
+  };
+
+  static_assert(Reducer<Fingerprint<Math>> && Reducer<CountingFingerprint<Math>> &&
+                Reducer<Nearest<Math>>);
+  static_assert(!Reducer<NoIdentity> && !Reducer<NoFinish> && !Reducer<IgnoresItsDivisor>);
+  static_assert(!Reducer<SelectsPairs> && !Reducer<CannotBeCarried>);
+};
+
+// The expected results below are written out, and call none of the above.
+inline constexpr float kScale = 7, kWeight = 256, kTarget = 6;
+
+using Floats = std::vector<float>;
+
+inline float fingerprint_of(const Floats& cells) {
+  int64_t lowest = kModulus, sum = 0;
+  for (const float cell : cells) {
+    lowest = least(lowest, std::lround(cell) + 1);
+    sum += std::lround(cell * kScale) + 1;
+  }
+  return static_cast<float>(lowest * std::lround(kWeight) + sum % std::lround(kModulus));
+}
+
+inline Floats random_cells(int64_t count, int64_t infinities_in_100 = 0) {
+  Floats cells(count);
+  for (float& cell : cells)
+    cell = between(0, 99) < infinities_in_100 ? INFINITY : static_cast<float>(between(0, 15));
+  return cells;
+}
+
+struct Window {
+  Floats cells;
+  std::vector<int64_t> offsets;
+  int64_t divisor = 0;
+};
+
+// The real cells under an element of the output, in row-major order.
+inline Window window_at(const PoolGeometry& g, const Floats& input, int64_t element) {
+  Window window;
+  for (int64_t offset = 0; offset < g.window_cells(); ++offset) {
+    int64_t at = element % g.channels, pitch = g.channels, pixel = element / g.channels,
+            taps = offset;
+    bool is_real = true, is_in_padding = true;
+    for (int a = kPoolAxes - 1; a >= 0; --a) {
+      const PoolAxis& axis = g.axes[a];
+      const int64_t position =
+          pixel % axis.output * axis.stride - axis.pad_before + taps % axis.kernel * axis.dilation;
+      is_real = is_real && position >= 0 && position < axis.input;
+      is_in_padding = is_in_padding && position < axis.input + axis.pad_after;
+      at += position * pitch;
+      pitch *= axis.input;
+      pixel /= axis.output;
+      taps /= axis.kernel;
+    }
+    window.divisor += g.count_padding ? is_in_padding : is_real;
+    if (!is_real) continue;
+    window.cells.push_back(input[at + pixel * pitch]);
+    window.offsets.push_back(offset);
+  }
+  if (g.divisor_override != 0) window.divisor = g.divisor_override;
+  return window;
+}
+
+// Runs `one_case` with each strategy forced, until that has really run in enough of them.
+template <class Case>
+void force_in_turn(std::initializer_list<Strategy> strategies, int enough, const Case& one_case) {
+  for (const Strategy strategy : strategies) {
+    for (int ran = 0; ran < enough; ++case_number) {
+      CHECK_THAT(case_number < 1000 * enough);
+      random_bits.seed(case_number);
+      threads = one_of({1, 2, 7});
+      const StrategyProbe probe(strategy);
+      one_case();
+      ran += probe.saw(strategy);
+    }
+  }
+}
+
+// Device::pool<kTracks>(reducer, geometry, input, output, offsets) and
+// Device::scatter(reducer, geometry, source, indices, result) run the kernels.
+template <class Device>
+void test_reducers(std::initializer_list<Strategy> pooling,
+                   std::initializer_list<Strategy> scattering) {
+  using Math = typename Device::Math;
+  static_assert(sizeof(ConceptChecks<Math>) > 0);
+  constexpr int kEnough = 100;
+  const auto size_of = [](const PoolGeometry& g, int64_t pixels) {
+    return g.planes * pixels * g.channels;
+  };
+
+  run("a reducer of two parts, with state and a divisor", [&] {
+    force_in_turn(pooling, kEnough, [&] {
+      const PoolGeometry g = random_pool_geometry();
+      const Floats input = random_cells(size_of(g, g.input_pixels()));
+      Floats output(size_of(g, g.output_pixels()), NAN);
+      Device::template pool<false>(CountingFingerprint<Math>{{{kScale}, {kWeight}}}, g,
+                                   input.data(), output.data(), nullptr);
+      for (int64_t i = 0; i < std::ssize(output); ++i) {
+        const Window window = window_at(g, input, i);
+        CHECK_THAT(output[i] == fingerprint_of(window.cells) - static_cast<float>(window.divisor));
+      }
+    });
+  });
+
+  run("a selection, with and without offsets", [&] {
+    force_in_turn(pooling, kEnough, [&] {
+      const PoolGeometry g = random_pool_geometry();
+      const Floats input = random_cells(size_of(g, g.input_pixels()), one_of({0, 0, 80, 100}));
+      Floats plain(size_of(g, g.output_pixels()), NAN), tracked = plain;
+      std::vector<int32_t> offsets(plain.size(), -1);
+      const Nearest<Math> nearest{{kTarget}};
+      Device::template pool<false>(nearest, g, input.data(), plain.data(), nullptr);
+      Device::template pool<true>(nearest, g, input.data(), tracked.data(), offsets.data());
+      for (int64_t i = 0; i < std::ssize(plain); ++i) {
+        const Window window = window_at(g, input, i);
+        const auto best = std::ranges::min_element(
+            window.cells, {}, [](float cell) { return std::abs(cell - kTarget); });
+        CHECK_THAT(plain[i] == 1 - std::pow(*best - kTarget, 2) && tracked[i] == plain[i]);
+        const int64_t offset =
+            has_byte_offsets(g) ? reinterpret_cast<uint8_t*>(offsets.data())[i] : offsets[i];
+        CHECK_THAT(offset == window.offsets[best - window.cells.begin()]);
+      }
+    });
+  });
+
+  run("scatter", [&] {
+    force_in_turn(scattering, 3 * kEnough, [&] {
+      GatherGeometry g = random_gather_geometry();
+      g.index = {.axes = {.rank = 1, .sizes = {g.index.axes.count()}}};
+      const int64_t bins = g.index.axes.count(), width = g.slice.count();
+      const int64_t tables = g.batch.count() * g.outer.count();
+      std::vector<int64_t> indices(g.batch.count() * g.lookups);
+      for (int64_t& index : indices) index = between(-1, bins);
+      const Floats source = random_cells(tables * g.lookups * width);
+      Floats result(lay_out(g, /*is_dense=*/true), NAN);
+      Device::scatter(Fingerprint<Math>{{kScale}, {kWeight}}, g, source.data(), indices.data(),
+                      result.data());
+
+      std::vector<Floats> arrivals(result.size());
+      for (int64_t i = 0; i < std::ssize(source); ++i) {
+        const int64_t table = i / width / g.lookups;
+        const int64_t bin = indices[table / g.outer.count() * g.lookups + i / width % g.lookups];
+        if (bin >= 0 && bin < bins)
+          arrivals[(table * bins + bin) * width + i % width].push_back(source[i]);
+      }
+      for (size_t i = 0; i < result.size(); ++i)
+        CHECK_THAT(result[i] == fingerprint_of(arrivals[i]));
+    });
+  });
+}
+
+}  // namespace tests

@@ -1,0 +1,31 @@
+// The test reducers, through every CPU strategy.
+#include "tests/kernels/reducers.h"
+#include "cpu/index/scatter.isa.h"
+#include "cpu/pool/forward.isa.h"
+
+using namespace torch_ops;
+namespace kernels = cpu::TORCH_OPS_ISA;
+
+struct Cpu {
+  using Math = kernels::VectorMath;
+
+  template <bool kTracks, class R>
+  static void pool(const R& reducer, const PoolGeometry& geometry, const float* input,
+                   float* output, void* offsets) {
+    kernels::pool<cpu::Repertoire::all>(
+        Reduction<R, kTracks>{reducer}, geometry,
+        kernels::PoolArrays<float>(geometry, input, output, offsets));
+  }
+
+  template <class R>
+  static void scatter(const R& reducer, const GatherGeometry& geometry, const float* source,
+                      const void* indices, float* result) {
+    kernels::Scatter(Reduction<R>{reducer}, geometry, source, indices, result).run();
+  }
+};
+
+int main() {
+  using enum Strategy;
+  tests::test_reducers<Cpu>({direct, direct_scalar, global, global_channels, rows, staged},
+                            {sorted, unsorted});
+}

@@ -1,0 +1,127 @@
+// Worked examples of every function of the C++ API. Each option changes one of the results.
+#include <ATen/ops/tensor.h>
+#include <torch_ops/torch_ops.h>
+
+#include "tests/support/check.h"
+
+using namespace torch_ops;
+
+namespace {
+
+at::Tensor floats(std::initializer_list<float> values, at::IntArrayRef shape = {1, 1, -1}) {
+  return at::tensor(values).view(shape).detach().requires_grad_();
+}
+
+at::Tensor longs(std::initializer_list<int64_t> values, at::IntArrayRef shape = {-1}) {
+  return at::tensor(values).view(shape);
+}
+
+bool has(const at::Tensor& tensor, std::initializer_list<double> values) {
+  return tensor.flatten().to(at::kDouble).equal(at::tensor(values));
+}
+
+// Of half the squared norm of `y`.
+at::Tensor gradient(const at::Tensor& y, const at::Tensor& x) {
+  x.mutable_grad().reset();
+  y.backward(y.detach());
+  return x.grad();
+}
+
+void pooling() {
+  const at::Tensor x = floats({1, 5, 2, 4, 3});
+  tests::run("max_pool", [&] {
+    CHECK_THAT(has(max_pool(x, {{2}}), {5, 4}));
+    CHECK_THAT(has(max_pool(x, {.kernel_size = {2}, .ceil_mode = true}), {5, 4, 3}));
+    CHECK_THAT(has(max_pool(x, {.kernel_size = {2}, .padding = {1, 0}}), {1, 5, 4}));
+    CHECK_THAT(has(max_pool(x, {.kernel_size = {2}, .stride = {1}, .dilation = {2}}), {2, 5, 3}));
+    CHECK_THAT(has(max_pool(x, {.kernel_size = {2}, .auto_pad = AutoPad::same_upper}), {5, 4, 3}));
+    CHECK_THAT(has(max_pool(x, {.kernel_size = {2}, .auto_pad = AutoPad::same_lower}), {1, 5, 4}));
+    CHECK_THAT(has(max_pool(x, {.kernel_size = {2}, .ceil_mode = true, .auto_pad = AutoPad::valid}),
+                   {5, 4}));
+    CHECK_THAT(has(gradient(max_pool(x, {{2}, {1}}), x), {0, 10, 0, 8, 0}));
+    CHECK_THAT(tests::throws<c10::ValueError>("max_pool: kernel_size", [&] { max_pool(x, {}); }));
+  });
+  tests::run("max_pool_with_indices", [&] {
+    const auto [values, indices] = max_pool_with_indices(x, {{2}});
+    CHECK_THAT(has(values, {5, 4}) && has(indices, {1, 3}));
+    CHECK_THAT(has(gradient(values, x), {0, 5, 0, 4, 0}));
+  });
+  tests::run("depthwise_max_pool", [] {
+    const at::Tensor square = floats({1, 4, 3, 2}, {1, 2, 2});
+    CHECK_THAT(has(depthwise_max_pool(square, 2), {3, 4}));
+    CHECK_THAT(has(depthwise_max_pool(square, 2, -1), {4, 3}));
+    CHECK_THAT(has(gradient(depthwise_max_pool(square, 2), square), {0, 4, 3, 0}));
+  });
+  const at::Tensor indices = longs({1, 1, 3}, {1, 1, 3});
+  tests::run("max_pool_grad", [&] {
+    const at::Tensor grad = floats({1, 2, 4});
+    CHECK_THAT(has(max_pool_grad(grad, indices, x), {0, 3, 0, 4, 0}));
+    CHECK_THAT(has(gradient(max_pool_grad(grad, indices, x), grad), {3, 3, 4}));
+  });
+  tests::run("max_pool_grad_grad", [&] {
+    CHECK_THAT(has(max_pool_grad_grad(x, indices), {5, 5, 4}));
+    CHECK_THAT(has(gradient(max_pool_grad_grad(x, indices), x), {0, 10, 0, 4, 0}));
+  });
+  const PoolWindow same{.kernel_size = {2}, .auto_pad = AutoPad::same_upper};
+  tests::run("avg_pool", [&] {
+    CHECK_THAT(has(avg_pool(x, same), {3, 3, 3}));
+    CHECK_THAT(has(avg_pool(x, same, {.count_include_pad = true}), {3, 3, 1.5}));
+    CHECK_THAT(has(avg_pool(x, same, {.divisor_override = 1}), {6, 6, 3}));
+    CHECK_THAT(has(gradient(avg_pool(x, same), x), {1.5, 1.5, 1.5, 1.5, 3}));
+    CHECK_THAT(
+        tests::throws<c10::TypeError>("avg_pool: the dtype", [&] { avg_pool(indices, same); }));
+  });
+  tests::run("quantized_avg_pool", [&] {
+    // Each mean is the code 3, which stands for 4 * (3 - 1) = 8.
+    const at::Tensor codes = x.to(at::kByte);
+    CHECK_THAT(has(quantized_avg_pool(codes, {4, 1}, {0.5, 7}, same), {23, 23, 23}));
+    CHECK_THAT(has(quantized_avg_pool(codes, {4, 1}, {0.5, 7}, same, {.count_include_pad = true}),
+                   {23, 23, 15}));
+  });
+}
+
+void gathers() {
+  const at::Tensor table = floats({1, 2, 3, 4, 5, 6}, {2, 3});
+  tests::run("gather", [&] {
+    CHECK_THAT(has(gather(table, longs({1})), {4, 5, 6}));
+    CHECK_THAT(has(gather(table, longs({2}), {.axis = 1}), {3, 6}));
+    CHECK_THAT(has(gather(table, longs({2, 0}), {.batch_dims = 1}), {3, 4}));
+    CHECK_THAT(has(gather(table, longs({-1}), {.out_of_range = OutOfRange::zero}), {0, 0, 0}));
+    CHECK_THAT(has(gather(table, longs({-1}), {.out_of_range = OutOfRange::clamp}), {1, 2, 3}));
+    CHECK_THAT(has(gather(table, longs({-1}), {.wrap_negative = true}), {4, 5, 6}));
+    CHECK_THAT(has(gradient(gather(table, longs({1, 1})), table), {0, 0, 0, 8, 10, 12}));
+    CHECK_THAT(gradient(gather(table, longs({1}), {.sparse_grad = true}), table).is_sparse());
+    CHECK_THAT(
+        tests::throws<c10::IndexError>("indices[0] = 2", [&] { gather(table, longs({2})); }));
+  });
+  tests::run("gather_nd", [&] {
+    CHECK_THAT(has(gather_nd(table, longs({1, 2})), {6}));
+    CHECK_THAT(has(gather_nd(table, longs({1, 2}, {2, 1}), {.batch_dims = 1}), {2, 6}));
+    CHECK_THAT(has(gather_nd(table, longs({1, 3}), {.out_of_range = OutOfRange::zero}), {0}));
+    CHECK_THAT(has(gather_nd(table, longs({0, -1}), {.wrap_negative = true}), {3}));
+    CHECK_THAT(has(gradient(gather_nd(table, longs({1, 2})), table), {0, 0, 0, 0, 0, 6}));
+  });
+}
+
+void permutations() {
+  tests::run("depth_to_space", [] {
+    const at::Tensor depth = floats({1, 2, 3, 4}, {1, 4, 1});
+    CHECK_THAT(has(depth_to_space(depth, 2), {1, 3, 2, 4}));
+    CHECK_THAT(has(depth_to_space(depth, 2, ChannelOrder::crd), {1, 2, 3, 4}));
+    CHECK_THAT(has(gradient(depth_to_space(depth, 2), depth), {1, 2, 3, 4}));
+  });
+  tests::run("space_to_depth", [] {
+    const at::Tensor space = floats({1, 2, 3, 4}, {1, 2, 2});
+    CHECK_THAT(has(space_to_depth(space, 2), {1, 3, 2, 4}));
+    CHECK_THAT(has(space_to_depth(space, 2, ChannelOrder::crd), {1, 2, 3, 4}));
+    CHECK_THAT(has(gradient(space_to_depth(space, 2), space), {1, 2, 3, 4}));
+  });
+}
+
+}  // namespace
+
+int main() {
+  pooling();
+  gathers();
+  permutations();
+}

@@ -1,0 +1,36 @@
+"""Each strategy of depth and space, forced, against the reference."""
+
+import pytest
+import torch
+
+from tests.support.helpers import channels_last, contiguous, small_integers
+from tests.support.moves import check_moves
+from tests.support.strategies import CPU, CUDA, probe, skip_unless_among
+
+
+@pytest.mark.parametrize(
+    ("strategy", "builds", "layout", "channels", "blocks", "mode"),
+    [
+        ("permuted", ("AVX512",), channels_last, 3, [2, 2], "CRD"),
+        ("copied", CPU, channels_last, 3, [2, 2], "DCR"),
+        ("copied", CPU, contiguous, 3, [2, 1], "CRD"),
+        ("zipped", CPU, contiguous, 3, [2, 3], "DCR"),
+        ("zipped", CPU, channels_last, 3, [2, 2], "CRD"),
+        ("zipped", CPU, channels_last, 40, [3, 3], "CRD"),
+        ("tabled", CPU, contiguous, 3, [2, 2], "DCR"),
+        ("tabled", CPU, channels_last, 3, [2, 2], "DCR"),
+        ("packed", CUDA, contiguous, 4, [2, 2], "DCR"),
+        ("unpacked", CUDA, contiguous, 4, [2, 2], "DCR"),
+    ],
+)
+def test_a_forced_strategy_runs_and_is_right(
+    device, strategy, builds, layout, channels, blocks, mode
+):
+    skip_unless_among(builds, device)
+    for dtype in (torch.float16, torch.float32):
+        x = small_integers((4, channels, 4 * blocks[0], 40 * blocks[1]), dtype, device, limit=100)
+        with probe(strategy) as ran:
+            check_moves(
+                "space_to_depth", layout(x), blocks, mode
+            )  # its gradient goes the other way
+        assert ran == {strategy}

@@ -1,0 +1,85 @@
+"""Each pooling strategy, forced, against the reference. And which one is chosen when none is."""
+
+import pytest
+import torch
+
+from tests.pool.test_kernels import check_both
+from tests.support.helpers import FLOATS, channels_last, contiguous, ops
+from tests.support.strategies import (
+    CPU,
+    CUDA,
+    EVERYWHERE,
+    WITH_ROWS,
+    probe,
+    skip_unless_among,
+    strategies_of,
+)
+
+STEM = {"kernel_size": [3, 3], "stride": [2, 2], "padding": [1, 1]}
+WHOLE = {"kernel_size": [9, 37]}
+FORWARD, SELECT, MEAN = "forward", "max pool's adjoint", "the average's adjoint"
+
+# A strategy, the builds that have it, a call that it can do, and the passes that it does of that.
+CASES = [
+    ("direct", EVERYWHERE, channels_last, STEM, {FORWARD, SELECT, MEAN}),
+    ("direct_scalar", CPU, contiguous, STEM, {FORWARD, MEAN}),
+    ("direct_scalar", CPU, channels_last, WHOLE, {FORWARD, MEAN}),
+    ("global", CPU, contiguous, WHOLE, {FORWARD, MEAN}),
+    ("global_channels", CPU, channels_last, WHOLE, {FORWARD}),
+    ("rows", WITH_ROWS, contiguous, STEM, {FORWARD}),
+    ("staged", CPU, contiguous, STEM, {FORWARD, SELECT, MEAN}),
+    ("staged", CPU, channels_last, STEM, {FORWARD, SELECT, MEAN}),
+    ("scatter", CPU, contiguous, STEM, {SELECT}),
+    ("scatter", CPU, channels_last, STEM, {SELECT}),
+    ("strips", CUDA, contiguous, STEM, {FORWARD, SELECT, MEAN}),
+    ("strips", CUDA, channels_last, STEM, {FORWARD, SELECT, MEAN}),
+    ("teams", CUDA, contiguous, WHOLE, {FORWARD}),
+    ("teams", CUDA, channels_last, STEM, {FORWARD}),
+    ("runs", CUDA, channels_last, WHOLE, {SELECT, MEAN}),
+    ("wide", CUDA, contiguous, STEM, {FORWARD, SELECT, MEAN}),
+]
+SHAPE = (2, 72, 9, 37)
+
+
+@pytest.mark.parametrize(("strategy", "builds", "layout", "window", "passes"), CASES)
+def test_a_forced_strategy_runs_and_is_right(device, strategy, builds, layout, window, passes):
+    skip_unless_among(builds, device)
+    x = layout(torch.randn(SHAPE, device=device)).requires_grad_()
+    maxima, means = ops.max_pool(x, **window), ops.avg_pool(x, **window)
+    calls = [
+        (FORWARD, lambda: ops.max_pool(x.detach(), **window)),
+        (FORWARD, lambda: ops.max_pool(x, **window)),
+        (FORWARD, lambda: ops.avg_pool(x, **window)),
+        (SELECT, maxima.sum().backward),
+        (MEAN, means.sum().backward),
+    ]
+    for name, call in calls:
+        assert (strategy in strategies_of(call, strategy)) == (name in passes), name
+    for dtype in [*FLOATS, torch.uint8, torch.int32]:
+        with probe(strategy):
+            check_both(SHAPE, window, layout, dtype, device)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "builds", "layout", "shape", "window"),
+    [
+        ("rows", WITH_ROWS, contiguous, (1, 64, 112, 112), STEM),
+        ("direct", CPU, channels_last, (1, 64, 112, 112), STEM),
+        ("staged", CPU, contiguous, (1, 512, 20, 20), {"kernel_size": [13, 13], "stride": [1, 1]}),
+        ("global", CPU, contiguous, (1, 512, 7, 7), {"kernel_size": [7, 7]}),
+        ("global_channels", CPU, channels_last, (1, 512, 7, 7), {"kernel_size": [7, 7]}),
+        ("strips", CUDA, contiguous, (1, 8, 112, 112), STEM),
+        ("teams", CUDA, contiguous, (1, 512, 7, 7), {"kernel_size": [7, 7]}),
+    ],
+)
+def test_common_layers_get_the_strategy_made_for_them(
+    device, strategy, builds, layout, shape, window
+):
+    skip_unless_among(builds, device)
+    x = layout(torch.zeros(shape, device=device))
+    assert strategies_of(lambda: ops.max_pool(x, **window)) == {strategy}
+
+
+def test_a_misspelt_strategy_is_refused():
+    with pytest.raises(ValueError, match="there is no strategy stage"):
+        ops._begin_probe("stage")

@@ -1,0 +1,43 @@
+"""Forcing the kernels' strategies, and learning which ran."""
+
+import contextlib
+import platform
+
+import pytest
+
+import torch_ops
+from tests.support.helpers import ops
+
+
+def kernels_on(device):
+    """Which build of the kernels serves the device: "cuda", or an instruction set."""
+    name = torch_ops.build_info()["cpu_capability"]
+    return "cuda" if device == "cuda" or name == "cuda_harness" else name
+
+
+CPU = ("DEFAULT", "AVX2", "AVX512")
+CUDA = ("cuda",)
+EVERYWHERE = CPU + CUDA
+WITH_ROWS = CPU[1:] if platform.machine() == "x86_64" else CPU
+
+
+def skip_unless_among(builds, device):
+    if kernels_on(device) not in builds:
+        pytest.skip(f"the {kernels_on(device)} kernels have no such strategy")
+
+
+@contextlib.contextmanager
+def probe(forced=None):
+    """Yields a set, which afterwards holds the strategies that ran."""
+    ran = set()
+    ops._begin_probe(forced)
+    try:
+        yield ran
+    finally:
+        ran.update(ops._end_probe())
+
+
+def strategies_of(call, forced=None):
+    with probe(forced) as ran:
+        call()
+    return ran
