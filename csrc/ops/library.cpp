@@ -8,15 +8,6 @@
 namespace torch_ops {
 namespace {
 
-Records all_records() {
-  Records all;
-  for (const auto some : {max_pool_records, avg_pool_records, max_pool_grad_records, gather_records,
-                          gather_primitive_records, depth_space_records, untracked_records}) {
-    std::ranges::move(some(), std::back_inserter(all));
-  }
-  return all;
-}
-
 std::optional<StrategyProbe> probe;
 
 void begin_probe(const std::optional<std::string>& forced) {

@@ -13,4 +13,13 @@ Records gather_primitive_records();
 Records depth_space_records();
 Records untracked_records();
 
+inline Records all_records() {
+  Records all;
+  for (const auto some : {max_pool_records, avg_pool_records, max_pool_grad_records, gather_records,
+                          gather_primitive_records, depth_space_records, untracked_records}) {
+    std::ranges::move(some(), std::back_inserter(all));
+  }
+  return all;
+}
+
 }  // namespace torch_ops

@@ -1,6 +1,7 @@
 """The documentation's examples run, and its links lead somewhere."""
 
 import doctest
+import inspect
 import re
 
 import pytest
@@ -28,10 +29,34 @@ def test_examples(page):
             scope = test.globs
 
 
-def test_the_reference_names_everything_public():
-    text = (ROOT / "docs/api.md").read_text().replace("{1,2,3}", "N")
-    for name in torch_ops.__all__ + torch_ops.nn.__all__:
-        assert re.sub(r"[123]d$", "Nd", name) in text
+def documented_signatures():
+    """Each `name(arguments)` of the reference, with the names of its arguments."""
+    text = (ROOT / "docs/api.md").read_text()
+    text = re.sub(r"^```py.*?^```", "", text, flags=re.MULTILINE | re.DOTALL)
+    for name, ranks, arguments in re.findall(
+        r"(\w+)(\{1,2,3\}d|\{2,3\}d)?\((.*?)\)", text, re.DOTALL
+    ):
+        names = [re.match(r"\s*(\w*)", part)[1] for part in arguments.split(",")]
+        for full in [f"{name}{rank}d" for rank in re.findall(r"\d", ranks)] or [name]:
+            yield full, [name for name in names if name]
+
+
+def test_the_reference_gives_every_functions_arguments():
+    documented = list(documented_signatures())
+    functions = [name for name in torch_ops.__all__ if callable(getattr(torch_ops, name))]
+    for name in functions:
+        assert (name, [*inspect.signature(getattr(torch_ops, name)).parameters]) in documented
+
+
+def test_the_reference_has_a_row_for_every_module():
+    text = (ROOT / "docs/api.md").read_text()
+    cells = " ".join(re.findall(r"^\| (`[A-Z].*?) \|", text, re.MULTILINE))
+    listed = {
+        name + suffix
+        for name, ranks in re.findall(r"`(\w+)(\{1,2,3\}d)?", cells)
+        for suffix in (["1d", "2d", "3d"] if ranks else [""])
+    }
+    assert listed == set(torch_ops.nn.__all__)
 
 
 def anchors(page):

@@ -1,5 +1,6 @@
 """Each pooling operator in naive NumPy, written from its definition, and sample calls of it."""
 
+import functools
 import itertools
 import math
 
@@ -45,6 +46,12 @@ def windows(
     spatial, kernel_size, stride=(), padding=(), dilation=(), ceil_mode=False, auto_pad="explicit"
 ):
     """The output's spatial shape, and each window's flat cells and padded cell count."""
+    sizes = (spatial, kernel_size, stride, padding, dilation)
+    return _windows(*(tuple(map(int, values)) for values in sizes), ceil_mode, auto_pad)
+
+
+@functools.lru_cache(maxsize=4)  # each check asks for the same ones several times
+def _windows(spatial, kernel_size, stride, padding, dilation, ceil_mode, auto_pad):
     rank = len(kernel_size)
     padding = list(padding) or [0] * rank
     pairs = np.reshape(padding, (rank, -1))

@@ -33,7 +33,8 @@ struct Costs {
   double scatter_clear;
 };
 
-// FITTED
+// Set by hand, from counts of each loop's operations and from timings on Zen 3 and Ice Lake.
+// `make fit-costs` fits them to timings on the machine at hand, and compares how well both choose.
 inline constexpr Costs kCosts{
     .direct_tap = 1.1,
     .direct_lone_tap = 2,
