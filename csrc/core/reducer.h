@@ -5,7 +5,7 @@
 //   identity<V>()           the total of no cells
 //   lift(cell)              the total of one
 //   merge(earlier, later)   the total of both
-//   finish(total)           the result
+//   finish(total)           the result, as a V
 //
 // V is a Number on the GPU, and a vector of them on the CPU. A total is a V, or a Pair of them.
 // `lift` and `finish` are function objects, so that reducers with the same one can share code.
@@ -18,9 +18,9 @@
 //
 //   Divisor                 Then finish(total, divisor) is told how many cells the window counts.
 //   keeps(earlier, later)   Then the reducer *selects*: merge returns `earlier` where this mask is
-//                           set, and `later` elsewhere. Equal totals tie, as do NaNs, and a tie
-//                           keeps the earlier. Strategies honour that order, may take a cell in
-//                           twice, and can say which cell won.
+//                           set, and `later` elsewhere. Two totals tie if they are equal or both
+//                           NaN, and never otherwise. A tie keeps the earlier. Strategies honour
+//                           that order, may take a cell in twice, and can say which cell won.
 #pragma once
 
 #include <concepts>
@@ -83,9 +83,14 @@ concept Merges = (std::same_as<Total, V> || (std::same_as<Total, Pair<V>> && !Se
                    { reducer.merge(total, total) } -> std::same_as<Total>;
                  };
 
-template <class R, class Total = TotalOf<R, OneOf<R>>>
-concept Finishes = (!Divides<R> && std::invocable<const decltype(R::finish)&, Total>) ||
-                   std::invocable<const decltype(R::finish)&, Total, OneOf<R, typename R::Divisor>>;
+template <class R, class... Divisor>
+concept FinishesWith = requires(const R reducer, TotalOf<R, OneOf<R>> total, Divisor... divisor) {
+  { reducer.finish(total, divisor...) } -> std::same_as<OneOf<R>>;
+};
+
+template <class R>
+concept Finishes =
+    (!Divides<R> && FinishesWith<R>) || FinishesWith<R, OneOf<R, typename R::Divisor>>;
 
 // Whether a long chain of merges has to be carried in float64.
 template <class R>
@@ -93,6 +98,7 @@ concept Drifts = std::same_as<typename R::Number, float> && !Selects<R>;
 
 template <class R>
 concept Reducer = std::is_trivially_copyable_v<R> && std::is_class_v<decltype(R::lift)> &&
-                  Merges<R, OneOf<R>> && Finishes<R> && (!Drifts<R> || Merges<R, OneOf<R, double>>);
+                  std::is_class_v<decltype(R::finish)> && Merges<R, OneOf<R>> && Finishes<R> &&
+                  (!Drifts<R> || Merges<R, OneOf<R, double>>);
 
 }  // namespace torch_ops

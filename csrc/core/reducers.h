@@ -8,7 +8,7 @@
 //   maximum(earlier, later)         the one that this mask selects, or for a NaN, any NaN
 //   plus(a, b)                      which wraps where the device may sum garbage
 //   clamp(value, lowest, highest)   for float32
-//   quotient(sum, divisor)          in the divisor's type
+//   quotient(sum, divisor)          to the divisor's precision
 //   rounded(formula, sum, divisor)  formula(sum, divisor) in float32, rounded half to even
 #pragma once
 

@@ -8,13 +8,13 @@ namespace kernels = cpu::TORCH_OPS_ISA;
 
 struct Cpu {
   using Math = kernels::VectorMath;
+  static constexpr bool kScattersSelections = true;
 
   template <bool kTracks, class R>
   static void pool(const R& reducer, const PoolGeometry& geometry, const float* input,
                    float* output, void* offsets) {
-    kernels::pool<cpu::Repertoire::all>(
-        Reduction<R, kTracks>{reducer}, geometry,
-        kernels::PoolArrays<float>(geometry, input, output, offsets));
+    kernels::pool(Reduction<R, kTracks>{reducer}, geometry,
+                  kernels::PoolArrays<float>(geometry, input, output, offsets));
   }
 
   template <class R>

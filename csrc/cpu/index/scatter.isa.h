@@ -5,7 +5,7 @@
 #pragma once
 
 #include "cpu/index/buckets.isa.h"
-#include "cpu/index/runs.isa.h"
+#include "cpu/index/elementwise.isa.h"
 #include "cpu/reduce/short_chain.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
@@ -14,22 +14,23 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 template <class Reduction, class Stored>
   requires(!Reduction::kDivides && !Reduction::kTracksOffsets)
 class Scatter {
-  using Lane = typename Reduction::Number;
-  using LongLane =
-      std::conditional_t<Reduction::kDrifts, double, Lane>;  // for chains that may be long
+  using ShortNumber = typename Reduction::Number;
+  using LongNumber =
+      std::conditional_t<Reduction::kDrifts, double, ShortNumber>;  // for chains that may be long
 
  public:
   Scatter(const Reduction& reduction, const GatherGeometry& geometry, const Stored* source,
           const void* indices, Stored* result)
       : reduction_(reduction),
-        plan_(geometry, sizeof(Lane)),
+        plan_(geometry, sizeof(ShortNumber)),
         source_(source),
         result_(result),
         source_slices_(geometry.grad_repeats ? 1 : geometry.lookups),
         outers_(geometry.outer.count()),
         bins_(geometry.index.axes.count()),
         width_(geometry.slice.count()),
-        totals_size_(round_up(plan_.bucket_bins * plan_.columns, kLanes<Lane>) + kLanes<Lane>),
+        totals_size_(round_up(plan_.bucket_bins * plan_.columns, kLanes<ShortNumber>) +
+                     kLanes<ShortNumber>),
         buckets_(geometry, indices, plan_) {}
 
   void run() const {
@@ -43,7 +44,8 @@ class Scatter {
       first_cost[bucket + 1] = first_cost[bucket] + jobs * job_cost(bucket);
       first_partial[bucket + 1] = first_partial[bucket] + (pieces(bucket) > 1 ? jobs : 0);
     }
-    const ScratchTotals<Reduction, LongLane> partials(first_partial[buckets_.count] * totals_size_);
+    const ScratchTotals<Reduction, LongNumber> partials(first_partial[buckets_.count] *
+                                                        totals_size_);
     const auto partial = [&](int64_t bucket, int64_t job) {
       return partials.view().from((first_partial[bucket] + job) * totals_size_);
     };
@@ -62,9 +64,9 @@ class Scatter {
                    plan_.columns);
           }
         } else if (Reduction::kDrifts && buckets_.may_repeat_a_bin(bucket, kShortChain)) {
-          finish<LongLane>(bucket, jobs);
+          finish<LongNumber>(bucket, jobs);
         } else {
-          finish<Lane>(bucket, jobs);
+          finish<ShortNumber>(bucket, jobs);
         }
       }
     });

@@ -12,21 +12,21 @@ template <bool kSelects>
 void run_adjoint(const PoolGeometry& geometry, Element element, const void* grad,
                  const void* offsets, void* grad_input) {
   with_float_type(element, [&]<class Stored>(Stored) {
-    using Lane = Compute<Stored>;
+    using Number = Compute<Stored>;
     constexpr Direction kDirection = kSelects ? Direction::select_adjoint : Direction::mean_adjoint;
     const AdjointArrays<Stored> arrays{static_cast<const Stored*>(grad),
                                        static_cast<const uint8_t*>(offsets),
                                        static_cast<Stored*>(grad_input)};
-    TilePlan plan(geometry, kDirection, {sizeof(Lane), kLanes<Lane>});
-    const Strategy strategy = choose_strategy(plan, Repertoire::without_rows);
-    constexpr bool kCarries = !kSelects && std::is_same_v<Lane, float>;
+    TilePlan plan(geometry, kDirection, {sizeof(Number), kLanes<Number>});
+    const Strategy strategy = choose_strategy(plan, /*has_rows=*/false);
+    constexpr bool kCarries = !kSelects && std::is_same_v<Number, float>;
     const bool is_long = kCarries && most_readers(geometry) > kShortChain;
     if (strategy == Strategy::staged) {
       plan.schedule(/*may_overlap=*/false);
       adjoint_staged<kSelects>(geometry, plan, arrays);
     } else if (strategy == Strategy::direct) {
-      is_long ? adjoint_direct<kLanes<Lane>, kSelects, kCarries>(geometry, arrays)
-              : adjoint_direct<kLanes<Lane>, kSelects, false>(geometry, arrays);
+      is_long ? adjoint_direct<kLanes<Number>, kSelects, kCarries>(geometry, arrays)
+              : adjoint_direct<kLanes<Number>, kSelects, false>(geometry, arrays);
     } else if constexpr (kSelects) {
       scatter_at_offsets(geometry, element, grad, offsets, grad_input);
     } else if (strategy == Strategy::global) {

@@ -6,8 +6,8 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 void avg_pool(const PoolGeometry& geometry, Element element, const void* input, void* output) {
   with_float_type(element, [&]<class Stored>(Stored) {
     using Number = Compute<Stored>;
-    pool<kRepertoireFor<Stored>>(Reduction<Mean<Number, VectorMath>>(), geometry,
-                                 PoolArrays<Stored>(geometry, input, output));
+    pool(Reduction<Mean<Number, VectorMath>>(), geometry,
+         PoolArrays<Stored>(geometry, input, output));
   });
 }
 
@@ -20,9 +20,9 @@ void quantized_avg_pool(const PoolGeometry& geometry, const Requantization& rule
   with_type<uint8_t, int8_t>(element, [&]<class Code>(Code) {
     const PoolArrays<Code> arrays(geometry, input, output);
     if (geometry.window_cells() <= Short::kMostCells && geometry.divisor_override == 0) {
-      pool<kForNarrowData>(Reduction<Short>{{rule, kLowest<Code>}}, geometry, arrays);
+      pool(Reduction<Short>{{rule, kLowest<Code>}}, geometry, arrays);
     } else if (geometry.window_cells() <= Medium::kMostCells) {
-      pool<kForRareData>(Reduction<Medium>{{rule, kLowest<Code>}}, geometry, arrays);
+      pool(Reduction<Medium>{{rule, kLowest<Code>}}, geometry, arrays);
     } else {
       pool_direct<1, false>(Reduction<Long>{{rule, kLowest<Code>}}, geometry, arrays);
     }

@@ -10,12 +10,11 @@ void max_pool(const PoolGeometry& geometry, Element element, const void* input, 
     const PoolArrays<std::conditional_t<kIsBFloat16<T>, PickedBFloat16, T>> arrays(geometry, input,
                                                                                    output, offsets);
     if (offsets == nullptr) {
-      pool<kRepertoireFor<T>>(Reduction<Max<Number, VectorMath>>(), geometry, arrays);
+      pool(Reduction<Max<Number, VectorMath>>(), geometry, arrays);
     } else {
       // The integers that match a lane of 32 bits can hold any offset.
       using Wide = std::conditional_t<sizeof(Number) < 4, int32_t, Number>;
-      pool<std::is_integral_v<T> ? kForRareData : kRepertoireFor<T>>(
-          Reduction<Max<Wide, VectorMath>, /*kTracks=*/true>(), geometry, arrays);
+      pool(Reduction<Max<Wide, VectorMath>, /*kTracks=*/true>(), geometry, arrays);
     }
   });
 }

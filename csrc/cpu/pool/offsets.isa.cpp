@@ -115,59 +115,59 @@ void for_each_selected(const PoolGeometry& geometry, const void* offsets, const 
 }
 
 // One thread owns a band of the input, and looks at every window that overlaps it, in order.
-template <class Lane, class Stored, class Offset>
+template <class Number, class Stored, class Offset>
 void scatter(const PoolGeometry& geometry, const Stored* grad, const Offset* offsets,
              Stored* grad_input) {
   constexpr int64_t kBandElements = 32768;
   constexpr int64_t kMaxBandElements = 16 * kBandElements;
-  constexpr int64_t kSliceChannels = 64;
+  constexpr int64_t kStripeChannels = 64;
   const OffsetDecoder decoder(geometry);
   const int axis = banded_axis(geometry);
   const PoolAxis& banded = geometry.axes[axis];
   const int64_t row_pixels = geometry.input_pixels() / banded.input;
-  const int64_t slice_channels = least(geometry.channels, kSliceChannels);
-  const int64_t slices = ceil_div(geometry.channels, slice_channels);
+  const int64_t stripe_channels = least(geometry.channels, kStripeChannels);
+  const int64_t stripes = ceil_div(geometry.channels, stripe_channels);
   // Windows that straddle bands are looked at twice, so a band is several windows high.
   const int64_t overlap =
       banded.output == 1 ? 0 : least(greatest(banded.extent() - banded.stride, 0), banded.input);
   const int64_t band_rows = least(
-      banded.input, greatest(ceil_div(kBandElements, row_pixels * slice_channels), 4 * overlap));
-  const int64_t band_pixels = least(band_rows * row_pixels, kMaxBandElements / slice_channels);
+      banded.input, greatest(ceil_div(kBandElements, row_pixels * stripe_channels), 4 * overlap));
+  const int64_t band_pixels = least(band_rows * row_pixels, kMaxBandElements / stripe_channels);
   const int64_t bands = ceil_div(geometry.input_pixels(), band_pixels);
-  const int64_t band_size = band_pixels * slice_channels;
+  const int64_t band_size = band_pixels * stripe_channels;
 
-  parallel_for(geometry.planes * bands * slices, band_size, [&](Range items) {
-    const Scratch<Lane> scratch(band_size + kLanes<Lane>);
-    Lane* const sums = scratch.data();
+  parallel_for(geometry.planes * bands * stripes, band_size, [&](Range items) {
+    const Scratch<Number> scratch(band_size + kLanes<Number>);
+    Number* const sums = scratch.data();
     Range windows[kPoolAxes];
     for (int a = 0; a < kPoolAxes; ++a) windows[a] = {0, geometry.axes[a].output};
     for (int64_t item = items.begin; item < items.end; ++item) {
-      const int64_t plane = item / slices / bands;
-      const int64_t first_pixel = item / slices % bands * band_pixels;
-      const int64_t first_channel = item % slices * slice_channels;
+      const int64_t plane = item / stripes / bands;
+      const int64_t first_pixel = item / stripes % bands * band_pixels;
+      const int64_t first_channel = item % stripes * stripe_channels;
       const Range channels =
-          Range{first_channel, first_channel + slice_channels}.clipped(geometry.channels);
+          Range{first_channel, first_channel + stripe_channels}.clipped(geometry.channels);
       const Range pixels =
           Range{first_pixel, first_pixel + band_pixels}.clipped(geometry.input_pixels());
 
-      std::memset(sums, 0, (pixels.size() * slice_channels + kLanes<Lane>)*sizeof(Lane));
+      std::memset(sums, 0, (pixels.size() * stripe_channels + kLanes<Number>)*sizeof(Number));
       windows[axis] =
           banded.windows_over({pixels.begin / row_pixels, ceil_div(pixels.end, row_pixels)});
       decoder.for_each(offsets, plane, windows, channels,
                        [=](int64_t at, int64_t channel, int64_t pixel) TORCH_OPS_LAMBDA_INLINE {
                          if (!pixels.contains(pixel)) return;
-                         sums[(pixel - pixels.begin) * slice_channels + channel - first_channel] +=
-                             load_one<Lane>(grad + at);
+                         sums[(pixel - pixels.begin) * stripe_channels + channel - first_channel] +=
+                             load_one<Number>(grad + at);
                        });
 
       Stored* to =
           grad_input + (plane * geometry.input_pixels() + pixels.begin) * geometry.channels;
-      if (slices == 1) {
-        store_run(to, sums, pixels.size() * slice_channels);
+      if (stripes == 1) {
+        store_run(to, sums, pixels.size() * stripe_channels);
         continue;
       }
       for (int64_t i = 0; i < pixels.size(); ++i) {
-        store_run(to + i * geometry.channels + first_channel, sums + i * slice_channels,
+        store_run(to + i * geometry.channels + first_channel, sums + i * stripe_channels,
                   channels.size());
       }
     }

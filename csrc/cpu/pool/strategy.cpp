@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "cpu/pool/rows/windows.h"
 #include "cpu/pool/strategy.h"
 #include "cpu/reduce/short_chain.h"
 
@@ -14,22 +15,21 @@ bool is_global(const PoolGeometry& geometry) {
   });
 }
 
-bool fits_rows(const PoolGeometry& geometry, Repertoire repertoire) {
+bool fits_rows(const PoolGeometry& geometry) {
   const PoolAxis& axis = geometry.axes[2];
   return geometry.channels == 1 && axis.dilation == 1 &&
-         std::ranges::any_of(kRowWindows, kRowWindows + row_window_count(repertoire),
-                             [&](RowWindow window) { return window.serves(axis); });
+         std::ranges::any_of(kRowWindows, [&](RowWindow window) { return window.serves(axis); });
 }
 
 }  // namespace
 
-Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire) {
+Strategy choose_strategy(const TilePlan& plan, bool has_rows) {
   const PoolGeometry& geometry = plan.geometry;
   const bool selects = plan.direction == Direction::select_adjoint;
   if (selects && !has_byte_offsets(geometry)) return Strategy::scatter;
 
   const bool channels_fill_a_vector = geometry.channels >= plan.lane.per_vector;
-  if (is_global(geometry) && repertoire > Repertoire::direct) {
+  if (is_global(geometry)) {
     if (plan.direction == Direction::forward && channels_fill_a_vector &&
         takes(Strategy::global_channels)) {
       return Strategy::global_channels;
@@ -52,8 +52,8 @@ Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire) {
   // Following offsets is quicker than asking that many windows, so direct has no Carry for it.
   if (channels_fill_a_vector && !(selects && most_readers(geometry) > kShortChain))
     consider(Strategy::direct);
-  if (fits_rows(geometry, repertoire)) consider(Strategy::rows);
-  if (repertoire > Repertoire::direct && plan.fits()) consider(Strategy::staged);
+  if (has_rows && fits_rows(geometry)) consider(Strategy::rows);
+  if (plan.fits()) consider(Strategy::staged);
   return best;
 }
 

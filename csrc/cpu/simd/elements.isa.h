@@ -88,23 +88,23 @@ TORCH_OPS_INLINE void store_as(Stored* to, V value) {
   store(to, narrow<Stored>(value));
 }
 
-template <class Lane, class Stored>
-TORCH_OPS_INLINE Lane load_one(const Stored* from) {
-  return load_as<Vec<Lane, 1>>(from)[0];
+template <class Number, class Stored>
+TORCH_OPS_INLINE Number load_one(const Stored* from) {
+  return load_as<Vec<Number, 1>>(from)[0];
 }
 
-template <class Stored, class Lane>
-TORCH_OPS_INLINE void store_one(Stored* to, Lane value) {
-  store_as(to, Vec<Lane, 1>{value});
+template <class Stored, class Number>
+TORCH_OPS_INLINE void store_one(Stored* to, Number value) {
+  store_as(to, Vec<Number, 1>{value});
 }
 
 // Stores `count` lanes, and touches no other memory. `from` is readable for at least a vector.
-template <class Stored, class Lane>
-TORCH_OPS_INLINE void store_run(Stored* to, const Lane* from, int64_t count) {
-  constexpr int N = kLanes<Lane>;
-  if (count < N) return store_first(to, narrow<Stored>(load<Vec<Lane>>(from)), count);
-  for (int64_t i = 0; i + N < count; i += N) store_as(to + i, load<Vec<Lane>>(from + i));
-  store_as(to + count - N, load<Vec<Lane>>(from + count - N));
+template <class Stored, class Number>
+TORCH_OPS_INLINE void store_run(Stored* to, const Number* from, int64_t count) {
+  constexpr int N = kLanes<Number>;
+  if (count < N) return store_first(to, narrow<Stored>(load<Vec<Number>>(from)), count);
+  for (int64_t i = 0; i + N < count; i += N) store_as(to + i, load<Vec<Number>>(from + i));
+  store_as(to + count - N, load<Vec<Number>>(from + count - N));
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -58,7 +58,7 @@ struct ScalarMath {
   }
 
   template <class V>
-  TORCH_OPS_INLINE static float quotient(V exact_sum, float divisor) {
+  TORCH_OPS_INLINE static V quotient(V exact_sum, float divisor) {
     const auto sum = static_cast<float>(exact_sum);
     const float weight = reciprocal(divisor);
     const float rough = sum * weight;

@@ -100,21 +100,21 @@ Results sparse_gather_adjoint(Arguments& arguments) {
   indexing.check_allows_sparse_grad();
 
   const SymInt& size = shape[0];
-  // A copy, so that the rows that are checked are the rows that are returned.
-  Tensor rows = indexing.indices.flatten().to(at::kLong, /*non_blocking=*/false, /*copy=*/true);
-  if (indexing.wrap_negative) rows = at::where(rows.lt(0), rows.add(size), rows);
-  if (indexing.clamp) rows = rows.clamp(0, size - 1);
-  // An empty table has no row 0 to give bad indices to.
-  const SymInt entries = size == 0 ? SymInt(0) : rows.sym_numel();
-  const Tensor outside = rows.lt(0).logical_or(rows.ge(size));
+  // A copy, so that the bins that are checked are the bins that are returned.
+  Tensor bins = indexing.indices.flatten().to(at::kLong, /*non_blocking=*/false, /*copy=*/true);
+  if (indexing.wrap_negative) bins = at::where(bins.lt(0), bins.add(size), bins);
+  if (indexing.clamp) bins = bins.clamp(0, size - 1);
+  // An empty table has no bin 0 to give bad indices to.
+  const SymInt entries = size == 0 ? SymInt(0) : bins.sym_numel();
+  const Tensor outside = bins.lt(0).logical_or(bins.ge(size));
 
   Sizes values_shape = shape;
-  values_shape[0] = rows.sym_numel();
+  values_shape[0] = bins.sym_numel();
   at::DimVector mask_shape(shape.size(), 1);
   mask_shape[0] = -1;
   const Tensor values = grad.reshape_symint(values_shape).masked_fill(outside.view(mask_shape), 0);
   return {at::_sparse_coo_tensor_unsafe_symint(
-      rows.masked_fill(outside, 0).slice_symint(0, 0, entries).unsqueeze(0),
+      bins.masked_fill(outside, 0).slice_symint(0, 0, entries).unsqueeze(0),
       values.slice_symint(0, 0, entries), shape, grad.options().layout(at::kSparse))};
 }
 

@@ -57,11 +57,13 @@ class BothLimits:
     def __init__(self, harness):
         self.harness = harness
 
+    def pytest_collection_modifyitems(self, items):
+        """The low limit would change the strategy that these expect."""
+        items[:] = [i for i in items if i.path.name != "test_strategies.py" or "[cpu" not in i.name]
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_fixture_setup(self, fixturedef, request):
         if fixturedef.argname == "device":
-            if request.param == "cpu" and request.node.path.name == "test_strategies.py":
-                pytest.skip("the low limit changes the strategy")
             self.harness.set_largest_narrow_index(NARROW_LIMITS[request.param])
             request.param = "cpu"
 

@@ -9,6 +9,7 @@ using namespace torch_ops;
 
 struct Cuda {
   using Math = cuda::ScalarMath;
+  static constexpr bool kScattersSelections = false;
 
   template <bool kTracks, class R>
   static void pool(const R& reducer, const PoolGeometry& geometry, const float* input,

@@ -14,8 +14,8 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 // A visit has its axis's factor of the divisor if all those windows agree on it, or else 0.
 template <int N, bool kSelects, bool kCarries, class Stored>
 class DirectAdjoint {
-  using Lane = Compute<Stored>;
-  using V = Vec<Lane, N>;
+  using Number = Compute<Stored>;
+  using V = Vec<Number, N>;
 
  public:
   DirectAdjoint(const PoolGeometry& geometry, const AdjointArrays<Stored>& arrays)
@@ -35,10 +35,10 @@ class DirectAdjoint {
   void operator()(const PixelRun& run) {
     const int64_t pitch = geometry_.channels;
     const Range channels = run.channels;
-    const Visit<Lane> d = find(0, run.d);
-    const Visit<Lane> h = find(1, run.h);
-    const Visit<Lane>* w = columns_.of(run.columns, [&](int64_t i) { return find(2, i); });
-    const Visit<Lane>* const end = w + run.columns.size();
+    const Visit<Number> d = find(0, run.d);
+    const Visit<Number> h = find(1, run.h);
+    const Visit<Number>* w = columns_.of(run.columns, [&](int64_t i) { return find(2, i); });
+    const Visit<Number>* const end = w + run.columns.size();
     const int64_t row = run.plane * pitches_.plane + d.at + h.at;
     const bool is_row_unread = d.count == 0 || h.count == 0;
     const AdjointArrays<Stored> arrays = arrays_;
@@ -51,8 +51,8 @@ class DirectAdjoint {
         continue;
       }
       if (w->count != taps.width) taps = box_.sized(d.count, h.count, w->count);
-      const Lane shared_divisor = d.divisor * h.divisor * w->divisor;
-      const auto first_offset = static_cast<IntFor<Lane>>(d.offset + h.offset + w->offset);
+      const Number shared_divisor = d.divisor * h.divisor * w->divisor;
+      const auto first_offset = static_cast<IntFor<Number>>(d.offset + h.offset + w->offset);
       for_each_channel_block<N, kCarries>(channels, [&](int64_t channel,
                                                         auto vectors) TORCH_OPS_LAMBDA_INLINE {
         constexpr int kVectors = decltype(vectors)::value;
@@ -72,8 +72,8 @@ class DirectAdjoint {
               totals[v] = add(totals[v], load_as<V>(arrays.grad + at + v * N), at + v * N);
             }
           };
-          constexpr Summation<Lane> kSum{};
-          Carry<Summation<Lane>, V, kCarries> carries[kVectors];
+          constexpr Summation<Number> kSum{};
+          Carry<Summation<Number>, V, kCarries> carries[kVectors];
           TORCH_OPS_UNROLL for (auto& carry : carries) carry.start(kSum);
           box_.for_each(taps, add_tap, [&]() TORCH_OPS_LAMBDA_INLINE {
             TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) carries[v].take(kSum, totals[v]);
@@ -94,8 +94,8 @@ class DirectAdjoint {
           TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] /= shared_divisor;
         } else {
           sum([&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
-            const Lane weight = 1 / (divisor(0, d, tap.steps[0]) * divisor(1, h, tap.steps[1]) *
-                                     divisor(2, *w, tap.steps[2]));
+            const Number weight = 1 / (divisor(0, d, tap.steps[0]) * divisor(1, h, tap.steps[1]) *
+                                       divisor(2, *w, tap.steps[2]));
             return [weight](V total, V grad, int64_t) { return total + grad * weight; };
           });
         }
@@ -107,17 +107,18 @@ class DirectAdjoint {
   }
 
  private:
-  TORCH_OPS_INLINE Lane divisor(int a, const Visit<Lane>& visit, int64_t step) const {
+  TORCH_OPS_INLINE Number divisor(int a, const Visit<Number>& visit, int64_t step) const {
     if (visit.divisor != 0) return visit.divisor;
-    return static_cast<Lane>(
+    return static_cast<Number>(
         geometry_.divisor_factor(a, visit.window + step * readers_[a].window_step));
   }
 
-  Visit<Lane> find(int a, int64_t position) const {
+  Visit<Number> find(int a, int64_t position) const {
     const auto [window, tap, count] = readers_[a].of(position);
-    Visit<Lane> visit{count, window * pitches_.axis[a], tap * geometry_.offset_step(a), window, 0};
+    Visit<Number> visit{count, window * pitches_.axis[a], tap * geometry_.offset_step(a), window,
+                        0};
     if constexpr (!kSelects) {
-      const Lane first = divisor(a, visit, 0);
+      const Number first = divisor(a, visit, 0);
       int64_t agreeing = 1;
       while (agreeing < count && divisor(a, visit, agreeing) == first) ++agreeing;
       if (agreeing >= count) visit.divisor = first;
@@ -130,7 +131,7 @@ class DirectAdjoint {
   Pitches pitches_;
   AxisReaders readers_[kPoolAxes];
   BoxTaps box_;
-  CachedVisits<Lane> columns_;
+  CachedVisits<Number> columns_;
 };
 
 template <int N, bool kSelects, bool kCarries, class Stored>

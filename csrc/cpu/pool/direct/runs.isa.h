@@ -26,13 +26,13 @@ class PixelRuns {
         width_(geometry.axes[2].*size),
         channels_(geometry.channels),
         pixels_(geometry.planes * depth_ * height_ * width_),
-        slices_(pixels_ < 4 * thread_count() ? greatest(channels_ / kSliceChannels, 1) : 1) {}
+        stripes_(pixels_ < 4 * thread_count() ? greatest(channels_ / kStripeChannels, 1) : 1) {}
 
   // Covers the result with runs. Each thread calls `make_body()` once, for the function to call on
   // them.
   template <class MakeBody>
   TORCH_OPS_INLINE void for_each(int64_t work_per_element, const MakeBody& make_body) const {
-    parallel_for(pixels_ * slices_, work_per_element * (channels_ / slices_), [&](Range items) {
+    parallel_for(pixels_ * stripes_, work_per_element * (channels_ / stripes_), [&](Range items) {
       auto body = make_body();
       walk(items, &body,
            [](void* erased, const PixelRun& run) { (*static_cast<decltype(body)*>(erased))(run); });
@@ -40,19 +40,19 @@ class PixelRuns {
   }
 
  private:
-  static constexpr int64_t kSliceChannels = 256;
+  static constexpr int64_t kStripeChannels = 256;
 
   __attribute__((noinline)) void walk(Range items, void* body,
                                       void (*call)(void*, const PixelRun&)) const {
-    for (int64_t slice = items.begin / pixels_; slice * pixels_ < items.end; ++slice) {
-      const Range own = items.shifted(-slice * pixels_).clipped(pixels_);
+    for (int64_t stripe = items.begin / pixels_; stripe * pixels_ < items.end; ++stripe) {
+      const Range own = items.shifted(-stripe * pixels_).clipped(pixels_);
       const int64_t row = own.begin / width_;
       PixelRun run{row / height_ / depth_,
                    row / height_ % depth_,
                    row % height_,
                    {0, own.begin % width_},
-                   {slice * kSliceChannels,
-                    slice + 1 == slices_ ? channels_ : (slice + 1) * kSliceChannels}};
+                   {stripe * kStripeChannels,
+                    stripe + 1 == stripes_ ? channels_ : (stripe + 1) * kStripeChannels}};
       for (int64_t pixel = own.begin; pixel < own.end; pixel += run.columns.size()) {
         const int64_t first = run.columns.end;
         run.columns = {first, least(first + least(own.end - pixel, kCachedVisits), width_)};
@@ -71,7 +71,7 @@ class PixelRuns {
 
   int64_t depth_, height_, width_, channels_, pixels_;
   int64_t
-      slices_;  // of the channels, which are split only if there are too few pixels to share out
+      stripes_;  // of the channels, which are split only if there are too few pixels to share out
 };
 
 // Calls body(channel, vectors) on blocks that cover `channels`, which are at least N. The last may

@@ -21,20 +21,20 @@ void pool_global_channels(const Reduction& reduction, const PoolGeometry& geomet
   const PieceTotals totals(reduction, geometry, arrays);
   const int64_t channels = geometry.channels;
   const int64_t vectors = ceil_div(channels, N);
-  // Slices are narrower only if there are too few pieces to share out.
-  const int64_t slices =
+  // Stripes are narrower only if there are too few pieces to share out.
+  const int64_t stripes =
       greatest(ceil_div(vectors, kMaxVectors), least(thread_count() / pieces.count, vectors / 4));
-  const int64_t item_size = pieces.plane_pixels / pieces.per_plane * channels / slices;
+  const int64_t item_size = pieces.plane_pixels / pieces.per_plane * channels / stripes;
 
-  parallel_for(pieces.count * slices, item_size, [=, &totals](Range items) {
+  parallel_for(pieces.count * stripes, item_size, [=, &totals](Range items) {
     Total running[kMaxVectors];
     Carry<Reduction, V> carries[kMaxVectors];
     for (int64_t item = items.begin; item < items.end; ++item) {
-      const auto piece = pieces[item / slices];
+      const auto piece = pieces[item / stripes];
       const Range pixels = piece.pixels;
       const bool is_long = pixels.size() > kShortChain;
-      const int64_t first = item % slices * vectors / slices;
-      const int64_t count = (item % slices + 1) * vectors / slices - first;
+      const int64_t first = item % stripes * vectors / stripes;
+      const int64_t count = (item % stripes + 1) * vectors / stripes - first;
       const auto channel_of = [&](int64_t v) TORCH_OPS_LAMBDA_INLINE {
         return least((first + v) * N, channels - N);
       };
@@ -67,7 +67,7 @@ void pool_global_channels(const Reduction& reduction, const PoolGeometry& geomet
       }
       for (int64_t v = 0; v < count; ++v) {
         if (is_long) carries[v].settle(reduction, running[v]);
-        totals.template put<N>(item / slices, channel_of(v), running[v]);
+        totals.template put<N>(item / stripes, channel_of(v), running[v]);
       }
     }
   });

@@ -83,7 +83,7 @@ class RowPool {
   static constexpr int64_t kBandBytes = 6 << 10;
   static constexpr int kRowBytes = kStride * N * kBytes;  // that a vector reads from one row
 
-  // Consecutive rows of one slice of the result.
+  // Consecutive rows of one plane of the result, at one depth.
   struct Band {
     int64_t plane;
     Visit<Divisor> depth;
@@ -100,17 +100,17 @@ class RowPool {
       const Visit<Divisor> h = *next++;
       vectors_.for_each([&](const auto& vector) TORCH_OPS_LAMBDA_INLINE {
         Total total = opening(vector, d, h);
-        int64_t slice = 0;
+        int64_t depth_tap = 0;
         do {
-          int64_t at = origin + h.at + vector.column * kStride + slice * slice_step_;
-          const int64_t offset = d.offset + h.offset + slice * slice_offset_;
+          int64_t at = origin + h.at + vector.column * kStride + depth_tap * depth_step_;
+          const int64_t offset = d.offset + h.offset + depth_tap * depth_offset_;
           int64_t tap = 0;
           do {
             prefetch_span<kRowBytes>(arrays_.input, at * kBytes + kStreamAhead);
             total = merge(total, reduce_row(vector, at), offset + tap * taps());
             at += row_step_;
           } while (++tap < h.count);
-        } while (++slice < d.count);
+        } while (++depth_tap < d.count);
         prefetch(arrays_.output, (row * width_ + vector.column) * kBytes + kStreamAhead);
         write(vector, row, total, d, h);
       });
@@ -230,8 +230,8 @@ class RowPool {
   const int64_t taps_ = geometry_.axes[2].kernel;
   const int64_t pad_before_ = geometry_.axes[2].pad_before;
   const int64_t row_step_ = tap_pitch(geometry_, pitches_, 1);
-  const int64_t slice_step_ = tap_pitch(geometry_, pitches_, 0);
-  const int64_t slice_offset_ = geometry_.offset_step(0);
+  const int64_t depth_step_ = tap_pitch(geometry_, pitches_, 0);
+  const int64_t depth_offset_ = geometry_.offset_step(0);
 };
 
 template <int kKernel, int kStride, class Reduction, class Stored>
@@ -243,14 +243,13 @@ void pool_some_rows(const Reduction& reduction, const PoolGeometry& geometry,
   RowPool<kKernel, kStride, Reduction, Stored>(reduction, geometry, arrays, rows, vectors).run();
 }
 
-// For the first kWindows of kRowWindows.
-template <int kWindows, class Reduction, class Stored>
+template <class Reduction, class Stored>
 void pool_rows(const Reduction& reduction, const PoolGeometry& geometry,
                const PoolArrays<Stored>& arrays) {
   announce(Strategy::rows);
   const PoolAxis& axis = geometry.axes[2];
   decltype(&pool_some_rows<2, 2, Reduction, Stored>) pool_some = nullptr;
-  unrolled<kWindows>([&](auto i) {
+  unrolled<std::size(kRowWindows)>([&](auto i) {
     constexpr RowWindow kWindow = kRowWindows[i];
     if (kWindow.serves(axis))
       pool_some = pool_some_rows<kWindow.kernel, kWindow.stride, Reduction, Stored>;

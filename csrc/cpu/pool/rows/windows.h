@@ -16,8 +16,6 @@ struct RowWindow {
   }
 };
 inline constexpr RowWindow kRowWindows[] = {{2, 1}, {2, 2}, {3, 1}, {3, 2}, {3, 3}, {4, 4}};
-// On elements narrower than float32, the others beat the staged strategy by only about a fifth.
-inline constexpr int kCommonRowWindows = 4;
 inline constexpr int kWidestRowWindow = 4;
 
 // Whether the rows strategy can reduce once the rows that neighbouring windows share.

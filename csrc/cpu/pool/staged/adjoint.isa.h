@@ -14,19 +14,19 @@
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 // Sums the gradients of the windows that read each cell, or with kSelects, that chose it.
-template <bool kSelects, class Lane>
-__attribute__((noinline)) void spread_pass(const TilePlan& plan, const Pass& pass, Lane* buffer,
-                                           const IntFor<Lane>* offsets, Lookaheads& lookaheads) {
-  using V = Vec<Lane>;
-  constexpr int N = kLanes<Lane>;
+template <bool kSelects, class Number>
+__attribute__((noinline)) void spread_pass(const TilePlan& plan, const Pass& pass, Number* buffer,
+                                           const IntFor<Number>* offsets, Lookaheads& lookaheads) {
+  using V = Vec<Number>;
+  constexpr int N = kLanes<Number>;
   const std::span taps(plan.taps.data() + pass.taps.begin, pass.taps.size());
-  const Lane* const source = buffer + pass.source;
-  Lane* const target = buffer + pass.target;
+  const Number* const source = buffer + pass.source;
+  Number* const target = buffer + pass.target;
   const auto term = [=](Tap tap, int64_t at) TORCH_OPS_LAMBDA_INLINE {
     const V grad = load<V>(source + at);
     return kSelects ? (load<IntsFor<V>>(offsets + at) == tap.offset ? grad : V{}) : grad;
   };
-  if constexpr (std::is_same_v<Lane, float>) {
+  if constexpr (std::is_same_v<Number, float>) {
     if (pass.taps.size() > plan.short_pass) {
       return run_long_pass(Summation<float>(), plan, pass, term,
                            [=](int64_t at, V sum) { store(target + at, sum); });
@@ -51,16 +51,16 @@ template <bool kSelects, class Stored>
 void adjoint_staged(const PoolGeometry& geometry, const TilePlan& plan,
                     const AdjointArrays<Stored>& arrays) {
   announce(Strategy::staged);
-  using Lane = Compute<Stored>;
-  using V = Vec<Lane>;
-  constexpr int N = kLanes<Lane>;
+  using Number = Compute<Stored>;
+  using V = Vec<Number>;
+  constexpr int N = kLanes<Number>;
   const int64_t staged_size = plan.layout.phase_pitch;
   parallel_for(plan.tile_count, plan.buffer_size, [&](Range indices) {
     TileRows output(geometry, plan, Side::output, /*is_read=*/true);
     TileRows input(geometry, plan, Side::input, /*is_read=*/false);
-    TileTable<Divisors<Lane>, !kSelects> divisors(geometry, plan, /*is_read=*/true);
-    const Scratch<Lane> buffer(plan.buffer_size, kZeroed);
-    const Scratch<IntFor<Lane>> offsets(kSelects ? staged_size + kPassVectors * N : 0, kZeroed);
+    TileTable<Divisors<Number>, !kSelects> divisors(geometry, plan, /*is_read=*/true);
+    const Scratch<Number> buffer(plan.buffer_size, kZeroed);
+    const Scratch<IntFor<Number>> offsets(kSelects ? staged_size + kPassVectors * N : 0, kZeroed);
 
     TileLookahead output_ahead(plan, output, arrays.grad, N, plan.pass_steps);
     TileLookahead offsets_ahead(plan, output, arrays.offsets, N, 0);
@@ -71,13 +71,13 @@ void adjoint_staged(const PoolGeometry& geometry, const TilePlan& plan,
       output.move_to(tile);
       input.move_to(tile);
       Lookaheads ahead{output_ahead.at(index), input_ahead.at(index)};
-      stage(output, arrays.grad, buffer.data(), Lane(0), Unchanged(), ahead.read);
+      stage(output, arrays.grad, buffer.data(), Number(0), Unchanged(), ahead.read);
       if constexpr (kSelects) {
         Lookahead own = offsets_ahead.at(index);
-        stage(output, arrays.offsets, offsets.data(), IntFor<Lane>(0), Unchanged(), own);
+        stage(output, arrays.offsets, offsets.data(), IntFor<Number>(0), Unchanged(), own);
       } else {
-        const Lane* divisor = divisors.for_tile(tile);
-        Lane* const grads = buffer.data();
+        const Number* divisor = divisors.for_tile(tile);
+        Number* const grads = buffer.data();
         for (int64_t i = 0; i < staged_size; i += N) {
           store(grads + i, load<V>(grads + i) / load<V>(divisor + i));
         }

@@ -10,11 +10,11 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 // Rows are read as whole vectors, past both their ends, and what is not theirs is masked off.
 // A row's last store spills padding onto the start of the next, so that one comes later.
-template <int kWays, class Stored, class Lane, class Lift>
-void stage_shuffled(const TileRows& tile, Rows rows, const Stored* array, Lane* buffer,
-                    Lane identity, Lift lift, Lookahead& lookahead) {
-  using V = Vec<Lane>;
-  constexpr int N = kLanes<Lane>;
+template <int kWays, class Stored, class Number, class Lift>
+void stage_shuffled(const TileRows& tile, Rows rows, const Stored* array, Number* buffer,
+                    Number identity, Lift lift, Lookahead& lookahead) {
+  using V = Vec<Number>;
+  constexpr int N = kLanes<Number>;
   constexpr int kStep = kWays * N;
   const Range real{tile.real_pixels.begin * tile.channels, tile.real_pixels.end * tile.channels};
   const int64_t origin = tile.origin;
@@ -30,7 +30,7 @@ void stage_shuffled(const TileRows& tile, Rows rows, const Stored* array, Lane* 
       v[i] = clean(lift(load_as<V>(from + i * N)), i);
     }
     deal(v);
-    Lane* to = buffer + row.in_buffer + column * N;
+    Number* to = buffer + row.in_buffer + column * N;
     TORCH_OPS_UNROLL for (int i = 0; i < kWays; ++i) store(to + i * way_pitch, v[i]);
   };
   const auto move_edge = [&](int64_t column) TORCH_OPS_LAMBDA_INLINE {
@@ -64,9 +64,9 @@ void stage_shuffled(const TileRows& tile, Rows rows, const Stored* array, Lane* 
 }
 
 // Pixel by pixel, in steps of V. Wider steps than one lane read and spill past each pixel.
-template <class V, class Stored, class Lane, class Lift>
-void stage_pixels(const TileRows& tile, Rows rows, const Stored* array, Lane* buffer, Lane identity,
-                  Lift lift, Lookahead& lookahead) {
+template <class V, class Stored, class Number, class Lift>
+void stage_pixels(const TileRows& tile, Rows rows, const Stored* array, Number* buffer,
+                  Number identity, Lift lift, Lookahead& lookahead) {
   constexpr int N = kWidth<V>;
   const int64_t ways = tile.ways;
   const int64_t channels = tile.channels;
@@ -80,7 +80,7 @@ void stage_pixels(const TileRows& tile, Rows rows, const Stored* array, Lane* bu
                      ceil_div(tile.real_pixels.end - way, ways)};
     const int64_t first = tile.origin + (real.begin * ways + way) * tile.array_channels;
     for (const TileRows::Row row : rows) {
-      Lane* const to = buffer + row.in_buffer + way * tile.way_pitch;
+      Number* const to = buffer + row.in_buffer + way * tile.way_pitch;
       int64_t i = 0;
       for (; i < real.begin * to_step; i += N) store(to + i, padding);
       i = real.begin * to_step;
@@ -101,15 +101,15 @@ void stage_pixels(const TileRows& tile, Rows rows, const Stored* array, Lane* bu
 }
 
 // Fills the buffer from the array, with `identity` outside it.
-template <class Stored, class Lane, class Lift>
-void stage(const TileRows& tile, const Stored* array, Lane* buffer, Lane identity, Lift lift,
+template <class Stored, class Number, class Lift>
+void stage(const TileRows& tile, const Stored* array, Number* buffer, Number identity, Lift lift,
            Lookahead& lookahead) {
-  constexpr int N = kLanes<Lane>;
+  constexpr int N = kLanes<Number>;
   const int64_t row_size = tile.cells * tile.buffer_channels;
-  const auto padding = splat<Vec<Lane>>(identity);
+  const auto padding = splat<Vec<Number>>(identity);
   for (int64_t way = 0; way < tile.ways && !tile.padding_rows.empty(); ++way) {
     for (int64_t i = 0; i < row_size; i += N) {
-      Lane* const column = buffer + way * tile.way_pitch + i;
+      Number* const column = buffer + way * tile.way_pitch + i;
       for (const int64_t row : tile.padding_rows) store(column + row, padding);
     }
   }
@@ -123,7 +123,7 @@ void stage(const TileRows& tile, const Stored* array, Lane* buffer, Lane identit
   while (first < last && tile.origin + rows[last - 1].in_array + row_span > tile.array_size) --last;
   const auto stage_exactly = [&](Rows some) {
     if (!some.empty())
-      stage_pixels<Vec<Lane, 1>>(tile, some, array, buffer, identity, lift, lookahead);
+      stage_pixels<Vec<Number, 1>>(tile, some, array, buffer, identity, lift, lookahead);
   };
 
   const Rows inner = rows.subspan(first, last - first);
@@ -133,7 +133,7 @@ void stage(const TileRows& tile, const Stored* array, Lane* buffer, Lane identit
   if (!shuffled && tile.buffer_channels == 1) {
     stage_exactly(inner);
   } else if (!shuffled) {
-    stage_pixels<Vec<Lane>>(tile, inner, array, buffer, identity, lift, lookahead);
+    stage_pixels<Vec<Number>>(tile, inner, array, buffer, identity, lift, lookahead);
   }
   stage_exactly(rows.first(first));
   stage_exactly(rows.subspan(last));

@@ -7,11 +7,11 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-template <int kWays, class Stored, class Lane>
-void unstage_shuffled(const TileRows& tile, const Lane* buffer, Stored* array,
+template <int kWays, class Stored, class Number>
+void unstage_shuffled(const TileRows& tile, const Number* buffer, Stored* array,
                       Lookahead& lookahead) {
-  using V = Vec<Lane>;
-  constexpr int N = kLanes<Lane>;
+  using V = Vec<Number>;
+  constexpr int N = kLanes<Number>;
   constexpr int kStep = kWays * N;
   const Rows rows = tile.real_rows;
   const int64_t size = tile.real_pixels.end * tile.channels;
@@ -21,7 +21,7 @@ void unstage_shuffled(const TileRows& tile, const Lane* buffer, Stored* array,
   Lookahead ahead = lookahead;
   const auto move = [=, &ahead](TileRows::Row row, int64_t column,
                                 const auto& put) TORCH_OPS_LAMBDA_INLINE {
-    const Lane* from = buffer + row.in_buffer + column * N;
+    const Number* from = buffer + row.in_buffer + column * N;
     V v[kWays];
     TORCH_OPS_UNROLL for (int i = 0; i < kWays; ++i) v[i] = load<V>(from + i * way_pitch);
     interleave(v);
@@ -51,8 +51,9 @@ void unstage_shuffled(const TileRows& tile, const Lane* buffer, Stored* array,
   lookahead = ahead;
 }
 
-template <class Stored, class Lane>
-void unstage_pixels(const TileRows& tile, const Lane* buffer, Stored* array, Lookahead& lookahead) {
+template <class Stored, class Number>
+void unstage_pixels(const TileRows& tile, const Number* buffer, Stored* array,
+                    Lookahead& lookahead) {
   const int64_t channels = tile.channels;
   const int64_t from_step = tile.buffer_channels;
   const int64_t to_step = tile.ways * tile.array_channels;
@@ -60,7 +61,7 @@ void unstage_pixels(const TileRows& tile, const Lane* buffer, Stored* array, Loo
   for (int64_t way = 0; way < tile.ways; ++way) {
     const int64_t cells = ceil_div(tile.real_pixels.end - way, tile.ways);
     for (const TileRows::Row row : tile.real_rows) {
-      const Lane* from = buffer + row.in_buffer + way * tile.way_pitch;
+      const Number* from = buffer + row.in_buffer + way * tile.way_pitch;
       int64_t at = tile.origin + row.in_array + way * tile.array_channels;
       for (int64_t cell = 0; cell < cells; ++cell, from += from_step, at += to_step) {
         ahead.step();
@@ -76,8 +77,8 @@ void unstage_pixels(const TileRows& tile, const Lane* buffer, Stored* array, Loo
 }
 
 // Writes the tile's own cells of the array, and no others.
-template <class Stored, class Lane>
-void unstage(const TileRows& tile, const Lane* buffer, Stored* array, Lookahead& lookahead) {
+template <class Stored, class Number>
+void unstage(const TileRows& tile, const Number* buffer, Stored* array, Lookahead& lookahead) {
   const bool shuffled = with_shuffled_ways(tile, [&](auto ways) {
     unstage_shuffled<decltype(ways)::value>(tile, buffer, array, lookahead);
   });
@@ -85,8 +86,9 @@ void unstage(const TileRows& tile, const Lane* buffer, Stored* array, Lookahead&
 }
 
 // The same for the output side, which has one phase. It spares compiling the other strides.
-template <class Stored, class Lane>
-void unstage_output(const TileRows& tile, const Lane* buffer, Stored* array, Lookahead& lookahead) {
+template <class Stored, class Number>
+void unstage_output(const TileRows& tile, const Number* buffer, Stored* array,
+                    Lookahead& lookahead) {
   if (tile.buffer_channels == tile.array_channels) {
     unstage_shuffled<1>(tile, buffer, array, lookahead);
   } else {

@@ -6,8 +6,7 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-// Calls body(i, N) on vectors of N lanes that tile [first, count), of which there are fewer than 2
-// N.
+// Calls body(i, lanes) on ever narrower vectors that tile [first, count), which is shorter than 2N.
 template <int N, class Body>
 TORCH_OPS_INLINE void for_each_last_vector(int64_t first, int64_t count, const Body& body) {
   const int64_t taken = (count - first) & N;
