@@ -1,4 +1,4 @@
-"""Pickles and fx graphs name the module that a function was defined in. These have moved since."""
+"""The places where pickles and fx graphs saved by 0.1.0 look for functions."""
 
 import sys
 

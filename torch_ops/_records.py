@@ -16,6 +16,7 @@ class Record(NamedTuple):
     split: Literal["planes", "images", "gather", "scatter", "lookups"]
     layout_of: str  # or empty
     adjoint: str  # or empty
+    dense_twin: str  # or empty
     is_composite: bool
     takes_quantized: bool
     takes_mkldnn: bool
@@ -28,11 +29,6 @@ class Record(NamedTuple):
     @property
     def is_public(self) -> bool:
         return not self.name.startswith("_")
-
-    @property
-    def has_sparse_gradient(self) -> bool:
-        """Only such a gradient is composed from stock operators."""
-        return bool(self.adjoint) and RECORDS[self.adjoint].is_composite
 
 
 RECORDS = {fields["name"]: Record(**fields) for fields in json.loads(ops._records())}

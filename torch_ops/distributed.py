@@ -22,7 +22,7 @@ def register() -> None:
     """
     propagator = DTensor._op_dispatcher.sharding_propagator
     for record in PRIMITIVES:
-        if record.has_sparse_gradient:  # which a DTensor cannot hold
+        if record.dense_twin:  # a DTensor cannot hold a sparse gradient
             continue
         op = record.operator
         register_sharding(op)(partial(sharding.choices, record))

@@ -56,6 +56,12 @@ void check_handed_on(const Record& from, const Record& to) {
   }
 }
 
+// A call's stack is passed on as it is.
+void check_stands_in(const Record& record, const Record& substitute) {
+  TORCH_CHECK(beyond_the_data(record) == beyond_the_data(substitute), substitute.name(),
+              " must take exactly the arguments of ", record.name());
+}
+
 template <class Kind>
 const Record& partner(std::span<const Record> records, const Record& record, const char* name) {
   const Record& found = find_record(records, name);
@@ -76,12 +82,14 @@ const Record& find_record(std::span<const Record> records, std::string_view name
 void check_records(std::span<const Record> records) {
   for (const Record& record : records) {
     check_gradients(record);
+    if (record.dense_twin != nullptr)
+      check_stands_in(record, find_record(records, record.dense_twin));
     if (const auto* linear = std::get_if<Linear>(&record.derivative)) {
       check_handed_on(record, partner<AdjointOf>(records, record, linear->adjoint));
     } else if (const auto* adjoint = std::get_if<AdjointOf>(&record.derivative)) {
       check_handed_on(partner<Linear>(records, record, adjoint->map), record);
     } else if (const auto* selection = std::get_if<Selection>(&record.derivative)) {
-      check_handed_on(record, partner<Recording>(records, record, selection->recording));
+      check_stands_in(record, partner<Recording>(records, record, selection->recording));
     } else if (const auto* recording = std::get_if<Recording>(&record.derivative)) {
       check_handed_on(record, partner<Linear>(records, record, recording->select));
     }
@@ -90,16 +98,20 @@ void check_records(std::span<const Record> records) {
 
 std::string describe_records(std::span<const Record> records) {
   constexpr const char* kSplits[] = {"planes", "images", "gather", "scatter", "lookups"};
+  const auto text = [](const char* name) { return std::quoted(name != nullptr ? name : ""); };
   std::ostringstream json;
+  json << std::boolalpha;
   for (const Record& record : records) {
     const auto* linear = std::get_if<Linear>(&record.derivative);
-    json << (&record == records.data() ? "[" : ",") << R"({"name":")" << record.name()
-         << R"(","split":")" << kSplits[static_cast<int>(record.split)] << R"(","layout_of":")"
-         << (record.layout_of != nullptr ? record.layout_of : "") << R"(","adjoint":")"
-         << (linear != nullptr ? linear->adjoint : "") << R"(","is_composite":)" << std::boolalpha
-         << record.is_composite() << R"(,"takes_quantized":)"
-         << (record.quantized != Quantized::nothing) << R"(,"takes_mkldnn":)" << record.takes_mkldnn
-         << R"(,"dtypes":[)";
+    json << (&record == records.data() ? "[" : ",") << R"({"name":)" << std::quoted(record.name());
+    json << R"(,"split":)" << text(kSplits[static_cast<int>(record.split)]);
+    json << R"(,"layout_of":)" << text(record.layout_of);
+    json << R"(,"adjoint":)" << text(linear != nullptr ? linear->adjoint : nullptr);
+    json << R"(,"dense_twin":)" << text(record.dense_twin);
+    json << R"(,"is_composite":)" << record.is_composite();
+    json << R"(,"takes_quantized":)" << (record.quantized != Quantized::nothing);
+    json << R"(,"takes_mkldnn":)" << record.takes_mkldnn;
+    json << R"(,"dtypes":[)";
     const char* separator = "";
     for (int number = 0; number < static_cast<int>(at::ScalarType::Undefined); ++number) {
       const auto dtype = static_cast<at::ScalarType>(number);

@@ -79,6 +79,8 @@ struct Record {
   std::vector<std::string_view> integer_tensors;
   // The argument that gives the result's layout: a tensor or a flag. Without one, it is contiguous.
   const char* layout_of = nullptr;
+  // If its gradient is sparse: the same operator with a dense one.
+  const char* dense_twin = nullptr;
 
   Quantized quantized = Quantized::nothing;
   bool takes_mkldnn = false;

@@ -33,8 +33,7 @@ bool is_dense(const Tensor& tensor, bool channels_last) {
 
 // suggest_memory_format() would not do. It has no 1-D form, and fails on a size that depends on
 // data, which here is taken to be an ordinary one. Above all it reads the strides of axes of
-// size 1. Inductor holds those to be free, and would then misread a result that Meta had not
-// predicted.
+// size 1. Inductor holds those to be free, and would misread a result that Meta had not predicted.
 bool is_channels_last(const Tensor& tensor) {
   const int64_t rank = tensor.dim();
   if (tensor.layout() != at::kStrided || rank < 3 || rank > 5) return false;

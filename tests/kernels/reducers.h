@@ -1,6 +1,5 @@
 // Reducers that the library does not have, and checks that a device's strategies honour them.
-// Between them they use all of the contract, and a strategy that skips any of it gets wrong
-// results.
+// Between them they use all of the contract, so a strategy that skips any of it fails.
 #pragma once
 
 #include <algorithm>
@@ -65,7 +64,7 @@ struct CountingFingerprint : Fingerprint<Math> {
   using Divisor = float;
 };
 
-// Selects the cell that is nearest to a target, so the result is not the cell itself.
+// Selects the cell that is nearest to a target, so the result is not the cell itself. A NaN wins.
 template <class DeviceMath>
 struct Nearest {
   using Number = float;
@@ -96,7 +95,7 @@ struct Nearest {
   }
   template <class V>
   TORCH_OPS_INLINE auto keeps(V earlier, V later) const {
-    return earlier <= later;
+    return (earlier <= later) | (earlier != earlier);
   }
   template <class V>
   TORCH_OPS_INLINE V merge(V earlier, V later) const {
@@ -122,11 +121,14 @@ struct ConceptChecks {
   struct CannotBeCarried : Sum<float, Math> {
     OneOf<Sum<float, Math>> merge(OneOf<Sum<float, Math>>, OneOf<Sum<float, Math>>) const;
   };
+  struct FinishesAsAPair : Fingerprint<Math> {
+    Unchanged finish;
+  };
 
   static_assert(Reducer<Fingerprint<Math>> && Reducer<CountingFingerprint<Math>> &&
                 Reducer<Nearest<Math>>);
   static_assert(!Reducer<NoIdentity> && !Reducer<NoFinish> && !Reducer<IgnoresItsDivisor>);
-  static_assert(!Reducer<SelectsPairs> && !Reducer<CannotBeCarried>);
+  static_assert(!Reducer<SelectsPairs> && !Reducer<CannotBeCarried> && !Reducer<FinishesAsAPair>);
 };
 
 // The expected results below are written out, and call none of the above.
@@ -143,10 +145,34 @@ inline float fingerprint_of(const Floats& cells) {
   return static_cast<float>(lowest * std::lround(kWeight) + sum % std::lround(kModulus));
 }
 
-inline Floats random_cells(int64_t count, int64_t infinities_in_100 = 0) {
+// The first NaN, or else the first of the nearest.
+inline int64_t nearest_of(const Floats& cells) {
+  const auto rank = [](float cell) { return std::isnan(cell) ? -1 : std::abs(cell - kTarget); };
+  return std::ranges::min_element(cells, {}, rank) - cells.begin();
+}
+
+// No selection gives this, so it marks what was never written.
+inline constexpr float kUnwritten = 2;
+
+inline bool is_nearest(float result, const Floats& cells) {
+  const float cell = cells.empty() ? INFINITY : cells[nearest_of(cells)];
+  return std::isnan(cell) ? std::isnan(result) : result == 1 - std::pow(cell - kTarget, 2);
+}
+
+inline Floats random_cells(int64_t count) {
   Floats cells(count);
-  for (float& cell : cells)
-    cell = between(0, 99) < infinities_in_100 ? INFINITY : static_cast<float>(between(0, 15));
+  for (float& cell : cells) cell = static_cast<float>(between(0, 15));
+  return cells;
+}
+
+// Infinities tie with a selection's identity, and NaNs with each other.
+inline Floats random_cells_with_specials(int64_t count) {
+  Floats cells = random_cells(count);
+  const int64_t infinities_in_100 = one_of({0, 0, 80, 100}), nans_in_100 = one_of({0, 0, 1, 30});
+  for (float& cell : cells) {
+    if (between(0, 99) < infinities_in_100) cell = INFINITY;
+    if (between(0, 99) < nans_in_100) cell = NAN;
+  }
   return cells;
 }
 
@@ -227,25 +253,23 @@ void test_reducers(std::initializer_list<Strategy> pooling,
   run("a selection, with and without offsets", [&] {
     force_in_turn(pooling, kEnough, [&] {
       const PoolGeometry g = random_pool_geometry();
-      const Floats input = random_cells(size_of(g, g.input_pixels()), one_of({0, 0, 80, 100}));
-      Floats plain(size_of(g, g.output_pixels()), NAN), tracked = plain;
+      const Floats input = random_cells_with_specials(size_of(g, g.input_pixels()));
+      Floats plain(size_of(g, g.output_pixels()), kUnwritten), tracked = plain;
       std::vector<int32_t> offsets(plain.size(), -1);
       const Nearest<Math> nearest{{kTarget}};
       Device::template pool<false>(nearest, g, input.data(), plain.data(), nullptr);
       Device::template pool<true>(nearest, g, input.data(), tracked.data(), offsets.data());
       for (int64_t i = 0; i < std::ssize(plain); ++i) {
         const Window window = window_at(g, input, i);
-        const auto best = std::ranges::min_element(
-            window.cells, {}, [](float cell) { return std::abs(cell - kTarget); });
-        CHECK_THAT(plain[i] == 1 - std::pow(*best - kTarget, 2) && tracked[i] == plain[i]);
+        CHECK_THAT(is_nearest(plain[i], window.cells) && is_nearest(tracked[i], window.cells));
         const int64_t offset =
             has_byte_offsets(g) ? reinterpret_cast<uint8_t*>(offsets.data())[i] : offsets[i];
-        CHECK_THAT(offset == window.offsets[best - window.cells.begin()]);
+        CHECK_THAT(offset == window.offsets[nearest_of(window.cells)]);
       }
     });
   });
 
-  run("scatter", [&] {
+  const auto scatter = [&](const auto& reducer, auto make_cells, float unwritten, auto is_right) {
     force_in_turn(scattering, 3 * kEnough, [&] {
       GatherGeometry g = random_gather_geometry();
       g.index = {.axes = {.rank = 1, .sizes = {g.index.axes.count()}}};
@@ -253,10 +277,9 @@ void test_reducers(std::initializer_list<Strategy> pooling,
       const int64_t tables = g.batch.count() * g.outer.count();
       std::vector<int64_t> indices(g.batch.count() * g.lookups);
       for (int64_t& index : indices) index = between(-1, bins);
-      const Floats source = random_cells(tables * g.lookups * width);
-      Floats result(lay_out(g, /*is_dense=*/true), NAN);
-      Device::scatter(Fingerprint<Math>{{kScale}, {kWeight}}, g, source.data(), indices.data(),
-                      result.data());
+      const Floats source = make_cells(tables * g.lookups * width);
+      Floats result(lay_out(g, /*is_dense=*/true), unwritten);
+      Device::scatter(reducer, g, source.data(), indices.data(), result.data());
 
       std::vector<Floats> arrivals(result.size());
       for (int64_t i = 0; i < std::ssize(source); ++i) {
@@ -265,10 +288,20 @@ void test_reducers(std::initializer_list<Strategy> pooling,
         if (bin >= 0 && bin < bins)
           arrivals[(table * bins + bin) * width + i % width].push_back(source[i]);
       }
-      for (size_t i = 0; i < result.size(); ++i)
-        CHECK_THAT(result[i] == fingerprint_of(arrivals[i]));
+      for (size_t i = 0; i < result.size(); ++i) CHECK_THAT(is_right(result[i], arrivals[i]));
     });
+  };
+
+  run("scattering a reducer of two parts", [&] {
+    scatter(Fingerprint<Math>{{kScale}, {kWeight}}, random_cells, NAN,
+            [](float result, const Floats& cells) { return result == fingerprint_of(cells); });
   });
+
+  if constexpr (Device::kScattersSelections) {
+    run("scattering a selection", [&] {
+      scatter(Nearest<Math>{{kTarget}}, random_cells_with_specials, kUnwritten, is_nearest);
+    });
+  }
 }
 
 }  // namespace tests

@@ -142,9 +142,10 @@ Bytes compare(const char* kernel, Result shape,
   return first;
 }
 
-bool is_built(Strategy strategy, const cpu::Build& build) {
+bool is_built(Strategy strategy, [[maybe_unused]] const std::string& kernel,
+              const cpu::Build& build) {
 #ifdef __x86_64__
-  if (strategy == rows) return build.vector_bytes >= 32;
+  if (strategy == rows && kernel == "quantized_avg_pool") return build.vector_bytes >= 32;
 #endif
   return strategy != permuted || build.vector_bytes == 64;
 }
@@ -154,7 +155,8 @@ bool every_strategy_ran() {
   for (const cpu::Build& build : runnable_builds()) {
     for (const auto& [kernel, strategies] : kStrategies) {
       for (const Strategy strategy : strategies) {
-        if (!is_built(strategy, build) || strategies_run[{build.name, kernel}].contains(strategy))
+        if (!is_built(strategy, kernel, build) ||
+            strategies_run[{build.name, kernel}].contains(strategy))
           continue;
         std::printf("%s never ran %s on %s\n", kernel.c_str(),
                     kStrategyNames[static_cast<int>(strategy)].data(), build.name);

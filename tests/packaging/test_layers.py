@@ -25,10 +25,10 @@ def includes(folder):
 
 def owner(quote, name):
     """The folder of a header, or None for the standard library's and CUDA's."""
-    if quote == "<":
-        return "PyTorch" if name.startswith(("ATen/", "c10/", "torch/")) else None
     if (SOURCES / "include" / name).is_file():
         return "include"
+    if quote == "<" and not any((root / name).is_file() for root in (SOURCES, ROOT)):
+        return "PyTorch" if name.startswith(("ATen/", "c10/", "torch/")) else None
     assert ".." not in name
     assert (SOURCES / name).is_file(), f"{name} is not under csrc"
     return name.split("/")[0]

@@ -9,7 +9,6 @@ from tests.support.strategies import (
     CPU,
     CUDA,
     EVERYWHERE,
-    WITH_ROWS,
     probe,
     skip_unless_among,
     strategies_of,
@@ -26,7 +25,7 @@ CASES = [
     ("direct_scalar", CPU, channels_last, WHOLE, {FORWARD, MEAN}),
     ("global", CPU, contiguous, WHOLE, {FORWARD, MEAN}),
     ("global_channels", CPU, channels_last, WHOLE, {FORWARD}),
-    ("rows", WITH_ROWS, contiguous, STEM, {FORWARD}),
+    ("rows", CPU, contiguous, STEM, {FORWARD}),
     ("staged", CPU, contiguous, STEM, {FORWARD, SELECT, MEAN}),
     ("staged", CPU, channels_last, STEM, {FORWARD, SELECT, MEAN}),
     ("scatter", CPU, contiguous, STEM, {SELECT}),
@@ -63,7 +62,7 @@ def test_a_forced_strategy_runs_and_is_right(device, strategy, builds, layout, w
 @pytest.mark.parametrize(
     ("strategy", "builds", "layout", "shape", "window"),
     [
-        ("rows", WITH_ROWS, contiguous, (1, 64, 112, 112), STEM),
+        ("rows", CPU, contiguous, (1, 64, 112, 112), STEM),
         ("direct", CPU, channels_last, (1, 64, 112, 112), STEM),
         ("staged", CPU, contiguous, (1, 512, 20, 20), {"kernel_size": [13, 13], "stride": [1, 1]}),
         ("global", CPU, contiguous, (1, 512, 7, 7), {"kernel_size": [7, 7]}),

@@ -1,7 +1,6 @@
 """Forcing the kernels' strategies, and learning which ran."""
 
 import contextlib
-import platform
 
 import pytest
 
@@ -18,7 +17,6 @@ def kernels_on(device):
 CPU = ("DEFAULT", "AVX2", "AVX512")
 CUDA = ("cuda",)
 EVERYWHERE = CPU + CUDA
-WITH_ROWS = CPU[1:] if platform.machine() == "x86_64" else CPU
 
 
 def skip_unless_among(builds, device):

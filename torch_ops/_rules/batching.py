@@ -63,9 +63,9 @@ def _gather(call: _Call) -> tuple[Tensor, int]:
         # Shared params just see more indices, so their gradient is not built once for each example.
         indices = call.examples_first("indices").movedim(0, call.arguments["batch_dims"])
         return call.run(indices=indices), call.arguments["axis"]
-    if call.record.has_sparse_gradient:
+    if call.record.dense_twin:
         # Mapped params move the gathered axis off 0, where no gradient can be sparse.
-        call = call._replace(record=RECORDS["_gather"])
+        call = call._replace(record=RECORDS[call.record.dense_twin])
     return _add_an_axis(call)
 
 

@@ -4,6 +4,7 @@ Inductor runs convolutions channels-last whatever the traced model did. An opera
 the traced layout would cost a transposing copy before it and another after.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -15,6 +16,8 @@ from torch_ops._records import PRIMITIVES, RECORDS, Record, by_name, call_by_nam
 Operator: TypeAlias = Any
 Buffer: TypeAlias = Any  # a tensor of the graph being lowered
 Arguments: TypeAlias = dict[str, Any]
+# A rule changes the arguments in place, and returns the operator to call.
+Rule: TypeAlias = Callable[[Operator, Arguments], Operator]
 
 
 def _is_channels_last(tensor: Buffer, if_either: bool = False) -> bool:
@@ -69,10 +72,20 @@ def _follow(op: Operator, arguments: Arguments) -> Operator:
     return op
 
 
-def _lower(record: Record, *values: Any, **options: Any) -> Any:
-    # A rule changes the arguments in place, and returns the operator to call.
-    is_told = record.layout_of == "channels_last"
-    rule = _follow if is_told else _pool if record.split == "planes" else _rearrange
+def _as_given(op: Operator, arguments: Arguments) -> Operator:
+    return op
+
+
+def _rule_for(record: Record) -> Rule:
+    if record.layout_of == "channels_last":
+        return _follow
+    if record.name in _TWINS:
+        return _rearrange
+    is_padded = any(parameter.name == "padding" for parameter in record.operator._schema.arguments)
+    return _pool if is_padded else _as_given
+
+
+def _lower(record: Record, rule: Rule, *values: Any, **options: Any) -> Any:
     arguments = by_name(record.operator, values, options)
     with config.patch(comprehensive_padding=False):  # a kernel would copy a padded input
         chosen = rule(record.operator, arguments)
@@ -81,4 +94,5 @@ def _lower(record: Record, *values: Any, **options: Any) -> Any:
 
 for _record in PRIMITIVES:
     if _record.layout_of:
-        register_lowering(_record.operator, type_promotion_kind=None)(partial(_lower, _record))
+        _lowering = partial(_lower, _record, _rule_for(_record))
+        register_lowering(_record.operator, type_promotion_kind=None)(_lowering)

@@ -26,8 +26,10 @@ def _all_alike(record: Record, axes: int) -> Choices:
 
 
 def _planes(record: Record, arguments: Arguments) -> Choices:
-    data = arguments[record.operator._schema.arguments[0].name]
-    return _all_alike(record, data.ndim - len(arguments["kernel_size"]))
+    """The first list in a pooling schema has an entry for each spatial axis."""
+    parameters = record.operator._schema.arguments
+    per_axis = next(p for p in parameters if isinstance(p.type, torch.ListType))
+    return _all_alike(record, arguments[parameters[0].name].ndim - len(arguments[per_axis.name]))
 
 
 def _images(record: Record, arguments: Arguments) -> Choices:

@@ -1,5 +1,4 @@
-// Kernels that follow saved offsets one element at a time. Their cost does not grow with the
-// window.
+// Kernels that follow saved offsets one element at a time, at the same cost for any window.
 #include "cpu/pool/offsets.isa.h"
 #include "cpu/pool/arrays.isa.h"
 #include "cpu/pool/costs.h"
@@ -27,8 +26,7 @@ class OffsetDecoder {
     for (int64_t offset = 0; offset < tabled_; ++offset) table_[offset] = divide(offset);
   }
 
-  // Calls body(position in the output, channel, pixel or kNowhere) for a box of windows in one
-  // plane.
+  // Calls body(position in the output, channel, pixel or kNowhere) for a box of a plane's windows.
   template <class Offset, class Body>
   void for_each(const Offset* offsets, int64_t plane, const Range (&windows)[kPoolAxes],
                 Range channels, const Body& body) const {

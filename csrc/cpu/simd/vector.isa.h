@@ -119,8 +119,7 @@ TORCH_OPS_INLINE int64_t load_once(const Integer* from) {
   return *static_cast<const volatile Integer*>(from);
 }
 
-// Copies `bytes`, a multiple of kUnit up to 2 * kChunk, as two overlapping chunks of a power of
-// two.
+// Copies `bytes`, a multiple of kUnit up to 2 * kChunk, as two overlapping power-of-two chunks.
 template <int kChunk, int kUnit>
 TORCH_OPS_INLINE void copy_short(void* to, const void* from, int64_t bytes) {
   if (bytes >= kChunk) {

@@ -20,8 +20,7 @@ struct Extents {
   int64_t keys() const { return batch * bins; }
 };
 
-// The only reader of the indices, so another thread that changes them cannot confuse the later
-// steps.
+// The only reader of the indices, so another thread that changes them cannot confuse later steps.
 template <class Index>
 struct ListBins {
   Indices indices;  // with strides in bins

@@ -30,8 +30,7 @@ bool adjoint_in_strips(const PoolGeometry& geometry, int64_t rows, int64_t colum
   return run(Square<2, 2>{}) || run(Square<3, 2>{}) || run(Square<3, 1>{}) || run(Sliding{});
 }
 
-// With 32-bit indices and kChannels to an access. False if that would make too long a sum in
-// float32.
+// With 32-bit indices and kChannels to an access. False if that would make a float32 sum too long.
 template <int kChannels, class Shares, class T>
 bool adjoint_narrow(const PoolGeometry& geometry, const Shares& shares, T* grad_input) {
   if (AdjointRuns<Shares, kChannels>::fits(geometry, grad_input) && takes(Strategy::runs)) {

@@ -1,5 +1,4 @@
-// The tuned pooling kernels count in 32 bits. A larger array goes through them some planes at a
-// time.
+// The tuned pooling kernels count in 32 bits, so they take a larger array some planes at a time.
 #pragma once
 
 #include <algorithm>
@@ -36,8 +35,7 @@ struct Batch {
   }
 };
 
-// Calls visit(geometry, batch) for each batch of planes. If one plane is too large, they all go
-// together.
+// Calls visit(geometry, batch) for each batch of planes, or once for all if one is too large.
 template <class Visit>
 void for_each_batch(const PoolGeometry& whole, const Visit& visit) {
   PoolGeometry part = whole;

@@ -98,8 +98,7 @@ bool pool_narrow(const PoolGeometry& geometry, const R& reducer, const Cell* inp
   return true;
 }
 
-// `offsets` must be null unless kTracks is set. Without kIsTuned, only the general strategies are
-// compiled.
+// `offsets` is null unless kTracks is set. Without kIsTuned, only general strategies are compiled.
 template <class Cell, bool kTracks = false, bool kIsTuned = Tuned<Cell>, Reducer R>
 void pool(const R& reducer, const PoolGeometry& whole, const void* inputs, void* values,
           void* offsets = nullptr) {

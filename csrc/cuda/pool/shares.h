@@ -1,5 +1,4 @@
-// What the windows of a pooling give back to their cells. Every adjoint strategy takes any
-// *shares*:
+// What a pooling's windows give back to their cells. Every adjoint strategy takes any *shares*:
 //
 //   from(element)    the same, counted from an output element
 //   read(slots)      what the first window has to give in each slot, with

@@ -1,7 +1,6 @@
 // A pooling thread does the same work in several *slots* at once. That shares its index arithmetic
 // among them, and keeps enough bytes in flight. Slots say where they are in the input and the
-// output, given the place of the first, and how many planes the threads have to be numbered
-// through.
+// output, given the place of the first, and how many planes the threads are numbered through.
 #pragma once
 
 #include "cuda/pool/shape.h"

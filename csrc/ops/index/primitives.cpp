@@ -153,6 +153,7 @@ Records gather_primitive_records() {
        .split = Split::gather,
        .derivative = Linear{"_sparse_gather_adjoint", describe_params},
        .integer_tensors = {"indices"},
+       .dense_twin = "_gather",
        .quantized = Quantized::gathering,
        .takes_lazy_views = true},
       {.schema = "_sparse_gather_adjoint" + adjoint,

@@ -28,8 +28,7 @@ class PixelRuns {
         pixels_(geometry.planes * depth_ * height_ * width_),
         stripes_(pixels_ < 4 * thread_count() ? greatest(channels_ / kStripeChannels, 1) : 1) {}
 
-  // Covers the result with runs. Each thread calls `make_body()` once, for the function to call on
-  // them.
+  // Covers the result with runs. Each thread hands them to a body that `make_body()` gave it.
   template <class MakeBody>
   TORCH_OPS_INLINE void for_each(int64_t work_per_element, const MakeBody& make_body) const {
     parallel_for(pixels_ * stripes_, work_per_element * (channels_ / stripes_), [&](Range items) {
@@ -70,8 +69,7 @@ class PixelRuns {
   }
 
   int64_t depth_, height_, width_, channels_, pixels_;
-  int64_t
-      stripes_;  // of the channels, which are split only if there are too few pixels to share out
+  int64_t stripes_;  // channels are split only if there are too few pixels to share out
 };
 
 // Calls body(channel, vectors) on blocks that cover `channels`, which are at least N. The last may

@@ -1,5 +1,4 @@
-// Global pooling in channels-first. The lanes go along a plane, which has at least a vector of
-// cells.
+// Global pooling in channels-first. The lanes go along a plane, which fills at least one vector.
 #pragma once
 
 #include "core/reduction.h"

@@ -6,8 +6,7 @@
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 // Covers a row of the result with vectors of neighbouring windows: at most two edges, and uncut
-// windows between them. Vectors may overlap. Only a row that is shorter than one has lanes to
-// spare.
+// windows between them. Vectors may overlap. Only a row shorter than one has lanes to spare.
 template <class Ints, class Divisor>
 class RowVectors {
   static constexpr int N = kWidth<Ints>;

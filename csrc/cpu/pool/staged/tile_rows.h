@@ -17,8 +17,7 @@ class TileRows {
     int64_t in_buffer;
   };
 
-  // A side that is read covers all of the layout's cells, and one that is written only the
-  // computed.
+  // A side that is read covers all the layout's cells, and one that is written only those computed.
   TileRows(const PoolGeometry& geometry, const TilePlan& plan, Side side, bool is_read);
   TileRows(const TileRows&) = delete;
   TileRows& operator=(const TileRows&) = delete;

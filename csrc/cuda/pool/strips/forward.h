@@ -1,5 +1,4 @@
-// Windows that overlap vertically: a thread reduces each row under its strip once, then merges
-// rows.
+// Windows that overlap vertically: a thread reduces each row under its strip once, and merges rows.
 #pragma once
 
 #include "cuda/pool/strips/strips.h"

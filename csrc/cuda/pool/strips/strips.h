@@ -94,8 +94,7 @@ struct StripOrder {
            chunk.divisor;
   }
 
-  // With one channel to an access there is only one, which makes a row's cells a constant distance
-  // apart.
+  // With one channel to an access there is only one, so a row's cells are a constant step apart.
   TORCH_OPS_INLINE int32_t pixel_size() const { return N == 1 ? 1 : channels; }
 
   // Its y is the strip's number.

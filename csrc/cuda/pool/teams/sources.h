@@ -81,8 +81,7 @@ struct WindowCells {
   }
 };
 
-// Windows that are runs, with one channel. A term is an aligned pack, which may overhang the
-// window.
+// Windows that are runs, with one channel. A term is an aligned pack, which may overhang them.
 template <class Cell>
 struct RunPacks {
   using Slots = AcrossChannels<1>;
