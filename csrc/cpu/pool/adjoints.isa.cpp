@@ -18,7 +18,7 @@ void run_adjoint(const PoolGeometry& geometry, Element element, const void* grad
                                        static_cast<const uint8_t*>(offsets),
                                        static_cast<Stored*>(grad_input)};
     TilePlan plan(geometry, kDirection, {sizeof(Number), kLanes<Number>});
-    const Strategy strategy = choose_strategy(plan, /*has_rows=*/false);
+    const Strategy strategy = choose_strategy(plan);
     constexpr bool kCarries = !kSelects && std::is_same_v<Number, float>;
     const bool is_long = kCarries && most_readers(geometry) > kShortChain;
     if (strategy == Strategy::staged) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <span>
 
 #include "cpu/pool/rows/windows.h"
 #include "cpu/pool/strategy.h"
@@ -15,21 +16,21 @@ bool is_global(const PoolGeometry& geometry) {
   });
 }
 
-bool fits_rows(const PoolGeometry& geometry) {
+bool fits_rows(const PoolGeometry& geometry, std::span<const RowWindow> windows) {
   const PoolAxis& axis = geometry.axes[2];
   return geometry.channels == 1 && axis.dilation == 1 &&
-         std::ranges::any_of(kRowWindows, [&](RowWindow window) { return window.serves(axis); });
+         std::ranges::any_of(windows, [&](RowWindow window) { return window.serves(axis); });
 }
 
 }  // namespace
 
-Strategy choose_strategy(const TilePlan& plan, bool has_rows) {
+Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire) {
   const PoolGeometry& geometry = plan.geometry;
   const bool selects = plan.direction == Direction::select_adjoint;
   if (selects && !has_byte_offsets(geometry)) return Strategy::scatter;
 
   const bool channels_fill_a_vector = geometry.channels >= plan.lane.per_vector;
-  if (is_global(geometry)) {
+  if (repertoire.has_staged_and_global && is_global(geometry)) {
     if (plan.direction == Direction::forward && channels_fill_a_vector &&
         takes(Strategy::global_channels)) {
       return Strategy::global_channels;
@@ -52,8 +53,8 @@ Strategy choose_strategy(const TilePlan& plan, bool has_rows) {
   // Following offsets is quicker than asking that many windows, so direct has no Carry for it.
   if (channels_fill_a_vector && !(selects && most_readers(geometry) > kShortChain))
     consider(Strategy::direct);
-  if (has_rows && fits_rows(geometry)) consider(Strategy::rows);
-  if (plan.fits()) consider(Strategy::staged);
+  if (fits_rows(geometry, {kRowWindows, repertoire.row_windows})) consider(Strategy::rows);
+  if (repertoire.has_staged_and_global && plan.fits()) consider(Strategy::staged);
   return best;
 }
 

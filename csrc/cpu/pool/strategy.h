@@ -5,7 +5,13 @@
 
 namespace torch_ops::cpu {
 
+// What is compiled for a kind of data, besides the direct strategy.
+struct Repertoire {
+  bool has_staged_and_global = true;
+  size_t row_windows = 0;  // how many of kRowWindows
+};
+
 // The choice sets the order of sums, so it never depends on the number of threads.
-Strategy choose_strategy(const TilePlan& plan, bool has_rows);
+Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire = {});
 
 }  // namespace torch_ops::cpu

@@ -243,13 +243,14 @@ void pool_some_rows(const Reduction& reduction, const PoolGeometry& geometry,
   RowPool<kKernel, kStride, Reduction, Stored>(reduction, geometry, arrays, rows, vectors).run();
 }
 
-template <class Reduction, class Stored>
+// One of the first kWindows of kRowWindows must serve the geometry.
+template <size_t kWindows, class Reduction, class Stored>
 void pool_rows(const Reduction& reduction, const PoolGeometry& geometry,
                const PoolArrays<Stored>& arrays) {
   announce(Strategy::rows);
   const PoolAxis& axis = geometry.axes[2];
   decltype(&pool_some_rows<2, 2, Reduction, Stored>) pool_some = nullptr;
-  unrolled<std::size(kRowWindows)>([&](auto i) {
+  unrolled<kWindows>([&](auto i) {
     constexpr RowWindow kWindow = kRowWindows[i];
     if (kWindow.serves(axis))
       pool_some = pool_some_rows<kWindow.kernel, kWindow.stride, Reduction, Stored>;

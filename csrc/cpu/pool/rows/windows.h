@@ -16,6 +16,7 @@ struct RowWindow {
   }
 };
 inline constexpr RowWindow kRowWindows[] = {{2, 1}, {2, 2}, {3, 1}, {3, 2}, {3, 3}, {4, 4}};
+inline constexpr size_t kCommonRowWindows = 4;  // the first ones
 inline constexpr int kWidestRowWindow = 4;
 
 // Whether the rows strategy can reduce once the rows that neighbouring windows share.
