@@ -37,7 +37,9 @@ def test_kernel_tests_pass_on_each_narrower_set(name):
 
 
 @pytest.mark.parametrize("name", [*NARROWER, IN_USE])
-@pytest.mark.parametrize(("program", "last_test"), [("vectors", "copies"), ("reducers", "scatter")])
+@pytest.mark.parametrize(
+    ("program", "last_test"), [("vectors", "copies"), ("reducers", "scattering a selection")]
+)
 def test_cpp_tests_pass_on_each_set(name, program, last_test):
     built_as = "baseline" if name == "DEFAULT" else name.lower()
     assert run_test_program(f"{program}_{built_as}")[-1] == last_test
