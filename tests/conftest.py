@@ -1,3 +1,4 @@
+import gc
 import os
 
 import hypothesis
@@ -18,6 +19,12 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    # Or each full collection would walk all of PyTorch's modules, and every test, again.
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     if request.param == "cuda":
@@ -36,11 +43,15 @@ def seed():
 @pytest.fixture
 def fresh_compiler():
     torch.compiler.reset()
-    # These caches do not know that the library was rebuilt.
+    quick_and_uncached = {
+        "fx_graph_cache": False,  # the caches do not know that the library was rebuilt
+        # Inductor's own code only surrounds our calls, and tuning it takes most of a test's time.
+        "aot_inductor.compile_wrapper_opt_level": "O0",
+        "cpp.vec_isa_ok": False,
+        "compile_threads": 1,  # the tests already use every core
+    }
     with (
-        torch._inductor.config.patch(fx_graph_cache=False),
-        # The wrapper only calls kernels, and optimising it takes most of a package's time.
-        torch._inductor.config.patch({"aot_inductor.compile_wrapper_opt_level": "O0"}),
+        torch._inductor.config.patch(quick_and_uncached),
         torch._functorch.config.patch(enable_autograd_cache=False),
     ):
         yield

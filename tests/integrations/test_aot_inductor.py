@@ -74,15 +74,20 @@ def every_call(device, layout):
         yield module, laid_out(x), laid_out(x.repeat([2] * x.dim()))
 
 
+def test_every_operator_and_module(device, tmp_path):
+    calls = [call for layout in LAYOUTS for call in every_call(device, layout)]
+    functions, inputs, _ = map(list, zip(*calls, strict=True))
+    model = Calls(functions)
+    assert_runs_as_eager(packaged(model, inputs, tmp_path), model, inputs)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("is_dynamic", [False, True], ids=["static", "dynamic"])
-def test_every_operator_and_module(device, layout, is_dynamic, tmp_path):
+def test_every_operator_and_module_with_dynamic_sizes(device, layout, tmp_path):
     functions, inputs, larger = map(list, zip(*every_call(device, layout), strict=True))
     model = Calls(functions)
-    package = packaged(model, inputs, tmp_path, lambda x: range(x.dim() if is_dynamic else 0))
+    package = packaged(model, inputs, tmp_path, lambda x: range(x.dim()))
     assert_runs_as_eager(package, model, inputs)
-    if is_dynamic:
-        assert_runs_as_eager(package, model, larger)
+    assert_runs_as_eager(package, model, larger)
 
 
 def test_special_cases(device, tmp_path):

@@ -31,8 +31,10 @@ def test_kernel_tests_pass_on_each_narrower_set(name):
             for topic in ("long_sums", "tensor_kinds", "threads")
         ),
     ]
+    # How work reaches threads and processes is the same on every set.
+    wanted = "not cuda and not shared_between_threads and not forked"
     assert " passed" in run_python(
-        "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "not cuda", *files, **environment
+        "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", wanted, *files, **environment
     )
 
 

@@ -137,10 +137,8 @@ def check_avg_pool(x, window):
 
     grad = small_integers(output.shape, x.dtype, x.device, seed=1)
     (grad_input,) = torch.autograd.grad(output, x, grad)
-    exact, magnitude = (
-        reference.avg_pool_grad(terms, x.shape, **window)
-        for terms in (to_numpy(grad), abs(to_numpy(grad)))
-    )
+    terms = np.stack([to_numpy(grad), abs(to_numpy(grad))])
+    exact, magnitude = reference.avg_pool_grad(terms, (2, *x.shape), **window)
     assert_rounded(grad_input, exact, abs(magnitude))
 
 
