@@ -7,6 +7,9 @@
 namespace torch_ops {
 namespace {
 
+// Code and its schema disagree. An internal assert would blame PyTorch.
+constexpr const char* kOurBug = "a bug in torch_ops: ";
+
 Stack stack_for(const OperatorHandle& op, const Tensor& data, c10::ArrayRef<Named> given,
                 Arguments* caller) {
   const c10::FunctionSchema& schema = op.schema();
@@ -23,12 +26,12 @@ Stack stack_for(const OperatorHandle& op, const Tensor& data, c10::ArrayRef<Name
       stack.push_back(*own);
     } else {
       const auto& fallback = parameter.default_value();
-      TORCH_INTERNAL_ASSERT(fallback, schema.name(), " was not given ", name);
+      TORCH_CHECK(fallback, kOurBug, schema.name(), " was not given ", name);
       stack.push_back(*fallback);
     }
   }
-  TORCH_INTERNAL_ASSERT(taken == given.size(), schema.name(),
-                        " was given an argument that it lacks");
+  TORCH_CHECK(taken == given.size(), kOurBug, schema.name(),
+              " was given an argument that it lacks");
   return stack;
 }
 
@@ -53,7 +56,7 @@ const IValue* Arguments::find(std::string_view name) {
 
 const IValue& Arguments::operator[](std::string_view name) {
   const IValue* value = find(name);
-  TORCH_INTERNAL_ASSERT(value != nullptr, handle_.schema().name(), " has no argument ", name);
+  TORCH_CHECK(value != nullptr, kOurBug, handle_.schema().name(), " has no argument ", name);
   return *value;
 }
 
@@ -63,8 +66,8 @@ size_t Arguments::position_of(std::string_view name) {
 
 void Arguments::check_all_were_read() const {
   const auto unread = static_cast<size_t>(std::countr_one(read_));
-  TORCH_INTERNAL_ASSERT(unread == values_.size(), handle_.schema().name(), " ignored its argument ",
-                        parameters_[unread].name());
+  TORCH_CHECK(unread == values_.size(), kOurBug, handle_.schema().name(), " ignored its argument ",
+              parameters_[unread].name());
 }
 
 // AOTInductor hands an empty list over as None.

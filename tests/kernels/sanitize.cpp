@@ -38,6 +38,7 @@ const std::map<std::string, std::vector<Strategy>> kStrategies{
     {"space_to_depth", kPermutations},
 };
 
+std::set<std::string> kernels_run;
 // By build and kernel.
 std::map<std::pair<std::string, std::string>, std::set<Strategy>> strategies_run;
 
@@ -120,6 +121,7 @@ Bytes compare(const char* kernel, Result shape,
               const std::function<void(const Kernels&, void*)>& run) {
   static const std::vector<cpu::Build> builds = runnable_builds();
   const std::vector<Strategy>& strategies = kStrategies.at(kernel);
+  kernels_run.insert(kernel);
   Bytes first;
   for (size_t i = 0; i < builds.size(); ++i) {
     threads = one_of({1, 2, 3, 7, 64});
@@ -148,6 +150,17 @@ bool is_built(Strategy strategy, [[maybe_unused]] const std::string& kernel,
   if (strategy == rows && kernel == "quantized_avg_pool") return build.vector_bytes >= 32;
 #endif
   return strategy != permuted || build.vector_bytes == 64;
+}
+
+bool every_kernel_ran() {
+  bool all_ran = true;
+#define KERNEL_NAME(kernel) #kernel,
+  for (const char* kernel : {TORCH_OPS_FOR_EACH_KERNEL(KERNEL_NAME)}) {
+    if (kernels_run.contains(kernel)) continue;
+    std::printf("no case runs %s\n", kernel);
+    all_ran = false;
+  }
+  return all_ran;
 }
 
 bool every_strategy_ran() {
@@ -278,7 +291,7 @@ int main(int argc, char** argv) {
     one_of<void (*)()>(
         {max_pool_case, max_pool_case, avg_pool_case, avg_pool_case, gather_case, block_case})();
   }
-  if (!every_strategy_ran()) return 1;
+  if (!every_kernel_ran() || !every_strategy_ran()) return 1;
   std::printf("%ld cases passed on each of %zu builds, and every strategy ran.\n", cases,
               runnable_builds().size());
 }

@@ -53,7 +53,7 @@ def test_third_and_fourth_derivatives(device, sample):
 
 
 def adjoint_pairs(device):
-    """Each private adjoint with its map, their shared arguments and the adjoint's own."""
+    """Linear maps, the arguments that they share with their adjoints, and the adjoints' own."""
     x = small_integers((2, 4, 6, 6), torch.float64, device)
     window = ([3, 2], [2, 1], [1, 1, 0, 1], [1, 2], True)
     offsets = ops._max_pool_with_offsets(torch.randn_like(x), *window)[1]
@@ -70,9 +70,10 @@ def adjoint_pairs(device):
     }
 
 
-def test_the_adjoint_identity_holds_for_every_pair(device):
+def test_the_adjoint_identity(device):
     x, pairs = adjoint_pairs(device)
-    assert {name for name, record in RECORDS.items() if record.adjoint} == set(pairs)
+    # A public map may be left out, since gradcheck of its samples checks the same.
+    assert set(pairs) >= {r.name for r in RECORDS.values() if r.adjoint and not r.is_public}
     for name, (arguments, options, described) in pairs.items():
         mapped = getattr(ops, name)(x, *arguments, **options)
         y = small_integers(mapped.shape, x.dtype, device, seed=1)

@@ -1,6 +1,7 @@
 """Whatever the arguments, every operator gives a result or a clear error, the same as on Meta."""
 
 import math
+import re
 import sys
 
 import pytest
@@ -109,7 +110,7 @@ def outcome(op, arguments, device):
     try:
         results = getattr(ops, op)(**moved)
     except (ValueError, TypeError, IndexError, RuntimeError) as error:
-        assert "INTERNAL ASSERT" not in str(error)  # noqa: PT017
+        assert not re.search("INTERNAL ASSERT|a bug in torch_ops", str(error))  # noqa: PT017
         return type(error), str(error)
     results = results if isinstance(results, tuple) else (results,)
     return None, [(result.shape, result.dtype) for result in results]
