@@ -17,6 +17,7 @@ import pathlib, torch, torch_ops
 package = pathlib.Path(torch_ops.__file__).parent
 assert "site-packages" in package.parts and (package / "py.typed").exists()
 assert (pathlib.Path(torch_ops.cmake_prefix_path) / "torch_ops/torch_opsConfig.cmake").exists()
+assert (package / "include/torch_ops/torch_ops.h").exists()
 x = torch.tensor([[1.0, 3, 2]], requires_grad=True)
 y = torch_ops.gather(torch_ops.max_pool1d(x, 2, 1, "same"), torch.tensor([2, 0, 0]), 1)
 print(y.tolist(), torch.autograd.grad(y.sum(), x)[0].tolist())
