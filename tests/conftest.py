@@ -37,7 +37,10 @@ def device(request):
 
 @pytest.fixture(autouse=True)
 def seed():
-    torch.manual_seed(0)
+    # torch.manual_seed would record a traceback for each kind of device that is absent.
+    torch.default_generator.manual_seed(0)
+    if torch.cuda.is_available():
+        torch.cuda.manual_seed_all(0)
 
 
 @pytest.fixture

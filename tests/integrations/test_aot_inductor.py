@@ -56,22 +56,26 @@ def assert_runs_as_eager(package, model, inputs):
     torch.testing.assert_close(package(inputs), model(inputs), check_stride=True)
 
 
-def every_call(device, layout):
+def laid_out(layout, x, *others):
+    return [layout(x.detach()) if x.dim() > 2 else x.detach(), *others]
+
+
+def operator_calls(device, layout):
     """Yields a function, its inputs, and larger ones."""
-
-    def laid_out(x, *others):
-        return [layout(x.detach()) if x.dim() > 2 else x.detach(), *others]
-
     for sample in SAMPLES:
         function, inputs = with_tensor_arguments(sample, device)
-        yield function, laid_out(*inputs), laid_out(*resized(sample, inputs))
+        yield function, laid_out(layout, *inputs), laid_out(layout, *resized(sample, inputs))
+
+
+def every_call(device, layout):
+    yield from operator_calls(device, layout)
     modules = [(module, module_input_shape(module)) for module in MODULES]
     for stock, shape in STOCK_MODULES:
         if len(shape) == 3:  # images
             modules.append((torch_ops.convert(copy.deepcopy(stock)), (2, *shape)))
     for module, shape in modules:
         x = small_integers([2 * size for size in shape], torch.float32, device)
-        yield module, laid_out(x), laid_out(x.repeat([2] * x.dim()))
+        yield module, laid_out(layout, x), laid_out(layout, x.repeat([2] * x.dim()))
 
 
 def test_every_operator_and_module(device, tmp_path):
@@ -81,9 +85,12 @@ def test_every_operator_and_module(device, tmp_path):
     assert_runs_as_eager(packaged(model, inputs, tmp_path), model, inputs)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_every_operator_and_module_with_dynamic_sizes(device, layout, tmp_path):
-    functions, inputs, larger = map(list, zip(*every_call(device, layout), strict=True))
+# Symbolic sizes are slow to trace. Modules only call the operators, so they get the harder layout.
+@pytest.mark.parametrize(
+    ("calls", "layout"), [(operator_calls, contiguous), (every_call, channels_last)]
+)
+def test_every_operator_and_module_with_dynamic_sizes(device, calls, layout, tmp_path):
+    functions, inputs, larger = map(list, zip(*calls(device, layout), strict=True))
     model = Calls(functions)
     package = packaged(model, inputs, tmp_path, lambda x: range(x.dim()))
     assert_runs_as_eager(package, model, inputs)

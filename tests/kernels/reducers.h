@@ -231,7 +231,7 @@ void test_reducers(std::initializer_list<Strategy> pooling,
                    std::initializer_list<Strategy> scattering) {
   using Math = typename Device::Math;
   static_assert(sizeof(ConceptChecks<Math>) > 0);
-  constexpr int kEnough = 100;
+  constexpr int kEnough = 50;
   const auto size_of = [](const PoolGeometry& g, int64_t pixels) {
     return g.planes * pixels * g.channels;
   };

@@ -32,7 +32,7 @@ def test_kernel_tests_pass_on_each_narrower_set(name):
         ),
     ]
     # How work reaches threads and processes is the same on every set.
-    wanted = "not cuda and not shared_between_threads and not forked"
+    wanted = "not cuda and (bit_identical or not test_threads)"
     assert " passed" in run_python(
         "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", wanted, *files, **environment
     )

@@ -141,15 +141,14 @@ def test_a_lack_of_scratch_memory_is_named():
 TRAIN = """
 import resource, torch, torch_ops
 weight = torch.randn(2, 4, 16, 16, requires_grad=True)
-optimizer = torch.optim.SGD([weight], lr=1e-4)
 indices = torch.tensor([3, 0, 0, 2])
 for number in range(11_000):
     x = torch_ops.max_pool2d(torch_ops.gather(weight, indices, 1), 3, 1, "same")
     loss = torch_ops.avg_pool2d(torch_ops.depth_to_space(x, 2), 2).square().mean()
     (slope,) = torch.autograd.grad(loss, weight, create_graph=True)
-    optimizer.zero_grad()
+    weight.grad = None
     (loss + slope.square().sum()).backward()
-    optimizer.step()
+    weight.detach().sub_(weight.grad, alpha=1e-4)
     if number in (999, 10_999):
         print(int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize())
 """
