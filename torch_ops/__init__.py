@@ -5,8 +5,17 @@ from typing import TYPE_CHECKING
 
 from torch_ops import _former_names, _library, nn, tf
 from torch_ops._convert import convert
+from torch_ops._functional.adaptive_pool import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+)
 from torch_ops._functional.avg_pool import avg_pool1d, avg_pool2d, avg_pool3d, quantized_avg_pool
 from torch_ops._functional.index import gather, gather_nd
+from torch_ops._functional.lp_pool import lp_pool1d, lp_pool2d, lp_pool3d
 from torch_ops._functional.max_pool import (
     depthwise_max_pool,
     max_pool1d,
@@ -16,11 +25,18 @@ from torch_ops._functional.max_pool import (
     max_pool_grad_grad,
 )
 from torch_ops._functional.permute import depth_to_space, space_to_depth
+from torch_ops._functional.unpool import max_unpool1d, max_unpool2d, max_unpool3d
 from torch_ops._library import build_info
 from torch_ops._rules import batching as _batching
 from torch_ops._rules.after_import import import_after
 
 __all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
@@ -31,11 +47,17 @@ __all__ = [
     "depthwise_max_pool",
     "gather",
     "gather_nd",
+    "lp_pool1d",
+    "lp_pool2d",
+    "lp_pool3d",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
     "max_pool_grad",
     "max_pool_grad_grad",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
     "nn",
     "quantized_avg_pool",
     "space_to_depth",

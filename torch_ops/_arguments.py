@@ -3,6 +3,7 @@
 The public functions here compile under TorchScript, which skips ``if not is_scripting()`` blocks.
 """
 
+import numbers
 import operator
 from typing import Any
 
@@ -29,8 +30,11 @@ def is_sequence(value: Any) -> bool:
 
 
 def plain(op: str, name: str, value: Any) -> Any:
-    """``value`` with Python ints for any other integers, and tuples for any other sequences."""
-    if value is None or type(value) is int or isinstance(value, str):
+    """``value`` with Python ints for any other integers, and tuples for any other sequences.
+
+    A symbolic size stays one.
+    """
+    if value is None or type(value) is int or isinstance(value, str | torch.SymInt):
         return value
     if is_sequence(value):
         items = [item if type(item) is int else plain(op, name, item) for item in value]
@@ -45,7 +49,7 @@ def _eager_integers(op: str, name: str, value: Any) -> list[int]:
     value = plain(op, name, value)
     items = list(value) if isinstance(value, tuple | list) else [] if value is None else [value]
     for item in items:
-        if not isinstance(item, int):
+        if not isinstance(item, int | torch.SymInt):
             raise TypeError(f"{op}: {name} must consist of integers, but got {value!r}")
     return items
 
@@ -70,6 +74,17 @@ def optional_integer(op: str, name: str, value: Any) -> int | None:
     if len(values) > 1:
         raise TypeError(f"{op}: {name} must be one integer, but got {values}")
     return values[0] if len(values) == 1 else None
+
+
+def real(op: str, name: str, value: Any) -> float:
+    if not torch.jit.is_scripting():
+        if isinstance(value, numbers.Real) and not isinstance(value, bool):
+            return float(value)
+    elif isinstance(value, float):
+        return value
+    elif isinstance(value, int):
+        return float(value)
+    raise TypeError(f"{op}: {name} must be a number, but got {value}")
 
 
 def _scripted_integers(op: str, name: str, value: Any) -> list[int]:

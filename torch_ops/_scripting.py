@@ -79,9 +79,13 @@ def holds_tensor(value: Any) -> bool:
     return isinstance(value, Tensor)
 
 
+def is_tracing() -> bool:
+    return torch._C._get_tracing_state() is not None
+
+
 def has_traced_sizes(sizes: Any) -> bool:
     """Whether ``torch.jit.trace`` is running, and some size was computed from a tensor's shape."""
-    return torch._C._get_tracing_state() is not None and holds_tensor(sizes)
+    return is_tracing() and holds_tensor(sizes)
 
 
 def as_traced(value: Any) -> Any:

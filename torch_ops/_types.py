@@ -1,10 +1,12 @@
 """The types of the public functions' arguments."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, SupportsIndex, TypeAlias
+from typing import Any, Literal, SupportsFloat, SupportsIndex, TypeAlias
 
 Size: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 OptionalSize: TypeAlias = Size | None
+OutputSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None] | None
+Real: TypeAlias = SupportsFloat
 
 # Any letter case works, and type checkers know the usual two.
 PaddingName: TypeAlias = Literal[
@@ -17,6 +19,6 @@ OutOfRange: TypeAlias = Literal["error", "zero", "clamp", "ERROR", "ZERO", "CLAM
 
 # TorchScript has no Literal and does not convert a tuple to a union's list, but it can narrow Any.
 IN_TORCHSCRIPT: dict[str, Any] = {
-    **dict.fromkeys(["Size", "OptionalSize", "Padding"], Any),
+    **dict.fromkeys(["Size", "OptionalSize", "OutputSize", "Padding", "Real"], Any),
     **dict.fromkeys(["AutoPad", "Mode", "OutOfRange"], str),
 }

@@ -5,6 +5,7 @@
 
 #include "adapters/adapters.h"
 #include "ops/index/indexing.h"
+#include "ops/pool/window.h"
 
 namespace torch_ops {
 namespace {
@@ -40,10 +41,11 @@ Results move_codes(Arguments& arguments) {
 }
 
 Results average_codes(Arguments& arguments) {
-  static const auto average = find_operator("quantized_avg_pool");
+  static const auto fixed = find_operator("quantized_avg_pool");
+  static const auto adaptive = find_operator("_quantized_adaptive_avg_pool");
   const Tensor& input = arguments.data();
   const Tensor codes = codes_of(arguments.op(), input);
-  const Results results = arguments.forward(average, codes,
+  const Results results = arguments.forward(is_adaptive(arguments) ? adaptive : fixed, codes,
                                             {{"scale", input.q_scale()},
                                              {"zero_point", input.q_zero_point()},
                                              {"output_scale", input.q_scale()},

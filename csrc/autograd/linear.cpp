@@ -80,19 +80,23 @@ class LinearKernel final : public c10::OperatorKernel {
 
 class RecordIfNeededKernel final : public c10::OperatorKernel {
  public:
-  explicit RecordIfNeededKernel(OperatorHandle recording) : recording_(std::move(recording)) {}
+  RecordIfNeededKernel(std::string op, const Selection& selection)
+      : op_(std::move(op)),
+        recording_(find_operator(selection.recording)),
+        describe_choices_(selection.describe_choices) {}
 
   void operator()(const OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
-    if (wants_derivative(data_of(op, *stack))) {
-      recording_.callBoxed(stack);
-      stack->pop_back();
-    } else {
-      run_below_autograd(op, keys, stack);
-    }
+    if (!wants_derivative(data_of(op, *stack))) return run_below_autograd(op, keys, stack);
+    Arguments arguments(op_, op, *stack);
+    Results results = arguments.forward(recording_, arguments.data(), describe_choices_(arguments));
+    torch::jit::drop(*stack, op.schema().arguments().size());
+    stack->emplace_back(std::move(results[0]));
   }
 
  private:
+  std::string op_;
   OperatorHandle recording_;
+  decltype(Selection::describe_choices) describe_choices_;
 };
 
 template <class Kernel, class... Parameters>
@@ -115,7 +119,7 @@ torch::CppFunction autograd_kernel(const Record& record, std::span<const Record>
         name, LinearPart{find_operator(record.name()), find_operator(adjoint->map)});
   }
   if (const auto* selection = std::get_if<Selection>(&record.derivative)) {
-    return boxed<RecordIfNeededKernel>(find_operator(selection->recording));
+    return boxed<RecordIfNeededKernel>(name, *selection);
   }
   if (const auto* recording = std::get_if<Recording>(&record.derivative)) {
     const Record& select = find_record(records, recording->select);

@@ -9,6 +9,7 @@
 #include "core/gather_geometry.h"
 #include "core/pool_geometry.h"
 #include "core/requantization.h"
+#include "core/unpool_geometry.h"
 
 namespace torch_ops {
 
@@ -26,6 +27,12 @@ struct Kernels {
   void (*avg_pool_adjoint)(const PoolGeometry&, Element, const void* grad, void* grad_input);
   void (*quantized_avg_pool)(const PoolGeometry&, const Requantization&, Element, const void* input,
                              void* output);
+
+  // If it `checks`, it returns whether every index was in range.
+  bool (*unpool)(const UnpoolGeometry&, int64_t element_bytes, const void* input,
+                 const int64_t* indices, void* output, bool checks);
+  void (*unpool_adjoint)(const UnpoolGeometry&, int64_t element_bytes, const void* grad,
+                         const int64_t* indices, void* grad_input);
 
   // Copies `count` coordinates. Returns the position of the first that is out of range, or -1.
   int64_t (*check_indices)(const IndexRule&, int64_t count, const void* indices, void* copy);
@@ -45,10 +52,11 @@ struct Kernels {
                          const void* indices, void* result) = nullptr;
 };
 
-#define TORCH_OPS_FOR_EACH_KERNEL(apply)                                                     \
-  apply(max_pool) apply(window_select) apply(window_select_adjoint) apply(window_indices)    \
-      apply(avg_pool) apply(avg_pool_adjoint) apply(quantized_avg_pool) apply(check_indices) \
-          apply(gather) apply(gather_adjoint) apply(depth_to_space) apply(space_to_depth)
+#define TORCH_OPS_FOR_EACH_KERNEL(apply)                                                  \
+  apply(max_pool) apply(window_select) apply(window_select_adjoint) apply(window_indices) \
+      apply(avg_pool) apply(avg_pool_adjoint) apply(quantized_avg_pool) apply(unpool)     \
+          apply(unpool_adjoint) apply(check_indices) apply(gather) apply(gather_adjoint)  \
+              apply(depth_to_space) apply(space_to_depth)
 
 // The CUDA kernels, which run on the current device and stream. cpu/runtime/builds.h has the CPU's.
 const Kernels& cuda_kernels();

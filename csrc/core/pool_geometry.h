@@ -1,11 +1,14 @@
 #pragma once
 
+#include <numeric>
+
 #include "core/common.h"
 
 namespace torch_ops {
 
 // Window `o` reads position `start(o) + j * dilation` for each tap j in [0, kernel).
 // Every window holds a real cell, and no sum of two fields overflows. The default is the identity.
+// In an adaptive geometry only the sizes say where the windows are: see AdaptiveWindows.
 struct PoolAxis {
   int64_t input = 1;
   int64_t output = 1;
@@ -93,6 +96,29 @@ class AxisReaders {
   PoolAxis axis_;
 };
 
+// Cuts `cells` into `count` windows that are as even as can be. Their product does not overflow.
+struct AdaptiveWindows {
+  int64_t cells;
+  int64_t count;
+
+  // The cells of these windows.
+  TORCH_OPS_INLINE Range cells_of(Range windows) const {
+    return {windows.begin * cells / count, ceil_div(windows.end * cells, count)};
+  }
+
+  // The windows that read a cell follow the same rule, with the sizes swapped.
+  TORCH_OPS_INLINE AdaptiveWindows transposed() const { return {count, cells}; }
+};
+
+// An axis of an adaptive geometry, whose kernel is its longest window. If the sizes divide, it is
+// also right as an ordinary one.
+inline PoolAxis adaptive_axis(int64_t input, int64_t output) {
+  return {.input = input,
+          .output = output,
+          .kernel = 1 + ceil_div(input - std::gcd(input, output), output),
+          .stride = output == 1 ? 1 : ceil_div(input, output)};
+}
+
 inline constexpr int kPoolAxes = 3;
 
 // Pooling of a dense array [planes][depth][height][width][channels]. That is both layouts:
@@ -106,6 +132,8 @@ struct PoolGeometry {
   int64_t channels = 1;
   bool count_padding = false;
   int64_t divisor_override = 0;  // 0: none
+  bool is_adaptive = false;      // then there is no padding, dilation or override
+  bool wide_offsets = false;     // even if the window is small
 
   TORCH_OPS_INLINE int64_t input_pixels() const {
     return axes[0].input * axes[1].input * axes[2].input;
@@ -115,6 +143,16 @@ struct PoolGeometry {
   }
   TORCH_OPS_INLINE int64_t window_cells() const {
     return axes[0].kernel * axes[1].kernel * axes[2].kernel;
+  }
+
+  // The windows whose span meets `positions` of an axis.
+  TORCH_OPS_INLINE Range windows_over(int axis, Range positions) const {
+    if (!is_adaptive) return axes[axis].windows_over(positions);
+    return AdaptiveWindows{axes[axis].output, axes[axis].input}.cells_of(positions);
+  }
+
+  TORCH_OPS_INLINE int64_t start(int axis, int64_t o) const {
+    return is_adaptive ? o * axes[axis].input / axes[axis].output : axes[axis].start(o);
   }
 
   // What one tap along `axis` adds to an offset.
@@ -139,7 +177,7 @@ inline constexpr int64_t kByteOffsetCells = 256;
 inline constexpr int64_t kMaxWindowCells = INT32_MAX;
 
 TORCH_OPS_INLINE bool has_byte_offsets(const PoolGeometry& geometry) {
-  return geometry.window_cells() <= kByteOffsetCells;
+  return !geometry.wide_offsets && geometry.window_cells() <= kByteOffsetCells;
 }
 
 }  // namespace torch_ops

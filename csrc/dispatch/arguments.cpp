@@ -78,9 +78,10 @@ at::DimVector Arguments::integers(std::string_view name) {
 
 Sizes Arguments::sizes(std::string_view name) {
   const IValue& value = (*this)[name];
-  if (value.isNone()) return {};
-  const std::vector<SymInt> list = value.toSymIntVector();
-  return {list.begin(), list.end()};
+  Sizes sizes;
+  if (value.isNone()) return sizes;
+  for (const IValue& size : value.toListRef()) sizes.push_back(size.toSymInt());
+  return sizes;
 }
 
 const Tensor& Arguments::tensor_at(size_t position) {

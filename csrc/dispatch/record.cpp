@@ -89,9 +89,10 @@ void check_records(std::span<const Record> records) {
     } else if (const auto* adjoint = std::get_if<AdjointOf>(&record.derivative)) {
       check_handed_on(partner<Linear>(records, record, adjoint->map), record);
     } else if (const auto* selection = std::get_if<Selection>(&record.derivative)) {
-      check_stands_in(record, partner<Recording>(records, record, selection->recording));
-    } else if (const auto* recording = std::get_if<Recording>(&record.derivative)) {
-      check_handed_on(record, partner<Linear>(records, record, recording->select));
+      const Record& recording = partner<Recording>(records, record, selection->recording);
+      check_handed_on(record, recording);
+      const char* select = std::get<Recording>(recording.derivative).select;
+      check_handed_on(record, partner<Linear>(records, recording, select));
     }
   }
 }

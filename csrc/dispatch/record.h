@@ -46,9 +46,11 @@ struct AdjointOf {
   const char* map;
 };
 
-// It picks elements of its data. When a derivative is wanted, `recording` stands in for it.
+// It picks elements of its data. When a derivative is wanted, `recording` stands in for it. That
+// takes this operator's arguments, and whatever `describe_choices` makes of the call.
 struct Selection {
   const char* recording;
+  c10::SmallVector<Named, 2> (*describe_choices)(Arguments&);
 };
 
 // It returns a selection's result and the choices made. The result is that of the linear operator

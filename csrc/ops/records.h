@@ -6,7 +6,11 @@
 namespace torch_ops {
 
 Records max_pool_records();
+Records adaptive_max_pool_records();
+Records depthwise_max_pool_records();
 Records avg_pool_records();
+Records lp_pool_records();
+Records unpool_records();
 Records max_pool_grad_records();
 Records gather_records();
 Records gather_primitive_records();
@@ -15,8 +19,10 @@ Records untracked_records();
 
 inline Records all_records() {
   Records all;
-  for (const auto some : {max_pool_records, avg_pool_records, max_pool_grad_records, gather_records,
-                          gather_primitive_records, depth_space_records, untracked_records}) {
+  for (const auto some :
+       {max_pool_records, adaptive_max_pool_records, depthwise_max_pool_records, avg_pool_records,
+        lp_pool_records, unpool_records, max_pool_grad_records, gather_records,
+        gather_primitive_records, depth_space_records, untracked_records}) {
     std::ranges::move(some(), std::back_inserter(all));
   }
   return all;

@@ -45,10 +45,9 @@ void registration() {
     CHECK_THAT(is_refused("adjoint must take map's argument n", pair("int n", "int count=0")));
     CHECK_THAT(is_refused("adjoint must take map's argument n", pair("int n", "float n")));
     CHECK_THAT(is_refused("there is no operator adjoint", {pair("int n", "int n")[0]}));
-    CHECK_THAT(
-        is_refused("g must take exactly the arguments of f",
-                   {record("f(Tensor x, int a, int b) -> Tensor", Selection{"g"}),
-                    record("g(Tensor x, int b, int a) -> (Tensor, Tensor)", Recording{"h"})}));
+    CHECK_THAT(is_refused("g must take f's argument a",
+                          {record("f(Tensor x, int a, int b) -> Tensor", Selection{"g"}),
+                           record("g(Tensor x, int b) -> (Tensor, Tensor)", Recording{"h"})}));
     CHECK_THAT(is_refused("wrong kind", {record("f(Tensor x) -> Tensor", Selection{"f"})}));
   });
 }

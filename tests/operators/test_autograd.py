@@ -60,7 +60,11 @@ def adjoint_pairs(device):
     described = {"input_size": [6, 6], "channels_last": False}
     tuples = torch.randint(-7, 7, (2, 9, 2), device=device)
     rows = torch.randint(-3, 3, (9,), device=device)
+    adaptive_offsets = ops._adaptive_max_pool_with_offsets(torch.randn_like(x), [4, 7])[1]
+    places = torch.randint(-2, 22, x.shape, device=device)
     return x, {
+        "_adaptive_window_select": ((adaptive_offsets, [4, 7]), {}, described),
+        "_unpool": ((places, [4, 5]), {}, {"channels_last": True}),
         "_window_select": ((offsets, *window), {}, described),
         "avg_pool": (window, {"divisor_override": 4}, described),
         "_gather": ((tuples, 2, 1, True, False, True), {}, {"axis_sizes": [6, 6]}),
@@ -98,7 +102,7 @@ def saved_by(function, x):
     return output, [(tensor.dtype, tensor.numel()) for tensor in saved]
 
 
-@each(DIFFERENTIABLE)
+@each([sample for sample in DIFFERENTIABLE if not sample.saves_values])
 def test_only_offsets_and_indices_are_saved(device, sample):
     output, saved = saved_by(sample.function(device), sample.input(device))
     if any(map(callable, sample.arguments)):
@@ -129,7 +133,7 @@ def test_offsets_are_computed_only_for_a_derivative():
         assert recording not in operators_run(x)
 
 
-@each(DIFFERENTIABLE)
+@each([sample for sample in DIFFERENTIABLE if not sample.saves_values])
 def test_input_and_output_may_change_in_place(device, sample):
     x = sample.input(device).requires_grad_()
     (expected,) = torch.autograd.grad(sample.function(device)(x).sum(), x)

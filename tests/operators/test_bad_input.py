@@ -59,6 +59,8 @@ def valid_calls():
                 (first,) = torch.autograd.grad(output.square().sum(), x, create_graph=True)
                 torch.autograd.grad(first.square().sum(), x)
     rows = (torch.zeros(3, 2), torch.tensor([2, 0, 1]), 0, 0, False, False, False)
+    codes = torch.zeros(2, 3, 5, dtype=torch.uint8)
+    calls["_quantized_adaptive_avg_pool"] = [((codes, 0.5, 3, 0.7, 9, [3]), {})]
     calls["_untracked"] = [(rows[:1], {})]
     calls["_sparse_gather"] = [(rows, {})]
     calls["_sparse_gather_adjoint"] = [((*rows, [3]), {})]

@@ -61,7 +61,8 @@ def test_every_operator_on_tensors_has_a_record():
     ("names", "dtypes"),
     [
         ("max_pool max_pool_with_indices depthwise_max_pool", FLOATS + INTEGERS),
-        ("avg_pool", FLOATS),
+        ("adaptive_max_pool adaptive_max_pool_with_indices max_unpool", FLOATS + INTEGERS),
+        ("avg_pool adaptive_avg_pool lp_pool", FLOATS),
         ("quantized_avg_pool", [torch.uint8, torch.int8]),
         (
             "gather gather_nd max_pool_grad max_pool_grad_grad depth_to_space space_to_depth",

@@ -144,7 +144,9 @@ def test_the_interface_has_only_grown(release):
     for name, schema in promised["schemas"].items():
         now = getattr(ops, name).default._schema
         assert now.is_backward_compatible_with(torch._C.parse_schema(schema)), schema
-        assert str(now).startswith(schema[: schema.index(") ->")])  # defaults too
+        # Defaults too. A SymInt takes all that an int does.
+        kept, was = (text.replace("SymInt", "int") for text in (str(now), schema))
+        assert kept.startswith(was[: was.index(") ->")])
     for name, listed in promised["signatures"].items():
         kept, added = (
             present["signatures"][name][: len(listed)],

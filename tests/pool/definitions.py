@@ -3,6 +3,8 @@
 import functools
 import itertools
 import math
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import torch
@@ -73,15 +75,40 @@ def planes(x, rank):
     return x.reshape(math.prod(x.shape[:-rank]), math.prod(x.shape[-rank:]))
 
 
-def max_pool_with_indices(x, kernel_size, *window, **options):
-    rank = len(kernel_size)
-    shape, found = windows(x.shape[-rank:], kernel_size, *window, **options)
+def adaptive_windows(spatial, output_size):
+    """As windows()."""
+    axes = [
+        [
+            range(math.floor(Fraction(i * n, m)), math.ceil(Fraction((i + 1) * n, m)))
+            for i in range(m)
+        ]
+        for n, m in zip(spatial, output_size, strict=True)
+    ]
+    flat = np.arange(math.prod(spatial)).reshape(spatial)
+    found = (flat[np.ix_(*window)].ravel() for window in itertools.product(*axes))
+    return tuple(output_size), [(cells, len(cells)) for cells in found]
+
+
+def maxima(x, shape, found):
+    rank = len(shape)
     flat = planes(x, rank)
     indices = np.zeros((len(flat), len(found)), np.int64)
     for i, (cells, _) in enumerate(found):
         indices[:, i] = cells[flat[:, cells].argmax(1)]  # the first maximum, or the first NaN
     shape = x.shape[:-rank] + shape
     return np.take_along_axis(flat, indices, 1).reshape(shape), indices.reshape(shape)
+
+
+def max_pool_with_indices(x, kernel_size, *window, **options):
+    return maxima(x, *windows(x.shape[-len(kernel_size) :], kernel_size, *window, **options))
+
+
+def adaptive_max_pool_with_indices(x, output_size):
+    return maxima(x, *adaptive_windows(x.shape[-len(output_size) :], output_size))
+
+
+def adaptive_max_pool(x, output_size):
+    return adaptive_max_pool_with_indices(x, output_size)[0]
 
 
 def max_pool(x, *window, **options):
@@ -99,14 +126,54 @@ def averaged_windows(spatial, *window, count_include_pad=None, divisor_override=
     ]
 
 
-def avg_pool(x, kernel_size, *window, **options):
-    rank = len(kernel_size)
-    shape, found = averaged_windows(x.shape[-rank:], kernel_size, *window, **options)
+def means(x, shape, found):
+    rank = len(shape)
     flat = planes(x, rank)
     result = np.zeros((len(flat), len(found)))
     for i, (cells, divisor) in enumerate(found):
         result[:, i] = flat[:, cells].sum(1) / divisor
     return result.reshape(x.shape[:-rank] + shape)
+
+
+def avg_pool(x, kernel_size, *window, **options):
+    spatial = x.shape[-len(kernel_size) :]
+    return means(x, *averaged_windows(spatial, kernel_size, *window, **options))
+
+
+def adaptive_avg_pool(x, output_size):
+    return means(x, *adaptive_windows(x.shape[-len(output_size) :], output_size))
+
+
+def lp_pool(x, p, kernel_size, *window, **options):
+    """In decimals, whose exponents do not run out."""
+    rank = len(kernel_size)
+    shape, found = windows(x.shape[-rank:], kernel_size, *window, **options)
+
+    def norm(cells):
+        if p == math.inf:
+            return cells.max()
+        return float(sum(Decimal(float(cell)) ** Decimal(p) for cell in cells) ** (1 / Decimal(p)))
+
+    result = [[norm(abs(plane[cells])) for cells, _ in found] for plane in planes(x, rank)]
+    return np.array(result, np.float64).reshape(x.shape[:-rank] + shape)
+
+
+def max_unpool(x, indices, output_size):
+    rank = len(output_size)
+    result = np.zeros(x.shape[:-rank] + tuple(output_size), x.dtype)
+    for plane, values, places in zip(*(planes(a, rank) for a in (result, x, indices)), strict=True):
+        for value, place in zip(values, places, strict=True):
+            plane[place] = value
+    return result
+
+
+def max_unpool_grad(grad, indices, rank):
+    result = np.zeros(indices.shape, grad.dtype)
+    arrays = (planes(a, rank) for a in (result, grad, indices))
+    for plane, values, places in zip(*arrays, strict=True):
+        for place, last in {place: i for i, place in enumerate(places)}.items():
+            plane[last] = values[place]
+    return result
 
 
 def quantized_avg_pool(
@@ -127,6 +194,15 @@ def quantized_avg_pool(
 def avg_pool_grad(grad, input_shape, kernel_size, *window, **options):
     rank = len(kernel_size)
     _, found = averaged_windows(input_shape[-rank:], kernel_size, *window, **options)
+    return spread(grad, input_shape, rank, found)
+
+
+def adaptive_avg_pool_grad(grad, input_shape, output_size):
+    rank = len(output_size)
+    return spread(grad, input_shape, rank, adaptive_windows(input_shape[-rank:], output_size)[1])
+
+
+def spread(grad, input_shape, rank, found):
     result = planes(np.zeros(input_shape), rank)
     for column, (cells, divisor) in zip(planes(grad, rank).T, found, strict=True):
         result[:, cells] += column[:, None] / divisor
@@ -189,6 +265,22 @@ SAMPLES = [
         (2, 2, 2, 3),
         (indices((2, 2, 2, 3), 0, 12), plane_input(2, 2, 3, 4)),
         only=[*FLOATS, *COMPLEX, torch.int64],
+    ),
+    Sample("adaptive_avg_pool", (2, 3, 5, 4), ([3, 5],), {}, channels_last, rounds=True),
+    Sample("adaptive_avg_pool", (2, 4, 2, 3), ([1, 1, 1],), rounds=True),
+    Sample("adaptive_max_pool", (2, 2, 5, 7), ([2, 3],), saves_offsets=True),
+    Sample(
+        "adaptive_max_pool_with_indices", (2, 3, 7), ([4],), {}, channels_last, saves_offsets=True
+    ),
+    Sample("max_unpool", (2, 3, 2, 3), (indices((2, 3, 2, 3), 0, 12), [3, 4]), {}, channels_last),
+    Sample(
+        "lp_pool",
+        (2, 3, 3, 5),
+        (2.5, [2, 3], [1, 2]),
+        {"auto_pad": "same"},
+        channels_last,
+        rounds=True,
+        saves_values=True,
     ),
     Sample("max_pool_grad_grad", (2, 2, 3, 4), (indices((2, 2, 2, 3), 0, 12),), {}, channels_last),
 ]

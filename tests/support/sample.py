@@ -20,6 +20,7 @@ class Sample:
     layout: Callable = torch.clone
     rounds: bool = False  # even on small integers
     saves_offsets: bool = False
+    saves_values: bool = False  # as a composition of PyTorch's own operators does
     only: list | None = None  # the dtypes to try, if not all that the operator takes
 
     @property
@@ -33,8 +34,8 @@ class Sample:
 
     @property
     def is_batched(self):
-        kernel_size = self.named.get("kernel_size")
-        return not isinstance(kernel_size, list) or len(self.shape) == len(kernel_size) + 2
+        per_axis = self.named.get("kernel_size", self.named.get("output_size"))
+        return not isinstance(per_axis, list) or len(self.shape) == len(per_axis) + 2
 
     @property
     def operator(self):

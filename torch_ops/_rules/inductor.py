@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from torch._inductor import config, ir
 from torch._inductor.lowering import fallback_handler, register_lowering
+from torch._inductor.virtualized import V
 
 from torch_ops._records import PRIMITIVES, RECORDS, Record, by_name, call_by_name
 
@@ -36,17 +37,27 @@ def _in_layout(tensor: Buffer, channels_last: bool) -> Buffer:
     return ir.ExternKernel.require_stride_order(tensor, list(order))
 
 
-def _pool(op: Operator, arguments: Arguments) -> Operator:
-    """A dynamic image may turn out to be one pixel, which counts as contiguous. If padding then
-    makes several of it, the result is contiguous too, so it has to be that at every size."""
+def _may_exceed(size: Any, limit: int) -> bool:
+    return not V.graph.sizevars.statically_known_leq(size, limit)
+
+
+def _can_grow(arguments: Arguments) -> bool:
+    """Whether one pixel can give several."""
+    if "output_size" in arguments:
+        return any(_may_exceed(size, 1) for size in arguments["output_size"])
     kernel, padding = arguments["kernel_size"], arguments["padding"]
     sides = len(padding) // len(kernel)
-    can_grow = any(
-        padding[sides * axis] + padding[sides * (axis + 1) - 1] >= size
+    return any(
+        _may_exceed(padding[sides * axis] + padding[sides * (axis + 1) - 1] - size, -1)
         for axis, size in enumerate(kernel if padding else [])
     )
+
+
+def _pool(op: Operator, arguments: Arguments) -> Operator:
+    """A dynamic image may turn out to be one pixel, which counts as contiguous. If the operator
+    makes several of it, the result is contiguous too, so it has to be that at every size."""
     sizes = arguments["input"].get_size()[2:]
-    if can_grow and all(size == 1 or not size.is_number for size in sizes):
+    if all(size == 1 or not size.is_number for size in sizes) and _can_grow(arguments):
         arguments["input"] = _in_layout(arguments["input"], channels_last=False)
     return op
 
@@ -81,8 +92,7 @@ def _rule_for(record: Record) -> Rule:
         return _follow
     if record.name in _TWINS:
         return _rearrange
-    is_padded = any(parameter.name == "padding" for parameter in record.operator._schema.arguments)
-    return _pool if is_padded else _as_given
+    return _pool if record.split == "planes" else _as_given
 
 
 def _lower(record: Record, rule: Rule, *values: Any, **options: Any) -> Any:

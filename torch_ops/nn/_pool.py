@@ -12,7 +12,7 @@ from torch_ops._functional.max_pool import depthwise_max_pool, max_pool1d, max_p
 from torch_ops._types import OptionalSize, Padding, Size
 
 
-def _plain(module: torch.nn.Module, **arguments: object) -> dict[str, Any]:
+def plain_arguments(module: torch.nn.Module, **arguments: object) -> dict[str, Any]:
     """TorchScript takes only Python's own integers as constants."""
     op = type(module).__name__
     if isinstance(padding := arguments.get("padding"), str):
@@ -30,7 +30,7 @@ class _MaxPool(torch.nn.modules.pooling._MaxPoolNd):
         return_indices: bool = False,
         ceil_mode: bool = False,
     ) -> None:
-        sizes = _plain(
+        sizes = plain_arguments(
             self, kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation
         )
         super().__init__(**sizes, return_indices=bool(return_indices), ceil_mode=bool(ceil_mode))
@@ -83,8 +83,19 @@ class MaxPool3d(_MaxPool, torch.nn.MaxPool3d):
         )
 
 
-class AvgPool1d(torch.nn.AvgPool1d):
+class _Dilated(torch.nn.Module):
+    """The attribute that stock's averages lack."""
+
+    dilation = 1  # for modules that were pickled without one, or converted
+
+    def extra_repr(self) -> str:
+        return super().extra_repr() + (f", dilation={self.dilation}" if self.dilation != 1 else "")
+
+
+class AvgPool1d(_Dilated, torch.nn.AvgPool1d):
     """:func:`torch_ops.avg_pool1d` as a module."""
+
+    __constants__ = [*torch.nn.AvgPool1d.__constants__, "dilation"]
 
     def __init__(
         self,
@@ -93,10 +104,13 @@ class AvgPool1d(torch.nn.AvgPool1d):
         padding: Padding = 0,
         ceil_mode: bool = False,
         count_include_pad: bool | None = None,
+        *,
+        dilation: Size = 1,
     ) -> None:
-        arguments = _plain(self, kernel_size=kernel_size, stride=stride, padding=padding)
+        arguments = plain_arguments(self, kernel_size=kernel_size, stride=stride, padding=padding)
         arguments.update(ceil_mode=bool(ceil_mode), count_include_pad=count_include_pad)
         super().__init__(**arguments)
+        self.dilation = plain(type(self).__name__, "dilation", dilation)
         if isinstance(padding, str):
             self.padding = arguments["padding"]  # the base class has split it into letters
 
@@ -108,10 +122,13 @@ class AvgPool1d(torch.nn.AvgPool1d):
             self.padding,
             self.ceil_mode,
             self.count_include_pad,
+            dilation=self.dilation,
         )
 
 
-class _AvgPool(torch.nn.Module):
+class _AvgPool(_Dilated):
+    __constants__ = [*torch.nn.AvgPool2d.__constants__, "dilation"]
+
     def __init__(
         self,
         kernel_size: Size,
@@ -120,8 +137,10 @@ class _AvgPool(torch.nn.Module):
         ceil_mode: bool = False,
         count_include_pad: bool | None = None,
         divisor_override: int | None = None,
+        *,
+        dilation: Size = 1,
     ) -> None:
-        arguments = _plain(
+        arguments = plain_arguments(
             self,
             kernel_size=kernel_size,
             stride=stride,
@@ -130,6 +149,7 @@ class _AvgPool(torch.nn.Module):
         )
         arguments.update(ceil_mode=bool(ceil_mode), count_include_pad=count_include_pad)
         super().__init__(**arguments)
+        self.dilation = plain(type(self).__name__, "dilation", dilation)
 
 
 class AvgPool2d(_AvgPool, torch.nn.AvgPool2d):
@@ -144,6 +164,7 @@ class AvgPool2d(_AvgPool, torch.nn.AvgPool2d):
             self.ceil_mode,
             self.count_include_pad,
             self.divisor_override,
+            dilation=self.dilation,
         )
 
 
@@ -159,6 +180,7 @@ class AvgPool3d(_AvgPool, torch.nn.AvgPool3d):
             self.ceil_mode,
             self.count_include_pad,
             self.divisor_override,
+            dilation=self.dilation,
         )
 
 

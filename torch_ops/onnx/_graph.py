@@ -44,8 +44,35 @@ def cast(value: Value, source: DataType, target: DataType) -> Value:
     return value if source == target else op.Cast(value, to=target)
 
 
-def ints(*values: int) -> Value:
-    return op.Constant(value_ints=list(values))
+def ints(*values: int | Value) -> Value:
+    """A vector of these, of which some may be known only at run time."""
+    if all(isinstance(value, int) for value in values):
+        return op.Constant(value_ints=list(values))
+    parts = [ints(v) if isinstance(v, int) else op.Reshape(v, ints(1)) for v in values]
+    return op.Concat(*parts, axis=0)
+
+
+def counting(count: Value) -> Value:
+    """0, 1, 2 and so on, for a ``count`` of one element."""
+    return op.Range(0, op.Squeeze(count), 1)
+
+
+def is_size_of(number: int | Value, value: Value, axis: int) -> bool:
+    """Whether the two are equal at every size. Dynamic ones are if they are the same symbol."""
+    if isinstance(number, int):
+        return bool(value.shape[axis] == number)
+    traced = (number.producer() or number).meta["node"].meta["val"]
+    return str(traced) == str(value.shape[axis])
+
+
+def batched(input: Value, spatial_rank: int, dtype: DataType) -> Value:
+    """An operator's argument, with a batch axis and in this type."""
+    planes = cast(input, input.dtype, dtype)
+    return planes if len(input.shape) == spatial_rank + 2 else op.Unsqueeze(planes, ints(0))
+
+
+def unbatched(result: Value, input: Value, spatial_rank: int) -> Value:
+    return result if len(input.shape) == spatial_rank + 2 else op.Squeeze(result, ints(0))
 
 
 def size(value: Value, axis: int) -> Value:

@@ -1,4 +1,4 @@
-"""Gathers, and max pool's gradients from its indices, as ONNX nodes."""
+"""Gathers, and the operators that follow max pool's indices, as ONNX nodes."""
 
 from onnxscript.ir import DataType
 
@@ -133,3 +133,14 @@ def max_pool_grad(grad: Value, indices: Value, input: Value) -> Value:
 def max_pool_grad_grad(grad: Value, indices: Value) -> Value:
     picked = op.GatherElements(_flat_planes(grad), _flat_planes(_without_wrapping(indices)), axis=1)
     return reshape(picked, op.Shape(indices))
+
+
+def max_unpool(input: Value, indices: Value, output_size: list[Value | int]) -> Value:
+    """MaxUnpool would want a window, indices into the whole batch, and a floating type."""
+    leading = len(input.shape) - len(output_size)
+    wide = computing_type(input.dtype)
+    shape = op.Concat(op.Shape(input, end=leading), ints(*output_size), axis=0)
+    zeros = op.Expand(op.Cast(ints(0), to=wide), shape)
+    parts = (zeros, _without_wrapping(indices), cast(input, input.dtype, wide))
+    planes = op.ScatterElements(*(op.Flatten(part, axis=leading) for part in parts), axis=1)
+    return cast(reshape(planes, shape), wide, input.dtype)

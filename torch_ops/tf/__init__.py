@@ -17,6 +17,7 @@ from torch_ops.tf._pool import (
     max_pool2d,
     max_pool3d,
     max_pool_with_argmax,
+    pool,
 )
 
 __all__ = [
@@ -33,5 +34,6 @@ __all__ = [
     "max_pool2d",
     "max_pool3d",
     "max_pool_with_argmax",
+    "pool",
     "space_to_depth",
 ]

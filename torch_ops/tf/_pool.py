@@ -1,16 +1,18 @@
 """TensorFlow's pooling functions."""
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sized
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 import torch
 import torch.fx
 from torch import Tensor
 
+from torch_ops._arguments import is_sequence
 from torch_ops._functional import avg_pool as averages
 from torch_ops._functional import max_pool as maxima
 from torch_ops._library import ops
-from torch_ops._types import OptionalSize
+from torch_ops._types import OptionalSize, Size
 from torch_ops.tf._values import as_tensor, placed_beside
 from torch_ops.tf._window import Padding, Window, channels_at
 
@@ -20,7 +22,11 @@ if TYPE_CHECKING:
 # These read ranks and shapes, which a proxy does not have, so torch.fx records each as one call.
 torch.fx.wrap("_max_pool")
 torch.fx.wrap("_avg_pool")
+torch.fx.wrap("_pool")
 torch.fx.wrap("_max_pool_with_argmax")
+
+_MAXIMA = {1: maxima.max_pool1d, 2: maxima.max_pool2d, 3: maxima.max_pool3d}
+_AVERAGES = {1: averages.avg_pool1d, 2: averages.avg_pool2d, 3: averages.avg_pool3d}
 
 
 class MaxPoolWithArgmax(NamedTuple):
@@ -36,8 +42,7 @@ def _max_pool(op: str, rank: int | None, input: Any, *arguments: Any) -> Tensor:
     axis = window.channel_axis
     if window.channel_group > 1:
         return ops.depthwise_max_pool(input, window.channel_group, axis)
-    pool = (maxima.max_pool1d, maxima.max_pool2d, maxima.max_pool3d)[input.dim() - 3]
-    return channels_at(axis, pool(input.movedim(axis, 1), *window.spatial))
+    return channels_at(axis, _MAXIMA[input.dim() - 2](input.movedim(axis, 1), *window.spatial))
 
 
 def _avg_pool(op: str, rank: int | None, input: Any, *arguments: Any) -> Tensor:
@@ -49,8 +54,9 @@ def _avg_pool(op: str, rank: int | None, input: Any, *arguments: Any) -> Tensor:
         planes = input.reshape(math.prod(before), 1, input.shape[axis], math.prod(after))
         means = ops.avg_pool(planes, [window.channel_group, 1], auto_pad="same")
         return ops._untracked(means.reshape(*before, means.shape[2], *after))
-    pool = (averages.avg_pool1d, averages.avg_pool2d, averages.avg_pool3d)[input.dim() - 3]
-    means = pool(input.movedim(axis, 1), *window.spatial, count_include_pad=False)
+    means = _AVERAGES[input.dim() - 2](
+        input.movedim(axis, 1), *window.spatial, count_include_pad=False
+    )
     return channels_at(axis, means)
 
 
@@ -155,6 +161,53 @@ def avg_pool3d(
 ) -> Tensor:
     """``tf.nn.avg_pool3d``: :func:`avg_pool` for an input of rank 5."""
     return _avg_pool("tf.avg_pool3d", 3, input, ksize, strides, padding, data_format)
+
+
+def _pool(
+    input: Any,
+    window_shape: Size,
+    pooling_type: str,
+    strides: OptionalSize,
+    padding: Padding,
+    data_format: str | None,
+    dilations: OptionalSize,
+) -> Tensor:
+    op = "tf.pool"
+    input = as_tensor(op, "input", input)
+    kind = str(pooling_type).upper()
+    if kind not in ("MAX", "AVG"):
+        raise ValueError(f"{op}: pooling_type must be 'MAX' or 'AVG', but got {pooling_type!r}")
+    rank = input.dim() - 2
+    if is_sequence(window_shape) and (length := len(cast(Sized, window_shape))) != rank:
+        raise ValueError(
+            f"{op}: window_shape must have a value for each spatial axis, "
+            f"but has {length} for an input of shape {list(input.shape)}"
+        )
+    window = Window(op, None, input, window_shape, strides, padding, data_format, "window_shape")
+    axis, dilation = window.channel_axis, window.dilation(dilations)
+    planes = input.movedim(axis, 1)
+    if kind == "MAX":
+        return channels_at(axis, _MAXIMA[rank](planes, *window.spatial, dilation=dilation))
+    means = _AVERAGES[rank](planes, *window.spatial, count_include_pad=False, dilation=dilation)
+    return channels_at(axis, means)
+
+
+def pool(
+    input: "Tensor | ArrayLike",
+    window_shape: Size,
+    pooling_type: Literal["MAX", "AVG", "max", "avg"],
+    strides: OptionalSize = None,
+    padding: Padding = "VALID",
+    data_format: str | None = None,
+    dilations: OptionalSize = None,
+    name: str | None = None,
+) -> Tensor:
+    """``tf.nn.pool``: :func:`max_pool` or :func:`avg_pool`, with dilation.
+
+    ``window_shape``, ``strides`` and ``dilations`` have one value per spatial axis. The last two
+    default to 1.
+    """
+    return _pool(input, window_shape, pooling_type, strides, padding, data_format, dilations)
 
 
 def _max_pool_with_argmax(

@@ -48,11 +48,12 @@ class Window:
         strides: OptionalSize,
         padding: Padding,
         data_format: str | None,
+        ksize_name: str = "ksize",
     ) -> None:
         self.channel_axis = channel_axis(op, spatial_rank, input, data_format)
         self._op = op
         self._rank = input.dim()
-        self.channel_group, kernel_size = self._read_sizes("ksize", ksize)
+        self.channel_group, kernel_size = self._read_sizes(ksize_name, ksize)
         channel_stride, stride = self._read_sizes("strides", strides)
         pads = self._read_padding(padding)
         self.spatial = (self._as_given(ksize, kernel_size), self._as_given(strides, stride), pads)
@@ -74,6 +75,14 @@ class Window:
                 f"{op}: ksize {group} on the channel axis must divide the {channels} channels"
             )
 
+    def dilation(self, dilations: OptionalSize) -> Any:
+        on_channels, spatial = self._read_sizes("dilations", dilations)
+        if on_channels != 1:
+            raise ValueError(
+                f"{self._op}: dilations must be 1 on the channel axis, but got {dilations}"
+            )
+        return self._as_given(dilations, spatial)
+
     def _spatial_items(self, per_axis: Sequence[Any]) -> list[Any]:
         return list(per_axis[2:] if self.channel_axis == 1 else per_axis[1:-1])
 
@@ -92,7 +101,7 @@ class Window:
                 f"{self._op}: {name} must have length 1, {spatial_rank} or {self._rank}, "
                 f"but got {sizes}"
             )
-        if min(sizes) < 1:
+        if any(size < 1 for size in sizes):
             raise ValueError(f"{self._op}: {name} must be at least 1, but got {sizes}")
         if len(sizes) < self._rank:
             return 1, sizes * (spatial_rank // len(sizes))

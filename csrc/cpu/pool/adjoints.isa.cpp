@@ -1,3 +1,4 @@
+#include "cpu/pool/adaptive.isa.h"
 #include "cpu/pool/direct/adjoint.isa.h"
 #include "cpu/pool/global/adjoint.isa.h"
 #include "cpu/pool/offsets.isa.h"
@@ -41,11 +42,13 @@ void run_adjoint(const PoolGeometry& geometry, Element element, const void* grad
 
 void window_select_adjoint(const PoolGeometry& geometry, Element element, const void* grad,
                            const void* offsets, void* grad_input) {
+  if (geometry.is_adaptive) return scatter_at_offsets(geometry, element, grad, offsets, grad_input);
   run_adjoint<true>(geometry, element, grad, offsets, grad_input);
 }
 
 void avg_pool_adjoint(const PoolGeometry& geometry, Element element, const void* grad,
                       void* grad_input) {
+  if (geometry.is_adaptive) return adaptive_avg_pool_adjoint(geometry, element, grad, grad_input);
   run_adjoint<false>(geometry, element, grad, nullptr, grad_input);
 }
 

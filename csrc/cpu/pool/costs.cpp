@@ -81,7 +81,9 @@ int64_t most_real_cells(const PoolGeometry& geometry) {
 int64_t most_readers(const PoolGeometry& geometry) {
   int64_t windows = 1;
   for (const PoolAxis& axis : geometry.axes) {
-    windows *= std::min({axis.kernel, ceil_div(axis.extent(), axis.stride), axis.output});
+    windows *= geometry.is_adaptive
+                   ? adaptive_axis(axis.output, axis.input).kernel
+                   : std::min({axis.kernel, ceil_div(axis.extent(), axis.stride), axis.output});
   }
   return windows;
 }

@@ -1,3 +1,4 @@
+#include "cpu/pool/adaptive.isa.h"
 #include "cpu/pool/forward.isa.h"
 #include "cpu/runtime/entry_points.isa.h"
 
@@ -5,6 +6,7 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 void max_pool(const PoolGeometry& geometry, Element element, const void* input, void* output,
               void* offsets) {
+  if (geometry.is_adaptive) return adaptive_max_pool(geometry, element, input, output, offsets);
   with_float_type<uint8_t, int8_t, int16_t, int32_t, int64_t>(element, [&]<class T>(T) {
     using Number = Compute<T>;
     const PoolArrays<std::conditional_t<kIsBFloat16<T>, PickedBFloat16, T>> arrays(geometry, input,

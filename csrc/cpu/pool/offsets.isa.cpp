@@ -22,7 +22,10 @@ class OffsetDecoder {
         tabled_(least(cells_, least(kMaxTabled,
                                     geometry.planes * geometry.channels * geometry.output_pixels() +
                                         kByteOffsetCells))),
-        table_(tabled_) {
+        table_(tabled_),
+        adaptive_lefts_(geometry.is_adaptive ? geometry.axes[2].output : 0) {
+    for (int64_t ow = 0; geometry.is_adaptive && ow < geometry.axes[2].output; ++ow)
+      adaptive_lefts_[ow] = geometry.start(2, ow);
     for (int64_t offset = 0; offset < tabled_; ++offset) table_[offset] = divide(offset);
   }
 
@@ -34,30 +37,35 @@ class OffsetDecoder {
     const int64_t pitch = geometry_.channels;
     const auto tabled = static_cast<uint64_t>(tabled_);
     const Reach* const table = table_.data();
+    const int64_t* const lefts = adaptive_lefts_.data();
     for (int64_t od = windows[0].begin; od < windows[0].end; ++od) {
+      const int64_t front = geometry_.start(0, od);
       for (int64_t oh = windows[1].begin; oh < windows[1].end; ++oh) {
+        const int64_t top = geometry_.start(1, oh);
         const int64_t row = ((plane * depth.output + od) * height.output + oh) * width.output;
-        const auto visit = [&](int64_t ow, int64_t channel) TORCH_OPS_LAMBDA_INLINE {
+        const auto visit = [&](int64_t ow, int64_t left, int64_t channel) TORCH_OPS_LAMBDA_INLINE {
           const int64_t at = (row + ow) * pitch + channel;
           const int64_t offset = load_once(offsets + at);
           const Reach reach =
               static_cast<uint64_t>(offset) < tabled ? table[offset] : divide(offset);
-          const uint64_t d = depth.start(od) + reach.d;
-          const uint64_t h = height.start(oh) + reach.h;
-          const uint64_t w = width.start(ow) + reach.w;
+          const uint64_t d = front + reach.d;
+          const uint64_t h = top + reach.h;
+          const uint64_t w = left + reach.w;
           const bool is_real = d < static_cast<uint64_t>(depth.input) &&
                                h < static_cast<uint64_t>(height.input) &&
                                w < static_cast<uint64_t>(width.input);
           body(at, channel,
                is_real ? static_cast<int64_t>((d * height.input + h) * width.input + w) : kNowhere);
         };
-        if (pitch == 1) {
-          for (int64_t ow = windows[2].begin; ow < windows[2].end; ++ow) visit(ow, 0);
+        if (pitch == 1 && lefts == nullptr) {
+          for (int64_t ow = windows[2].begin; ow < windows[2].end; ++ow)
+            visit(ow, width.start(ow), 0);
           continue;
         }
         for (int64_t ow = windows[2].begin; ow < windows[2].end; ++ow) {
+          const int64_t left = lefts != nullptr ? lefts[ow] : width.start(ow);
           for (int64_t channel = channels.begin; channel < channels.end; ++channel)
-            visit(ow, channel);
+            visit(ow, left, channel);
         }
       }
     }
@@ -82,6 +90,7 @@ class OffsetDecoder {
   int64_t cells_;
   int64_t tabled_;
   Scratch<Reach> table_;
+  Scratch<int64_t> adaptive_lefts_;  // each would take a division
 };
 
 // Work is shared out in bands across the outermost axis that has more than one position.
@@ -149,8 +158,8 @@ void scatter(const PoolGeometry& geometry, const Stored* grad, const Offset* off
           Range{first_pixel, first_pixel + band_pixels}.clipped(geometry.input_pixels());
 
       std::memset(sums, 0, (pixels.size() * stripe_channels + kLanes<Number>)*sizeof(Number));
-      windows[axis] =
-          banded.windows_over({pixels.begin / row_pixels, ceil_div(pixels.end, row_pixels)});
+      windows[axis] = geometry.windows_over(
+          axis, {pixels.begin / row_pixels, ceil_div(pixels.end, row_pixels)});
       decoder.for_each(offsets, plane, windows, channels,
                        [=](int64_t at, int64_t channel, int64_t pixel) TORCH_OPS_LAMBDA_INLINE {
                          if (!pixels.contains(pixel)) return;

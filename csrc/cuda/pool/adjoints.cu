@@ -14,7 +14,9 @@ namespace torch_ops::cuda {
 namespace {
 
 // A bound on the windows that read one position.
-int64_t readers(const PoolAxis& axis) {
+int64_t readers(const PoolGeometry& geometry, int a) {
+  const PoolAxis& axis = geometry.axes[a];
+  if (geometry.is_adaptive) return adaptive_axis(axis.output, axis.input).kernel;
   return std::min({ceil_div(axis.extent(), axis.stride), axis.kernel, axis.output});
 }
 
@@ -41,18 +43,19 @@ bool adjoint_narrow(const PoolGeometry& geometry, const Shares& shares, T* grad_
     adjoint_runs<kChannels>(geometry, shares, grad_input);
     return true;
   }
-  const auto& [depth, height, width] = geometry.axes;
-  const int64_t rows = readers(depth) * readers(height), columns = readers(width);
+  const int64_t rows = readers(geometry, 0) * readers(geometry, 1), columns = readers(geometry, 2);
+  const bool is_regular = !geometry.is_adaptive;
   if constexpr (std::is_same_v<Shares, WinnerShares<T, uint8_t>>) {
-    if (takes(Strategy::cubes) && adjoint_cubes<kChannels>(geometry, shares, grad_input))
+    if (is_regular && takes(Strategy::cubes) &&
+        adjoint_cubes<kChannels>(geometry, shares, grad_input))
       return true;
   }
   // Tiles and strips have no room for wide offsets.
   if constexpr (!std::is_same_v<Shares, WinnerShares<T, int32_t>>) {
-    if (takes(Strategy::tiles, wants_tiles<T, kChannels>(geometry)) &&
+    if (is_regular && takes(Strategy::tiles, wants_tiles<T, kChannels>(geometry)) &&
         adjoint_tiles<TileSlots<T, kChannels>>(geometry, shares, grad_input))
       return true;
-    if (takes(Strategy::strips) &&
+    if (is_regular && takes(Strategy::strips) &&
         adjoint_in_strips<kChannels>(geometry, rows, columns, shares, grad_input))
       return true;
   }

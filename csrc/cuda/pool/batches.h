@@ -8,7 +8,8 @@
 
 namespace torch_ops::cuda {
 
-// Whether 32 bits hold a position in either array or in a window, and the sum of an axis's fields.
+// Whether 32 bits hold a position in either array or in a window, the sum of an axis's fields, and
+// the product of an adaptive one's sizes.
 inline bool is_narrow(const PoolGeometry& geometry) {
   const auto capped = [](int64_t value) { return least(value, INT32_MAX); };
   int64_t largest =
@@ -17,6 +18,7 @@ inline bool is_narrow(const PoolGeometry& geometry) {
     largest = greatest(largest, capped(axis.input) + capped(axis.extent()) + capped(axis.stride) +
                                     capped(axis.dilation) + capped(axis.pad_before) +
                                     capped(axis.pad_after));
+    if (geometry.is_adaptive) largest = greatest(largest, axis.input * axis.output);
   }
   return is_narrow(largest);
 }

@@ -85,7 +85,8 @@ bool pool_narrow(const PoolGeometry& geometry, const R& reducer, const Cell* inp
 
   const CellReduction<Cell, R, kTracks> ordered{{reducer}};
   using Tiled = TileSlots<Cell, kChannels>;
-  if (fits_a_thread && takes(Strategy::tiles, tiles_are_best) &&
+  const bool is_regular = !geometry.is_adaptive;
+  if (is_regular && fits_a_thread && takes(Strategy::tiles, tiles_are_best) &&
       pool_tiles<Tiled>(geometry, ordered, InputCells<Cell, Tiled::kCount>{input}, outputs))
     return true;
   if (takes(Strategy::teams, teams_are_best)) {
@@ -99,9 +100,11 @@ bool pool_narrow(const PoolGeometry& geometry, const R& reducer, const Cell* inp
     return true;
   }
   if (!fits_a_thread) return false;
-  if (takes(Strategy::cubes) && pool_cubes<kChannels>(geometry, ordered, input, outputs))
+  if (is_regular && takes(Strategy::cubes) &&
+      pool_cubes<kChannels>(geometry, ordered, input, outputs))
     return true;
-  if (!(takes(Strategy::strips) && pool_in_strips<kChannels>(geometry, ordered, input, outputs))) {
+  if (!(is_regular && takes(Strategy::strips) &&
+        pool_in_strips<kChannels>(geometry, ordered, input, outputs))) {
     pool_direct<Slots, int32_t>(geometry, ordered, input, outputs);
   }
   return true;

@@ -21,7 +21,7 @@ struct Winners {
   TORCH_OPS_DEVICE bool find(Index output, Site<Index>& cell) const {
     const Index offset = offsets.read(output);
     cell = shape.output_site(output);
-    return offset >= 0 && shape.move_to_cell(cell, offset);
+    return offset >= 0 && shape.move_to_cell(cell, shape.box(cell), offset);
   }
 };
 

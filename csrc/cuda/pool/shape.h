@@ -17,6 +17,7 @@ inline int64_t output_elements(const PoolGeometry& geometry) {
 
 // Whether the windows lie end to end, each over a run of pixels. Global pooling's do.
 inline bool windows_are_runs(const PoolGeometry& geometry) {
+  if (geometry.is_adaptive) return false;
   bool spans_inner_axes = true;
   for (int a = kPoolAxes - 1; a >= 0; --a) {
     const PoolAxis& axis = geometry.axes[a];
@@ -29,18 +30,26 @@ inline bool windows_are_runs(const PoolGeometry& geometry) {
   return true;
 }
 
+// A *plain* axis is neither dilated nor adaptive. The tuned strategies take no other.
 template <class Index>
 struct Axis {
   struct Taps {
     Index begin, end;
   };
 
+  struct Window {
+    Index start;
+    Taps real;      // never empty
+    Index counted;  // in an average's divisor
+  };
+
   Divider<Index> input, output, kernel, stride, dilation;
   Index pad_before;
   Index counted_begin, counted_end;  // the positions that an average's divisor counts
   Index window_step, tap_step;       // from one window that reads a cell to the next
+  bool is_adaptive;
 
-  Axis(const PoolAxis& axis, bool count_padding)
+  Axis(const PoolAxis& axis, bool count_padding, bool is_adaptive = false)
       : input(axis.input),
         output(axis.output),
         kernel(axis.kernel),
@@ -50,37 +59,62 @@ struct Axis {
         counted_begin(count_padding ? -pad_before : 0),
         counted_end(static_cast<Index>(axis.input + (count_padding ? axis.pad_after : 0))),
         window_step(static_cast<Index>(AxisReaders(axis).window_step)),
-        tap_step(static_cast<Index>(AxisReaders(axis).tap_step)) {}
-
-  TORCH_OPS_DEVICE Index start(Index window) const { return window * stride.divisor - pad_before; }
-
-  TORCH_OPS_DEVICE Index position(Index window, Index tap) const {
-    return start(window) + tap * dilation.divisor;
-  }
+        tap_step(static_cast<Index>(AxisReaders(axis).tap_step)),
+        is_adaptive(is_adaptive) {}
 
   TORCH_OPS_DEVICE bool contains(Index position) const {
     return is_within(position, input.divisor);
   }
 
-  // Never empty. A caller that knows there is no dilation saves a branch.
-  template <bool kMayDilate = true>
+  // These four are for a plain axis.
+  TORCH_OPS_DEVICE Index start(Index window) const { return window * stride.divisor - pad_before; }
+
   TORCH_OPS_DEVICE Taps real_taps(Index window) const {
-    return taps_between<kMayDilate>(window, 0, input.divisor);
+    return taps_between</*kMayDilate=*/false>(window, 0, input.divisor);
   }
 
-  template <bool kMayDilate = true>
   TORCH_OPS_DEVICE Index counted_taps(Index window) const {
-    const Taps taps = taps_between<kMayDilate>(window, counted_begin, counted_end);
+    const Taps taps = taps_between</*kMayDilate=*/false>(window, counted_begin, counted_end);
     return taps.end - taps.begin;
   }
 
-  // Calls visit(window, tap) for each solution of position(window, tap) == cell.
-  template <bool kMayDilate = true, class Visit>
+  template <class Visit>
+  TORCH_OPS_DEVICE void for_each_plain_reader(Index cell, const Visit& visit) const {
+    Index window = lesser(stride.quotient(cell + pad_before), output.divisor - 1);
+#pragma unroll 1
+    for (Index tap = cell - start(window); window >= 0 && tap < kernel.divisor;
+         --window, tap += stride.divisor) {
+      visit(window, tap);
+    }
+  }
+
+  TORCH_OPS_DEVICE Window locate(Index window) const {
+    if (is_adaptive) {
+      const Index first = output.quotient(window * input.divisor);
+      const Index cells = output.quotient((window + 1) * input.divisor - 1) + 1 - first;
+      return {first, {0, cells}, cells};
+    }
+    const Taps counted = taps_between</*kMayDilate=*/true>(window, counted_begin, counted_end);
+    return {start(window), taps_between</*kMayDilate=*/true>(window, 0, input.divisor),
+            counted.end - counted.begin};
+  }
+
+  TORCH_OPS_DEVICE Index position(const Window& window, Index tap) const {
+    return window.start + tap * dilation.divisor;
+  }
+
+  // Calls visit(window, tap, counted taps) for each tap of a window that reads `cell`.
+  template <class Visit>
   TORCH_OPS_DEVICE void for_each_reader(Index cell, const Visit& visit) const {
     const Index distance = cell + pad_before;
     Index window = lesser(stride.quotient(distance), output.divisor - 1);
     Index tap = distance - window * stride.divisor;
-    if (kMayDilate && dilation.divisor > 1) {
+    Index earliest = 0;
+    if (is_adaptive) {
+      earliest = input.quotient(cell * output.divisor);
+      window = input.quotient((cell + 1) * output.divisor - 1);
+      tap = 0;
+    } else if (dilation.divisor > 1) {
       // The taps repeat modulo the stride, so the search for the first ends within one step.
       tap = dilation.quotient(tap + dilation.divisor - 1);
       for (const Index end = lesser(tap + tap_step, kernel.divisor);; ++tap) {
@@ -90,8 +124,10 @@ struct Axis {
       }
     }
 #pragma unroll 1
-    for (; window >= 0 && tap < kernel.divisor; window -= window_step, tap += tap_step) {
-      visit(window, tap);
+    for (; window >= earliest && tap < kernel.divisor; window -= window_step) {
+      const Window reader = locate(window);
+      visit(window, is_adaptive ? cell - reader.start : tap, reader.counted);
+      if (!is_adaptive) tap += tap_step;
     }
   }
 
@@ -107,8 +143,6 @@ struct Axis {
     return {taps.begin, lesser(taps.end, kernel.divisor)};
   }
 };
-
-inline constexpr bool kUndilated = false;
 
 // For taps that are not empty.
 template <int kUnroll = 1, class Taps, class Visit>
@@ -126,6 +160,14 @@ struct Site {
   Index plane, z, y, x, channel;
 };
 
+// A window on all three axes.
+template <class Index>
+struct WindowBox {
+  typename Axis<Index>::Window z, y, x;
+
+  TORCH_OPS_DEVICE Index counted() const { return z.counted * y.counted * x.counted; }
+};
+
 template <class Index>
 struct PoolShape {
   Axis<Index> depth, height, width;
@@ -134,9 +176,9 @@ struct PoolShape {
   float float_override;     // the same, since most GPUs are slow to convert it
 
   explicit PoolShape(const PoolGeometry& geometry)
-      : depth(geometry.axes[0], geometry.count_padding),
-        height(geometry.axes[1], geometry.count_padding),
-        width(geometry.axes[2], geometry.count_padding),
+      : depth(geometry.axes[0], geometry.count_padding, geometry.is_adaptive),
+        height(geometry.axes[1], geometry.count_padding, geometry.is_adaptive),
+        width(geometry.axes[2], geometry.count_padding, geometry.is_adaptive),
         channels(geometry.channels),
         divisor_override(static_cast<double>(geometry.divisor_override)),
         float_override(static_cast<float>(geometry.divisor_override)) {}
@@ -167,23 +209,25 @@ struct PoolShape {
     return given != 0 ? given : static_cast<Real>(counted);
   }
 
-  template <class Real>
-  TORCH_OPS_DEVICE Real divisor(const Site<Index>& window) const {
-    return divisor<Real>(depth.counted_taps(window.z) * height.counted_taps(window.y) *
-                         width.counted_taps(window.x));
+  TORCH_OPS_DEVICE WindowBox<Index> box(const Site<Index>& window) const {
+    return {depth.locate(window.z), height.locate(window.y), width.locate(window.x)};
   }
 
-  TORCH_OPS_DEVICE int32_t first_real_offset(const Site<Index>& window) const {
-    return offset(depth.real_taps(window.z).begin, height.real_taps(window.y).begin,
-                  width.real_taps(window.x).begin);
+  TORCH_OPS_DEVICE int32_t first_real_offset(const WindowBox<Index>& box) const {
+    return offset(box.z.real.begin, box.y.real.begin, box.x.real.begin);
   }
 
-  // Moves from a window to the cell at an offset in it. False if there is no such cell.
-  TORCH_OPS_DEVICE bool move_to_cell(Site<Index>& at, Index offset) const {
-    at.x = width.position(at.x, peel(offset, width.kernel));
-    at.y = height.position(at.y, peel(offset, height.kernel));
-    at.z = depth.position(at.z, peel(offset, depth.kernel));
-    return offset == 0 && depth.contains(at.z) && height.contains(at.y) && width.contains(at.x);
+  // Moves `at` to the cell at an offset in the box. False if there is no such cell.
+  TORCH_OPS_DEVICE bool move_to_cell(Site<Index>& at, const WindowBox<Index>& box,
+                                     Index offset) const {
+    const auto move = [&](Index& position, const Axis<Index>& axis, const auto& window) {
+      const Index tap = peel(offset, axis.kernel);
+      position = axis.position(window, tap);
+      return tap >= window.real.begin && tap < window.real.end;
+    };
+    const bool in_row = move(at.x, width, box.x);
+    const bool in_slice = move(at.y, height, box.y);
+    return move(at.z, depth, box.z) && in_slice && in_row && offset == 0;
   }
 
  private:

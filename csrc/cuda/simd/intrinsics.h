@@ -61,6 +61,22 @@ TORCH_OPS_DEVICE void keep_least(int64_t* target, int64_t value) {
   atomicMin(reinterpret_cast<unsigned long long*>(target), static_cast<unsigned long long>(value));
 }
 
+TORCH_OPS_DEVICE void keep_greatest(int32_t* target, int32_t value) {
+  atomicMax(target, value);
+}
+
+TORCH_OPS_DEVICE void keep_greatest(int64_t* target, int64_t value) {
+  atomicMax(reinterpret_cast<long long*>(target), static_cast<long long>(value));
+}
+
+// Every lane calls it.
+TORCH_OPS_DEVICE uint32_t least_in_warp(uint32_t value) {
+#pragma unroll
+  for (int distance = kWarpThreads / 2; distance > 0; distance /= 2)
+    value = min(value, __shfl_xor_sync(~0u, value, distance));
+  return value;
+}
+
 // Within one unit in the last place, for a normal number with a normal reciprocal.
 TORCH_OPS_INLINE float rough_reciprocal(float value) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));

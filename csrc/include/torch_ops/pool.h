@@ -66,6 +66,20 @@ TORCH_OPS_API at::Tensor max_pool_grad_grad(const at::Tensor& grad, const at::Te
 TORCH_OPS_API at::Tensor avg_pool(const at::Tensor& input, const PoolWindow& window,
                                   const PoolDivisor& divisor = {});
 
+// The Lp norm of each window's real cells, for a `p` that is positive or infinite.
+TORCH_OPS_API at::Tensor lp_pool(const at::Tensor& input, double p, const PoolWindow& window);
+
+// Pooling to a given size. Of n cells and m outputs on an axis, window i runs from floor(i * n / m)
+// to just before ceil((i + 1) * n / m). A size of 1 is global pooling.
+TORCH_OPS_API at::Tensor adaptive_avg_pool(const at::Tensor& input, at::IntArrayRef output_size);
+TORCH_OPS_API at::Tensor adaptive_max_pool(const at::Tensor& input, at::IntArrayRef output_size);
+TORCH_OPS_API std::tuple<at::Tensor, at::Tensor> adaptive_max_pool_with_indices(
+    const at::Tensor& input, at::IntArrayRef output_size);
+
+// Writes each value at its index into planes of zeros. Of equal indices, the last wins.
+TORCH_OPS_API at::Tensor max_unpool(const at::Tensor& input, const at::Tensor& indices,
+                                    at::IntArrayRef output_size);
+
 // The mean of each window of uint8 or int8 codes, as a code that is rounded half to even.
 TORCH_OPS_API at::Tensor quantized_avg_pool(const at::Tensor& input, Quantization of_input,
                                             Quantization of_output, const PoolWindow& window,

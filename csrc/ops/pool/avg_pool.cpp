@@ -30,8 +30,8 @@ Results run_avg_pool_adjoint(Arguments& arguments) {
   window.read_divisor(arguments);
   const auto pooling = Pooling::of_output(window, "grad", grad, arguments);
 
-  const Tensor grad_input = pooling.new_input(grad);
-  if (needs_kernel(grad_input)) {
+  const Tensor grad_input = pooling.new_grad_input(grad);
+  if (needs_kernel(grad)) {
     kernels_for(grad).avg_pool_adjoint(pooling.geometry(), element_of(grad),
                                        pooling.dense(grad).const_data_ptr(),
                                        grad_input.mutable_data_ptr());
@@ -89,6 +89,7 @@ auto average_arguments(const PoolWindow& window, const PoolDivisor& divisor) {
 
 Records avg_pool_records() {
   const std::string average = c10::str(kWindowSchema, ", ", kDivisorSchema);
+  const std::string adaptive = kAdaptiveSchema;
   const std::string scales =
       "float scale, int zero_point, float output_scale, int output_zero_point, ";
   return {
@@ -114,12 +115,40 @@ Records avg_pool_records() {
        .split = Split::planes,
        .derivative = NotDifferentiable{},
        .layout_of = "input"},
+      {.schema = "adaptive_avg_pool(Tensor input, " + adaptive + ") -> Tensor",
+       .run = run_avg_pool,
+       .dtypes = kFloats,
+       .split = Split::planes,
+       .derivative = Linear{"_adaptive_avg_pool_adjoint", describe_pooled_input},
+       .layout_of = "input",
+       .quantized = Quantized::averaging,
+       .takes_mkldnn = true},
+      {.schema = "_adaptive_avg_pool_adjoint(Tensor grad, " + with_input_description(adaptive) +
+                 ") -> Tensor",
+       .run = run_avg_pool_adjoint,
+       .dtypes = kFloats,
+       .split = Split::planes,
+       .derivative = AdjointOf{"adaptive_avg_pool"},
+       .layout_of = "channels_last",
+       .takes_mkldnn = true},
+      {.schema = "_quantized_adaptive_avg_pool(Tensor input, " + scales + adaptive + ") -> Tensor",
+       .run = run_quantized_avg_pool,
+       .dtypes = kCodeDtypes,
+       .split = Split::planes,
+       .derivative = NotDifferentiable{},
+       .layout_of = "input",
+       .known_as = "adaptive_avg_pool"},
   };
 }
 
 Tensor avg_pool(const Tensor& input, const PoolWindow& window, const PoolDivisor& divisor) {
   static const auto op = find_operator("avg_pool");
   return call(op, input, average_arguments(window, divisor))[0];
+}
+
+Tensor adaptive_avg_pool(const Tensor& input, at::IntArrayRef output_size) {
+  static const auto op = find_operator("adaptive_avg_pool");
+  return call(op, input, {{"output_size", output_size}})[0];
 }
 
 Tensor quantized_avg_pool(const Tensor& input, Quantization of_input, Quantization of_output,

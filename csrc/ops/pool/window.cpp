@@ -12,14 +12,25 @@ namespace {
 // Sizes, strides and extents stay below this, so that sums of a few of them cannot overflow.
 constexpr int64_t kSizeLimit = int64_t{1} << 60;
 
-void check_steps(std::string_view op, std::string_view name, c10::IntArrayRef values, size_t rank) {
+// A symbolic size passes every check, as the value that is given for it does.
+int64_t known_or(const SymInt& size, int64_t stand_in) {
+  return size.maybe_as_int().value_or(stand_in);
+}
+
+void check_steps(std::string_view op, std::string_view name, c10::SymIntArrayRef values,
+                 size_t rank) {
   CHECK_ARGUMENT(op, values.empty() || values.size() == rank, name, " must be empty or have one ",
                  "value for each of kernel_size's ", rank, " axes, but got ", values);
-  for (const int64_t value : values) {
-    CHECK_ARGUMENT(op, value >= 1, name, " must be at least 1, but got ", values);
-    CHECK_ARGUMENT(op, value < kSizeLimit, name, " must be below 2^60 to avoid overflow, but got ",
-                   values);
+  for (const SymInt& value : values) {
+    CHECK_ARGUMENT(op, known_or(value, 1) >= 1, name, " must be at least 1, but got ", values);
+    CHECK_ARGUMENT(op, known_or(value, 1) < kSizeLimit, name,
+                   " must be below 2^60 to avoid overflow, but got ", values);
   }
+}
+
+void check_axis_count(std::string_view op, std::string_view name, c10::SymIntArrayRef values) {
+  CHECK_ARGUMENT(op, !values.empty() && values.size() <= kPoolAxes, name,
+                 " must have 1, 2 or 3 values, one for each spatial axis, but got ", values);
 }
 
 // The sum of (step * i + first) / divisor over i below `count`, modulo 2^64, in logarithmic time:
@@ -44,63 +55,91 @@ bool every_window_holds_a_cell(const PoolAxis& axis) {
 
 }  // namespace
 
+Sizes read_output_size(Arguments& arguments) {
+  Sizes sizes = arguments.sizes("output_size");
+  check_axis_count(arguments.op(), "output_size", sizes);
+  for (const SymInt& size : sizes) {
+    CHECK_ARGUMENT(arguments.op(), known_or(size, 0) >= 0 && known_or(size, 0) < kSizeLimit,
+                   "output_size must be from 0 to 2^60, but got ", c10::SymIntArrayRef(sizes));
+  }
+  return sizes;
+}
+
+void check_pooled_rank(std::string_view op, std::string_view name, c10::SymIntArrayRef shape,
+                       int64_t rank, std::string_view ranked_by) {
+  const auto dims = std::ssize(shape);
+  CHECK_ARGUMENT(op, dims == rank + 1 || dims == rank + 2, name, " must have rank ", rank + 2,
+                 ", or ", rank + 1, " without a batch axis, for a ", rank, "-D ", ranked_by,
+                 ", but has shape ", shape);
+}
+
 Window::Window(Arguments& arguments) : op_(arguments.op()) {
-  const at::DimVector kernel_values = arguments.integers("kernel_size");
-  const at::DimVector stride_values = arguments.integers("stride");
-  const at::DimVector padding_values = arguments.integers("padding");
-  const at::DimVector dilation_values = arguments.integers("dilation");
-  const c10::IntArrayRef kernel = kernel_values;
-  const c10::IntArrayRef stride = stride_values;
-  const c10::IntArrayRef padding = padding_values;
-  const c10::IntArrayRef dilation = dilation_values;
+  if (is_adaptive(arguments)) {
+    adaptive_sizes_ = read_output_size(arguments);
+    rank_ = std::ssize(adaptive_sizes_);
+  } else {
+    read_fixed(arguments);
+  }
+}
+
+void Window::read_fixed(Arguments& arguments) {
+  const Sizes lists[] = {arguments.sizes("kernel_size"), arguments.sizes("stride"),
+                         arguments.sizes("padding"), arguments.sizes("dilation")};
+  const c10::SymIntArrayRef kernel = lists[0], stride = lists[1], padding = lists[2],
+                            dilation = lists[3];
   const bool ceil_mode = arguments.flag("ceil_mode");
   const size_t mode =
       arguments.option("auto_pad", {"explicit", "valid", "same", "same_upper", "same_lower"});
   const bool is_explicit = mode == 0;
-  padding_ = mode < 2 ? Padding::given : mode < 4 ? Padding::same_upper : Padding::same_lower;
+  kind_ = mode < 2 ? Kind::given_padding : mode < 4 ? Kind::same_upper : Kind::same_lower;
   ceil_mode_ = ceil_mode && is_explicit;
 
   const size_t rank = kernel.size();
-  CHECK_ARGUMENT(op_, rank >= 1 && rank <= kPoolAxes,
-                 "kernel_size must have 1, 2 or 3 values, one for each spatial axis, but got ",
-                 kernel);
+  check_axis_count(op_, "kernel_size", kernel);
+  rank_ = std::ssize(kernel);
   check_steps(op_, "kernel_size", kernel, rank);
   check_steps(op_, "stride", stride, rank);
   check_steps(op_, "dilation", dilation, rank);
   CHECK_ARGUMENT(op_, padding.empty() || padding.size() == rank || padding.size() == 2 * rank,
                  "padding must be empty or have one or two values for each of kernel_size's ", rank,
                  " axes, but got ", padding);
-  for (const int64_t amount : padding) {
-    CHECK_ARGUMENT(op_, amount >= 0, "padding must not be negative, but got ", padding);
-    CHECK_ARGUMENT(op_, is_explicit || amount == 0, "padding must be zero unless auto_pad is ",
-                   "\"explicit\", but got ", padding);
+  for (const SymInt& amount : padding) {
+    CHECK_ARGUMENT(op_, known_or(amount, 0) >= 0, "padding must not be negative, but got ",
+                   padding);
+    CHECK_ARGUMENT(op_, is_explicit || known_or(amount, 0) == 0,
+                   "padding must be zero unless auto_pad is \"explicit\", but got ", padding);
   }
 
+  int64_t cells = 1;
   for (size_t i = 0; i < rank; ++i) {
-    PoolAxis& axis = axes_.emplace_back();
+    Axis& axis = axes_[i];
     axis.kernel = kernel[i];
     axis.stride = stride.empty() ? kernel[i] : stride[i];
-    axis.dilation = dilation.empty() ? 1 : dilation[i];
+    axis.dilation = dilation.empty() ? 1 : dilation[i].guard_int(__FILE__, __LINE__);
     if (!padding.empty()) {
       const bool two_sided = padding.size() > rank;
       axis.pad_before = padding[two_sided ? 2 * i : i];
       axis.pad_after = padding[two_sided ? 2 * i + 1 : i];
     }
-    CHECK_ARGUMENT(op_, axis.kernel <= kMaxWindowCells / cells_, "kernel_size ", kernel,
+    const int64_t taps = known_or(axis.kernel, 1);
+    CHECK_ARGUMENT(op_, taps <= kMaxWindowCells / cells, "kernel_size ", kernel,
                    " is too large: a window may have at most ", kMaxWindowCells,
                    " cells, or its offsets would overflow");
-    cells_ *= axis.kernel;
-    CHECK_ARGUMENT(op_, axis.kernel - 1 < kSizeLimit / axis.dilation, "kernel_size ", kernel,
+    cells *= taps;
+    CHECK_ARGUMENT(op_, taps - 1 < kSizeLimit / axis.dilation, "kernel_size ", kernel,
                    " with dilation ", dilation, " must span less than 2^60 to avoid overflow");
-    CHECK_ARGUMENT(op_, std::max(axis.pad_before, axis.pad_after) < axis.extent(), "padding ",
-                   padding, " must be smaller than the window, which spans ", axis.extent(),
+    const int64_t most_padding =
+        greatest(known_or(axis.pad_before, 0), known_or(axis.pad_after, 0));
+    CHECK_ARGUMENT(op_, most_padding < known_or(axis.extent(), kSizeLimit), "padding ", padding,
+                   " must be smaller than the window, which spans ", axis.extent(),
                    " on spatial axis ", i);
   }
 }
 
 void Window::read_divisor(Arguments& arguments) {
+  if (kind_ == Kind::adaptive) return;
   count_padding_ =
-      arguments["count_include_pad"].toOptional<bool>().value_or(padding_ == Padding::given);
+      arguments["count_include_pad"].toOptional<bool>().value_or(kind_ == Kind::given_padding);
   const auto divisor = arguments["divisor_override"].toOptional<int64_t>();
   CHECK_ARGUMENT(op_, divisor != 0, "divisor_override must not be 0");
   divisor_override_ = divisor.value_or(0);
@@ -110,60 +149,74 @@ bool Window::reads_channels_last(const Tensor& input) const {
   return input.dim() == rank() + 2 && is_channels_last(input);
 }
 
-void Window::check_rank(std::string_view name, c10::SymIntArrayRef shape) const {
-  const auto dims = static_cast<int64_t>(shape.size());
-  CHECK_ARGUMENT(op_, dims == rank() + 1 || dims == rank() + 2, name, " must have rank ",
-                 rank() + 2, ", or ", rank() + 1, " without a batch axis, for a ", rank(),
-                 "-D kernel_size, but has shape ", shape);
+SymInt Window::adaptive_output_size(int64_t axis, const SymInt& size) const {
+  const SymInt& output = adaptive_sizes_[axis];
+  const int64_t cells = known_or(size, 1), windows = known_or(output, 0);
+  CHECK_ARGUMENT(op_, cells > 0 || windows == 0, "the input's size on spatial axis ", axis,
+                 " is 0, so output_size must be 0 there, but is ", output);
+  CHECK_ARGUMENT(op_, windows == 0 || cells < kSizeLimit / windows, "on spatial axis ", axis,
+                 ", the input's size ", size, " times output_size ", output,
+                 " must be below 2^60 to avoid overflow");
+  return output;
 }
 
 // Nothing here branches on `size`, so a traced program is not tied to its parity. Dividends are
 // not negative, because eager division truncates while traced division floors.
 SymInt Window::output_size(int64_t axis, const SymInt& size) const {
-  const PoolAxis& window = axes_[axis];
-  if (const auto known = size.maybe_as_int()) {
-    CHECK_ARGUMENT(op_, *known >= 0 && *known < kSizeLimit, "the size of spatial axis ", axis,
-                   " must be from 0 to 2^60 to avoid overflow, but is ", size);
+  CHECK_ARGUMENT(op_, known_or(size, 0) >= 0 && known_or(size, 0) < kSizeLimit,
+                 "the size of spatial axis ", axis,
+                 " must be from 0 to 2^60 to avoid overflow, but is ", size);
+  if (kind_ == Kind::adaptive) return adaptive_output_size(axis, size);
+  const Axis& window = axes_[axis];
+  if (kind_ != Kind::given_padding) {
+    const bool is_one_step = TORCH_STATICALLY_KNOWN_TRUE(size.sym_eq(window.stride));
+    return is_one_step ? SymInt(1) : (size + (window.stride - 1)) / window.stride;
   }
-  if (padding_ != Padding::given) return (size + (window.stride - 1)) / window.stride;
 
   // How far past the input's last cell a window may start. Rounding up never starts one outside.
-  int64_t overhang = window.pad_after - window.extent() + 1;
-  if (ceil_mode_) overhang = std::min<int64_t>(overhang + window.stride - 1, 0);
+  SymInt overhang = window.pad_after - window.extent() + 1;
+  if (ceil_mode_) overhang = (overhang + window.stride - 1).min(0);
   const SymInt starts = size + (window.pad_before + overhang);
-  CHECK_ARGUMENT(op_, starts.sym_ge(1), "the window spans ", window.extent(), " on spatial axis ",
-                 axis, " (kernel_size ", window.kernel, ", dilation ", window.dilation,
-                 "), which is larger than the input's size ", size, " with padding (",
-                 window.pad_before, ", ", window.pad_after, "), so the output would be empty");
+  const bool is_left_to_run_time = overhang.is_symbolic() && starts.is_symbolic();
+  CHECK_ARGUMENT(op_, is_left_to_run_time || holds(starts.sym_ge(1)), "the window spans ",
+                 window.extent(), " on spatial axis ", axis, " (kernel_size ", window.kernel,
+                 ", dilation ", window.dilation, "), which is larger than the input's size ", size,
+                 " with padding (", window.pad_before, ", ", window.pad_after,
+                 "), so the output would be empty");
   CHECK_ARGUMENT(op_, size.sym_ge(1), "the input's size on spatial axis ", axis,
                  " is 0, so its windows would hold only padding");
   return (starts + (window.stride - 1)) / window.stride;
 }
 
 Sizes Window::output_shape(c10::SymIntArrayRef input) const {
-  check_rank("input", input);
+  check_pooled_rank(op_, "input", input, rank(), ranked_by());
   Sizes output(input.begin(), input.end());
   for (int64_t axis = 0; axis < rank(); ++axis) {
     const size_t dim = input.size() - rank() + axis;
     output[dim] = output_size(axis, input[dim]);
 
-    const PoolAxis& window = axes_[axis];
-    const bool pads = padding_ != Padding::given || window.pad_before > 0;
-    if (pads && window.dilation > 1 && window.kernel > 1 && input[dim] < window.dilation) {
-      const PoolAxis small = placed(axis, input[dim].guard_int(__FILE__, __LINE__),
-                                    output[dim].guard_int(__FILE__, __LINE__));
+    const Axis& window = axes_[axis];
+    if (window.dilation > 1 && known_or(window.kernel, 1) > 1 &&
+        (kind_ != Kind::given_padding || known_or(window.pad_before, 0) > 0) &&
+        input[dim] < window.dilation) {
+      const PoolAxis small = concrete(axis, input[dim].guard_int(__FILE__, __LINE__),
+                                      output[dim].guard_int(__FILE__, __LINE__));
       CHECK_ARGUMENT(op_, every_window_holds_a_cell(small), "with dilation ", window.dilation,
                      ", a window on spatial axis ", axis, " holds no real cell of the input, ",
                      "whose size is ", small.input, ": it reads only padding");
     }
   }
+  CHECK_ARGUMENT(op_, kind_ != Kind::adaptive || cells(input).value_or(0) <= kMaxWindowCells,
+                 "output_size ", c10::SymIntArrayRef(adaptive_sizes_),
+                 " is too small for an input of shape ", input, ": a window may have at most ",
+                 kMaxWindowCells, " cells");
   return output;
 }
 
 Sizes Window::input_shape(std::string_view name, const Tensor& output,
                           c10::SymIntArrayRef spatial) const {
   const auto shape = output.sym_sizes();
-  check_rank(name, shape);
+  check_pooled_rank(op_, name, shape, rank(), ranked_by());
   CHECK_ARGUMENT(op_, std::ssize(spatial) == rank(), "input_size must have ", rank(),
                  " values, but got ", spatial);
   Sizes input(shape.begin(), shape.end() - rank());
@@ -171,25 +224,50 @@ Sizes Window::input_shape(std::string_view name, const Tensor& output,
   check_shape(op_, name, output, output_shape(input));
   int64_t pixels = 1;
   for (const SymInt& size : spatial) {
-    CHECK_ARGUMENT(op_, !c10::mul_overflows(pixels, size.maybe_as_int().value_or(1), &pixels),
+    CHECK_ARGUMENT(op_, !c10::mul_overflows(pixels, known_or(size, 1), &pixels),
                    "the product of input_size ", spatial, " overflows");
   }
   return input;
 }
 
-PoolAxis Window::placed(int64_t axis, int64_t input, int64_t output) const {
-  PoolAxis result = axes_[axis];
-  result.input = input;
-  result.output = output;
-  if (padding_ != Padding::given) {
-    const int64_t total = greatest((output - 1) * result.stride + result.extent() - input, 0);
-    result.pad_before = padding_ == Padding::same_upper ? total / 2 : total - total / 2;
+std::optional<int64_t> Window::cells(c10::SymIntArrayRef input) const {
+  int64_t product = 1;
+  for (int64_t axis = 0; axis < rank(); ++axis) {
+    std::optional<int64_t> taps = axes_[axis].kernel.maybe_as_int();
+    if (kind_ == Kind::adaptive) {
+      const auto size = input[input.size() - rank() + axis].maybe_as_int();
+      const auto windows = adaptive_sizes_[axis].maybe_as_int();
+      if (!size || !windows) return {};
+      taps = *windows == 0 ? 0 : adaptive_axis(*size, *windows).kernel;
+    }
+    if (!taps) return {};
+    if (c10::mul_overflows(product, *taps, &product)) return INT64_MAX;
+  }
+  return product;
+}
+
+Window::Axis Window::placed(int64_t axis, const SymInt& input, const SymInt& output) const {
+  Axis result = axes_[axis];
+  if (kind_ != Kind::given_padding) {
+    const SymInt total = ((output - 1) * result.stride + result.extent() - input).max(0);
+    result.pad_before = (total + (kind_ == Kind::same_lower ? 1 : 0)) / 2;
     result.pad_after = total - result.pad_before;
   }
-  // Values that cannot matter should not steer the choice of kernel.
-  if (result.kernel == 1) result.dilation = 1;
-  if (output == 1) result.stride = 1;
   return result;
+}
+
+PoolAxis Window::concrete(int64_t axis, int64_t input, int64_t output) const {
+  if (kind_ == Kind::adaptive) return adaptive_axis(input, output);
+  const Axis window = placed(axis, input, output);
+  const auto value = [](const SymInt& size) { return size.guard_int(__FILE__, __LINE__); };
+  // Values that cannot matter should not steer the choice of kernel.
+  return {.input = input,
+          .output = output,
+          .kernel = value(window.kernel),
+          .stride = output == 1 ? 1 : value(window.stride),
+          .dilation = window.kernel == 1 ? 1 : window.dilation,
+          .pad_before = value(window.pad_before),
+          .pad_after = value(window.pad_after)};
 }
 
 PoolGeometry Window::geometry(c10::SymIntArrayRef input, c10::SymIntArrayRef output,
@@ -205,7 +283,9 @@ PoolGeometry Window::geometry(c10::SymIntArrayRef input, c10::SymIntArrayRef out
   result.planes = channels_last ? in[0] : c10::multiply_integers(in.slice(0, leading));
 
   for (int64_t axis = 0; axis < rank(); ++axis) {
-    result.axes[kPoolAxes - rank() + axis] = placed(axis, in[leading + axis], out[leading + axis]);
+    const int64_t cells = in[leading + axis], windows = out[leading + axis];
+    result.axes[kPoolAxes - rank() + axis] = concrete(axis, cells, windows);
+    result.is_adaptive |= kind_ == Kind::adaptive && cells % windows != 0;
   }
   return result;
 }

@@ -1,4 +1,7 @@
 // Pooling's one shape step: checks a window, and applies it to symbolic or concrete sizes.
+//
+// A window's own sizes may be symbolic too, as in max_pool2d(x, x.shape[2:]). Checking those would
+// tie a traced program to a range of sizes, so that is left until it runs.
 #pragma once
 
 #include "core/pool_geometry.h"
@@ -7,21 +10,28 @@
 
 namespace torch_ops {
 
-// The arguments that a Window reads, as a schema spells them.
+// The arguments that a Window reads, as a schema spells them: the first two, or else the third.
 inline constexpr char kWindowSchema[] =
-    "int[] kernel_size, int[] stride=[], int[] padding=[], int[] dilation=[], "
+    "SymInt[] kernel_size, SymInt[] stride=[], SymInt[] padding=[], int[] dilation=[], "
     "bool ceil_mode=False, *, str auto_pad=\"explicit\"";
 inline constexpr char kDivisorSchema[] = "bool? count_include_pad=None, int? divisor_override=None";
+inline constexpr char kAdaptiveSchema[] = "SymInt[] output_size";
 
 class Window {
  public:
+  struct Axis {
+    SymInt kernel = 1, stride = 1, pad_before = 0, pad_after = 0;
+    int64_t dilation = 1;
+
+    SymInt extent() const { return (kernel - 1) * dilation + 1; }
+  };
+
   explicit Window(Arguments& arguments);
 
-  // Reads the arguments of kDivisorSchema.
+  // Reads the arguments of kDivisorSchema, which an adaptive window lacks.
   void read_divisor(Arguments& arguments);
 
-  int64_t rank() const { return static_cast<int64_t>(axes_.size()); }
-  at::ScalarType offset_dtype() const { return cells_ <= kByteOffsetCells ? at::kByte : at::kInt; }
+  int64_t rank() const { return rank_; }
 
   // Unbatched tensors are always pooled as channels-first.
   bool reads_channels_last(const Tensor& input) const;
@@ -32,25 +42,47 @@ class Window {
   // The shape of the input with these spatial sizes that pools to `output`. Refuses a mismatch.
   Sizes input_shape(std::string_view name, const Tensor& output, c10::SymIntArrayRef spatial) const;
 
-  // For shapes that the two functions above have accepted, and that are not empty.
+  // The rest is for shapes that those two have accepted.
+
+  // How many cells the largest window has, unless that is symbolic.
+  std::optional<int64_t> cells(c10::SymIntArrayRef input) const;
+
+  // An axis of a window that is not adaptive, with SAME's padding worked out.
+  Axis placed(int64_t axis, const SymInt& input, const SymInt& output) const;
+
+  // The shapes are not empty.
   PoolGeometry geometry(c10::SymIntArrayRef input, c10::SymIntArrayRef output,
                         bool channels_last) const;
 
  private:
-  enum class Padding : uint8_t { given, same_upper, same_lower };
+  enum class Kind : uint8_t { given_padding, same_upper, same_lower, adaptive };
 
-  void check_rank(std::string_view name, c10::SymIntArrayRef shape) const;
+  const char* ranked_by() const { return kind_ == Kind::adaptive ? "output_size" : "kernel_size"; }
+  void read_fixed(Arguments& arguments);
   SymInt output_size(int64_t axis, const SymInt& size) const;
-  PoolAxis placed(int64_t axis, int64_t input, int64_t output) const;
+  SymInt adaptive_output_size(int64_t axis, const SymInt& size) const;
+  PoolAxis concrete(int64_t axis, int64_t input, int64_t output) const;
 
   std::string_view op_;
-  c10::SmallVector<PoolAxis, kPoolAxes> axes_;  // without sizes, and without SAME's padding
-  int64_t cells_ = 1;
-  Padding padding_ = Padding::given;
+  Kind kind_ = Kind::adaptive;
+  int64_t rank_ = 0;
+  Axis axes_[kPoolAxes];  // without SAME's padding
+  Sizes adaptive_sizes_;
   bool ceil_mode_ = false;
   bool count_padding_ = false;
   int64_t divisor_override_ = 0;
 };
+
+inline bool is_adaptive(Arguments& arguments) {
+  return arguments.find("kernel_size") == nullptr;
+}
+
+// Reads the argument of kAdaptiveSchema.
+Sizes read_output_size(Arguments& arguments);
+
+// Refuses all but `rank` spatial axes after the channels, with or without a batch axis.
+void check_pooled_rank(std::string_view op, std::string_view name, c10::SymIntArrayRef shape,
+                       int64_t rank, std::string_view ranked_by);
 
 // The arguments of kWindowSchema, for a call from the C++ API.
 c10::SmallVector<Named, 12> window_arguments(const PoolWindow& window);

@@ -66,6 +66,23 @@ constexpr Kernels kChecked{
                        fills("the output", output, output_size(g))},
                       [&] { gpu.quantized_avg_pool(g, rule, type, input, output); });
         },
+    .unpool =
+        [](auto& g, auto element_bytes, auto input, auto indices, auto output, auto checks) {
+          bool in_range = false;
+          with_arrays(
+              {reads("the input", input, g.inputs() * element_bytes),
+               reads("the indices", indices, g.inputs() * 8),
+               fills("the output", output, g.outputs() * element_bytes)},
+              [&] { in_range = gpu.unpool(g, element_bytes, input, indices, output, checks); });
+          return in_range;
+        },
+    .unpool_adjoint =
+        [](auto& g, auto element_bytes, auto grad, auto indices, auto result) {
+          with_arrays({reads("the gradient", grad, g.outputs() * element_bytes),
+                       reads("the indices", indices, g.inputs() * 8),
+                       fills("the result", result, g.inputs() * element_bytes)},
+                      [&] { gpu.unpool_adjoint(g, element_bytes, grad, indices, result); });
+        },
     .check_indices =
         [](auto& rule, auto count, auto indices, auto copy) {
           int64_t first_bad = 0;

@@ -21,14 +21,14 @@ struct AdjointDirect {
   TORCH_OPS_DEVICE void operator()(Index item) const {
     const Site<Index> at = shape.input_site(item * Slots::kChannels);
     Pack<Sum, Slots::kCount> sums{};
-    shape.depth.for_each_reader(at.z, [&](Index z, Index z_tap) {
-      shape.height.for_each_reader(at.y, [&](Index y, Index y_tap) {
-        shape.width.for_each_reader(at.x, [&](Index x, Index x_tap) {
+    shape.depth.for_each_reader(at.z, [&](Index z, Index z_tap, Index deep) {
+      shape.height.for_each_reader(at.y, [&](Index y, Index y_tap, Index high) {
+        shape.width.for_each_reader(at.x, [&](Index x, Index x_tap, Index wide) {
           const Site<Index> window{at.plane, z, y, x, at.channel};
           shares.from(shape.output_element(window))
               .read(slots)
               .add_to(sums, shape.offset(z_tap, y_tap, x_tap),
-                      reciprocal(shape.template divisor<Compute<T>>(window)));
+                      reciprocal(shape.template divisor<Compute<T>>(deep * high * wide)));
         });
       });
     });

@@ -17,16 +17,16 @@ struct PoolDirect {
 
   TORCH_OPS_DEVICE void operator()(Index item) const {
     const Site<Index> at = shape.output_site(item * Slots::kChannels);
-    const auto x_taps = shape.width.real_taps(at.x);
-    auto totals = writer.identity(shape.first_real_offset(at));
-    for_each_in(shape.depth.real_taps(at.z), [&](Index z_tap) {
-      for_each_in(shape.height.real_taps(at.y), [&](Index y_tap) {
-        const Index row = shape.input_element({at.plane, shape.depth.position(at.z, z_tap),
-                                               shape.height.position(at.y, y_tap), 0, at.channel});
+    const WindowBox<Index> box = shape.box(at);
+    auto totals = writer.identity(shape.first_real_offset(box));
+    for_each_in(box.z.real, [&](Index z_tap) {
+      for_each_in(box.y.real, [&](Index y_tap) {
+        const Index row = shape.input_element({at.plane, shape.depth.position(box.z, z_tap),
+                                               shape.height.position(box.y, y_tap), 0, at.channel});
         // A total for each row keeps the chain of merges short.
-        auto row_totals = writer.identity(static_cast<int32_t>(x_taps.begin));
-        for_each_in<2>(x_taps, [&](Index x_tap) {
-          const Index cell = row + shape.width.position(at.x, x_tap) * shape.channels.divisor;
+        auto row_totals = writer.identity(static_cast<int32_t>(box.x.real.begin));
+        for_each_in<2>(box.x.real, [&](Index x_tap) {
+          const Index cell = row + shape.width.position(box.x, x_tap) * shape.channels.divisor;
           writer.append(row_totals, writer.lift(writer.slots.input.load(input + cell),
                                                 static_cast<int32_t>(x_tap)));
         });
@@ -34,7 +34,7 @@ struct PoolDirect {
       });
     });
     writer.write(item * Slots::kChannels, totals,
-                 shape.template divisor<typename Reduction::Divisor>(at));
+                 shape.template divisor<typename Reduction::Divisor>(box.counted()));
   }
 };
 

@@ -60,7 +60,7 @@ struct AdjointStrips {
     const int32_t above = (Window::kernel(shape.height) - 1) / Window::kStride;
 
     Sums sums[kCells] = {};
-    shape.depth.for_each_reader<kUndilated>(at.z, [&](int32_t z, int32_t z_tap) {
+    shape.depth.for_each_plain_reader(at.z, [&](int32_t z, int32_t z_tap) {
       if constexpr (Window::kIsFixed) return collect(sums, {at, z, z_tap, y, -above});
       const int32_t end = lesser(shape.height.output.divisor - y, kStarts);
 #pragma unroll 1
@@ -151,7 +151,7 @@ struct AdjointStrips {
       for (int step = 0; step < kReaders; ++step)
         visit(window + step, padded - (window + step) * Window::kStride, columns[step]);
     } else {
-      shape.width.for_each_reader<kUndilated>(rows.at.x, [&](int32_t window, int32_t tap) {
+      shape.width.for_each_plain_reader(rows.at.x, [&](int32_t window, int32_t tap) {
         Column column;
         read_column(column, window, 0);
         visit(window, tap, column);
@@ -177,7 +177,7 @@ struct AdjointStrips {
     Sums totals[kRows] = {};
     for_each_column(rows, [&](int32_t x, int32_t x_tap, const auto& windows) {
       const float weight = reciprocal(shape.template divisor<float>(
-          shape.depth.counted_taps<kUndilated>(rows.z) * shape.width.counted_taps<kUndilated>(x)));
+          shape.depth.counted_taps(rows.z) * shape.width.counted_taps(x)));
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
         if (is_tap(x_tap)) windows[r].add_to(totals[r], 0, weight);
@@ -185,7 +185,7 @@ struct AdjointStrips {
     });
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      const auto counted = static_cast<float>(shape.height.counted_taps<kUndilated>(rows[r]));
+      const auto counted = static_cast<float>(shape.height.counted_taps(rows[r]));
       const float weight = shape.float_override != 0 ? 1 : reciprocal(counted);
       for_each_cell(rows, r, [&](int c, int32_t) {
 #pragma unroll

@@ -38,7 +38,7 @@ struct PoolStrips {
   TORCH_OPS_DEVICE void operator()(int32_t item) const {
     const Site<int32_t> at = site(item);
     const int32_t top = shape.height.start(at.y);
-    const auto z_taps = shape.depth.real_taps<kUndilated>(at.z);
+    const auto z_taps = shape.depth.real_taps(at.z);
 
     Totals totals[kOutputs];
     clear(totals, at, z_taps.begin);
@@ -65,7 +65,7 @@ struct PoolStrips {
   // For windows whose first real plane is at `z_tap`.
   TORCH_OPS_DEVICE void clear(Totals (&totals)[kOutputs], const Site<int32_t>& at,
                               int32_t z_tap) const {
-    const int32_t x_tap = shape.width.real_taps<kUndilated>(at.x).begin;
+    const int32_t x_tap = shape.width.real_taps(at.x).begin;
 #pragma unroll
     for (int o = 0; o < kOutputs; ++o) {
       const int32_t y_tap = o < Window::kMargin ? greater(-shape.height.start(at.y) - o, 0) : 0;
@@ -74,14 +74,13 @@ struct PoolStrips {
   }
 
   TORCH_OPS_DEVICE void write(const Totals (&totals)[kOutputs], const Site<int32_t>& at) const {
-    const int32_t across =
-        shape.depth.counted_taps<kUndilated>(at.z) * shape.width.counted_taps<kUndilated>(at.x);
+    const int32_t across = shape.depth.counted_taps(at.z) * shape.width.counted_taps(at.x);
     const int32_t first = shape.output_element(at);
 #pragma unroll
     for (int o = 0; o < kOutputs; ++o) {
       writer.write(first + o * shape.width.output.divisor * order.pixel_size(), totals[o],
                    shape.template divisor<typename Reduction::Divisor>(
-                       across * shape.height.counted_taps<kUndilated>(at.y + o)));
+                       across * shape.height.counted_taps(at.y + o)));
     }
   }
 
@@ -90,7 +89,7 @@ struct PoolStrips {
                                   int32_t z_tap, int32_t first) const {
     const int32_t y = shape.height.start(at.y) + first;
     const int32_t left = shape.width.start(at.x);
-    const auto x_taps = shape.width.real_taps<kUndilated>(at.x);
+    const auto x_taps = shape.width.real_taps(at.x);
     const auto may_be_outside = [](int r) {
       return r < Window::kMargin || kRows - r <= Window::kMargin;
     };

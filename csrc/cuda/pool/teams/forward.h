@@ -75,9 +75,8 @@ struct PoolTeams {
     if (member != 0 || window >= plan.windows) return;
     if (plan.pieces.divisor > 1)
       return writer.slots.output.store(piece_totals + (piece * outputs + window * N), totals);
-    writer.write(
-        window * N, totals,
-        shape.template divisor<typename Reduction::Divisor>(shape.output_site(window * N)));
+    const Index counted = shape.box(shape.output_site(window * N)).counted();
+    writer.write(window * N, totals, shape.template divisor<typename Reduction::Divisor>(counted));
   }
 
  private:

@@ -34,7 +34,8 @@ struct WindowCells {
                                Index first, Index step) const {
     const Site<Index> at = shape.output_site(window * Slots::kChannels);
     const Index run = (window * Slots::kChannels - at.channel) * terms + at.channel;
-    auto totals = writer.identity(shape.first_real_offset(at));
+    const WindowBox<Index> box = shape.box(at);
+    auto totals = writer.identity(shape.first_real_offset(box));
     const auto take = [&](Index offset, const Cells& cells) {
       writer.append(totals, writer.lift(cells, static_cast<int32_t>(offset)));
     };
@@ -50,7 +51,7 @@ struct WindowCells {
           first, step, terms,
           [&](Index offset) {
             Site<Index> cell = at;
-            const bool is_real = shape.move_to_cell(cell, offset);
+            const bool is_real = shape.move_to_cell(cell, box, offset);
             return Pair<bool, Cells>{
                 is_real,
                 writer.slots.input.load(input + (is_real ? shape.input_element(cell) : 0))};

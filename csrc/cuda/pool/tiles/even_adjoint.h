@@ -16,8 +16,8 @@ struct WeightedGradients {
   PoolShape<int32_t> average;
 
   TORCH_OPS_DEVICE Staged stage(const Pack<T, N>& grads, int32_t y, int32_t x) const {
-    const float weight = reciprocal(average.divisor<float>(
-        average.height.counted_taps<kUndilated>(y) * average.width.counted_taps<kUndilated>(x)));
+    const float weight = reciprocal(
+        average.divisor<float>(average.height.counted_taps(y) * average.width.counted_taps(x)));
     Staged shares = convert<float>(grads);
 #pragma unroll
     for (int slot = 0; slot < N; ++slot) shares[slot] *= weight;

@@ -86,14 +86,14 @@ struct PoolTiles {
     if (at.x >= shape.width.output.divisor) return;
     const int32_t first = shape.output_element(at);
     const int32_t row_size = shape.width.output.divisor * shape.channels.divisor;
-    const int32_t counted = shape.width.counted_taps<kUndilated>(at.x);
+    const int32_t counted = shape.width.counted_taps(at.x);
     down.reduce(
         group, shape.height.kernel.divisor, writer, shape.width.kernel.divisor,
         [&](int32_t i, int32_t offset) { return writer.shifted(rows[i], offset); },
         [&](int32_t i, const Totals& totals) {
           writer.write(first + i * row_size, totals,
                        shape.template divisor<typename Reduction::Divisor>(
-                           counted * shape.height.counted_taps<kUndilated>(at.y + i)));
+                           counted * shape.height.counted_taps(at.y + i)));
         });
   }
 };

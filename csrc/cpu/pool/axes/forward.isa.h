@@ -1,0 +1,76 @@
+// The axes strategy, forwards.
+#pragma once
+
+#include "core/strategy.h"
+#include "cpu/pool/arrays.isa.h"
+#include "cpu/pool/axes/divisors.isa.h"
+#include "cpu/pool/axes/passes.isa.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// The input, as a source of totals.
+template <class Reduction, class Stored>
+struct LiftedCells {
+  Reduction reduction;
+  const Stored* cells;
+  int64_t bytes_ahead;
+
+  TORCH_OPS_INLINE auto get(int64_t at) const {
+    prefetch(cells + at, bytes_ahead);
+    return reduction.lift(load_as<Vec<typename Reduction::Number>>(cells + at));
+  }
+};
+
+template <class Reduction, class Stored>
+void pool_axes(const Reduction& reduction, const PoolGeometry& geometry,
+               const PoolArrays<Stored>& arrays) {
+  announce(Strategy::axes);
+  using Divisor = typename Reduction::Divisor;
+  using enum AxesPlan::Order;
+  constexpr int N = kLanes<typename Reduction::Number>;
+  const AxesPlan plan(geometry, /*is_adjoint=*/false,
+                      Reduction::kSelects ? innermost_first : outermost_first, N);
+  const int64_t inputs = geometry.planes * geometry.input_pixels() * geometry.channels;
+
+  parallel_for(plan.tiles, plan.tile_work, [&](Range tiles) {
+    const AxisPasses passes(reduction, plan, plan.most_targets);
+    TileDivisors<Divisor> table(geometry, Reduction::kDivides ? plan.most_targets : 0);
+    for (int64_t number = tiles.begin; number < tiles.end; ++number) {
+      const AxesTile tile = plan.tile(number);
+      const AxisPass& first = tile.passes[0];
+      const Range read = tile.source_elements;
+      const bool would_overrun = first.inner < N && read.end + N > inputs;
+      const Scratch<Stored> copy(would_overrun ? read.size() + N : 0, kZeroed);
+      const Stored* cells = arrays.input + read.begin;
+      if (would_overrun)
+        cells = static_cast<Stored*>(std::memcpy(copy.data(), cells, read.size() * sizeof(Stored)));
+
+      // The same place in the next window, if that is further than a stream looks.
+      const int64_t window_bytes = first.cells / first.windows * first.inner * sizeof(Stored);
+      const int64_t ahead = first.lane_lines > 0
+                                ? N * first.lane_lines * first.cells * first.inner * sizeof(Stored)
+                                : window_bytes;
+      passes.run(first, LiftedCells{reduction, as_loaded(cells), greatest(ahead, kStreamAhead)},
+                 passes.between(1));
+      for (int i = 1; i < tile.pass_count; ++i)
+        passes.run(tile.passes[i], passes.between(i), passes.between(i + 1));
+
+      const Totals<Reduction> totals = passes.between(tile.pass_count).totals;
+      const Divisor* divisors = Reduction::kDivides ? table.of(tile.planes, tile.targets) : nullptr;
+      const Range written = tile.target_elements;
+      const auto finish = [&]<int kCount>(int64_t i) TORCH_OPS_LAMBDA_INLINE {
+        using Divisors = Vec<Divisor, kCount>;
+        arrays.put(written.begin + i, reduction, totals.template get<kCount>(i),
+                   Reduction::kDivides ? load<Divisors>(divisors + i) : Divisors{});
+      };
+      if (written.size() < N) {
+        for (int64_t i = 0; i < written.size(); ++i) finish.template operator()<1>(i);
+        continue;
+      }
+      for (int64_t i = 0; i < written.size(); i += N)
+        finish.template operator()<N>(least(i, written.size() - N));
+    }
+  });
+}
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -1,0 +1,53 @@
+"""Lp pooling as ONNX nodes. LpPool itself takes only a whole p, and lets its powers overflow."""
+
+import math
+from typing import Any
+
+import numpy as np
+from onnxscript import ir
+
+from torch_ops.onnx._graph import (
+    Value,
+    batched,
+    cast,
+    computing_type,
+    counting,
+    ints,
+    op,
+    size,
+    unbatched,
+)
+from torch_ops.onnx._window import Window
+
+
+def _norms(magnitudes: Value, axes: list[int], p: float, dtype: ir.DataType) -> Value:
+    def constant(value: float) -> Value:
+        return op.Constant(value=ir.tensor(np.array(value, dtype.numpy())))
+
+    if p == 1:
+        return op.ReduceSum(magnitudes, ints(*axes))
+    largest = op.ReduceMax(magnitudes, ints(*axes))
+    if p == math.inf:
+        return largest
+    is_regular = op.And(op.Greater(largest, constant(0)), op.Less(largest, constant(math.inf)))
+    scales = op.Where(is_regular, largest, constant(1))
+    sums = op.ReduceSum(op.Pow(op.Div(magnitudes, scales), constant(p)), ints(*axes))
+    return op.Mul(op.Pow(sums, constant(1 / p)), scales)
+
+
+def lp_pool(input: Value, p: float, **arguments: Any) -> Value:
+    """A window's norm is the norm of its rows' norms."""
+    window, dtype = Window("lp_pool", input, **arguments), computing_type(input.dtype)
+    norms = op.Abs(batched(input, window.rank, dtype))
+    if window.whole_axes:
+        norms = _norms(norms, window.whole_axes, p, dtype)
+    norms = window.pad(norms, 0.0, 0.0)
+    for number, axis in enumerate(window.axes, start=2):
+        if axis.kernel == axis.stride == 1:
+            continue
+        count = op.Add(op.Div(op.Sub(size(norms, number), axis.extent), axis.stride), 1)
+        starts = op.Unsqueeze(op.Mul(counting(count), axis.stride), ints(1))
+        positions = op.Add(starts, ints(*range(0, axis.extent, axis.dilation)))
+        cells = op.Gather(norms, positions, axis=number)
+        norms = op.Squeeze(_norms(cells, [number + 1], p, dtype), ints(number + 1))
+    return unbatched(cast(norms, dtype, input.dtype), input, window.rank)
