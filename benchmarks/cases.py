@@ -29,6 +29,7 @@ class Case:
     batch_dims: int = 0
     block_size: int = 0
     mode: str = ""
+    output_size: list[int] = field(default_factory=list)  # of an adaptive pool, or an unpool
 
     @property
     def label(self) -> str:
@@ -37,7 +38,9 @@ class Case:
 
     @property
     def family(self) -> str:
-        return "pooling" if self.kernel_size else "depth/space" if self.mode else "gather"
+        if self.kernel_size or self.output_size:
+            return "pooling"
+        return "depth/space" if self.mode else "gather"
 
     @property
     def trains(self) -> bool:
@@ -61,6 +64,8 @@ class Case:
     @property
     def output_shape(self) -> list[int]:
         shape = self.shape
+        if self.output_size:
+            return [*shape[:2], *self.output_size]
         if self.family == "gather":
             picked = self.indices_shape[self.batch_dims :]
             return [*shape[: self.axis], *picked, *shape[self.axis + 1 :]]
@@ -75,6 +80,8 @@ class Case:
         """Bytes read plus bytes written."""
         element = getattr(torch, self.dtype).itemsize
         source, result = math.prod(self.shape) * element, math.prod(self.output_shape) * element
+        if self.op == "max_unpool":
+            source += 8 * math.prod(self.shape)
         if self.family != "gather":
             return (source + result) * (2 if self.trains else 1)
         row = math.prod(self.shape[self.axis + 1 :]) * element
@@ -93,8 +100,20 @@ class Case:
             values = values.movedim(1, -1).contiguous().movedim(-1, 1)
         return values.to(device)
 
+    def winners(self, device: str) -> Tensor:
+        """The indices of a 2x2 max pool of noise, to unpool."""
+        batch, channels, height, width = self.shape
+        generator = torch.Generator(device).manual_seed(0)
+        shape = (batch, height, width, channels) if self.channels_last else self.shape
+        taps = torch.randint(4, shape, generator=generator, device=device)
+        taps = taps.movedim(-1, 1) if self.channels_last else taps
+        cells = torch.arange(4 * height * width, device=device).view(2 * height, 2 * width)
+        return taps // 2 * (2 * width) + taps % 2 + cells[::2, ::2]
+
     def inputs(self, device: str = "cpu") -> list[Tensor]:
         data = self.random_tensor(self.shape, device)
+        if self.op == "max_unpool":
+            return [data, self.winners(device)]
         if self.family != "gather":
             return [data]
         rng = np.random.default_rng(0)
@@ -126,6 +145,26 @@ def extras() -> list[Case]:
         replace(case, name=f"{case.name}_quint8", dtype="quint8")
         for case in averages
         if case.name in ("inception_branch", "densenet_transition")
+    ]
+
+
+def adaptive() -> list[Case]:
+    """Layers that name the size of their result: adaptive pooling, and unpooling."""
+    layers = [
+        ("classifier_head", "adaptive_avg_pool", [16, 2048, 7, 7], [1, 1]),
+        ("se_block", "adaptive_avg_pool", [16, 96, 56, 56], [1, 1]),
+        *((f"psp_{n}", "adaptive_avg_pool", [2, 512, 60, 60], [n, n]) for n in (1, 2, 3, 6)),
+        ("vgg_head", "adaptive_avg_pool", [16, 512, 13, 17], [7, 7]),
+        ("roi_pool", "adaptive_max_pool", [16, 512, 13, 17], [7, 7]),
+        ("area_resize", "adaptive_avg_pool", [1, 3, 1080, 1920], [224, 224]),
+        ("video_head", "adaptive_avg_pool", [2, 128, 10, 30, 40], [4, 7, 7]),
+        ("segnet_unpool", "max_unpool", [2, 64, 112, 112], [224, 224]),
+    ]
+    return [
+        Case(name, op, shape, layout=layout, timed=timed, output_size=size)
+        for name, op, shape, size in layers
+        for timed in ("forward", "train")
+        for layout in ("channels_first", "channels_last")
     ]
 
 
@@ -286,6 +325,7 @@ def random_cases(count: int = 200) -> list[Case]:
 SUITES = {
     "workloads": workloads,
     "extras": extras,
+    "adaptive": adaptive,
     "random": random_cases,
     "tiny": tiny,
     "scaling": scaling,

@@ -83,7 +83,7 @@ def print_summary(rows: list[Row]) -> None:
         for key in dict.fromkeys((row.case.family, row.case.dtype) for row in rows)
         for family, dtype in [key]
     }
-    groups |= {"all": (OURS, rows), 'gather with "error"': (WAITING, rows)}
+    groups |= {"all": (OURS, rows), "with a check of the indices": (WAITING, rows)}
     print("\nOur speed as a multiple of each: the geometric mean, and the worst.\n")
     print("| cases |", " | ".join(f"{peer} (target {TARGETS[peer]})" for peer in TARGETS), "|")
     print("|---" + "|--:" * len(TARGETS) + "|")

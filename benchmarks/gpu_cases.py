@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from benchmarks.cases import Case, extras, workloads
+from benchmarks.cases import Case, adaptive, extras, workloads
 
 
 class GpuCase(Case):
@@ -72,7 +72,7 @@ def cases(traffic: int) -> list[Case]:
     dtypes = {"float32": ["float32", "bfloat16"], "uint8": ["uint8"], "quint8": ["uint8"]}
     distinct = {
         repr(replace(case, name="", shape=case.shape[1:])): case
-        for case in workloads() + other_windows() + other_gathers() + extras()
+        for case in workloads() + other_windows() + other_gathers() + extras() + adaptive()
     }
     return [
         scaled(replace(GpuCase(**asdict(case)), dtype=dtype), traffic)

@@ -148,6 +148,9 @@ def race(case: Case, take_turn: Call, *, compiles: bool) -> Times:
     ours = {OURS: pytorch.ours(case)}
     if case.family == "gather":
         ours = {OURS: partial(ours[OURS], out_of_range="zero"), WAITING: ours[OURS]}
+    if case.op == "max_unpool":
+        unchecked = partial(torch.ops.torch_ops._unpool, output_size=case.output_size)
+        ours = {OURS: unchecked, WAITING: ours[OURS]}
     for name, function in ours.items():
         call = run(function)
         check(case, call(), inputs)

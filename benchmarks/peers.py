@@ -12,6 +12,9 @@ Call = Callable[[], list[Any]]
 
 
 def _onnx_node(case: Case) -> tuple[str, dict[str, object]] | None:
+    if case.output_size:
+        is_global = case.op == "adaptive_avg_pool" and set(case.output_size) == {1}
+        return ("GlobalAveragePool", {}) if is_global else None
     if case.family == "pooling":
         befores, afters = zip(*case.pads, strict=True)
         return "MaxPool" if case.op == "max_pool" else "AveragePool", {
@@ -78,6 +81,8 @@ def tensorflow(case: Case) -> Call | None:
     import tensorflow as tf
 
     if case.layout == "channels_first" or case.mode == "CRD" or case.dilation > 1:
+        return None
+    if case.output_size:
         return None
     explicit = not isinstance(case.padding, str)
     if explicit and (case.op != "max_pool" or len(case.shape) != 4):

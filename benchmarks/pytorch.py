@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from types import ModuleType
 
 import torch
 import torch.nn.functional as F
@@ -14,7 +15,16 @@ from benchmarks.cases import Case
 Function = Callable[..., Tensor]
 
 
+def _to_size(library: ModuleType, case: Case) -> Function:
+    function = getattr(library, f"{case.op}{len(case.output_size)}d")
+    if case.op == "max_unpool":
+        return partial(function, kernel_size=2)
+    return partial(function, output_size=case.output_size)
+
+
 def ours(case: Case) -> Function:
+    if case.output_size:
+        return _to_size(torch_ops, case)
     if case.family == "gather":
         return partial(torch_ops.gather, axis=case.axis, batch_dims=case.batch_dims)
     if case.family == "depth/space":
@@ -89,6 +99,8 @@ def _permuted_blocks(case: Case) -> Function:
 
 
 def stock(case: Case) -> Function:
+    if case.output_size:
+        return _to_size(F, case)
     if case.family == "pooling":
         return _stock_pool(case)
     if case.family == "gather":

@@ -75,12 +75,19 @@ def _speeds(name: str, speeds: list[float | None], mean: float, worst: float) ->
     ]
 
 
+def _over_floor(rows: list[Row], target: float) -> str:
+    mean = geometric_mean(row.over_floor for row in rows)
+    return _verdict(f"time / floor, geometric mean of {len(rows)}", mean, "at most", target)
+
+
 def verdicts(suite: str, rows: list[Row], capability: str) -> list[str]:
     over_stock = [row.over_stock for row in rows]
     if suite == "random":
         return _speeds("speed / stock", over_stock, 5, 0.9)
     if suite == "extras":
         return _speeds("speed / stock", over_stock, 1, 0.95)
+    if suite == "adaptive":
+        return [*_speeds("speed / stock", over_stock, 2, 0.95), _over_floor(rows, 1.5)]
     if suite == "tiny":
         return [
             _verdict(f"{row.case.name}, time / stock", 1 / row.over_stock, "at most", 2)
@@ -104,8 +111,7 @@ def verdicts(suite: str, rows: list[Row], capability: str) -> list[str]:
     ]:
         speeds = [row.over_stock for row in rows if row.case.family == family]
         lines += _speeds(f"{family}, speed / stock", speeds, mean, worst)
-    over_floor = geometric_mean(row.over_floor for row in rows)
-    lines.append(_verdict(f"time / floor, geometric mean of {len(rows)}", over_floor, "at most", 2))
+    lines.append(_over_floor(rows, 2))
     if any(set(row.peers) - {STOCK} for row in rows):
         lines += _speeds("speed / best peer", [row.over_best_peer for row in rows], 3, 0.95)
     return lines

@@ -108,13 +108,21 @@ def add_machine_code(rows: list[Row]) -> None:
 
 def stock_call(library: Interpreted, case: Case) -> Callable[[], object]:
     batch, channels, *sizes = case.shape
-    pads = [before for before, _ in case.pads]
-    axes = zip(sizes, case.output_shape[2:], case.kernel_size, case.stride, pads, strict=True)
+    if case.output_size:
+        axes = [(*pair, 0, 0, 0) for pair in zip(sizes, case.output_size, strict=True)]
+    else:
+        pads = [before for before, _ in case.pads]
+        axes = zip(sizes, case.output_shape[2:], case.kernel_size, case.stride, pads, strict=True)
     numbers = [batch, channels] if case.channels_last else [batch * channels, 1]
     numbers += [1, 1, 1, 1, 0] * (3 - len(sizes)) + [number for axis in axes for number in axis]
     layer = (ctypes.c_int * len(numbers))(*numbers)
-    options = case.dtype == "bfloat16", case.op == "max_pool", case.trains
-    return partial(library.c.stock_pool, layer, *options)
+    is_bfloat16 = case.dtype == "bfloat16"
+    if case.op == "max_unpool":
+        indices = case.winners("cpu")
+        return lambda: library.c.stock_unpool(
+            layer, is_bfloat16, ctypes.c_void_p(indices.data_ptr()), case.trains
+        )
+    return partial(library.c.stock_pool, layer, is_bfloat16, "max" in case.op, case.trains)
 
 
 def count(case: Case, *, is_whole: bool) -> Row:
@@ -129,10 +137,11 @@ def count(case: Case, *, is_whole: bool) -> Row:
     function = pytorch.ours(case)
     if case.family == "gather" and not case.name.endswith("_error"):
         function = partial(function, out_of_range="zero")
-    # A gather's traffic depends on all its indices, and its adjoint's work on a finished sort.
-    blocks = 0 if is_whole or case.family == "gather" else SAMPLED_BLOCKS
+    # A gather's traffic depends on all its indices, and its adjoint's work on a finished sort. An
+    # unpool's second launch reads what its first found.
+    blocks = 0 if is_whole or case.family == "gather" or case.op == "max_unpool" else SAMPLED_BLOCKS
     has_peer = case.family == "pooling" and case.dtype != "uint8"
-    has_peer &= not (case.trains and len(case.kernel_size) == 3)  # ATen's uses atomics
+    has_peer &= not (case.trains and len(case.shape) == 5)  # ATen's uses atomics
     return Row(
         case,
         launches(ours, pytorch.run(case, function, case.inputs()), blocks),

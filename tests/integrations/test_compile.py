@@ -107,6 +107,62 @@ def test_same_padding_compiles_once_for_even_and_odd_sizes(device, layout):
     assert counter.frame_count == 1
 
 
+def sized_by_the_input(x):
+    """Windows on both sides of 256 cells, and sizes that divide or do not, are all one graph."""
+    height, width = x.shape[2:]
+    values, indices = torch_ops.max_pool2d(x, 3, 2, "same", return_indices=True)
+    results = [
+        torch_ops.max_pool2d(x, x.shape[2:]),
+        torch_ops.avg_pool2d(x, (height, 2), (1, 2)),
+        torch_ops.max_pool2d(x, (height // 2, 2), padding="same"),
+        torch_ops.avg_pool2d(x, 3, width // 4, 1, ceil_mode=True),
+        torch_ops.lp_pool2d(x, 2, x.shape[2:]),
+        torch_ops.tf.max_pool(x, [height, width], 1, "VALID", "NCHW"),
+        torch_ops.depthwise_max_pool(x, width, -1),
+        torch_ops.adaptive_avg_pool2d(x, (4, 3)),
+        torch_ops.adaptive_max_pool2d(x, 1),
+        torch_ops.adaptive_max_pool2d(x, (None, width // 3)),
+        torch_ops.max_unpool2d(values, indices, 3, 2, "same", x.shape),
+    ]
+    return torch.cat([result.flatten(2) for result in results], 2)
+
+
+CHANGING_SIZES = [(12, 15), (13, 17), (40, 24), (9, 64)]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_windows_from_sizes_compile_once(device, layout):
+    counter = CompileCounterWithBackend("aot_eager" if layout is LAYOUTS[0] else "inductor")
+    compiled = torch.compile(sized_by_the_input, backend=counter, fullgraph=True, dynamic=True)
+    for size in CHANGING_SIZES:
+        x = layout(torch.randn(2, 5, *size, device=device)).requires_grad_()
+        assert_same_training_step(compiled, sized_by_the_input, [x])
+    assert counter.frame_count == 1
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_windows_from_sizes_export_for_every_size(device, strict):
+    sizes = {"x": {2: Dim("height", min=8), 3: Dim("width", min=8)}}
+    example = torch.randn(2, 5, *CHANGING_SIZES[0], device=device)
+    program = torch.export.export(
+        Call(sized_by_the_input), (example,), dynamic_shapes=sizes, strict=strict
+    )
+    for size in CHANGING_SIZES:
+        x = torch.randn(2, 5, *size, device=device, requires_grad=True)
+        assert_same_training_step(program.module(), sized_by_the_input, [x])
+
+
+def test_a_window_from_sizes_is_checked_when_it_runs(device):
+    def function(x, other):
+        return torch_ops.max_pool1d(x, other.shape[0])
+
+    compiled = torch.compile(function, backend="aot_eager", fullgraph=True, dynamic=True)
+    x = torch.arange(6.0, device=device).view(1, 1, 6)
+    assert compiled(x, torch.zeros(2)).tolist() == [[[1, 3, 5]]]
+    with pytest.raises(ValueError, match="max_pool: the window spans 7"):
+        compiled(x, torch.zeros(7))
+
+
 def test_python_functions_compile_without_a_break(device):
     def function(x, indices, block):
         x, found = torch_ops.max_pool2d(x, (3, 2), 1, ((1, 1), (0, 1)), return_indices=True)

@@ -195,6 +195,85 @@ def test_standard_operators_are_one_node_each_at_any_size():
         torch.testing.assert_close(torch.from_numpy(actual), expected)
 
 
+def test_global_pools_and_sizes_that_divide_are_one_node_each():
+    def adaptive(x, size):
+        return torch_ops.adaptive_avg_pool2d(x, size), torch_ops.adaptive_max_pool2d(x, size)
+
+    def whole(x):
+        return torch_ops.avg_pool2d(x, x.shape[2:]), torch_ops.max_pool2d(x, x.shape[2:])
+
+    x = small_integers((2, 3, 8, 9), torch.float32)
+    for function, dynamic, prefix in [
+        (lambda x: adaptive(x, 1), (0, 2, 3), "Global"),
+        (whole, (0, 2, 3), "Global"),
+        (lambda x: adaptive(x, (4, 3)), (0,), ""),
+        (lambda x: adaptive(x, (2, None)), (0, 3), ""),
+    ]:
+        exported = Exported(function, x, dynamic=dynamic)
+        nodes = [node.op_type for node in exported.model.graph.node]
+        assert nodes == [f"{prefix}AveragePool", f"{prefix}MaxPool"]
+        for actual, expected in zip(exported(x), function(x), strict=True):
+            torch.testing.assert_close(torch.from_numpy(actual), expected)
+
+
+def test_adaptive_pools_are_right_at_every_size():
+    samples = [
+        Sample(op, (), (size,), rounds="avg" in op)
+        for op in ("adaptive_avg_pool", "adaptive_max_pool", "adaptive_max_pool_with_indices")
+        for size in ([7, 7], [6, 1], [1, 1], [2, 3, 5])
+    ]
+    exported = export_samples(
+        samples, [torch.zeros(2, 3, 12, 12) for _ in samples], dynamic=(0, 2, 3)
+    )
+    for shape in [(2, 3, 12, 12), (1, 3, 17, 20), (3, 3, 14, 3), (2, 3, 1, 1)]:
+        inputs = [small_integers(shape, torch.float32)] * len(samples)
+        assert_results(exported(*inputs), samples, inputs)
+
+
+def test_windows_from_dynamic_sizes():
+    def function(x):
+        height, width = x.shape[2:]
+        values, indices = torch_ops.max_pool2d(x, 3, 2, "same", return_indices=True)
+        return (
+            *torch_ops.max_pool2d(x, x.shape[2:], return_indices=True),
+            torch_ops.max_pool2d(x, (2, width), 1),
+            torch_ops.avg_pool2d(x, (height, 3), (1, 2), (0, 1)),
+            torch_ops.avg_pool2d(x, x.shape[2:], divisor_override=2),
+            torch_ops.lp_pool2d(x, 3, (height, 2)),
+            torch_ops.tf.max_pool(x, [height, width], [height, width], "SAME", "NCHW"),
+            torch_ops.adaptive_avg_pool2d(x, (None, height // 2)),
+            torch_ops.max_unpool2d(values, indices, 3, 2, "same", x.shape),
+        )
+
+    exported = Exported(function, torch.zeros(2, 3, 8, 10), dynamic=(0, 2, 3))
+    for shape in [(1, 3, 17, 20), (3, 3, 6, 5)]:
+        x = small_integers(shape, torch.float32)
+        for actual, expected in zip(exported(x), function(x), strict=True):
+            torch.testing.assert_close(torch.from_numpy(actual), expected)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: torch_ops.max_pool1d(x, x.shape[2] // 2),
+        lambda x: torch_ops.avg_pool1d(x, x.shape[2], padding=1),
+        lambda x: torch_ops.lp_pool1d(x, 2, 3, x.shape[2] // 2),
+    ],
+)
+def test_other_dynamic_windows_are_refused(function):
+    with pytest.raises(torch.onnx.OnnxExporterError, match="must span its whole axis"):
+        Exported(function, torch.zeros(1, 1, 8), dynamic=(2,))
+
+
+def test_lp_pool_neither_overflows_nor_loses_a_sign():
+    def function(x):
+        return [torch_ops.lp_pool1d(x, p, 2) for p in (1, 2.3, 8, float("inf"))]
+
+    x = torch.tensor([[-3, 4, 3e37, -4e37, 3e-37, 4e-37, 0, 0]])
+    for actual, p in zip(Exported(function, x)(x), (1, 2.3, 8, float("inf")), strict=True):
+        np.testing.assert_allclose(actual, reference.lp_pool(x.numpy(), p, [2]), rtol=1e-6)
+
+
 def random_pooling(rng, rank):
     kernel = [rng.randint(1, 4) for _ in range(rank)]
     dilation = [rng.randint(1, 2) for _ in range(rank)] if rng.random() < 0.4 else [1] * rank

@@ -8,11 +8,13 @@ import pytest
 import torch
 from packaging.version import Version
 
+import torch_ops
 from tests.support.helpers import ops
 
 onnx = pytest.importorskip("onnx")
 
-NODES = ["MaxPool", "AveragePool", "Gather", "GatherND", "DepthToSpace", "SpaceToDepth"]
+NODES = ["MaxPool", "AveragePool", "LpPool", "GlobalMaxPool", "GlobalAveragePool", "MaxUnpool"]
+NODES += ["Gather", "GatherND", "DepthToSpace", "SpaceToDepth"]
 
 
 def node_cases():
@@ -33,6 +35,8 @@ def run_pool(op, x, attributes):
         bool(attributes.get("ceil_mode")),
     )
     auto_pad = attributes.get("auto_pad", b"NOTSET").decode().replace("NOTSET", "explicit")
+    if op == "LpPool":
+        return [ops.lp_pool(x, attributes.get("p", 2), *window, auto_pad=auto_pad)]
     if op == "AveragePool":
         return [
             ops.avg_pool(
@@ -53,7 +57,22 @@ def run_pool(op, x, attributes):
     return [ops.max_pool(x, *window, auto_pad=auto_pad), indices + planes * math.prod(spatial)]
 
 
+def run_unpool(x, indices, output_shape=None, *, attributes):
+    """ONNX's indices count cells of the size that the window implies, whatever the output's is."""
+    unpooled = torch_ops.max_unpool2d(x, indices, attributes["kernel_shape"], attributes["strides"])
+    if output_shape is None:
+        return [unpooled]
+    height, width = output_shape[2:].tolist()
+    rows, columns = torch.unravel_index(indices, unpooled.shape[2:])
+    return [ops.max_unpool(x, rows * width + columns, [height, width])]
+
+
 def run_node(op, inputs, attributes):
+    if op == "MaxUnpool":
+        return run_unpool(*inputs, attributes=attributes)
+    if op.startswith("Global"):
+        pool = ops.adaptive_max_pool if op == "GlobalMaxPool" else ops.adaptive_avg_pool
+        return [pool(*inputs, [1] * (inputs[0].dim() - 2))]
     if op.endswith("Pool"):
         return run_pool(op, *inputs, attributes)
     if op == "Gather":
@@ -75,7 +94,7 @@ if Version(onnx.__version__) < Version("1.24"):  # where its values are still ou
 
 def test_every_node_has_cases():
     assert {case.model.graph.node[0].op_type for case in CASES} == set(NODES)
-    assert len(CASES) >= 45
+    assert len(CASES) >= 59
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

@@ -34,6 +34,14 @@ def test_every_way_to_write_a_size(device, two):
         torch_ops.max_pool2d(x, two, two, two, two), ops.max_pool(x, pair, pair, pair, pair)
     )
     assert_same(torch_ops.avg_pool2d(x, two, dilation=two), ops.avg_pool(x, pair, [], [], pair))
+    assert_same(torch_ops.nn.AvgPool2d(2, dilation=two)(x), ops.avg_pool(x, pair, [], [], pair))
+    assert_same(torch_ops.adaptive_avg_pool2d(x, two), ops.adaptive_avg_pool(x, pair))
+    assert_same(torch_ops.nn.AdaptiveMaxPool2d(two)(x), ops.adaptive_max_pool(x, pair))
+    assert_same(torch_ops.lp_pool2d(x, np.int8(3), two), ops.lp_pool(x, 3, pair))
+    assert_same(
+        torch_ops.nn.MaxUnpool2d(two, two)(x, x.long() % 9),
+        ops.max_unpool(x, x.long() % 9, [12, 16]),
+    )
     assert_same(torch_ops.nn.MaxPool2d(two)(x), ops.max_pool(x, pair))
     assert_same(torch_ops.depth_to_space(x, two), ops.depth_to_space(x, pair))
 
@@ -72,17 +80,24 @@ def test_numpy_integers_as_scalars(device):
 @pytest.mark.parametrize(
     ("kind", "arguments"),
     [
-        ("Max", (3, 2, 1, 2, True, True)),
-        ("Max", (2,)),
-        ("Avg", (3, 2, 1, True, False)),
-        ("Avg", (3, None, 1, False, True)),
+        ("MaxPool", (3, 2, 1, 2, True, True)),
+        ("MaxPool", (2,)),
+        ("AvgPool", (3, 2, 1, True, False)),
+        ("AvgPool", (3, None, 1, False, True)),
+        ("AdaptiveAvgPool", (3,)),
+        ("AdaptiveMaxPool", (5, True)),
+        ("LPPool", (2.0, 3, 2)),
     ],
 )
 def test_modules_stand_in_for_the_stock_ones(device, rank, kind, arguments):
-    ours, stock = (getattr(home, f"{kind}Pool{rank}d") for home in (torch_ops.nn, torch.nn))
+    ours, stock = (getattr(home, f"{kind}{rank}d") for home in (torch_ops.nn, torch.nn))
     assert issubclass(ours, stock)
-    assert list(inspect.signature(ours).parameters) == list(inspect.signature(stock).parameters)
-    assert vars(ours(*arguments)) == vars(stock(*arguments))
+    parameters = inspect.signature(ours).parameters.values()
+    added = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+    assert [p.name for p in parameters] == [*inspect.signature(stock).parameters, *added]
+    assert {k: v for k, v in vars(ours(*arguments)).items() if k not in added} == vars(
+        stock(*arguments)
+    )
     assert repr(ours(*arguments)) == repr(stock(*arguments))
     x = torch.randn(2, 3, *[8] * rank, device=device)
     for tensor in (x, x[0]):

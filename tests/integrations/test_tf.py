@@ -72,11 +72,44 @@ def test_both_data_formats_with_uneven_padding(kind, rank, device):
     assert_rounded(first.movedim(1, -1), expected)
 
 
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize("kind", ["MAX", "avg"])
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+def test_pool_with_strides_and_dilations(padding, kind, rank, device):
+    x = -ramp(2, *[7, 4, 6][:rank], 3, device=device)
+    window, strides, dilations = [3, 2, 2][:rank], [2, 1, 3][:rank], [2, 3, 1][:rank]
+    define = getattr(reference, f"{kind.lower()}_pool")
+    expected = in_nhwc(define, x, window, strides, [], dilations, auto_pad=padding.lower())
+    assert_rounded(tf.pool(x, window, kind, strides, padding, dilations=dilations), expected)
+    first = tf.pool(
+        x.movedim(-1, 1), window, kind, strides, padding, "NC" + "DHW"[-rank:], dilations
+    )
+    assert_rounded(first.movedim(1, -1), expected)
+
+
+def test_pool_slides_by_one_unless_told_otherwise():
+    assert tf.pool([[[1.0], [5], [2], [0]]], [2], "MAX").flatten().tolist() == [5, 5, 2]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"pooling_type": "MIN"}, "pooling_type must be 'MAX' or 'AVG'"),
+        ({"window_shape": [1, 2, 2, 1]}, "window_shape must have a value for each spatial axis"),
+        ({"dilations": [1, 2, 3]}, "dilations"),
+    ],
+)
+def test_pool_refuses(options, message):
+    with pytest.raises(ValueError, match=f"tf.pool: {message}"):
+        tf.pool(ramp(1, 4, 4, 1), **{"window_shape": [2, 2], "pooling_type": "MAX"} | options)
+
+
 @pytest.mark.parametrize(
     "call",
     [
         lambda x: tf.max_pool(x, 3, 2, "SAME"),
         lambda x: tf.avg_pool(x, 3, 2, "SAME"),
+        lambda x: tf.pool(x, [2, 2], "AVG", padding="SAME"),
         lambda x: tf.avg_pool1d(x[0], 3, 2, "SAME"),
         lambda x: tf.max_pool(x, [1, 1, 1, 2], [1, 1, 1, 2], "SAME"),
         lambda x: tf.depth_to_space(x, 2),

@@ -65,6 +65,17 @@ def every_argument_form(x: torch.Tensor, indices: torch.Tensor) -> list[torch.Te
         torch_ops.avg_pool2d(x, x.shape[2:]),
         torch_ops.avg_pool2d(x, 3, 2, "same_lower", count_include_pad=True),
         torch_ops.avg_pool3d(x, 2, 1, 1, False, False, 3),
+        torch_ops.adaptive_avg_pool1d(x[0], 3),
+        torch_ops.adaptive_avg_pool2d(x, (None, 3)),
+        torch_ops.adaptive_avg_pool3d(x, [3, None, 5]),
+        torch_ops.adaptive_max_pool1d(x[0], [5]),
+        torch_ops.adaptive_max_pool2d(x, values.shape[2:], True)[1],
+        torch_ops.adaptive_max_pool3d(x, (1, 2, 3)),
+        torch_ops.max_unpool1d(x[0], found[0, :, :1, :1].expand(4, 6, 8), 8),
+        torch_ops.max_unpool2d(values, found, 3, 2, "same", x.shape),
+        torch_ops.max_unpool2d(values, found, (3, 3), [2], ((0, 1), (0, 1))),
+        torch_ops.lp_pool1d(x[0], 2, 3),
+        torch_ops.lp_pool2d(x, 1.5, (3, 2), 2, True, padding=1, dilation=[1, 2]),
         torch_ops.depthwise_max_pool(x, 2),
         torch_ops.quantized_avg_pool(codes, 0.5, 1, 0.25, -2, (3, 3), padding=(1, 0, 2, 1)),
         torch_ops.max_pool_grad(values, found, x),
@@ -118,6 +129,33 @@ def test_modules_script_trace_pickle_and_trace_symbolically(device, module, tmp_
         torch.testing.assert_close(copy(larger), module(larger), rtol=0, atol=0)
 
 
+class SegNet(torch.nn.Module):
+    def __init__(self, rank, padding):
+        super().__init__()
+        self.pool = getattr(torch_ops.nn, f"MaxPool{rank}d")(3, 2, padding, return_indices=True)
+        self.unpool = getattr(torch_ops.nn, f"MaxUnpool{rank}d")(3, 2, padding)
+
+    def forward(self, x):
+        values, indices = self.pool(x)
+        return self.unpool(values, indices, x.size())
+
+
+@pytest.mark.parametrize(("rank", "padding"), [(1, 1), (2, "same"), (3, [(0, 1)])], ids=str)
+def test_unpooling_modules_follow_the_size(device, rank, padding, tmp_path):
+    model, path = SegNet(rank, padding), tmp_path / "saved"
+    x, larger = (torch.randn(2, 3, size, size, size, device=device) for size in (4, 7))
+    x, larger = (t[(..., *[0] * (3 - rank))] for t in (x, larger))
+    torch.save(model, path)
+    copies = [torch.load(path, weights_only=False), torch.fx.symbolic_trace(model)]
+    for captured in (torch.jit.script(model), torch.jit.trace(model, x)) if HAS_TORCHSCRIPT else ():
+        captured.save(path)
+        copies.append(torch.jit.load(path))
+    values, indices = model.pool(larger)
+    winners = torch.zeros_like(larger).flatten(2).scatter(2, indices.flatten(2), values.flatten(2))
+    for copy in copies:
+        assert copy(larger).equal(winners.view(larger.shape))
+
+
 @needs_torchscript
 def test_same_padding_follows_the_size_after_tracing(device):
     traced = torch.jit.trace(
@@ -135,6 +173,11 @@ def sizes_from_shapes(x):
         torch_ops.max_pool2d(x, (half, 2), padding=((half - 1, 0), (0, 1))),
         torch_ops.max_pool2d(x, x.size(3), return_indices=True)[1],
         torch_ops.avg_pool2d(x, 2, divisor_override=x.size(2) * x.size(3)),
+        torch_ops.adaptive_avg_pool2d(x, (half + 1, None)),
+        torch_ops.adaptive_max_pool2d(x, half, return_indices=True)[1],
+        torch_ops.max_unpool2d(*torch_ops.max_pool2d(x, half, return_indices=True), half),
+        torch_ops.lp_pool2d(x, 2, x.shape[2:]),
+        torch_ops.tf.pool(x, [2, half], "AVG", data_format="NCHW", dilations=[half, 1]),
         torch_ops.tf.avg_pool(x, [1, 1, x.shape[2], x.shape[3]], 1, "VALID", "NCHW"),
         torch_ops.tf.max_pool(x, [1, half], half, "SAME"),
         torch_ops.tf.max_pool_with_argmax(x, 2, half, "SAME").argmax,

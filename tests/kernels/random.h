@@ -49,6 +49,27 @@ inline PoolAxis random_axis(int64_t size, int64_t largest_kernel,
   }
 }
 
+inline PoolGeometry random_adaptive_geometry() {
+  const int64_t limit = between(0, 30) == 0 ? 100000 : 3000;
+  while (true) {
+    PoolGeometry geometry{.planes = one_of({1, 2, 3, 20, 70}),
+                          .channels = one_of({1, 1, 1, 3, near_a_vector_width(), 1100}),
+                          .is_adaptive = true};
+    const auto any_size = [] {
+      return one_of({between(1, 4), between(1, 9), between(1, 40), near_a_vector_width(), 9000});
+    };
+    int64_t size = geometry.planes * geometry.channels;
+    for (int64_t a = between(0, kPoolAxes - 1); a < kPoolAxes; ++a) {
+      const int64_t input = any_size();
+      geometry.axes[a] = adaptive_axis(input, between(0, 5) == 0 ? input : any_size());
+      size *= least(greatest(input, geometry.axes[a].output), limit + 1);
+      size = least(size, limit + 1);
+    }
+    geometry.wide_offsets = between(0, 3) == 0;
+    if (size <= limit) return geometry;
+  }
+}
+
 inline PoolGeometry random_pool_geometry() {
   while (true) {
     PoolGeometry geometry{.planes = one_of({1, 2, 3, 20}),
@@ -75,6 +96,7 @@ inline PoolGeometry random_pool_geometry() {
       }
     }
     geometry.count_padding = coin();
+    geometry.wide_offsets = between(0, 9) == 0;
     geometry.divisor_override = one_of({0, 4});
     const int64_t size = geometry.planes * geometry.channels *
                          greatest(geometry.input_pixels(), geometry.output_pixels());

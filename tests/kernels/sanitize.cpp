@@ -2,6 +2,7 @@
 // Arrays are exactly as large as they need to be, so the sanitizers see any access outside them.
 // Each build gets its own number of threads, its own garbage in the results and often a forced
 // strategy, and all must give the same bytes: that also finds an element that was never written.
+#include <algorithm>
 #include <cstring>
 #include <functional>
 #include <map>
@@ -20,7 +21,8 @@ namespace {
 using Bytes = std::vector<uint8_t>;
 using enum Strategy;
 
-const std::vector<Strategy> kForward{direct, direct_scalar, global, global_channels, rows, staged};
+const std::vector<Strategy> kForward{direct, direct_scalar, global, global_channels,
+                                     rows,   staged,        axes};
 const std::vector<Strategy> kPermutations{permuted, copied, zipped, tabled};
 const std::map<std::string, std::vector<Strategy>> kStrategies{
     {"max_pool", kForward},
@@ -30,7 +32,9 @@ const std::map<std::string, std::vector<Strategy>> kStrategies{
     {"window_indices", {}},
     {"window_select", {}},
     {"window_select_adjoint", {direct, staged, scatter}},
-    {"avg_pool_adjoint", {direct, direct_scalar, global, staged}},
+    {"avg_pool_adjoint", {direct, direct_scalar, global, staged, axes}},
+    {"unpool", {}},
+    {"unpool_adjoint", {}},
     {"check_indices", {}},
     {"gather", {plain, streamed, strided}},
     {"gather_adjoint", {sorted, unsorted}},
@@ -180,12 +184,16 @@ bool every_strategy_ran() {
   return all_ran;
 }
 
+PoolGeometry any_pool_geometry() {
+  return between(0, 3) == 0 ? random_adaptive_geometry() : random_pool_geometry();
+}
+
 void max_pool_case() {
-  const PoolGeometry g = random_pool_geometry();
+  const PoolGeometry g = any_pool_geometry();
   const Element element = coin() ? any_float() : static_cast<Element>(between(0, 8));
   const int64_t inputs = g.planes * g.channels * g.input_pixels();
   const int64_t outputs = g.planes * g.channels * g.output_pixels();
-  const int64_t offset_size = g.window_cells() <= kByteOffsetCells ? 1 : 4;
+  const int64_t offset_size = has_byte_offsets(g) ? 1 : 4;
   const Bytes input = values(inputs, element);
   Bytes output = compare("max_pool", {outputs, element}, [&](const Kernels& k, void* to) {
     k.max_pool(g, element, input.data(), to, nullptr);
@@ -208,7 +216,7 @@ void max_pool_case() {
 }
 
 void avg_pool_case() {
-  const PoolGeometry g = random_pool_geometry();
+  const PoolGeometry g = any_pool_geometry();
   const Element element = any_float();
   const int64_t inputs = g.planes * g.channels * g.input_pixels();
   const int64_t outputs = g.planes * g.channels * g.output_pixels();
@@ -226,6 +234,32 @@ void avg_pool_case() {
   // Shares of a gradient are exact only if the divisor is a power of two.
   compare("avg_pool_adjoint", {inputs, element, /*is_exact=*/g.divisor_override != 0},
           [&](const Kernels& k, void* to) { k.avg_pool_adjoint(g, element, grad.data(), to); });
+}
+
+void unpool_case() {
+  UnpoolGeometry g;
+  do {
+    g = {.planes = one_of({1, 2, 9}),
+         .input_pixels = one_of({between(0, 9), between(1, 300)}),
+         .output_pixels = one_of({between(1, 9), near_a_vector_width(), 3000}),
+         .channels = one_of({1, 1, 3, near_a_vector_width()})};
+  } while (greatest(g.inputs(), g.outputs()) > 20000);
+  const int64_t size = int64_t{1} << between(0, 3);
+  const int64_t stray = one_of({0, 0, 2, INT64_MAX / 4});
+  const Bytes places =
+      array_of(g.inputs(), 8, [&] { return between(-stray, g.output_pixels - 1 + stray); });
+  const auto* indices = reinterpret_cast<const int64_t*>(places.data());
+  const bool in_range = std::all_of(indices, indices + g.inputs(), [&](int64_t index) {
+    return index >= 0 && index < g.output_pixels;
+  });
+  const Bytes input = random_bytes(g.inputs() * size);
+  const Bytes output = compare("unpool", {g.outputs() * size}, [&](const Kernels& k, void* to) {
+    CHECK_THAT(k.unpool(g, size, input.data(), indices, to, /*checks=*/true) == in_range);
+  });
+  if (size == 1 || g.inputs() == 0) return;
+  compare("unpool_adjoint", {g.inputs() * size}, [&](const Kernels& k, void* to) {
+    k.unpool_adjoint(g, size, output.data(), indices, to);
+  });
 }
 
 void gather_case() {
@@ -288,8 +322,8 @@ int main(int argc, char** argv) {
   const int64_t cases = argc > 1 ? std::atoll(argv[1]) : 20000;
   for (case_number = 0; case_number < cases; ++case_number) {
     random_bits.seed(case_number);
-    one_of<void (*)()>(
-        {max_pool_case, max_pool_case, avg_pool_case, avg_pool_case, gather_case, block_case})();
+    one_of<void (*)()>({max_pool_case, max_pool_case, avg_pool_case, avg_pool_case, unpool_case,
+                        gather_case, block_case})();
   }
   if (!every_kernel_ran() || !every_strategy_ran()) return 1;
   std::printf("%ld cases passed on each of %zu builds, and every strategy ran.\n", cases,

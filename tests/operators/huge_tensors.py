@@ -22,6 +22,10 @@ def test_one_long_row(device):
     assert result.count_nonzero() == 65
     values, indices = ops.max_pool_with_indices(x, [64])
     assert (values[0, 0, -1], indices[0, 0, -1], indices[0, 0, -2]) == (64, FAR - 1, FAR - 128)
+    values, indices = ops.adaptive_max_pool_with_indices(x, [7])
+    assert (values.flatten().tolist(), indices[0, 0, -1]) == ([0] * 6 + [64], FAR - 1)
+    unpooled = ops.max_unpool(values, indices, [FAR])
+    assert (unpooled[0, 0, -1], unpooled.count_nonzero()) == (64, 1)
 
 
 @pytest.mark.parametrize("is_channels_last", [False, True])
@@ -36,6 +40,7 @@ def test_pooling_and_blocks(device, is_channels_last):
     for function in [
         lambda x: ops.max_pool(x, [3, 3], [1, 1], [1, 1]),
         lambda x: ops.quantized_avg_pool(x, 1.0, 0, 0.5, 0, [2, 2], [1, 1], auto_pad="same"),
+        lambda x: ops.adaptive_max_pool(x, [127, 130]),
         lambda x: ops.depthwise_max_pool(x, 2),
         lambda x: ops.depth_to_space(x, 2),
         lambda x: ops.space_to_depth(x, 2, "CRD"),
@@ -61,6 +66,8 @@ def test_gradients(device):
     for function, expected in [
         (lambda: ops.max_pool(x, [4]), [0, 0, 0, 1]),
         (lambda: ops.avg_pool(x, [4]), [0.25] * 4),
+        (lambda: ops.adaptive_max_pool(x, [7]), [0, 0, 0, 1]),
+        (lambda: ops.adaptive_avg_pool(x, [FAR // 4 + 1]), [0.25] * 4),
         (lambda: ops.gather(x, last, 2), [0, 0, 0, 2]),
     ]:
         assert torch.autograd.grad(function().sum(), x)[0][0, 0, -4:].tolist() == expected

@@ -110,6 +110,8 @@ def test_gradients_are_the_same_on_every_run(device, dtype, layout):
         lambda x: ops.max_pool(x, [3, 3], [1, 1], [1, 1]),
         lambda x: ops.max_pool(x, [5, 5], [1, 1], [3, 2]),
         lambda x: ops.avg_pool(x, [3, 3], [2, 2], [1, 1]),
+        lambda x: ops.adaptive_avg_pool(x, [13, 70]),
+        lambda x: ops.adaptive_max_pool(x, [13, 70]),
         lambda x: ops.gather(x.reshape(-1, 8), indices),
     ]:
         grad = torch.randn_like(function(x))

@@ -73,6 +73,43 @@ def test_averages_and_their_gradients(device, window, channels, layout, fill):
     assert_accurate(torch.autograd.grad(actual, x, layout(grad))[0], spread.expand(x.shape))
 
 
+@each_filling
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("channels", [1, 17])
+@pytest.mark.parametrize(
+    ("sizes", "output_size"),
+    [
+        ((2001,), [2]),
+        ((2,), [2001]),
+        ((131, 129), [2, 2]),
+        ((3, 2), [100, 101]),
+        large((200_001,), [2]),
+        large((81, 83, 85), [2, 2, 2]),
+        large((2, 2, 2), [81, 83, 85]),
+    ],
+    ids=str,
+)
+def test_adaptive_averages_and_their_gradients(device, sizes, output_size, channels, layout, fill):
+    x = layout(fill((1, channels, *sizes), device)).requires_grad_()
+    plane = x.detach()[:, :1].cpu().double().requires_grad_()
+    actual = ops.adaptive_avg_pool(x, output_size)
+    exact = getattr(torch.nn.functional, f"adaptive_avg_pool{len(sizes)}d")(plane, output_size)
+    assert_accurate(actual, exact.expand(actual.shape))
+
+    grad = fill(actual.shape, device)
+    (spread,) = torch.autograd.grad(exact, plane, grad[:, :1].cpu().double())
+    assert_accurate(torch.autograd.grad(actual, x, layout(grad))[0], spread.expand(x.shape))
+
+
+@each_filling
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_gradient_of_a_cell_that_adaptive_windows_repeat(device, layout, fill):
+    x = layout(torch.zeros(1, 17, 1, 1, device=device)).requires_grad_()
+    grad = fill((1, 17, 50, 60), device)
+    (total,) = torch.autograd.grad(ops.adaptive_max_pool(x, [50, 60]), x, layout(grad))
+    assert_accurate(total, grad.cpu().double().sum((2, 3), keepdim=True))
+
+
 @pytest.mark.too_large_to_interpret
 def test_the_average_of_a_plane_of_many_pieces(device):
     x = one_then_crumbs((1, 1, 2**24), device)

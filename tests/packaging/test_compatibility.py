@@ -182,6 +182,16 @@ def test_pickled_modules_still_give_their_results(release):
     assert_identical([module(inputs[0]) for module in modules], expected[-len(modules) :])
 
 
+@needs_torchscript
+@each_release
+def test_pickled_modules_still_print_and_script(release):
+    """Though they lack the attributes that came later, such as an average's dilation."""
+    inputs, _ = torch.load(release / "results.pt")
+    for module in torch.load(release / "pickled.pt", weights_only=False):
+        assert type(module).__name__ in repr(module)
+        assert_identical(torch.jit.script(module)(inputs[0]), module(inputs[0]))
+
+
 @each_release
 def test_pickled_functions_and_classes_are_still_found(release):
     """A pickle names the module that defined each, which may since have moved."""

@@ -1,6 +1,7 @@
 """Pooling values and gradients against the reference, over geometry, dtype and strides."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -108,11 +109,19 @@ def with_special_values(x, seed):
     return x
 
 
+def rank_and_versions(window, name):
+    """The operator of this name for a fixed window or an adaptive one, and its reference."""
+    rank = len(window.get("kernel_size") or window["output_size"])
+    name = f"adaptive_{name}" if "output_size" in window else name
+    return rank, *(partial(getattr(home, name), **window) for home in (ops, reference))
+
+
 def check_max_pool(x, window):
-    rank = len(window["kernel_size"])
-    values, indices = reference.max_pool_with_indices(to_numpy(x), **window)
-    assert_same(ops.max_pool(x, **window), values)
-    output, found = ops.max_pool_with_indices(x, **window)
+    rank, pool, _ = rank_and_versions(window, "max_pool")
+    _, with_indices, define = rank_and_versions(window, "max_pool_with_indices")
+    values, indices = define(to_numpy(x))
+    assert_same(pool(x), values)
+    output, found = with_indices(x)
     assert (output.dtype, found.dtype) == (x.dtype, torch.int64)
     assert_same(output, values)
     assert_same(found, indices)
@@ -121,7 +130,7 @@ def check_max_pool(x, window):
 
     x = x.detach().requires_grad_()
     grad = small_integers(values.shape, x.dtype, x.device, seed=1).requires_grad_()
-    (grad_input,) = torch.autograd.grad(ops.max_pool(x, **window), x, grad, create_graph=True)
+    (grad_input,) = torch.autograd.grad(pool(x), x, grad, create_graph=True)
     exact = reference.max_pool_grad(to_numpy(grad), indices, x, rank)
     assert_same(grad_input, torch.as_tensor(exact).to(x.dtype))
     direction = torch.empty_like(x).copy_(small_integers(x.shape, x.dtype, seed=2))
@@ -130,15 +139,18 @@ def check_max_pool(x, window):
 
 
 def check_avg_pool(x, window):
-    x = x.detach().requires_grad_()
-    output = ops.avg_pool(x, **window)
+    _, pool, define = rank_and_versions(window, "avg_pool")
+    output = pool(x := x.detach().requires_grad_())
     assert output.dtype == x.dtype
-    assert_rounded(output, reference.avg_pool(to_numpy(x), **window))
+    assert_rounded(output, define(to_numpy(x)))
 
     grad = small_integers(output.shape, x.dtype, x.device, seed=1)
     (grad_input,) = torch.autograd.grad(output, x, grad)
     terms = np.stack([to_numpy(grad), abs(to_numpy(grad))])
-    exact, magnitude = reference.avg_pool_grad(terms, (2, *x.shape), **window)
+    spread = (
+        reference.adaptive_avg_pool_grad if "output_size" in window else reference.avg_pool_grad
+    )
+    exact, magnitude = spread(terms, (2, *x.shape), **window)
     assert_rounded(grad_input, exact, abs(magnitude))
 
 

@@ -79,6 +79,18 @@ def avg_pool(rng):
     return any_rank(rng, "avg_pool", ties_in_3d=True)
 
 
+def pool(rng):
+    """TensorFlow dilates only with a stride of 1, and then only without padding."""
+    rank, is_dilated = rng.randint(1, 3), rng.random() < 0.4
+    window = sizes(rng, rank, 1, 3)
+    steps = [rng.randint(1, 3 if is_dilated else k) for k in window]
+    spatial = [(k - 1) * step + rng.randint(1, 4) for k, step in zip(window, steps, strict=True)]
+    options = {"dilations" if is_dilated else "strides": steps}
+    options["padding"] = "VALID" if is_dilated else rng.choice(["SAME", "VALID"])
+    x = values(rng, (rng.randint(1, 2), *spatial, rng.randint(1, 4)), ties=False)
+    return Call("pool", x, (window, rng.choice(["MAX", "AVG"])), options, order=int(rank < 3))
+
+
 def explicit_padding(rng):
     call = pooling(rng, "max_pool", rng.randint(1, 2), "pairs", ties=True)
     return call._replace(x=-call.x, order=1)
@@ -136,7 +148,17 @@ def depth_space(rng):
     return Call(name, values(rng, shape, False, np.float64), (block,), {})
 
 
-KINDS = [max_pool, avg_pool, explicit_padding, argmax, depthwise, gather, gather_nd, depth_space]
+KINDS = [
+    max_pool,
+    avg_pool,
+    explicit_padding,
+    argmax,
+    depthwise,
+    gather,
+    gather_nd,
+    depth_space,
+    pool,
+]
 
 
 def evaluate(call, device):
@@ -169,7 +191,11 @@ def test_values_and_derivatives(kind, answered, device):
         assert not isinstance(expected, str), f"TensorFlow refused {description}: {expected}"
         results = zip(evaluate(call, device), expected, strict=True)
         for number, (actual, wanted) in enumerate(results):
-            is_exact = number == 0 and kind is not avg_pool
+            is_exact = (
+                number == 0
+                and kind is not avg_pool
+                and not (kind is pool and "AVG" in call.arguments)
+            )
             np.testing.assert_allclose(
                 actual.numpy(),
                 wanted,

@@ -71,12 +71,44 @@ void pooling() {
     CHECK_THAT(
         tests::throws<c10::TypeError>("avg_pool: the dtype", [&] { avg_pool(indices, same); }));
   });
+  tests::run("lp_pool", [&] {
+    const at::Tensor sides = floats({-3, 4, 12});
+    CHECK_THAT(has(lp_pool(sides, 1, same), {7, 12}));
+    CHECK_THAT(has(lp_pool(sides, 2, {{3}}), {13}));
+    CHECK_THAT(has(gradient(lp_pool(sides, 2, same), sides), {-3, 4, 12}));
+  });
   tests::run("quantized_avg_pool", [&] {
     // Each mean is the code 3, which stands for 4 * (3 - 1) = 8.
     const at::Tensor codes = x.to(at::kByte);
     CHECK_THAT(has(quantized_avg_pool(codes, {4, 1}, {0.5, 7}, same), {23, 23, 23}));
     CHECK_THAT(has(quantized_avg_pool(codes, {4, 1}, {0.5, 7}, same, {.count_include_pad = true}),
                    {23, 23, 15}));
+  });
+}
+
+void pooling_to_a_size() {
+  // Its three adaptive windows are [1, 5], [5, 0, 4] and [4, 8].
+  const at::Tensor x = floats({1, 5, 0, 4, 8});
+  tests::run("adaptive_avg_pool", [&] {
+    CHECK_THAT(has(adaptive_avg_pool(x, 3), {3, 3, 6}));
+    CHECK_THAT(has(gradient(adaptive_avg_pool(x, 3), x), {1.5, 2.5, 1, 4, 3}));
+    CHECK_THAT(tests::throws<c10::ValueError>("adaptive_avg_pool: output_size",
+                                              [&] { adaptive_avg_pool(x, -1); }));
+  });
+  tests::run("adaptive_max_pool", [&] {
+    CHECK_THAT(has(adaptive_max_pool(x, 3), {5, 5, 8}));
+    CHECK_THAT(has(gradient(adaptive_max_pool(x, 3), x), {0, 10, 0, 0, 8}));
+  });
+  tests::run("adaptive_max_pool_with_indices", [&] {
+    const auto [values, indices] = adaptive_max_pool_with_indices(x, 3);
+    CHECK_THAT(has(values, {5, 5, 8}) && has(indices, {1, 1, 4}));
+  });
+  tests::run("max_unpool", [] {
+    const at::Tensor values = floats({1, 2, 3}), indices = longs({1, 1, 3}, {1, 1, 3});
+    CHECK_THAT(has(max_unpool(values, indices, 4), {0, 2, 0, 3}));
+    CHECK_THAT(has(gradient(max_unpool(values, indices, 4), values), {0, 2, 3}));
+    CHECK_THAT(tests::throws<c10::IndexError>("indices[0, 0, 2] = 3",
+                                              [&] { max_unpool(values, indices, 3); }));
   });
 }
 
@@ -122,6 +154,7 @@ void permutations() {
 
 int main() {
   pooling();
+  pooling_to_a_size();
   gathers();
   permutations();
 }

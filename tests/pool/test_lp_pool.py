@@ -1,0 +1,100 @@
+"""Lp pooling: worked examples, the reference, and the ends of each dtype's range."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.autograd import gradcheck, gradgradcheck
+
+import torch_ops
+from tests.pool.test_kernels import fits, pooling_cases
+from tests.support import reference
+from tests.support.helpers import FLOATS, assert_rounded, assert_same, ops, small_integers, to_numpy
+
+INF, NAN = math.inf, math.nan
+POWERS = [0.5, 1, 2, 2.3, 3, 7, 8, INF]
+each_power = pytest.mark.parametrize("p", POWERS)
+each_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)
+
+
+@pytest.mark.parametrize(
+    ("cells", "dtype", "p", "norm"),
+    [
+        ([-3, 4], torch.float32, 2.3, 4.793),
+        ([-3, 4], torch.float32, 1, 7),
+        ([3, -4], torch.float32, INF, 4),
+        ([300, 400], torch.float16, 2, 500),
+    ],
+)
+def test_worked_examples(device, cells, dtype, p, norm):
+    x = torch.tensor([cells], dtype=dtype, device=device)
+    assert torch_ops.lp_pool1d(x, p, 2).item() == pytest.approx(norm, abs=5e-4)
+
+
+def test_only_real_cells_count(device):
+    x = torch.tensor([[3.0, 4, 12]], device=device)
+    assert torch_ops.lp_pool1d(x, 2, 2, ceil_mode=True).tolist() == [[5, 12]]
+    assert torch_ops.lp_pool1d(x, 1, 2, 1, padding=1, dilation=2).tolist() == [[4, 15, 4]]
+
+
+@settings(max_examples=60)  # the reference is slow
+@given(pooling_cases(), st.sampled_from(FLOATS), st.sampled_from(POWERS))
+def test_lp_pool_matches_reference(device, case, dtype, p):
+    shape, window, layout = case
+    leading = len(shape) - len(window["kernel_size"])
+    shape = [min(size, 2 if axis < leading else 9) for axis, size in enumerate(shape)]
+    x = layout(small_integers(shape, dtype, device) / 8)
+    if fits(lambda x, **window: ops.lp_pool(x, p, **window), x, window):
+        assert_rounded(ops.lp_pool(x, p, **window), reference.lp_pool(to_numpy(x), p, **window))
+
+
+@each_float
+@pytest.mark.parametrize("p", [1, 1.5, 2, 6, 7, 8, 50])
+def test_no_power_overflows_or_underflows(device, dtype, p):
+    info = torch.finfo(dtype)
+    large, small = info.max / 4, info.smallest_normal
+    rows = [[large, -large / 2, small, -small * 3, large, small, 0, small * info.eps]]
+    x = torch.tensor(rows, dtype=dtype, device=device, requires_grad=True)
+    output = ops.lp_pool(x, p, [2])
+    exact = reference.lp_pool(to_numpy(x), p, [2])
+    assert_rounded(output, exact)
+    shares = to_numpy(x) / exact.repeat(2, 1)
+    slopes = np.sign(to_numpy(x)) * abs(shares) ** (p - 1)
+    (gradient,) = torch.autograd.grad(output.sum(), x)
+    np.testing.assert_allclose(to_numpy(gradient), slopes, rtol=p * 4 * info.eps, atol=info.eps)
+
+
+@each_float
+@each_power
+def test_a_window_of_zeros_has_a_gradient_of_zero(device, dtype, p):
+    x = torch.tensor([[0, 0, 0, -2]], dtype=dtype, device=device, requires_grad=True)
+    (gradient,) = torch.autograd.grad(ops.lp_pool(x, p, [2]).sum(), x, create_graph=True)
+    torch.testing.assert_close(gradient, x.detach() / 2)
+    assert torch.autograd.grad(gradient.sum() + x.sum(), x)[0].isfinite().all()
+
+
+@each_float
+@each_power
+def test_special_values_reach_only_their_own_windows(device, dtype, p):
+    x = torch.tensor([[1, -INF, NAN, 1, INF, NAN, 0, 1]], dtype=dtype, device=device)
+    assert_same(ops.lp_pool(x, p, [2]), [[INF, NAN, NAN, 1]])
+
+
+@each_power
+def test_derivatives(device, p):
+    x = (torch.randperm(24, device=device).double().view(1, 2, 3, 4) - 11.3).requires_grad_()
+
+    def pool(x):
+        return torch_ops.lp_pool2d(x, p, 2, 1, padding="same", dilation=(1, 2))
+
+    assert gradcheck(pool, x, check_forward_ad=True)
+    assert gradgradcheck(pool, x)
+
+
+@pytest.mark.parametrize("p", [0, -1, -INF, NAN])
+def test_other_powers_are_refused(p):
+    with pytest.raises(ValueError, match="lp_pool: p, the norm_type, must be positive or inf"):
+        torch_ops.lp_pool1d(torch.ones(1, 4), p, 2)
