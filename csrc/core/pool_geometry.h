@@ -155,6 +155,11 @@ struct PoolGeometry {
     return is_adaptive ? o * axes[axis].input / axes[axis].output : axes[axis].start(o);
   }
 
+  TORCH_OPS_INLINE Range real_taps(int axis, int64_t o) const {
+    if (!is_adaptive) return axes[axis].real_taps(o);
+    return {0, AdaptiveWindows{axes[axis].input, axes[axis].output}.cells_of({o, o + 1}).size()};
+  }
+
   // What one tap along `axis` adds to an offset.
   TORCH_OPS_INLINE int64_t offset_step(int axis) const {
     return (axis < 1 ? axes[1].kernel : 1) * (axis < 2 ? axes[2].kernel : 1);
@@ -168,7 +173,7 @@ struct PoolGeometry {
   // An average's divisor is the product of these over the axes.
   TORCH_OPS_INLINE int64_t divisor_factor(int axis, int64_t o) const {
     if (divisor_override != 0) return axis == 0 ? divisor_override : 1;
-    return axes[axis].counted_taps(o, count_padding);
+    return is_adaptive ? real_taps(axis, o).size() : axes[axis].counted_taps(o, count_padding);
   }
 };
 

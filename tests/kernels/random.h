@@ -106,6 +106,10 @@ inline PoolGeometry random_pool_geometry() {
   }
 }
 
+inline PoolGeometry any_pool_geometry() {
+  return between(0, 3) == 0 ? random_adaptive_geometry() : random_pool_geometry();
+}
+
 // Lays the axes out from the innermost, with gaps if `is_dense` is false. Returns the span.
 inline int64_t lay_out(GatherGeometry& geometry, bool is_dense) {
   int64_t span = 1;

@@ -191,9 +191,12 @@ inline Window window_at(const PoolGeometry& g, const Floats& input, int64_t elem
     bool is_real = true, is_in_padding = true;
     for (int a = kPoolAxes - 1; a >= 0; --a) {
       const PoolAxis& axis = g.axes[a];
-      const int64_t position =
-          pixel % axis.output * axis.stride - axis.pad_before + taps % axis.kernel * axis.dilation;
-      is_real = is_real && position >= 0 && position < axis.input;
+      const int64_t o = pixel % axis.output;
+      const int64_t start =
+          g.is_adaptive ? o * axis.input / axis.output : o * axis.stride - axis.pad_before;
+      const int64_t position = start + taps % axis.kernel * axis.dilation;
+      is_real = is_real && position >= 0 && position < axis.input &&
+                (!g.is_adaptive || position * axis.output < (o + 1) * axis.input);
       is_in_padding = is_in_padding && position < axis.input + axis.pad_after;
       at += position * pitch;
       pitch *= axis.input;
@@ -238,7 +241,7 @@ void test_reducers(std::initializer_list<Strategy> pooling,
 
   run("a reducer of two parts, with state and a divisor", [&] {
     force_in_turn(pooling, kEnough, [&] {
-      const PoolGeometry g = random_pool_geometry();
+      const PoolGeometry g = any_pool_geometry();
       const Floats input = random_cells(size_of(g, g.input_pixels()));
       Floats output(size_of(g, g.output_pixels()), NAN);
       Device::template pool<false>(CountingFingerprint<Math>{{{kScale}, {kWeight}}}, g,
@@ -252,7 +255,7 @@ void test_reducers(std::initializer_list<Strategy> pooling,
 
   run("a selection, with and without offsets", [&] {
     force_in_turn(pooling, kEnough, [&] {
-      const PoolGeometry g = random_pool_geometry();
+      const PoolGeometry g = any_pool_geometry();
       const Floats input = random_cells_with_specials(size_of(g, g.input_pixels()));
       Floats plain(size_of(g, g.output_pixels()), kUnwritten), tracked = plain;
       std::vector<int32_t> offsets(plain.size(), -1);

@@ -1,6 +1,7 @@
 // The test reducers, through every CPU strategy.
 #include "tests/kernels/reducers.h"
 #include "cpu/index/scatter.isa.h"
+#include "cpu/pool/axes/forward.isa.h"
 #include "cpu/pool/forward.isa.h"
 
 using namespace torch_ops;
@@ -13,8 +14,11 @@ struct Cpu {
   template <bool kTracks, class R>
   static void pool(const R& reducer, const PoolGeometry& geometry, const float* input,
                    float* output, void* offsets) {
-    kernels::pool(Reduction<R, kTracks>{reducer}, geometry,
-                  kernels::PoolArrays<float>(geometry, input, output, offsets));
+    const Reduction<R, kTracks> reduction{reducer};
+    const kernels::PoolArrays<float> arrays(geometry, input, output, offsets);
+    cpu::takes_axes(geometry, cpu::Direction::forward, kernels::kLanes<float>)
+        ? kernels::pool_axes(reduction, geometry, arrays)
+        : kernels::pool(reduction, geometry, arrays);
   }
 
   template <class R>
@@ -26,6 +30,6 @@ struct Cpu {
 
 int main() {
   using enum Strategy;
-  tests::test_reducers<Cpu>({direct, direct_scalar, global, global_channels, rows, staged},
+  tests::test_reducers<Cpu>({direct, direct_scalar, global, global_channels, rows, staged, axes},
                             {sorted, unsorted});
 }

@@ -184,10 +184,6 @@ bool every_strategy_ran() {
   return all_ran;
 }
 
-PoolGeometry any_pool_geometry() {
-  return between(0, 3) == 0 ? random_adaptive_geometry() : random_pool_geometry();
-}
-
 void max_pool_case() {
   const PoolGeometry g = any_pool_geometry();
   const Element element = coin() ? any_float() : static_cast<Element>(between(0, 8));

@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.pool.test_kernels import check_both, pooling_cases
+from tests.pool.test_kernels import check_both, pooling_cases, rank_and_versions
 from tests.support import reference
 from tests.support.helpers import FLOATS, channels_last, contiguous, ops
 from tests.support.strategies import (
@@ -22,6 +22,7 @@ from tests.support.strategies import (
 STEM = {"kernel_size": [3, 3], "stride": [2, 2], "padding": [1, 1]}
 SLIDING = {"kernel_size": [5, 4], "stride": [1, 1], "padding": [2, 1]}
 WHOLE = {"kernel_size": [9, 37]}
+ADAPTIVE = {"output_size": [4, 10]}
 FORWARD, SELECT, MEAN = "forward", "max pool's adjoint", "the average's adjoint"
 
 # A strategy, the builds that have it, a call that it can do, and the passes that it does of that.
@@ -34,6 +35,13 @@ CASES = [
     ("rows", CPU, contiguous, STEM, {FORWARD}),
     ("staged", CPU, contiguous, STEM, {FORWARD, SELECT, MEAN}),
     ("staged", CPU, channels_last, STEM, {FORWARD, SELECT, MEAN}),
+    ("axes", CPU, contiguous, {"kernel_size": [3, 37]}, {FORWARD, MEAN}),
+    ("axes", CPU, contiguous, ADAPTIVE, {FORWARD, MEAN}),
+    ("axes", CPU, channels_last, ADAPTIVE, {FORWARD, MEAN}),
+    ("direct", EVERYWHERE, channels_last, ADAPTIVE, {FORWARD, SELECT, MEAN}),
+    ("scatter", CPU, channels_last, ADAPTIVE, {SELECT}),
+    ("teams", CUDA, channels_last, ADAPTIVE, {FORWARD}),
+    ("wide", CUDA, contiguous, ADAPTIVE, {FORWARD, SELECT, MEAN}),
     ("scatter", CPU, contiguous, STEM, {SELECT}),
     ("scatter", CPU, channels_last, STEM, {SELECT}),
     ("strips", CUDA, contiguous, STEM, {FORWARD, SELECT, MEAN}),
@@ -52,11 +60,12 @@ SHAPE = (2, 72, 9, 37)
 def test_a_forced_strategy_runs_and_is_right(device, strategy, builds, layout, window, passes):
     skip_unless_among(builds, device)
     x = layout(torch.randn(SHAPE, device=device)).requires_grad_()
-    maxima, means = ops.max_pool(x, **window), ops.avg_pool(x, **window)
+    maximum, mean = (rank_and_versions(window, name)[1] for name in ("max_pool", "avg_pool"))
+    maxima, means = maximum(x), mean(x)
     calls = [
-        (FORWARD, lambda: ops.max_pool(x.detach(), **window)),
-        (FORWARD, lambda: ops.max_pool(x, **window)),
-        (FORWARD, lambda: ops.avg_pool(x, **window)),
+        (FORWARD, lambda: maximum(x.detach())),
+        (FORWARD, lambda: maximum(x)),
+        (FORWARD, lambda: mean(x)),
         (SELECT, maxima.sum().backward),
         (MEAN, means.sum().backward),
     ]
@@ -87,6 +96,9 @@ def test_cooperating_strategies_on_any_window(device, strategy, case, dtype):
         ("staged", CPU, contiguous, (1, 512, 20, 20), {"kernel_size": [13, 13], "stride": [1, 1]}),
         ("global", CPU, contiguous, (1, 512, 7, 7), {"kernel_size": [7, 7]}),
         ("global_channels", CPU, channels_last, (1, 512, 7, 7), {"kernel_size": [7, 7]}),
+        ("axes", CPU, contiguous, (1, 64, 60, 60), {"kernel_size": [10, 10]}),
+        ("axes", CPU, channels_last, (1, 64, 60, 60), {"kernel_size": [30, 30]}),
+        ("axes", CPU, channels_last, (1, 3, 64, 64), {"kernel_size": [64, 64]}),
         ("strips", CUDA, contiguous, (1, 8, 112, 112), STEM),
         ("cubes", CUDA, contiguous, (1, 8, 6, 7, 7), {"kernel_size": [3] * 3, "stride": [1] * 3}),
         ("tiles", CUDA, contiguous, (1, 8, 20, 20), {"kernel_size": [13, 13], "stride": [1, 1]}),

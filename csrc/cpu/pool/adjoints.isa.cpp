@@ -1,4 +1,4 @@
-#include "cpu/pool/adaptive.isa.h"
+#include "cpu/pool/axes/kernels.isa.h"
 #include "cpu/pool/direct/adjoint.isa.h"
 #include "cpu/pool/global/adjoint.isa.h"
 #include "cpu/pool/offsets.isa.h"
@@ -15,6 +15,8 @@ void run_adjoint(const PoolGeometry& geometry, Element element, const void* grad
   with_float_type(element, [&]<class Stored>(Stored) {
     using Number = Compute<Stored>;
     constexpr Direction kDirection = kSelects ? Direction::select_adjoint : Direction::mean_adjoint;
+    if (!kSelects && takes_axes(geometry, kDirection, kLanes<Number>))
+      return avg_pool_adjoint_by_axes(geometry, element, grad, grad_input);
     const AdjointArrays<Stored> arrays{static_cast<const Stored*>(grad),
                                        static_cast<const uint8_t*>(offsets),
                                        static_cast<Stored*>(grad_input)};
@@ -42,13 +44,11 @@ void run_adjoint(const PoolGeometry& geometry, Element element, const void* grad
 
 void window_select_adjoint(const PoolGeometry& geometry, Element element, const void* grad,
                            const void* offsets, void* grad_input) {
-  if (geometry.is_adaptive) return scatter_at_offsets(geometry, element, grad, offsets, grad_input);
   run_adjoint<true>(geometry, element, grad, offsets, grad_input);
 }
 
 void avg_pool_adjoint(const PoolGeometry& geometry, Element element, const void* grad,
                       void* grad_input) {
-  if (geometry.is_adaptive) return adaptive_avg_pool_adjoint(geometry, element, grad, grad_input);
   run_adjoint<false>(geometry, element, grad, nullptr, grad_input);
 }
 

@@ -22,7 +22,8 @@ double direct(const TilePlan& plan, int64_t width, const Costs& costs) {
   const double vectors = real(ceil_div(geometry.channels, width));
   const bool is_lone = width == 1 || vectors < 2;
   double per_tap = is_lone ? costs.direct_lone_tap : costs.direct_tap;
-  if (taps > kDirectListTaps) per_tap += costs.direct_relisted_tap / (is_lone ? 1 : 2);
+  const double listed = plan.direction == Direction::forward ? taps : real(most_readers(geometry));
+  if (listed > kDirectListTaps) per_tap += costs.direct_relisted_tap / (is_lone ? 1 : 2);
   const double per_pixel = costs.direct_pixel + costs.direct_row / real(geometry.axes[2].output);
   // The pixels that a stride skips are only zeroed.
   return (vectors * (taps * per_tap + results * costs.direct_store) +

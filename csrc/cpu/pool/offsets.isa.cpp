@@ -23,9 +23,16 @@ class OffsetDecoder {
                                     geometry.planes * geometry.channels * geometry.output_pixels() +
                                         kByteOffsetCells))),
         table_(tabled_),
-        adaptive_lefts_(geometry.is_adaptive ? geometry.axes[2].output : 0) {
-    for (int64_t ow = 0; geometry.is_adaptive && ow < geometry.axes[2].output; ++ow)
-      adaptive_lefts_[ow] = geometry.start(2, ow);
+        adaptive_cells_(geometry.is_adaptive ? geometry.axes[0].output + geometry.axes[1].output +
+                                                   geometry.axes[2].output
+                                             : 0) {
+    Range* next = adaptive_cells_.data();
+    for (int a = 0; geometry.is_adaptive && a < kPoolAxes; ++a) {
+      const PoolAxis& axis = geometry.axes[a];
+      cells_of_[a] = next;
+      for (int64_t o = 0; o < axis.output; ++o)
+        *next++ = AdaptiveWindows{axis.input, axis.output}.cells_of({o, o + 1});
+    }
     for (int64_t offset = 0; offset < tabled_; ++offset) table_[offset] = divide(offset);
   }
 
@@ -37,35 +44,37 @@ class OffsetDecoder {
     const int64_t pitch = geometry_.channels;
     const auto tabled = static_cast<uint64_t>(tabled_);
     const Reach* const table = table_.data();
-    const int64_t* const lefts = adaptive_lefts_.data();
     for (int64_t od = windows[0].begin; od < windows[0].end; ++od) {
-      const int64_t front = geometry_.start(0, od);
+      const Range deep = reach_of(0, od);
       for (int64_t oh = windows[1].begin; oh < windows[1].end; ++oh) {
-        const int64_t top = geometry_.start(1, oh);
+        const Range high = reach_of(1, oh);
         const int64_t row = ((plane * depth.output + od) * height.output + oh) * width.output;
-        const auto visit = [&](int64_t ow, int64_t left, int64_t channel) TORCH_OPS_LAMBDA_INLINE {
+        const auto visit = [&](int64_t ow, Range wide, int64_t channel) TORCH_OPS_LAMBDA_INLINE {
           const int64_t at = (row + ow) * pitch + channel;
           const int64_t offset = load_once(offsets + at);
           const Reach reach =
               static_cast<uint64_t>(offset) < tabled ? table[offset] : divide(offset);
-          const uint64_t d = front + reach.d;
-          const uint64_t h = top + reach.h;
-          const uint64_t w = left + reach.w;
-          const bool is_real = d < static_cast<uint64_t>(depth.input) &&
-                               h < static_cast<uint64_t>(height.input) &&
-                               w < static_cast<uint64_t>(width.input);
+          const uint64_t d = deep.begin + reach.d;
+          const uint64_t h = high.begin + reach.h;
+          const uint64_t w = wide.begin + reach.w;
+          const bool is_real = d < static_cast<uint64_t>(deep.end) &&
+                               h < static_cast<uint64_t>(high.end) &&
+                               w < static_cast<uint64_t>(wide.end);
           body(at, channel,
                is_real ? static_cast<int64_t>((d * height.input + h) * width.input + w) : kNowhere);
         };
-        if (pitch == 1 && lefts == nullptr) {
+        const Range* const adaptive = cells_of_[2];
+        if (pitch == 1 && adaptive == nullptr) {
           for (int64_t ow = windows[2].begin; ow < windows[2].end; ++ow)
-            visit(ow, width.start(ow), 0);
-          continue;
-        }
-        for (int64_t ow = windows[2].begin; ow < windows[2].end; ++ow) {
-          const int64_t left = lefts != nullptr ? lefts[ow] : width.start(ow);
-          for (int64_t channel = channels.begin; channel < channels.end; ++channel)
-            visit(ow, left, channel);
+            visit(ow, {width.start(ow), width.input}, 0);
+        } else if (pitch == 1) {
+          for (int64_t ow = windows[2].begin; ow < windows[2].end; ++ow) visit(ow, adaptive[ow], 0);
+        } else {
+          for (int64_t ow = windows[2].begin; ow < windows[2].end; ++ow) {
+            const Range wide = reach_of(2, ow);
+            for (int64_t channel = channels.begin; channel < channels.end; ++channel)
+              visit(ow, wide, channel);
+          }
         }
       }
     }
@@ -77,6 +86,12 @@ class OffsetDecoder {
   struct Reach {
     int64_t d, h, w;  // from the window's start
   };
+
+  // From where a window starts to where its real cells must end.
+  TORCH_OPS_INLINE Range reach_of(int a, int64_t o) const {
+    const PoolAxis& axis = geometry_.axes[a];
+    return cells_of_[a] != nullptr ? cells_of_[a][o] : Range{axis.start(o), axis.input};
+  }
 
   Reach divide(int64_t offset) const {
     const auto& [depth, height, width] = geometry_.axes;
@@ -90,7 +105,8 @@ class OffsetDecoder {
   int64_t cells_;
   int64_t tabled_;
   Scratch<Reach> table_;
-  Scratch<int64_t> adaptive_lefts_;  // each would take a division
+  Scratch<Range> adaptive_cells_;  // each would take two divisions
+  const Range* cells_of_[kPoolAxes] = {};
 };
 
 // Work is shared out in bands across the outermost axis that has more than one position.

@@ -16,13 +16,41 @@ bool is_global(const PoolGeometry& geometry) {
   });
 }
 
+// Whether the windows lie side by side and cover the input, as adaptive ones of these sizes would.
+bool cuts_evenly(const PoolGeometry& geometry) {
+  return geometry.divisor_override == 0 &&
+         std::ranges::all_of(geometry.axes, [](const PoolAxis& axis) {
+           return axis.input % axis.output == 0 && axis.input / axis.output == axis.kernel &&
+                  (axis.stride == axis.kernel || axis.output == 1) && axis.dilation == 1 &&
+                  axis.pad_before == 0;
+         });
+}
+
+// Then an adaptive window shares only its first and last cells on each axis.
+bool never_grows(const PoolGeometry& geometry) {
+  return std::ranges::all_of(geometry.axes,
+                             [](const PoolAxis& axis) { return axis.output <= axis.input; });
+}
+
 bool fits_rows(const PoolGeometry& geometry, std::span<const RowWindow> windows) {
   const PoolAxis& axis = geometry.axes[2];
-  return geometry.channels == 1 && axis.dilation == 1 &&
+  return geometry.channels == 1 && axis.dilation == 1 && !geometry.is_adaptive &&
          std::ranges::any_of(windows, [&](RowWindow window) { return window.serves(axis); });
 }
 
 }  // namespace
+
+bool takes_axes(const PoolGeometry& geometry, Direction direction, int64_t lanes) {
+  if (!geometry.is_adaptive && !cuts_evenly(geometry)) return false;
+  if (is_global(geometry) && (geometry.channels == 1 || geometry.channels >= lanes))
+    return takes(Strategy::axes, false);
+  if (geometry.channels < lanes)
+    return takes(Strategy::axes,
+                 geometry.is_adaptive || geometry.axes[2].kernel > kMaxShuffledStride);
+  const int64_t taps =
+      direction == Direction::forward ? geometry.window_cells() : most_readers(geometry);
+  return takes(Strategy::axes, taps > kDirectListTaps);
+}
 
 Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire) {
   const PoolGeometry& geometry = plan.geometry;
@@ -51,10 +79,15 @@ Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire) {
     lowest = cost;
   };
   // Following offsets is quicker than asking that many windows, so direct has no Carry for it.
-  if (channels_fill_a_vector && !(selects && most_readers(geometry) > kShortChain))
-    consider(Strategy::direct);
+  const bool direct_can_select =
+      geometry.is_adaptive ? never_grows(geometry) : most_readers(geometry) <= kShortChain;
+  if (channels_fill_a_vector && (!selects || direct_can_select)) consider(Strategy::direct);
   if (fits_rows(geometry, {kRowWindows, repertoire.row_windows})) consider(Strategy::rows);
-  if (repertoire.has_staged_and_global && plan.fits()) consider(Strategy::staged);
+  // Staging deals long windows out a vector at a time, and if they abut it saves nothing.
+  const bool is_wasted = channels_fill_a_vector && cuts_evenly(geometry) &&
+                         geometry.axes[2].kernel > kMaxShuffledStride;
+  if (repertoire.has_staged_and_global && plan.fits() && takes(Strategy::staged, !is_wasted))
+    consider(Strategy::staged);
   return best;
 }
 

@@ -11,6 +11,9 @@ struct Repertoire {
   size_t row_windows = 0;  // how many of kRowWindows
 };
 
+// Asked first, of a forward call or of an average's adjoint.
+bool takes_axes(const PoolGeometry& geometry, Direction direction, int64_t lanes);
+
 // The choice sets the order of sums, so it never depends on the number of threads.
 Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire = {});
 

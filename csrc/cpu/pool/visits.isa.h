@@ -34,16 +34,17 @@ struct Visit {
   int64_t at;      // the first pixel's part of the address,
   int64_t offset;  // and of the offset
   int64_t window;
-  Divisor divisor;  // this axis's factor of it
+  Divisor divisor;                 // this axis's factor of it
+  Divisor first_divisors[2] = {};  // in an adjoint, those of the first two windows
 };
 
 // The real cells of window `o` on axis `a`.
 template <class Divisor, bool kDivides>
 Visit<Divisor> window_visit(const PoolGeometry& geometry, const Pitches& pitches, int a,
                             int64_t o) {
-  const PoolAxis& axis = geometry.axes[a];
-  const Range taps = axis.real_taps(o);
-  return {taps.size(), (axis.start(o) + taps.begin * axis.dilation) * pitches.axis[a],
+  const Range taps = geometry.real_taps(a, o);
+  return {taps.size(),
+          (geometry.start(a, o) + taps.begin * geometry.axes[a].dilation) * pitches.axis[a],
           taps.begin * geometry.offset_step(a), o,
           static_cast<Divisor>(kDivides ? geometry.divisor_factor(a, o) : 1)};
 }

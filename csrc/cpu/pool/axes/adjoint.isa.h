@@ -6,6 +6,7 @@
 #include "cpu/pool/axes/divisors.isa.h"
 #include "cpu/pool/axes/passes.isa.h"
 #include "cpu/reduce/sum.isa.h"
+#include "cpu/runtime/parallel.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 

@@ -5,6 +5,7 @@
 #include "cpu/pool/arrays.isa.h"
 #include "cpu/pool/axes/divisors.isa.h"
 #include "cpu/pool/axes/passes.isa.h"
+#include "cpu/runtime/parallel.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
@@ -13,11 +14,14 @@ template <class Reduction, class Stored>
 struct LiftedCells {
   Reduction reduction;
   const Stored* cells;
+  const Stored* end;  // a padded copy of the input's last cells, from `end_at` on
+  int64_t end_at;
   int64_t bytes_ahead;
 
   TORCH_OPS_INLINE auto get(int64_t at) const {
     prefetch(cells + at, bytes_ahead);
-    return reduction.lift(load_as<Vec<typename Reduction::Number>>(cells + at));
+    const Stored* from = at < end_at ? cells + at : end + (at - end_at);
+    return reduction.lift(load_as<Vec<typename Reduction::Number>>(from));
   }
 };
 
@@ -28,9 +32,13 @@ void pool_axes(const Reduction& reduction, const PoolGeometry& geometry,
   using Divisor = typename Reduction::Divisor;
   using enum AxesPlan::Order;
   constexpr int N = kLanes<typename Reduction::Number>;
+  const bool in_memory_order = Reduction::kSelects || geometry.channels >= N;
   const AxesPlan plan(geometry, /*is_adjoint=*/false,
-                      Reduction::kSelects ? innermost_first : outermost_first, N);
+                      in_memory_order ? innermost_first : outermost_first, N);
   const int64_t inputs = geometry.planes * geometry.input_pixels() * geometry.channels;
+  const int64_t end_at = greatest(inputs - N, 0);
+  Stored end[2 * N] = {};
+  std::memcpy(end, arrays.input + end_at, (inputs - end_at) * sizeof(Stored));
 
   parallel_for(plan.tiles, plan.tile_work, [&](Range tiles) {
     const AxisPasses passes(reduction, plan, plan.most_targets);
@@ -38,20 +46,15 @@ void pool_axes(const Reduction& reduction, const PoolGeometry& geometry,
     for (int64_t number = tiles.begin; number < tiles.end; ++number) {
       const AxesTile tile = plan.tile(number);
       const AxisPass& first = tile.passes[0];
-      const Range read = tile.source_elements;
-      const bool would_overrun = first.inner < N && read.end + N > inputs;
-      const Scratch<Stored> copy(would_overrun ? read.size() + N : 0, kZeroed);
-      const Stored* cells = arrays.input + read.begin;
-      if (would_overrun)
-        cells = static_cast<Stored*>(std::memcpy(copy.data(), cells, read.size() * sizeof(Stored)));
-
+      const int64_t read = tile.source_elements.begin;
       // The same place in the next window, if that is further than a stream looks.
       const int64_t window_bytes = first.cells / first.windows * first.inner * sizeof(Stored);
       const int64_t ahead = first.lane_lines > 0
                                 ? N * first.lane_lines * first.cells * first.inner * sizeof(Stored)
                                 : window_bytes;
-      passes.run(first, LiftedCells{reduction, as_loaded(cells), greatest(ahead, kStreamAhead)},
-                 passes.between(1));
+      const LiftedCells cells{reduction, as_loaded(arrays.input + read), as_loaded(end),
+                              end_at - read, greatest(ahead, kStreamAhead)};
+      passes.run(first, cells, passes.between(1));
       for (int i = 1; i < tile.pass_count; ++i)
         passes.run(tile.passes[i], passes.between(i), passes.between(i + 1));
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "cpu/pool/axes/plan.h"
-#include "cpu/pool/direct/runs.isa.h"
 #include "cpu/reduce/carry.isa.h"
 #include "cpu/reduce/totals.isa.h"
 #include "cpu/simd/shuffle.isa.h"
@@ -19,6 +18,8 @@ struct Between {
   TORCH_OPS_INLINE void set(int64_t at, auto total, int64_t) const { totals.set(at, total); }
 };
 
+inline constexpr int kAxisVectors = 4;
+
 // The chains of the passes add up.
 inline constexpr int64_t kAxisChain = kShortChain / kPoolAxes;
 
@@ -28,17 +29,25 @@ __attribute__((noinline)) void reduce_axis(const Reduction reduction, const Axis
   using V = Vec<typename Reduction::Number>;
   constexpr int N = kWidth<V>;
   const int64_t inner = pass.inner;
+  // Several vectors share the work of each window. They are neighbours, or else in several lines.
+  const bool takes_lines = inner >= N && inner <= 2 * N && pass.lines >= kAxisVectors;
+  int64_t reads[kAxisVectors], writes[kAxisVectors];
+  TORCH_OPS_UNROLL for (int v = 0; v < kAxisVectors; ++v) {
+    const int64_t neighbour = v == 0 ? 0 : least(v * N, inner - N);
+    reads[v] = takes_lines ? v * pass.cells * inner : neighbour;
+    writes[v] = takes_lines ? v * pass.windows * inner : neighbour;
+  }
   const auto reduce = [&](int64_t from, int64_t taps, int64_t to,
                           auto vectors) TORCH_OPS_LAMBDA_INLINE {
     constexpr int kVectors = decltype(vectors)::value;
     typename Reduction::template Total<V> totals[kVectors];
-    TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] = source.get(from + v * N);
+    TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] = source.get(from + reads[v]);
     const auto take = [&](int64_t tap, int64_t end) TORCH_OPS_LAMBDA_INLINE {
       for (; tap < end; ++tap) {
         const auto shift = static_cast<LaneOf<IntsFor<V>>>(tap * pass.offset_step);
         TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
           totals[v] = reduction.merge(
-              totals[v], reduction.shifted(source.get(from + tap * inner + v * N), shift));
+              totals[v], reduction.shifted(source.get(from + tap * inner + reads[v]), shift));
         }
       }
     };
@@ -53,18 +62,26 @@ __attribute__((noinline)) void reduce_axis(const Reduction reduction, const Axis
     } else {
       take(1, taps);
     }
-    TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) sink.set(to + v * N, totals[v], inner);
+    TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) sink.set(to + writes[v], totals[v], inner);
   };
 
-  for (int64_t line = 0, to = 0; line < pass.lines; ++line) {
+  const int64_t at_once = takes_lines ? kAxisVectors : 1;
+  const int64_t several = takes_lines ? N : kAxisVectors * N;  // what those cover of `inner`
+  for (int64_t next = 0; next < pass.lines; next += at_once) {
+    const int64_t line = least(next, pass.lines - at_once);
     WindowWalk walk = pass.walk;
-    for (int64_t window = 0; window < pass.windows; ++window, to += inner) {
+    for (int64_t window = 0; window < pass.windows; ++window) {
       const Range cells = walk.next();
       const int64_t from = (line * pass.cells + cells.begin) * inner;
-      for_each_channel_block<N, /*kIsRare=*/false>(
-          {0, greatest(inner, N)}, [&](int64_t i, auto vectors) TORCH_OPS_LAMBDA_INLINE {
-            reduce(from + i, cells.size(), to + i, vectors);
-          });
+      const int64_t to = (line * pass.windows + window) * inner;
+      const auto cover = [&](int64_t width, auto vectors) TORCH_OPS_LAMBDA_INLINE {
+        for (int64_t i = 0; i < inner; i += width) {
+          const int64_t at = greatest(least(i, inner - width), 0);
+          reduce(from + at, cells.size(), to + at, vectors);
+        }
+      };
+      takes_lines || inner > 2 * N ? cover(several, std::integral_constant<int, kAxisVectors>())
+                                   : cover(N, std::integral_constant<int, 1>());
     }
   }
 }

@@ -1,5 +1,7 @@
 #include "cpu/pool/axes/plan.h"
 
+#include <algorithm>
+
 #include "cpu/runtime/parallel.h"
 
 namespace torch_ops::cpu {
@@ -11,6 +13,13 @@ bool is_worth_turning(int64_t lines, int64_t inner, int64_t lanes) {
 }
 
 }  // namespace
+
+int64_t AxesTile::most_between() const {
+  int64_t most = 0;
+  for (int i = 0; i + 1 < pass_count; ++i)
+    most = greatest(most, passes[i].lines * passes[i].windows * passes[i].inner);
+  return most;
+}
 
 AxesPlan::AxesPlan(const PoolGeometry& geometry, bool is_adjoint, Order order, int64_t lanes)
     : geometry_(geometry),
@@ -28,21 +37,27 @@ AxesPlan::AxesPlan(const PoolGeometry& geometry, bool is_adjoint, Order order, i
     source_row_ *= windows_[a].cells;
     target_row_ *= windows_[a].count;
   }
-  choose_tiles();
+  choose_tiles(is_adjoint);
   find_sizes();
 }
 
 // Tiles do not affect the order of any sum, so they may depend on the number of threads.
-void AxesPlan::choose_tiles() {
+void AxesPlan::choose_tiles(bool is_adjoint) {
+  constexpr int64_t kMostStreamedPerKept = 16;
   constexpr int64_t kLongestTurnedLine = 16 * kTileElements;
   const auto [cells, count] = windows_[banded_];
   const int64_t planes = geometry_.planes;
-  const int64_t plane_size = greatest(cells * source_row_, count * target_row_);
+  const int64_t streamed = greatest(cells * source_row_, count * target_row_);
+  // The input, or its gradient, only streams by. What is kept between passes must stay cached.
+  const AxesTile plane = tile({0, 1}, {0, cells}, {0, count});
+  const int64_t outside = (is_adjoint ? plane.source_elements : plane.target_elements).size();
+  const int64_t plane_size =
+      std::max({outside, plane.most_between(), streamed / kMostStreamedPerKept});
   const bool may_turn = is_worth_turning(lanes_, geometry_.channels, lanes_);
   const bool lines_are_planes = banded_ == kPoolAxes - 1;
 
   tile_planes_ = kTileElements / plane_size;
-  if (may_turn && lines_are_planes && plane_size <= kLongestTurnedLine)
+  if (may_turn && lines_are_planes && streamed <= kLongestTurnedLine)
     tile_planes_ = round_up(greatest(tile_planes_, 1), lanes_);
   band_ = count;
   if (tile_planes_ == 0) {
@@ -57,7 +72,7 @@ void AxesPlan::choose_tiles() {
   tile_planes_ = least(greatest(tile_planes_, 1), planes);
   bands_ = ceil_div(count, band_);
   tiles = ceil_div(planes, tile_planes_) * bands_;
-  tile_work = tile_planes_ * plane_size / bands_;
+  tile_work = tile_planes_ * streamed / bands_;
 }
 
 void AxesPlan::find_sizes() {
@@ -66,10 +81,9 @@ void AxesPlan::find_sizes() {
   const AxesTile largest = tile({0, tile_planes_}, {0, widest}, {0, band_});
   most_sources = largest.source_elements.size();
   most_targets = largest.target_elements.size();
+  most_between = largest.most_between();
   for (int i = 0; i < largest.pass_count; ++i) {
     const AxisPass& pass = largest.passes[i];
-    if (i + 1 < largest.pass_count)
-      most_between = greatest(most_between, pass.lines * pass.windows * pass.inner);
     // A narrower band's lanes may take more lines, but no more than fill a tile.
     const int64_t line = greatest(pass.cells, pass.windows) * pass.inner;
     if (pass.lane_lines > 0) {

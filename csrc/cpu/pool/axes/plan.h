@@ -1,7 +1,7 @@
-// The axes strategy serves adaptive windows, whose lengths vary. It reduces a cache-sized tile one
-// axis at a time. A *pass* sees the tile as [lines][axis][inner], so a window of any length is a
-// few vector loads, `inner` apart. If `inner` is too short to fill a vector, the tile is first
-// *turned*, so that each lane has lines of its own.
+// The axes strategy serves adaptive windows, whose lengths vary, and long ones that abut. It
+// reduces a cache-sized tile one axis at a time. A *pass* sees the tile as [lines][axis][inner], so
+// a window of any length is a few vector loads, `inner` apart. If `inner` is too short to fill a
+// vector, the tile is first *turned*, so that each lane has lines of its own.
 //
 // The average's adjoint is the same job from the output to the input, with transposed windows.
 #pragma once
@@ -50,6 +50,8 @@ struct AxesTile {
   Range source_elements, target_elements;
   AxisPass passes[kPoolAxes];
   int pass_count;
+
+  int64_t most_between() const;  // elements, after a pass that is not the last
 };
 
 class AxesPlan {
@@ -64,14 +66,14 @@ class AxesPlan {
 
   int64_t tiles;
   int64_t tile_work;
-  // In elements: the most that any tile has on its source side, on its target side, after a pass
-  // that is not its last, and while it is turned.
-  int64_t most_sources, most_targets, most_between = 0, most_turned = 0;
+  // In elements: the most that any tile has on its source side, on its target side, between
+  // passes, and while it is turned.
+  int64_t most_sources, most_targets, most_between, most_turned = 0;
 
  private:
-  static constexpr int64_t kTileElements = 4096;
+  static constexpr int64_t kTileElements = 8192;
 
-  void choose_tiles();
+  void choose_tiles(bool is_adjoint);
   void find_sizes();
   AxesTile tile(Range planes, Range sources, Range targets) const;
 

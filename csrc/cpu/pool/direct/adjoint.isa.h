@@ -38,9 +38,11 @@ class DirectAdjoint {
     const Visit<Number> d = find(0, run.d);
     const Visit<Number> h = find(1, run.h);
     const Visit<Number>* w = columns_.of(run.columns, [&](int64_t i) { return find(2, i); });
+    const Visit<Number>* const first = w;
     const Visit<Number>* const end = w + run.columns.size();
     const int64_t row = run.plane * pitches_.plane + d.at + h.at;
     const bool is_row_unread = d.count == 0 || h.count == 0;
+    const bool is_adaptive = geometry_.is_adaptive;
     const AdjointArrays<Stored> arrays = arrays_;
 
     BoxTaps::Box taps;
@@ -48,6 +50,11 @@ class DirectAdjoint {
       if (is_row_unread || w->count == 0) [[unlikely]] {
         for (int64_t channel = channels.begin; channel < channels.end; channel += N)
           store_as(result + least(channel, channels.end - N), V{});
+        continue;
+      }
+      if (!kSelects && N > 1 && w != first && w->window == w[-1].window &&
+          w->count == w[-1].count) {
+        repeat(result - pitch + channels.begin, result + channels.begin, channels.size());
         continue;
       }
       if (w->count != taps.width) taps = box_.sized(d.count, h.count, w->count);
@@ -82,8 +89,13 @@ class DirectAdjoint {
         };
         if constexpr (kSelects) {
           sum([&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
-            return [&, offset = first_offset + tap.offset](V total, V grad,
-                                                           int64_t at) TORCH_OPS_LAMBDA_INLINE {
+            // Where adaptive windows meet, the cell is the later one's first.
+            const auto offset =
+                static_cast<IntFor<Number>>(is_adaptive ? (tap.steps[0] == 0 ? d.offset : 0) +
+                                                              (tap.steps[1] == 0 ? h.offset : 0) +
+                                                              (tap.steps[2] == 0 ? w->offset : 0)
+                                                        : first_offset + tap.offset);
+            return [&, offset](V total, V grad, int64_t at) TORCH_OPS_LAMBDA_INLINE {
               return total + (load_as<IntsFor<V>>(arrays.offsets + at) == offset ? grad : V{});
             };
           });
@@ -107,18 +119,39 @@ class DirectAdjoint {
   }
 
  private:
+  // The same windows give a pixel the same shares as its neighbour.
+  TORCH_OPS_INLINE static void repeat(const Stored* from, Stored* to, int64_t count) {
+    for (int64_t i = 0; i < count; i += N) {
+      const int64_t at = least(i, count - N);
+      prefetch(to + at, kStreamAhead);
+      store(to + at, load<Vec<Bits<Stored>, N>>(from + at));
+    }
+  }
+
   TORCH_OPS_INLINE Number divisor(int a, const Visit<Number>& visit, int64_t step) const {
     if (visit.divisor != 0) return visit.divisor;
+    return step < 2 ? visit.first_divisors[step] : find_divisor(a, visit, step);
+  }
+
+  Number find_divisor(int a, const Visit<Number>& visit, int64_t step) const {
     return static_cast<Number>(
         geometry_.divisor_factor(a, visit.window + step * readers_[a].window_step));
   }
 
+  AxisReaders::Readers readers_of(int a, int64_t position) const {
+    if (!geometry_.is_adaptive) return readers_[a].of(position);
+    const Range windows = geometry_.windows_over(a, {position, position + 1});
+    return {windows.begin, position - geometry_.start(a, windows.begin), windows.size()};
+  }
+
   Visit<Number> find(int a, int64_t position) const {
-    const auto [window, tap, count] = readers_[a].of(position);
+    const auto [window, tap, count] = readers_of(a, position);
     Visit<Number> visit{count, window * pitches_.axis[a], tap * geometry_.offset_step(a), window,
                         0};
     if constexpr (!kSelects) {
-      const Number first = divisor(a, visit, 0);
+      for (int64_t step = 0; step < least(count, 2); ++step)
+        visit.first_divisors[step] = find_divisor(a, visit, step);
+      const Number first = visit.first_divisors[0];
       int64_t agreeing = 1;
       while (agreeing < count && divisor(a, visit, agreeing) == first) ++agreeing;
       if (agreeing >= count) visit.divisor = first;

@@ -34,6 +34,7 @@ int64_t evened(int64_t limit, int64_t total) {
 
 TilePlan::TilePlan(const PoolGeometry& geometry, Direction direction, LaneShape lane)
     : geometry(geometry), direction(direction), lane(lane) {
+  if (geometry.is_adaptive) return;  // its taps are at no constant distances
   for (int a = 0; a < kPoolAxes; ++a) {
     const PoolAxis& axis = geometry.axes[a];
     const Range used{axis.real_taps(axis.output - 1).begin, axis.real_taps(0).end};

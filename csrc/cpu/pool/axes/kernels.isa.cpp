@@ -1,4 +1,4 @@
-#include "cpu/pool/adaptive.isa.h"
+#include "cpu/pool/axes/kernels.isa.h"
 
 #include "cpu/pool/axes/adjoint.isa.h"
 #include "cpu/pool/axes/forward.isa.h"
@@ -6,8 +6,8 @@
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 // Lanes have at least 32 bits, so that few kinds of totals go through the passes.
-void adaptive_max_pool(const PoolGeometry& geometry, Element element, const void* input,
-                       void* output, void* offsets) {
+void max_pool_by_axes(const PoolGeometry& geometry, Element element, const void* input,
+                      void* output, void* offsets) {
   with_float_type<uint8_t, int8_t, int16_t, int32_t, int64_t>(element, [&]<class T>(T) {
     using Maximum = Max<std::common_type_t<Compute<T>, int32_t>, VectorMath>;
     const PoolArrays<std::conditional_t<kIsBFloat16<T>, PickedBFloat16, T>> arrays(geometry, input,
@@ -17,24 +17,24 @@ void adaptive_max_pool(const PoolGeometry& geometry, Element element, const void
   });
 }
 
-void adaptive_avg_pool(const PoolGeometry& geometry, Element element, const void* input,
-                       void* output) {
+void avg_pool_by_axes(const PoolGeometry& geometry, Element element, const void* input,
+                      void* output) {
   with_float_type(element, [&]<class Stored>(Stored) {
     pool_axes(Reduction<Mean<Compute<Stored>, VectorMath>>(), geometry,
               PoolArrays<Stored>(geometry, input, output));
   });
 }
 
-void adaptive_avg_pool_adjoint(const PoolGeometry& geometry, Element element, const void* grad,
-                               void* grad_input) {
+void avg_pool_adjoint_by_axes(const PoolGeometry& geometry, Element element, const void* grad,
+                              void* grad_input) {
   with_float_type(element, [&]<class Stored>(Stored) {
     mean_adjoint_axes<Stored>(geometry, {.grad = static_cast<const Stored*>(grad),
                                          .grad_input = static_cast<Stored*>(grad_input)});
   });
 }
 
-void quantized_adaptive_avg_pool(const PoolGeometry& geometry, const Requantization& rule,
-                                 Element element, const void* input, void* output) {
+void quantized_avg_pool_by_axes(const PoolGeometry& geometry, const Requantization& rule,
+                                Element element, const void* input, void* output) {
   using Medium = QuantizedMean<int32_t, float, VectorMath>;
   using Long = QuantizedMean<int64_t, float, VectorMath>;
   with_type<uint8_t, int8_t>(element, [&]<class Code>(Code) {
