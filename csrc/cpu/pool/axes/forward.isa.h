@@ -18,9 +18,13 @@ struct LiftedCells {
   int64_t end_at;
   int64_t bytes_ahead;
 
-  TORCH_OPS_INLINE auto get(int64_t at) const {
-    prefetch(cells + at, bytes_ahead);
-    const Stored* from = at < end_at ? cells + at : end + (at - end_at);
+  TORCH_OPS_INLINE auto get(int64_t at) const { return lifted(cells + at); }
+  TORCH_OPS_INLINE auto get_some(int64_t at) const {
+    return lifted(at < end_at ? cells + at : end + (at - end_at));
+  }
+
+  TORCH_OPS_INLINE auto lifted(const Stored* from) const {
+    prefetch(from, bytes_ahead);
     return reduction.lift(load_as<Vec<typename Reduction::Number>>(from));
   }
 };

@@ -1,5 +1,5 @@
-// Runs a tile's passes. A *source* has get(at), which reads a vector of totals, and may look a
-// vector past its end. A *sink* has set(at, total, count), of which only `count` lanes matter.
+// Runs a tile's passes. A *source* has get(at), which reads a vector of totals, and get_some(at),
+// which may reach past its end. A *sink* has set(at, total, count), where only `count` lanes matter.
 #pragma once
 
 #include "cpu/pool/axes/plan.h"
@@ -15,6 +15,7 @@ struct Between {
   Totals<Reduction> totals;
 
   TORCH_OPS_INLINE auto get(int64_t at) const { return totals.get(at); }
+  TORCH_OPS_INLINE auto get_some(int64_t at) const { return get(at); }
   TORCH_OPS_INLINE void set(int64_t at, auto total, int64_t) const { totals.set(at, total); }
 };
 
@@ -40,14 +41,17 @@ __attribute__((noinline)) void reduce_axis(const Reduction reduction, const Axis
   const auto reduce = [&](int64_t from, int64_t taps, int64_t to,
                           auto vectors) TORCH_OPS_LAMBDA_INLINE {
     constexpr int kVectors = decltype(vectors)::value;
+    const auto get = [&](int64_t at) TORCH_OPS_LAMBDA_INLINE {
+      return kVectors == 1 ? source.get_some(at) : source.get(at);
+    };
     typename Reduction::template Total<V> totals[kVectors];
-    TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] = source.get(from + reads[v]);
+    TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] = get(from + reads[v]);
     const auto take = [&](int64_t tap, int64_t end) TORCH_OPS_LAMBDA_INLINE {
       for (; tap < end; ++tap) {
         const auto shift = static_cast<LaneOf<IntsFor<V>>>(tap * pass.offset_step);
         TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
           totals[v] = reduction.merge(
-              totals[v], reduction.shifted(source.get(from + tap * inner + reads[v]), shift));
+              totals[v], reduction.shifted(get(from + tap * inner + reads[v]), shift));
         }
       }
     };
@@ -134,7 +138,7 @@ __attribute__((noinline)) void turn_in(const LaneRuns<N>& runs, const Source sou
                                        const Turned turned) {
   runs.for_each_square([&](int64_t at) TORCH_OPS_LAMBDA_INLINE {
     turn_square<N>(
-        [&](int lane) TORCH_OPS_LAMBDA_INLINE { return source.get(runs.starts[lane] + at); },
+        [&](int lane) TORCH_OPS_LAMBDA_INLINE { return source.get_some(runs.starts[lane] + at); },
         [&](int i, auto total) TORCH_OPS_LAMBDA_INLINE { turned.set((at + i) * N, total, N); });
   });
 }
