@@ -67,13 +67,17 @@ def adaptive_size(op: str, rank: int, input: Tensor, output_size: Any) -> list[i
     return sizes
 
 
+def _is_known_while_compiling(condition: bool) -> bool:
+    from torch.fx.experimental.symbolic_shapes import statically_known_true  # slow to import
+
+    return statically_known_true(condition)
+
+
 def _is_surely(condition: bool) -> bool:
     """Asking of symbolic sizes would tie a captured graph to the answer."""
     if not torch.jit.is_scripting():
-        if torch.compiler.is_compiling():
-            from torch.fx.experimental.symbolic_shapes import statically_known_true
-
-            return statically_known_true(condition)
+        if type(condition) is not bool or torch.compiler.is_dynamo_compiling():
+            return _is_known_while_compiling(condition)
     return condition
 
 
@@ -85,7 +89,7 @@ def unpooled_size(
     pooled = spatial_sizes(op, rank, input)
     given = integers(op, "output_size", output_size)
     given = given[2:] if len(given) == rank + 2 else given[1:] if len(given) == rank + 1 else given
-    is_given = output_size is not None
+    is_given = len(given) > 0
     if is_given and len(given) != rank:
         raise ValueError(
             f"{op}: output_size must have {rank} values, or be a whole shape, but got {given}"

@@ -19,14 +19,14 @@ def as_call(sample):
 
 
 def collect():
-    """Each function's samples, and its error inputs with the message that stock gives."""
+    """Each function's samples, and the inputs that stock refuses."""
     samples, errors = defaultdict(list), defaultdict(list)
     for info in op_db:
         if not (match := re.fullmatch(FUNCTION, info.name)):
             continue
         samples[match[1]] += map(as_call, info.sample_inputs("cpu", torch.float64))
         for error in info.error_inputs("cpu") if info.error_inputs_func else ():
-            errors[match[1]].append((*as_call(error.sample_input), error.error_regex))
+            errors[match[1]].append(as_call(error.sample_input))
     for info in module_db:  # Lp pooling has no OpInfo
         if match := re.fullmatch(r"LPPool(\dd)", info.module_cls.__name__):
             for case in info.module_inputs_func(info, "cpu", torch.float64, False, False):

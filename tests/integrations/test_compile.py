@@ -127,7 +127,7 @@ def sized_by_the_input(x):
     return torch.cat([result.flatten(2) for result in results], 2)
 
 
-CHANGING_SIZES = [(12, 15), (13, 17), (40, 24), (9, 64)]
+CHANGING_SIZES = [(12, 15), (13, 17), (40, 24), (19, 64)]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -142,7 +142,7 @@ def test_windows_from_sizes_compile_once(device, layout):
 
 @pytest.mark.parametrize("strict", [False, True])
 def test_windows_from_sizes_export_for_every_size(device, strict):
-    sizes = {"x": {2: Dim("height", min=8), 3: Dim("width", min=8)}}
+    sizes = {"x": {2: Dim.DYNAMIC, 3: Dim.DYNAMIC}}
     example = torch.randn(2, 5, *CHANGING_SIZES[0], device=device)
     program = torch.export.export(
         Call(sized_by_the_input), (example,), dynamic_shapes=sizes, strict=strict

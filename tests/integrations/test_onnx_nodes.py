@@ -58,13 +58,13 @@ def run_pool(op, x, attributes):
 
 
 def run_unpool(x, indices, output_shape=None, *, attributes):
-    """ONNX's indices count cells of the size that the window implies, whatever the output's is."""
-    unpooled = torch_ops.max_unpool2d(x, indices, attributes["kernel_shape"], attributes["strides"])
-    if output_shape is None:
-        return [unpooled]
-    height, width = output_shape[2:].tolist()
-    rows, columns = torch.unravel_index(indices, unpooled.shape[2:])
-    return [ops.max_unpool(x, rows * width + columns, [height, width])]
+    """ONNX's indices count through the whole batch, which in these cases is one plane."""
+    window = attributes["kernel_shape"], attributes["strides"]
+    if x.dim() > 5:  # the operator has no window, so it can take these axes as one
+        sizes = [(n - 1) * s + k for n, k, s in zip(x.shape[2:], *window, strict=True)]
+        flat = ops.max_unpool(x.flatten(2), indices.flatten(2), [math.prod(sizes)])
+        return [flat.unflatten(2, sizes)]
+    return [getattr(torch_ops, f"max_unpool{x.dim() - 2}d")(x, indices, *window, 0, output_shape)]
 
 
 def run_node(op, inputs, attributes):

@@ -44,22 +44,45 @@ def with_gradient(function, x, arguments, options):
     return [result.cpu() for result in (first, *rest, *torch.autograd.grad(first, x, weights))]
 
 
+def is_last_of_its_index(indices, rank):
+    flat = indices.flatten(-rank)
+    return ~(flat[..., None] == flat[..., None, :]).triu(1).any(-1).view(indices.shape)
+
+
 @each_function
 def test_samples(device, stock_inputs, name):
-    for x, arguments, options in stock_inputs[0][name]:
+    for given, arguments, options in stock_inputs[0][name]:
+        x = given.abs() if name.startswith("lp_pool") else given  # stock keeps the signs
         expected = with_gradient(getattr(F, name), x, arguments, options)
+        if name.startswith("max_unpool"):  # stock also gives a gradient to what was overwritten
+            expected[-1] *= is_last_of_its_index(arguments[0], rank=int(name[-2]))
         moved = dict(zip(options, on(device, options.values()), strict=True))
         actual = with_gradient(ours(name), x.to(device), on(device, arguments), moved)
         call = f"{name}{(x.shape, *arguments, options)}"
         torch.testing.assert_close(actual, expected, msg=lambda text, call=call: f"{call}: {text}")
 
 
+# What stock refuses and we take, as docs/porting.md says: padding beyond half a window, and an
+# empty channel axis. By function and input shape, with the shape of the result.
+ACCEPTED = {
+    ("max_pool1d", (0, 1, 49)): (0, 1, 51),
+    ("max_pool1d", (0, 10)): (0, 10),
+    ("max_pool3d", (0, 1, 2, 10)): (0, 1, 2, 10),
+}
+
+
 def test_error_inputs(device, stock_inputs):
+    accepted, refusals = {}, []
     for name, errors in stock_inputs[1].items():
-        for x, arguments, options, message in errors:
+        for x, arguments, options in errors:
             try:
-                r = ours(name)(x.to(device), *on(device, arguments), **options)
-                print("ACCEPTED", name, x.shape, arguments, options, message)
-            except Exception as e:
-                print(name, type(e).__name__, e)
-    assert 0
+                result = ours(name)(x.to(device), *on(device, arguments), **options)
+            except ValueError as error:
+                refusals.append((name, str(error)))
+            else:
+                result = result[0] if isinstance(result, tuple) else result
+                assert accepted.setdefault((name, x.shape), result.shape) == result.shape
+    assert accepted == ACCEPTED
+    assert len(refusals) >= 60
+    for name, message in refusals:
+        assert message.startswith(name[:-2]), message

@@ -75,12 +75,14 @@ inline PoolGeometry random_pool_geometry() {
     PoolGeometry geometry{.planes = one_of({1, 2, 3, 20}),
                           .channels = one_of({1, 1, 1, 3, near_a_vector_width(), 1100})};
     const int64_t rank = between(1, kPoolAxes);
-    const bool is_global = between(0, 9) == 0;
+    const bool is_global = between(0, 9) == 0, cuts_evenly = between(0, 7) == 0;
     for (int64_t a = kPoolAxes - rank; a < kPoolAxes; ++a) {
       const int64_t size =
           one_of({between(1, 9), between(1, 40), near_a_vector_width(), 1500, 40000});
       geometry.axes[a] = is_global ? PoolAxis{.input = size, .kernel = size}
                                    : random_axis(size, one_of({2, 3, 3, 5, 20}));
+      const int64_t parts = between(1, 3);
+      if (cuts_evenly) geometry.axes[a] = adaptive_axis(parts * least(size, 1500), parts);
     }
     if (!is_global && rank > 1 && between(0, 3) == 0) {  // a square window of a common kind
       cpu::RowWindow common = cpu::kRowWindows[between(0, std::ssize(cpu::kRowWindows) - 1)];

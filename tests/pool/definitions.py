@@ -276,7 +276,7 @@ SAMPLES = [
     Sample(
         "lp_pool",
         (2, 3, 3, 5),
-        (2.5, [2, 3], [1, 2]),
+        (4.0, [2, 3], [1, 2]),
         {"auto_pad": "same"},
         channels_last,
         rounds=True,

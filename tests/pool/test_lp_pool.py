@@ -64,7 +64,10 @@ def test_no_power_overflows_or_underflows(device, dtype, p):
     shares = to_numpy(x) / exact.repeat(2, 1)
     slopes = np.sign(to_numpy(x)) * abs(shares) ** (p - 1)
     (gradient,) = torch.autograd.grad(output.sum(), x)
-    np.testing.assert_allclose(to_numpy(gradient), slopes, rtol=p * 4 * info.eps, atol=info.eps)
+    normal = np.s_[:, :-2] if dtype == torch.float64 else ...  # no wider type has its subnormals
+    np.testing.assert_allclose(
+        to_numpy(gradient)[normal], slopes[normal], rtol=p * 4 * info.eps, atol=info.eps
+    )
 
 
 @each_float

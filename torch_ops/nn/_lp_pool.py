@@ -30,7 +30,9 @@ class _LPPool(torch.nn.modules.pooling._LPPoolNd):
         self.padding, self.dilation = sizes["padding"], sizes["dilation"]
 
     def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, padding={self.padding}, dilation={self.dilation}"
+        padding = f", padding={self.padding}" if self.padding != 0 else ""
+        dilation = f", dilation={self.dilation}" if self.dilation != 1 else ""
+        return super().extra_repr() + padding + dilation
 
 
 class LPPool1d(_LPPool, torch.nn.LPPool1d):

@@ -41,7 +41,8 @@ def lp_pool(input: Value, p: float, **arguments: Any) -> Value:
     norms = op.Abs(batched(input, window.rank, dtype))
     if window.whole_axes:
         norms = _norms(norms, window.whole_axes, p, dtype)
-    norms = window.pad(norms, 0.0, 0.0)
+    zero = op.Cast(op.Squeeze(ints(0)), to=dtype)
+    norms = window.pad(norms, zero, zero)
     for number, axis in enumerate(window.axes, start=2):
         if axis.kernel == axis.stride == 1:
             continue

@@ -135,13 +135,13 @@ class Window:
         before = op.Div(op.Add(total, int(self.same == "SAME_LOWER")), 2)
         return before, op.Sub(total, before)
 
-    def _pad(self, input: Value, amounts: Value, value: float) -> Value:
+    def _pad(self, input: Value, amounts: Value, value: Value | float) -> Value:
         return op.Pad(input, amounts, value, ints(*range(2, 2 + self.rank)))
 
-    def pad_without_overhang(self, input: Value, value: float) -> Value:
+    def pad_without_overhang(self, input: Value, value: Value | float) -> Value:
         return self._pad(input, op.Concat(*self.padding(input), axis=0), value)
 
-    def pad(self, input: Value, value: float, overhang_value: float) -> Value:
+    def pad(self, input: Value, value: Value | float, overhang_value: Value | float) -> Value:
         """Pads a batched tensor, so that a node without padding sees every window."""
         padded = self.pad_without_overhang(input, value)
         if not any(self.each("overhang")):

@@ -18,12 +18,19 @@ bool is_global(const PoolGeometry& geometry) {
 
 // Whether the windows lie side by side and cover the input, as adaptive ones of these sizes would.
 bool cuts_evenly(const PoolGeometry& geometry) {
-  return geometry.divisor_override == 0 &&
-         std::ranges::all_of(geometry.axes, [](const PoolAxis& axis) {
-           return axis.input % axis.output == 0 && axis.input / axis.output == axis.kernel &&
-                  (axis.stride == axis.kernel || axis.output == 1) && axis.dilation == 1 &&
-                  axis.pad_before == 0;
-         });
+  return std::ranges::all_of(geometry.axes, [](const PoolAxis& axis) {
+    return axis.input % axis.output == 0 && axis.input / axis.output == axis.kernel &&
+           (axis.stride == axis.kernel || axis.output == 1) && axis.dilation == 1 &&
+           axis.pad_before == 0;
+  });
+}
+
+// Whether the rows of such windows are long enough to be streams.
+bool has_long_runs(const PoolGeometry& geometry) {
+  constexpr int64_t kLongRun = 2048;
+  const int64_t width = geometry.axes[2].kernel;
+  return cuts_evenly(geometry) && width > kMaxShuffledStride &&
+         width * geometry.channels >= kLongRun;
 }
 
 // Then an adaptive window shares only its first and last cells on each axis.
@@ -41,12 +48,14 @@ bool fits_rows(const PoolGeometry& geometry, std::span<const RowWindow> windows)
 }  // namespace
 
 bool takes_axes(const PoolGeometry& geometry, Direction direction, int64_t lanes) {
-  if (!geometry.is_adaptive && !cuts_evenly(geometry)) return false;
+  if (!geometry.is_adaptive && (!cuts_evenly(geometry) || geometry.divisor_override != 0))
+    return false;
   if (is_global(geometry) && (geometry.channels == 1 || geometry.channels >= lanes))
     return takes(Strategy::axes, false);
   if (geometry.channels < lanes)
     return takes(Strategy::axes,
                  geometry.is_adaptive || geometry.axes[2].kernel > kMaxShuffledStride);
+  if (has_long_runs(geometry)) return takes(Strategy::axes, false);
   const int64_t taps =
       direction == Direction::forward ? geometry.window_cells() : most_readers(geometry);
   return takes(Strategy::axes, taps > kDirectListTaps);
@@ -58,11 +67,12 @@ Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire) {
   if (selects && !has_byte_offsets(geometry)) return Strategy::scatter;
 
   const bool channels_fill_a_vector = geometry.channels >= plan.lane.per_vector;
+  if (repertoire.has_staged_and_global && plan.direction == Direction::forward &&
+      channels_fill_a_vector && cuts_evenly(geometry) &&
+      takes(Strategy::global_channels, is_global(geometry) || has_long_runs(geometry))) {
+    return Strategy::global_channels;
+  }
   if (repertoire.has_staged_and_global && is_global(geometry)) {
-    if (plan.direction == Direction::forward && channels_fill_a_vector &&
-        takes(Strategy::global_channels)) {
-      return Strategy::global_channels;
-    }
     const Strategy along_planes = selects ? Strategy::scatter : Strategy::global;
     if (geometry.channels == 1 && geometry.input_pixels() >= plan.lane.per_vector &&
         takes(along_planes)) {

@@ -13,12 +13,15 @@
 namespace torch_ops {
 namespace {
 
-// |x|^p. At 0, where a fractional power has infinite derivatives, they are all 0.
-Tensor magnitude_to_the(const Tensor& x, double p) {
-  if (p == 1) return x.abs();
-  if (p == std::floor(p)) return (std::fmod(p, 2) == 0 ? x : x.abs()).pow(p);
+// For x >= 0. At 0, where a fractional power has infinite derivatives, they are all 0.
+Tensor power(const Tensor& x, double p) {
+  if (p == std::floor(p)) return p == 1 ? x : x.pow(p);
   const Tensor is_zero = x.eq(0);
-  return x.masked_fill(is_zero, 1).abs().pow(p).masked_fill(is_zero, 0);
+  return at::where(is_zero, 0, at::where(is_zero, 1, x).pow(p));
+}
+
+Tensor magnitude_to_the(const Tensor& x, double p) {
+  return power(std::fmod(p, 2) == 0 ? x : x.abs(), p);
 }
 
 // The least float32 is 2^-149, and float64 goes down to 2^-1022.
@@ -50,7 +53,7 @@ Tensor scaled_norms(const Pooling& pooling, const Tensor& input, const Tensor& l
   const int64_t leading = input.dim() - rank;
   Tensor cells = in_memory_order(input);
   const Tensor is_regular = largest.gt(0).logical_and(largest.lt(INFINITY));
-  const Tensor scales = in_memory_order(largest.masked_fill(is_regular.logical_not(), 1));
+  const Tensor scales = in_memory_order(at::where(is_regular, largest, 1));
   Tensor divisors = scales;
   at::DimVector tap_axes;
   for (int64_t axis = 0; axis < rank; ++axis) {
@@ -63,8 +66,7 @@ Tensor scaled_norms(const Pooling& pooling, const Tensor& input, const Tensor& l
     divisors = divisors.unsqueeze(gathered + 1);
     tap_axes.push_back(gathered + 1);
   }
-  const Tensor norms =
-      magnitude_to_the(magnitude_to_the(cells / divisors, p).sum(tap_axes), 1 / p) * scales;
+  const Tensor norms = power(magnitude_to_the(cells / divisors, p).sum(tap_axes), 1 / p) * scales;
   return pooling.channels_last ? norms.movedim(-1, 1) : norms;
 }
 
@@ -86,7 +88,7 @@ Results run_lp_pool(Arguments& arguments) {
   const Tensor norms = std::isinf(p) ? largest(cells)
                        : p == 1      ? sums(cells)
                        : float64_holds_powers(input.scalar_type(), p)
-                           ? magnitude_to_the(sums(cells.to(at::kDouble)), 1 / p)
+                           ? power(sums(cells.to(at::kDouble)), 1 / p)
                            : scaled_norms(pooling, cells, largest(cells.detach()), p);
   return {untracked(with_layout(norms.to(input.scalar_type()), pooling.channels_last))};
 }

@@ -29,6 +29,18 @@ struct LiftedCells {
   }
 };
 
+// How many bytes ahead the first pass prefetches.
+template <class Stored>
+int64_t lead_of(const AxisPass& pass, int64_t lanes) {
+  constexpr int64_t kLeadOfManyStreams = kStreamAhead / 4;
+  const int64_t tap_bytes = pass.inner * sizeof(Stored);
+  if (tap_bytes > kStreamAhead) return kLeadOfManyStreams;
+  // The same place in the next lanes' lines, or in the next window.
+  const int64_t taps =
+      pass.lane_lines > 0 ? lanes * pass.lane_lines * pass.cells : pass.cells / pass.windows;
+  return greatest(taps * tap_bytes, kStreamAhead);
+}
+
 template <class Reduction, class Stored>
 void pool_axes(const Reduction& reduction, const PoolGeometry& geometry,
                const PoolArrays<Stored>& arrays) {
@@ -51,13 +63,8 @@ void pool_axes(const Reduction& reduction, const PoolGeometry& geometry,
       const AxesTile tile = plan.tile(number);
       const AxisPass& first = tile.passes[0];
       const int64_t read = tile.source_elements.begin;
-      // The same place in the next window, if that is further than a stream looks.
-      const int64_t window_bytes = first.cells / first.windows * first.inner * sizeof(Stored);
-      const int64_t ahead = first.lane_lines > 0
-                                ? N * first.lane_lines * first.cells * first.inner * sizeof(Stored)
-                                : window_bytes;
       const LiftedCells cells{reduction, as_loaded(arrays.input + read), as_loaded(end),
-                              end_at - read, greatest(ahead, kStreamAhead)};
+                              end_at - read, lead_of<Stored>(first, N)};
       passes.run(first, cells, passes.between(1));
       for (int i = 1; i < tile.pass_count; ++i)
         passes.run(tile.passes[i], passes.between(i), passes.between(i + 1));

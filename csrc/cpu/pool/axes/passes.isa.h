@@ -1,5 +1,6 @@
 // Runs a tile's passes. A *source* has get(at), which reads a vector of totals, and get_some(at),
-// which may reach past its end. A *sink* has set(at, total, count), where only `count` lanes matter.
+// which may reach past its end. A *sink* has set(at, total, count), where only `count` lanes
+// matter.
 #pragma once
 
 #include "cpu/pool/axes/plan.h"
@@ -50,8 +51,8 @@ __attribute__((noinline)) void reduce_axis(const Reduction reduction, const Axis
       for (; tap < end; ++tap) {
         const auto shift = static_cast<LaneOf<IntsFor<V>>>(tap * pass.offset_step);
         TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-          totals[v] = reduction.merge(
-              totals[v], reduction.shifted(get(from + tap * inner + reads[v]), shift));
+          totals[v] = reduction.merge(totals[v],
+                                      reduction.shifted(get(from + tap * inner + reads[v]), shift));
         }
       }
     };

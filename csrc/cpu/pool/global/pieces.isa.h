@@ -1,4 +1,5 @@
 // The global strategies: when the one window is the whole plane, the input is simply read in order.
+// So is each of several windows that cut a plane evenly, and here they count as planes.
 #pragma once
 
 #include "cpu/pool/arrays.isa.h"
@@ -20,9 +21,9 @@ struct PlanePieces {
   static constexpr int64_t kPiecePixels = 1 << 14;  // the last takes the remainder
 
   explicit PlanePieces(const PoolGeometry& geometry)
-      : plane_pixels(geometry.input_pixels()),
+      : plane_pixels(geometry.window_cells()),
         per_plane(greatest(plane_pixels / kPiecePixels, 1)),
-        count(geometry.planes * per_plane) {}
+        count(geometry.planes * geometry.output_pixels() * per_plane) {}
 
   struct Piece {
     int64_t plane;
