@@ -145,6 +145,25 @@ struct PoolGeometry {
     return axes[0].kernel * axes[1].kernel * axes[2].kernel;
   }
 
+  // Whether the windows lie side by side and cover the input, as adaptive ones of these sizes
+  // would.
+  bool cuts_evenly() const {
+    for (const PoolAxis& axis : axes) {
+      const bool abut = (axis.stride == axis.kernel || axis.output == 1) && axis.dilation == 1;
+      const bool cover = axis.input % axis.output == 0 && axis.input / axis.output == axis.kernel;
+      if (!abut || !cover || axis.pad_before != 0) return false;
+    }
+    return true;
+  }
+
+  // The same, but neighbours may share one cell on each axis, as adaptive windows do unless there
+  // are more of them than cells.
+  bool cuts_input() const {
+    if (!is_adaptive) return cuts_evenly();
+    return axes[0].output <= axes[0].input && axes[1].output <= axes[1].input &&
+           axes[2].output <= axes[2].input;
+  }
+
   // The windows whose span meets `positions` of an axis.
   TORCH_OPS_INLINE Range windows_over(int axis, Range positions) const {
     if (!is_adaptive) return axes[axis].windows_over(positions);

@@ -14,7 +14,7 @@ namespace torch_ops {
   /* Pooling */                                                                                  \
   apply(direct) apply(direct_scalar) apply(global) apply(global_channels) apply(rows)            \
   apply(staged) apply(scatter) apply(strips) apply(cubes) apply(tiles) apply(teams) apply(runs)  \
-  apply(wide) apply(axes)                                                                         \
+  apply(wide) apply(axes) apply(bands)                                                           \
   /* Gather and its adjoint */                                                                   \
   apply(plain) apply(streamed) apply(strided) apply(sorted) apply(unsorted) apply(assembled)     \
   /* Depth and space */                                                                          \

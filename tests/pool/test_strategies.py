@@ -41,6 +41,8 @@ CASES = [
     ("axes", CPU, channels_last, ADAPTIVE, {FORWARD, MEAN}),
     ("direct", EVERYWHERE, channels_last, ADAPTIVE, {FORWARD, SELECT, MEAN}),
     ("scatter", CPU, channels_last, ADAPTIVE, {SELECT}),
+    ("bands", CUDA, contiguous, ADAPTIVE, {FORWARD, SELECT, MEAN}),
+    ("bands", CUDA, channels_last, {"kernel_size": [3, 1]}, {SELECT, MEAN}),
     ("teams", CUDA, channels_last, ADAPTIVE, {FORWARD}),
     ("wide", CUDA, contiguous, ADAPTIVE, {FORWARD, SELECT, MEAN}),
     ("scatter", CPU, contiguous, STEM, {SELECT}),

@@ -16,27 +16,12 @@ bool is_global(const PoolGeometry& geometry) {
   });
 }
 
-// Whether the windows lie side by side and cover the input, as adaptive ones of these sizes would.
-bool cuts_evenly(const PoolGeometry& geometry) {
-  return std::ranges::all_of(geometry.axes, [](const PoolAxis& axis) {
-    return axis.input % axis.output == 0 && axis.input / axis.output == axis.kernel &&
-           (axis.stride == axis.kernel || axis.output == 1) && axis.dilation == 1 &&
-           axis.pad_before == 0;
-  });
-}
-
-// Whether the rows of such windows are long enough to be streams.
+// Whether the windows cut evenly, and their rows are long enough to be streams.
 bool has_long_runs(const PoolGeometry& geometry) {
   constexpr int64_t kLongRun = 2048;
   const int64_t width = geometry.axes[2].kernel;
-  return cuts_evenly(geometry) && width > kMaxShuffledStride &&
+  return geometry.cuts_evenly() && width > kMaxShuffledStride &&
          width * geometry.channels >= kLongRun;
-}
-
-// Then an adaptive window shares only its first and last cells on each axis.
-bool never_grows(const PoolGeometry& geometry) {
-  return std::ranges::all_of(geometry.axes,
-                             [](const PoolAxis& axis) { return axis.output <= axis.input; });
 }
 
 bool fits_rows(const PoolGeometry& geometry, std::span<const RowWindow> windows) {
@@ -48,7 +33,7 @@ bool fits_rows(const PoolGeometry& geometry, std::span<const RowWindow> windows)
 }  // namespace
 
 bool takes_axes(const PoolGeometry& geometry, Direction direction, int64_t lanes) {
-  if (!geometry.is_adaptive && (!cuts_evenly(geometry) || geometry.divisor_override != 0))
+  if (!geometry.is_adaptive && (!geometry.cuts_evenly() || geometry.divisor_override != 0))
     return false;
   if (is_global(geometry) && (geometry.channels == 1 || geometry.channels >= lanes))
     return takes(Strategy::axes, false);
@@ -68,7 +53,7 @@ Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire) {
 
   const bool channels_fill_a_vector = geometry.channels >= plan.lane.per_vector;
   if (repertoire.has_staged_and_global && plan.direction == Direction::forward &&
-      channels_fill_a_vector && cuts_evenly(geometry) &&
+      channels_fill_a_vector && geometry.cuts_evenly() &&
       takes(Strategy::global_channels, is_global(geometry) || has_long_runs(geometry))) {
     return Strategy::global_channels;
   }
@@ -90,11 +75,11 @@ Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire) {
   };
   // Following offsets is quicker than asking that many windows, so direct has no Carry for it.
   const bool direct_can_select =
-      geometry.is_adaptive ? never_grows(geometry) : most_readers(geometry) <= kShortChain;
+      geometry.is_adaptive ? geometry.cuts_input() : most_readers(geometry) <= kShortChain;
   if (channels_fill_a_vector && (!selects || direct_can_select)) consider(Strategy::direct);
   if (fits_rows(geometry, {kRowWindows, repertoire.row_windows})) consider(Strategy::rows);
   // Staging deals long windows out a vector at a time, and if they abut it saves nothing.
-  const bool is_wasted = channels_fill_a_vector && cuts_evenly(geometry) &&
+  const bool is_wasted = channels_fill_a_vector && geometry.cuts_evenly() &&
                          geometry.axes[2].kernel > kMaxShuffledStride;
   if (repertoire.has_staged_and_global && plan.fits() && takes(Strategy::staged, !is_wasted))
     consider(Strategy::staged);

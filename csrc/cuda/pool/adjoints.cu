@@ -1,4 +1,5 @@
 // Chooses the strategy for pooling's adjoints.
+#include "cuda/pool/bands/adjoint.h"
 #include "cuda/pool/batches.h"
 #include "cuda/pool/direct/adjoint.h"
 #include "cuda/pool/offsets.h"
@@ -12,6 +13,8 @@
 
 namespace torch_ops::cuda {
 namespace {
+
+constexpr int64_t kTallestBand = 64;  // or too few threads would have all the work
 
 // A bound on the windows that read one position.
 int64_t readers(const PoolGeometry& geometry, int a) {
@@ -58,6 +61,11 @@ bool adjoint_narrow(const PoolGeometry& geometry, const Shares& shares, T* grad_
     if (is_regular && takes(Strategy::strips) &&
         adjoint_in_strips<kChannels>(geometry, rows, columns, shares, grad_input))
       return true;
+  }
+  if (geometry.cuts_input() && has_narrow_products(geometry) &&
+      takes(Strategy::bands, geometry.axes[1].kernel <= kTallestBand)) {
+    adjoint_bands<SlotsFor<kChannels, 8>>(geometry, shares, grad_input);
+    return true;
   }
   if (rows * columns > kLongestChain) return false;
   adjoint_direct<float, SlotsFor<kChannels, 8>, int32_t>(geometry, shares, grad_input);

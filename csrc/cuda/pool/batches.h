@@ -8,8 +8,14 @@
 
 namespace torch_ops::cuda {
 
-// Whether 32 bits hold a position in either array or in a window, the sum of an axis's fields, and
-// the product of an adaptive one's sizes.
+// Whether Axis::adaptive_window() can count in 32 bits, up to the window after the last.
+inline bool has_narrow_products(const PoolGeometry& geometry) {
+  return std::ranges::all_of(geometry.axes, [](const PoolAxis& axis) {
+    return axis.output + 2 <= INT32_MAX / axis.input;
+  });
+}
+
+// Whether 32 bits hold a position in either array or in a window, and the sum of an axis's fields.
 inline bool is_narrow(const PoolGeometry& geometry) {
   const auto capped = [](int64_t value) { return least(value, INT32_MAX); };
   int64_t largest =
@@ -18,9 +24,8 @@ inline bool is_narrow(const PoolGeometry& geometry) {
     largest = greatest(largest, capped(axis.input) + capped(axis.extent()) + capped(axis.stride) +
                                     capped(axis.dilation) + capped(axis.pad_before) +
                                     capped(axis.pad_after));
-    if (geometry.is_adaptive) largest = greatest(largest, axis.input * axis.output);
   }
-  return is_narrow(largest);
+  return is_narrow(largest) && (!geometry.is_adaptive || has_narrow_products(geometry));
 }
 
 struct Batch {

@@ -1,6 +1,7 @@
 // Chooses the strategy for forward pooling.
 #pragma once
 
+#include "cuda/pool/bands/forward.h"
 #include "cuda/pool/batches.h"
 #include "cuda/pool/direct/forward.h"
 #include "cuda/pool/strips/cubes.h"
@@ -86,6 +87,17 @@ bool pool_narrow(const PoolGeometry& geometry, const R& reducer, const Cell* inp
   const CellReduction<Cell, R, kTracks> ordered{{reducer}};
   using Tiled = TileSlots<Cell, kChannels>;
   const bool is_regular = !geometry.is_adaptive;
+  if constexpr (kChannels == 1) {
+    const bool bands_are_best = !windows_are_runs(geometry) &&
+                                (geometry.is_adaptive || cells >= kFewestTeamCells) &&
+                                input_elements(geometry) / (cells / row_cells) >=
+                                    (cells > kLongWindowCells ? kResidentThreads : 0);
+    if (fits_a_thread && BandPlan::fits(geometry) && has_narrow_products(geometry) &&
+        takes(Strategy::bands, bands_are_best)) {
+      pool_bands<AcrossPlanes<8>>(geometry, Unordered<Cell, R>{{reducer}}, input, outputs);
+      return true;
+    }
+  }
   if (is_regular && fits_a_thread && takes(Strategy::tiles, tiles_are_best) &&
       pool_tiles<Tiled>(geometry, ordered, InputCells<Cell, Tiled::kCount>{input}, outputs))
     return true;

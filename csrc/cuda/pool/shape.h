@@ -17,20 +17,16 @@ inline int64_t output_elements(const PoolGeometry& geometry) {
 
 // Whether the windows lie end to end, each over a run of pixels. Global pooling's do.
 inline bool windows_are_runs(const PoolGeometry& geometry) {
-  if (geometry.is_adaptive) return false;
+  if (!geometry.cuts_evenly()) return false;
   bool spans_inner_axes = true;
   for (int a = kPoolAxes - 1; a >= 0; --a) {
-    const PoolAxis& axis = geometry.axes[a];
-    const bool tiles = axis.input % axis.kernel == 0 && axis.input / axis.kernel == axis.output &&
-                       axis.pad_before == 0 && axis.dilation == 1 &&
-                       (axis.stride == axis.kernel || axis.output == 1);
-    if (!tiles || (axis.kernel > 1 && !spans_inner_axes)) return false;
-    spans_inner_axes &= axis.output == 1;
+    if (geometry.axes[a].kernel > 1 && !spans_inner_axes) return false;
+    spans_inner_axes &= geometry.axes[a].output == 1;
   }
   return true;
 }
 
-// A *plain* axis is neither dilated nor adaptive. The tuned strategies take no other.
+// A *plain* axis is neither dilated nor adaptive. Strips and tiles take no other.
 template <class Index>
 struct Axis {
   struct Taps {
@@ -88,12 +84,15 @@ struct Axis {
     }
   }
 
+  // Also right for ordinary windows that cut the axis evenly.
+  TORCH_OPS_DEVICE Window adaptive_window(Index window) const {
+    const Index first = output.quotient(window * input.divisor);
+    const Index cells = output.quotient((window + 1) * input.divisor - 1) + 1 - first;
+    return {first, {0, cells}, cells};
+  }
+
   TORCH_OPS_DEVICE Window locate(Index window) const {
-    if (is_adaptive) {
-      const Index first = output.quotient(window * input.divisor);
-      const Index cells = output.quotient((window + 1) * input.divisor - 1) + 1 - first;
-      return {first, {0, cells}, cells};
-    }
+    if (is_adaptive) return adaptive_window(window);
     const Taps counted = taps_between</*kMayDilate=*/true>(window, counted_begin, counted_end);
     return {start(window), taps_between</*kMayDilate=*/true>(window, 0, input.divisor),
             counted.end - counted.begin};
@@ -190,6 +189,13 @@ struct PoolShape {
     return site(element, depth.output, height.output, width.output);
   }
 
+  // The first window in a row of the output.
+  TORCH_OPS_DEVICE Site<Index> band_site(Index row) const {
+    const Index y = peel(row, height.output);
+    const Index z = peel(row, depth.output);
+    return {row, z, y, 0, 0};
+  }
+
   TORCH_OPS_DEVICE Index input_element(const Site<Index>& at) const {
     return element(at, depth.input, height.input, width.input);
   }
@@ -211,6 +217,11 @@ struct PoolShape {
 
   TORCH_OPS_DEVICE WindowBox<Index> box(const Site<Index>& window) const {
     return {depth.locate(window.z), height.locate(window.y), width.locate(window.x)};
+  }
+
+  TORCH_OPS_DEVICE WindowBox<Index> adaptive_box(const Site<Index>& window) const {
+    return {depth.adaptive_window(window.z), height.adaptive_window(window.y),
+            width.adaptive_window(window.x)};
   }
 
   TORCH_OPS_DEVICE int32_t first_real_offset(const WindowBox<Index>& box) const {

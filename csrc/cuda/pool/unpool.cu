@@ -98,23 +98,12 @@ struct Tiles {
   Targets<Index> targets;
   const Span* spans;
 
-  // Calls visit(input, cell) for each input that names a cell of the tile, counted from its start.
-  template <class Visit>
-  TORCH_OPS_DEVICE void for_each_arrival(Index tile, const Visit& visit) const {
-    const Span span = read_only(spans + tile);
-    const auto begin = static_cast<Index>(greatest(span.begin, 0));
-    for_each_fetched<kIndicesInFlight, Index>(
-        begin + this_thread(), kBlockThreads, static_cast<Index>(~span.inverted_end),
-        [&](Index input) { return targets.index(input); },
-        [&](Index input, int64_t index) {
-          const Index cell = targets.cell(input, index) - tile * kTileCells;
-          if (is_within(cell, kTileCells)) visit(input, static_cast<int32_t>(cell));
-        });
-  }
-
-  TORCH_OPS_DEVICE const Index* find_owners(Index tile) const {
+  // Calls lose(input) once for each input whose cell a later one names too.
+  template <class Lose>
+  TORCH_OPS_DEVICE const Index* find_owners(Index tile, const Lose& lose) const {
     constexpr int N = kPackSize<Index>;
     __shared__ Pack<Index, N> packs[kTileCells / N];
+    const Span span = read_only(spans + tile);
     Pack<Index, N> nobody;
 #pragma unroll
     for (Index& owner : nobody.slots) owner = kNowhere;
@@ -122,7 +111,15 @@ struct Tiles {
     for (int i = 0; i < kTileCells / N; i += kBlockThreads) packs[i + this_thread()] = nobody;
     __syncthreads();
     Index* owners = packs[0].slots;
-    for_each_arrival(tile, [&](Index input, int32_t cell) { keep_greatest(owners + cell, input); });
+    for_each_fetched<kIndicesInFlight, Index>(
+        static_cast<Index>(greatest(span.begin, 0)) + this_thread(), kBlockThreads,
+        static_cast<Index>(~span.inverted_end), [&](Index input) { return targets.index(input); },
+        [&](Index input, int64_t index) {
+          const Index cell = targets.cell(input, index) - tile * kTileCells;
+          if (!is_within(cell, kTileCells)) return;
+          const Index rival = keep_greatest(owners + cell, input);
+          if (rival != kNowhere) lose(lesser(rival, input));
+        });
     __syncthreads();
     return owners;
   }
@@ -139,7 +136,8 @@ struct Unpool {
   Index outputs;
 
   TORCH_OPS_DEVICE void operator()(Index tile) const {
-    const auto* owners = reinterpret_cast<const Pack<Index, N>*>(tiles.find_owners(tile));
+    const auto* owners =
+        reinterpret_cast<const Pack<Index, N>*>(tiles.find_owners(tile, [](Index) {}));
     Pack<Word, N> words[kPacks] = {};
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
@@ -169,13 +167,21 @@ struct UnpoolAdjoint {
   Tiles<Index> tiles;
   const Word* grad;
   Word* grad_input;
+  Index outputs;
 
   TORCH_OPS_DEVICE void operator()(Index tile) const {
-    const Index* owners = tiles.find_owners(tile);
-    tiles.for_each_arrival(tile, [&](Index input, int32_t cell) {
-      const Word word = read_only(grad + (tile * kTileCells + cell));
-      grad_input[input] = owners[cell] == input ? word : Word{};
-    });
+    constexpr int kCells = kTileCells / kBlockThreads;
+    Word words[kCells];
+#pragma unroll
+    for (int i = 0; i < kCells; ++i)
+      words[i] = read_only(
+          grad + lesser(tile * kTileCells + i * kBlockThreads + this_thread(), outputs - 1));
+    const Index* owners = tiles.find_owners(tile, [&](Index input) { grad_input[input] = {}; });
+#pragma unroll
+    for (int i = 0; i < kCells; ++i) {
+      const Index owner = owners[i * kBlockThreads + this_thread()];
+      if (owner != kNowhere) grad_input[owner] = words[i];
+    }
   }
 };
 
@@ -223,7 +229,8 @@ void unpool_adjoint(const UnpoolGeometry& geometry, int64_t element_bytes, const
   const auto collect = [&]<class Index>(int64_t count, const Tiles<Index>& tiles) {
     with_word<uint16_t, uint32_t, uint64_t>(element_bytes, [&]<class Word>(Word) {
       launch_blocks(count, UnpoolAdjoint<Word, Index>{tiles, static_cast<const Word*>(grad),
-                                                      static_cast<Word*>(grad_input)});
+                                                      static_cast<Word*>(grad_input),
+                                                      static_cast<Index>(geometry.outputs())});
     });
   };
   run_tiles(geometry, indices, element_bytes, grad_input, /*checks=*/false, collect);

@@ -61,12 +61,13 @@ TORCH_OPS_DEVICE void keep_least(int64_t* target, int64_t value) {
   atomicMin(reinterpret_cast<unsigned long long*>(target), static_cast<unsigned long long>(value));
 }
 
-TORCH_OPS_DEVICE void keep_greatest(int32_t* target, int32_t value) {
-  atomicMax(target, value);
+// These return what was there.
+TORCH_OPS_DEVICE int32_t keep_greatest(int32_t* target, int32_t value) {
+  return atomicMax(target, value);
 }
 
-TORCH_OPS_DEVICE void keep_greatest(int64_t* target, int64_t value) {
-  atomicMax(reinterpret_cast<long long*>(target), static_cast<long long>(value));
+TORCH_OPS_DEVICE int64_t keep_greatest(int64_t* target, int64_t value) {
+  return atomicMax(reinterpret_cast<long long*>(target), static_cast<long long>(value));
 }
 
 // Every lane calls it.
