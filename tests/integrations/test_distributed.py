@@ -149,6 +149,8 @@ def sharded_cases():
     yield Sample("gather", (4, 2, 3), (rows, 2, 1)), (0, 0), 0
     yield Sample("gather", (4, 2), (rows, 1, 1), {"out_of_range": "zero"}), (None, 0), 0
     yield Sample("gather", (4, 2), (rows,)), (0, None), None
+    yield Sample("gather", (5, 2, 3), (rows,)), (2, None), 3
+    yield Sample("gather_nd", (3, 4, 2), (pairs,)), (2, None), 2
     yield Sample("gather_nd", (3, 4, 2), (pairs,)), (None, 0), 0
     yield Sample("gather_nd", (4, 3, 3), (pairs, 1)), (0, 0), 0
     yield Sample("gather_nd", (3, 4, 2), (pairs,)), (None, 2), None

@@ -52,8 +52,17 @@ def _gather_splits(arguments: Arguments) -> Iterator[_GatherSplit]:
     yield _GatherSplit(Replicate(), Replicate(), Replicate())
     for dim in range(axis):
         yield _GatherSplit(Shard(dim), Shard(dim) if dim < batch_dims else Replicate(), Shard(dim))
-    for dim in range(batch_dims, arguments["indices"].ndim - arguments["tuples"]):
+    indices, tuples = arguments["indices"], arguments["tuples"]
+    for dim in range(batch_dims, indices.ndim - tuples):
         yield _GatherSplit(Replicate(), Shard(dim), Shard(axis + dim - batch_dims))
+    # Where the axes of a slice start, in params and in the result.
+    read = axis + (indices.shape[-1] if tuples else 1)
+    written = axis + indices.ndim - tuples - batch_dims
+    is_adjoint = "grad" in arguments
+    for dim in range(
+        arguments["grad"].ndim - written if is_adjoint else arguments["params"].ndim - read
+    ):
+        yield _GatherSplit(Shard(read + dim), Replicate(), Shard(written + dim))
 
 
 def _gather(record: Record, arguments: Arguments) -> Choices:

@@ -37,6 +37,7 @@ struct Axis {
     Index start;
     Taps real;      // never empty
     Index counted;  // in an average's divisor
+    Index limit;    // a tap is real if its position is from 0 to below this
   };
 
   Divider<Index> input, output, kernel, stride, dilation;
@@ -88,14 +89,14 @@ struct Axis {
   TORCH_OPS_DEVICE Window adaptive_window(Index window) const {
     const Index first = output.quotient(window * input.divisor);
     const Index cells = output.quotient((window + 1) * input.divisor - 1) + 1 - first;
-    return {first, {0, cells}, cells};
+    return {first, {0, cells}, cells, first + cells};
   }
 
   TORCH_OPS_DEVICE Window locate(Index window) const {
     if (is_adaptive) return adaptive_window(window);
     const Taps counted = taps_between</*kMayDilate=*/true>(window, counted_begin, counted_end);
     return {start(window), taps_between</*kMayDilate=*/true>(window, 0, input.divisor),
-            counted.end - counted.begin};
+            counted.end - counted.begin, input.divisor};
   }
 
   TORCH_OPS_DEVICE Index position(const Window& window, Index tap) const {
@@ -231,14 +232,11 @@ struct PoolShape {
   // Moves `at` to the cell at an offset in the box. False if there is no such cell.
   TORCH_OPS_DEVICE bool move_to_cell(Site<Index>& at, const WindowBox<Index>& box,
                                      Index offset) const {
-    const auto move = [&](Index& position, const Axis<Index>& axis, const auto& window) {
-      const Index tap = peel(offset, axis.kernel);
-      position = axis.position(window, tap);
-      return tap >= window.real.begin && tap < window.real.end;
-    };
-    const bool in_row = move(at.x, width, box.x);
-    const bool in_slice = move(at.y, height, box.y);
-    return move(at.z, depth, box.z) && in_slice && in_row && offset == 0;
+    at.x = width.position(box.x, peel(offset, width.kernel));
+    at.y = height.position(box.y, peel(offset, height.kernel));
+    at.z = depth.position(box.z, peel(offset, depth.kernel));
+    return offset == 0 && is_within(at.z, box.z.limit) && is_within(at.y, box.y.limit) &&
+           is_within(at.x, box.x.limit);
   }
 
  private:

@@ -32,5 +32,5 @@ struct Cuda {
 
 int main() {
   using enum Strategy;
-  test_reducers<Cuda>({direct, strips, cubes, tiles, teams, wide}, {sorted, assembled});
+  test_reducers<Cuda>({direct, strips, cubes, tiles, teams, bands, wide}, {sorted, assembled});
 }

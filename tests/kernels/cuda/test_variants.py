@@ -8,6 +8,7 @@ import torch
 
 from tests.index.test_kernels import INDEX_DTYPES
 from tests.pool.test_kernels import check_avg_pool, check_both
+from tests.pool.test_unpool import check_unpool
 from tests.support import reference
 from tests.support.helpers import (
     FLOATS,
@@ -74,6 +75,37 @@ each_window = pytest.mark.parametrize(("sizes", "window"), WINDOWS.values(), ids
 @each_window
 def test_pooling_strategies(device, dtype, channels, layout, sizes, window):
     check_both((2, channels, *sizes), window, layout, dtype, device)
+
+
+ADAPTIVE = {
+    "several bands to a block": ((13, 17), [7, 7]),
+    "segments of a band": ((5, 301), [3, 47]),
+    "three axes": ((5, 7, 6), [2, 3, 4]),
+    "wide offsets": ((35, 37), [2, 2]),
+    "sizes that divide": ((12, 18), [2, 3]),
+    "growing": ((3, 4), [7, 3]),
+}
+
+
+@each_dtype([*FLOATS, torch.uint8, torch.int8])
+@pytest.mark.parametrize(("channels", "layout"), LANES)
+@pytest.mark.parametrize(("sizes", "output_size"), ADAPTIVE.values(), ids=ADAPTIVE)
+def test_adaptive_windows(device, dtype, channels, layout, sizes, output_size):
+    with probe("bands"):
+        check_both((3, channels, *sizes), {"output_size": output_size}, layout, dtype, device)
+
+
+@each_dtype([torch.uint8, torch.int8])
+def test_quantized_average_in_bands(device, dtype):
+    x = torch.randint(256, (3, 4, 12, 18)).to(device, dtype)
+    check_quantized_average(x, {"kernel_size": [6, 6]})
+
+
+@each_dtype(WORDS[:-1])
+@pytest.mark.parametrize("layout", [contiguous, channels_last, unaligned])
+def test_unpool_words(device, dtype, layout):
+    x = layout(small_integers((2, 3, 400), dtype, device))
+    check_unpool(x, torch.randint(1501, x.shape).to(device), [1501])
 
 
 @each_dtype(FLOATS + INTEGERS[:-1])
