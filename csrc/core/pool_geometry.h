@@ -106,6 +106,8 @@ struct AdaptiveWindows {
     return {windows.begin * cells / count, ceil_div(windows.end * cells, count)};
   }
 
+  int64_t longest() const { return 1 + ceil_div(cells - std::gcd(cells, count), count); }
+
   // The windows that read a cell follow the same rule, with the sizes swapped.
   TORCH_OPS_INLINE AdaptiveWindows transposed() const { return {count, cells}; }
 };
@@ -115,7 +117,7 @@ struct AdaptiveWindows {
 inline PoolAxis adaptive_axis(int64_t input, int64_t output) {
   return {.input = input,
           .output = output,
-          .kernel = 1 + ceil_div(input - std::gcd(input, output), output),
+          .kernel = AdaptiveWindows{input, output}.longest(),
           .stride = output == 1 ? 1 : ceil_div(input, output)};
 }
 
@@ -133,7 +135,7 @@ struct PoolGeometry {
   bool count_padding = false;
   int64_t divisor_override = 0;  // 0: none
   bool is_adaptive = false;      // then there is no padding, dilation or override
-  bool wide_offsets = false;     // even if the window is small
+  bool wide_offsets = false;     // int32, even if bytes would do
 
   TORCH_OPS_INLINE int64_t input_pixels() const {
     return axes[0].input * axes[1].input * axes[2].input;
@@ -168,6 +170,13 @@ struct PoolGeometry {
   TORCH_OPS_INLINE Range windows_over(int axis, Range positions) const {
     if (!is_adaptive) return axes[axis].windows_over(positions);
     return AdaptiveWindows{axes[axis].output, axes[axis].input}.cells_of(positions);
+  }
+
+  // A bound on the windows that read one position of an axis.
+  int64_t most_readers(int a) const {
+    const PoolAxis& axis = axes[a];
+    if (is_adaptive) return AdaptiveWindows{axis.output, axis.input}.longest();
+    return least(least(axis.kernel, axis.output), ceil_div(axis.extent(), axis.stride));
   }
 
   TORCH_OPS_INLINE int64_t start(int axis, int64_t o) const {

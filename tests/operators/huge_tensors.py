@@ -28,6 +28,11 @@ def test_one_long_row(device):
     assert (unpooled[0, 0, -1], unpooled.count_nonzero()) == (64, 1)
 
 
+def test_a_row_whose_cells_times_windows_overflow(device):
+    result = ops.max_pool(marked((1, 1, 2**33 + 2**20), device), [8])
+    assert result[0, 0, -9:].tolist() == list(range(0, 65, 8))
+
+
 @pytest.mark.parametrize("is_channels_last", [False, True])
 def test_pooling_and_blocks(device, is_channels_last):
     sizes = (2049, 128, 128)

@@ -118,6 +118,24 @@ def test_common_layers_get_the_strategy_made_for_them(
     assert strategies_of(lambda: ops.max_pool(x, **window)) == {strategy}
 
 
+@pytest.mark.parametrize("side", [3, 16])
+def test_the_wide_offsets_of_a_symbolic_window(device, side):
+    """A small window's adjoint takes the same strategy as with bytes."""
+    x = channels_last(torch.randn(1, 64, 20, 20, device=device)).requires_grad_()
+    narrow, wide = (
+        ops._max_pool_with_offsets(x, [side] * 2, [2, 2], wide_offsets=flag)
+        for flag in (False, True)
+    )
+    assert wide[1].dtype == torch.int32
+    gradients, ran = [], []
+    for output, _ in (narrow, wide):
+        with probe() as strategies:
+            gradients += torch.autograd.grad(output.sum(), x)
+        ran.append(strategies)
+    assert gradients[0].equal(gradients[1])
+    assert ran[0] == ran[1] or side == 16
+
+
 def test_a_misspelt_strategy_is_refused():
     with pytest.raises(ValueError, match="there is no strategy stage"):
         ops._begin_probe("stage")

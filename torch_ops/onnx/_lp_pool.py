@@ -29,8 +29,8 @@ def _norms(magnitudes: Value, axes: list[int], p: float, dtype: ir.DataType) -> 
     largest = op.ReduceMax(magnitudes, ints(*axes))
     if p == math.inf:
         return largest
-    is_regular = op.And(op.Greater(largest, constant(0)), op.Less(largest, constant(math.inf)))
-    scales = op.Where(is_regular, largest, constant(1))
+    can_scale = op.And(op.Greater(largest, constant(0)), op.Less(largest, constant(math.inf)))
+    scales = op.Where(can_scale, largest, constant(1))
     sums = op.ReduceSum(op.Pow(op.Div(magnitudes, scales), constant(p)), ints(*axes))
     return op.Mul(op.Pow(sums, constant(1 / p)), scales)
 

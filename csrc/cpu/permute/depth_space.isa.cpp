@@ -12,6 +12,7 @@
 #include "cpu/runtime/copy.isa.h"
 #include "cpu/runtime/entry_points.isa.h"
 #include "cpu/runtime/scratch.isa.h"
+#include "cpu/simd/words.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
@@ -89,19 +90,6 @@ void follow_table(const Rearrangement& job, const int64_t* table, int64_t tabled
       for (; i < count; ++i) move(i);
     }
   });
-}
-
-struct TwoWords {
-  uint64_t words[2];
-};
-
-// Calls body(Word()) for the word of this size.
-template <class Body>
-void with_word(int64_t bytes, const Body& body) {
-  const bool is_known = with_constant<1, 2, 4, 8, 16>(bytes, [&](auto size) {
-    body(std::conditional_t<size == 16, TwoWords, std::make_unsigned_t<IntFor<char[size]>>>());
-  });
-  if (!is_known) no_kernel_for_element();
 }
 
 void move_by_table(const Rearrangement& job) {

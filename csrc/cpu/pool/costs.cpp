@@ -80,13 +80,7 @@ int64_t most_real_cells(const PoolGeometry& geometry) {
 }
 
 int64_t most_readers(const PoolGeometry& geometry) {
-  int64_t windows = 1;
-  for (const PoolAxis& axis : geometry.axes) {
-    windows *= geometry.is_adaptive
-                   ? adaptive_axis(axis.output, axis.input).kernel
-                   : std::min({axis.kernel, ceil_div(axis.extent(), axis.stride), axis.output});
-  }
-  return windows;
+  return geometry.most_readers(0) * geometry.most_readers(1) * geometry.most_readers(2);
 }
 
 }  // namespace torch_ops::cpu

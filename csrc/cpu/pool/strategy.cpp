@@ -24,6 +24,18 @@ bool has_long_runs(const PoolGeometry& geometry) {
          width * geometry.channels >= kLongRun;
 }
 
+bool axes_are_best(const PoolGeometry& geometry, Direction direction, int64_t lanes) {
+  // With few channels, it takes what neither shuffles nor a pass over whole planes can.
+  if (geometry.channels < lanes) {
+    const bool reads_planes = is_global(geometry) && geometry.channels == 1;
+    return geometry.is_adaptive || (geometry.axes[2].kernel > kMaxShuffledStride && !reads_planes);
+  }
+  // With many, it takes what is too long for the direct strategy's lists, but is no stream.
+  if (direction != Direction::forward) return most_readers(geometry) > kDirectListTaps;
+  return geometry.window_cells() > kDirectListTaps && !is_global(geometry) &&
+         !has_long_runs(geometry);
+}
+
 bool fits_rows(const PoolGeometry& geometry, std::span<const RowWindow> windows) {
   const PoolAxis& axis = geometry.axes[2];
   return geometry.channels == 1 && axis.dilation == 1 && !geometry.is_adaptive &&
@@ -33,17 +45,12 @@ bool fits_rows(const PoolGeometry& geometry, std::span<const RowWindow> windows)
 }  // namespace
 
 bool takes_axes(const PoolGeometry& geometry, Direction direction, int64_t lanes) {
-  if (!geometry.is_adaptive && (!geometry.cuts_evenly() || geometry.divisor_override != 0))
-    return false;
-  if (is_global(geometry) && (geometry.channels == 1 || geometry.channels >= lanes))
-    return takes(Strategy::axes, false);
-  if (geometry.channels < lanes)
-    return takes(Strategy::axes,
-                 geometry.is_adaptive || geometry.axes[2].kernel > kMaxShuffledStride);
-  if (has_long_runs(geometry)) return takes(Strategy::axes, false);
-  const int64_t taps =
-      direction == Direction::forward ? geometry.window_cells() : most_readers(geometry);
-  return takes(Strategy::axes, taps > kDirectListTaps);
+  const bool could_be_adaptive = geometry.cuts_evenly() && geometry.divisor_override == 0 &&
+                                 std::ranges::all_of(geometry.axes, [](const PoolAxis& axis) {
+                                   return axis.output <= INT64_MAX / 2 / axis.input;
+                                 });
+  return (geometry.is_adaptive || could_be_adaptive) &&
+         takes(Strategy::axes, axes_are_best(geometry, direction, lanes));
 }
 
 Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire) {

@@ -11,7 +11,7 @@ struct Repertoire {
   size_t row_windows = 0;  // how many of kRowWindows
 };
 
-// Asked first, of a forward call or of an average's adjoint.
+// Asked first, of a forward call or of an average's adjoint. `lanes` are the other strategies'.
 bool takes_axes(const PoolGeometry& geometry, Direction direction, int64_t lanes);
 
 // The choice sets the order of sums, so it never depends on the number of threads.

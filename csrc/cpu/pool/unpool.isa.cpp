@@ -5,7 +5,7 @@
 #include "cpu/runtime/entry_points.isa.h"
 #include "cpu/runtime/parallel.h"
 #include "cpu/runtime/scratch.isa.h"
-#include "cpu/simd/shuffle.isa.h"
+#include "cpu/simd/words.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 namespace {
@@ -129,19 +129,13 @@ void collect_stripe(const UnpoolGeometry geometry, int64_t stripe_channels, cons
       });
 }
 
-template <int... kBytes, class Body>
-void with_word(int64_t bytes, const Body& body) {
-  if (!with_constant<kBytes...>(bytes, [&](auto size) { body(IntFor<char[size()]>()); }))
-    no_kernel_for_element();
-}
-
 }  // namespace
 
 bool unpool(const UnpoolGeometry& geometry, int64_t element_bytes, const void* input,
             const int64_t* indices, void* output, bool /*checks*/) {
   const Stripes stripes(geometry, element_bytes);
   bool in_range = true;
-  with_word<1, 2, 4, 8>(element_bytes, [&]<class Word>(Word) {
+  with_word<1, 8>(element_bytes, [&]<class Word>(Word) {
     stripes.share_out([&](Range some) {
       for (int64_t number = some.begin; number < some.end; ++number) {
         const auto [from, to, channels] = stripes[number];
@@ -157,7 +151,7 @@ bool unpool(const UnpoolGeometry& geometry, int64_t element_bytes, const void* i
 void unpool_adjoint(const UnpoolGeometry& geometry, int64_t element_bytes, const void* grad,
                     const int64_t* indices, void* grad_input) {
   const Stripes stripes(geometry, element_bytes);
-  with_word<2, 4, 8>(element_bytes, [&]<class Word>(Word) {
+  with_word<2, 8>(element_bytes, [&]<class Word>(Word) {
     stripes.share_out([&](Range some) {
       const Marks marks(geometry.output_pixels * geometry.channels);
       for (int64_t number = some.end - 1; number >= some.begin; --number) {

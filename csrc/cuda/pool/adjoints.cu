@@ -16,13 +16,6 @@ namespace {
 
 constexpr int64_t kTallestBand = 64;  // or too few threads would have all the work
 
-// A bound on the windows that read one position.
-int64_t readers(const PoolGeometry& geometry, int a) {
-  const PoolAxis& axis = geometry.axes[a];
-  if (geometry.is_adaptive) return adaptive_axis(axis.output, axis.input).kernel;
-  return std::min({ceil_div(axis.extent(), axis.stride), axis.kernel, axis.output});
-}
-
 // For cells that so many rows and columns of windows read. False if no strip fits.
 template <int kChannels, class Shares, class T>
 bool adjoint_in_strips(const PoolGeometry& geometry, int64_t rows, int64_t columns,
@@ -46,19 +39,20 @@ bool adjoint_narrow(const PoolGeometry& geometry, const Shares& shares, T* grad_
     adjoint_runs<kChannels>(geometry, shares, grad_input);
     return true;
   }
-  const int64_t rows = readers(geometry, 0) * readers(geometry, 1), columns = readers(geometry, 2);
-  const bool is_regular = !geometry.is_adaptive;
+  const int64_t rows = geometry.most_readers(0) * geometry.most_readers(1),
+                columns = geometry.most_readers(2);
+  const bool is_fixed = !geometry.is_adaptive;
   if constexpr (std::is_same_v<Shares, WinnerShares<T, uint8_t>>) {
-    if (is_regular && takes(Strategy::cubes) &&
+    if (is_fixed && takes(Strategy::cubes) &&
         adjoint_cubes<kChannels>(geometry, shares, grad_input))
       return true;
   }
   // Tiles and strips have no room for wide offsets.
   if constexpr (!std::is_same_v<Shares, WinnerShares<T, int32_t>>) {
-    if (is_regular && takes(Strategy::tiles, wants_tiles<T, kChannels>(geometry)) &&
+    if (is_fixed && takes(Strategy::tiles, wants_tiles<T, kChannels>(geometry)) &&
         adjoint_tiles<TileSlots<T, kChannels>>(geometry, shares, grad_input))
       return true;
-    if (is_regular && takes(Strategy::strips) &&
+    if (is_fixed && takes(Strategy::strips) &&
         adjoint_in_strips<kChannels>(geometry, rows, columns, shares, grad_input))
       return true;
   }

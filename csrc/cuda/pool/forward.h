@@ -26,6 +26,15 @@ inline bool wants_teams(const PoolGeometry& geometry) {
   return hardly_overlap || (cells > kLongWindowCells && output_elements(geometry) < kFewWindows);
 }
 
+// Small fixed windows have better strategies. Teams are better for runs, and for long windows whose
+// columns are too few to fill the GPU.
+inline bool wants_bands(const PoolGeometry& geometry) {
+  const int64_t cells = geometry.window_cells();
+  const int64_t columns = output_elements(geometry) * geometry.axes[2].kernel;
+  return (geometry.is_adaptive || cells >= kFewestTeamCells) && !windows_are_runs(geometry) &&
+         (cells <= kLongWindowCells || columns >= kResidentThreads);
+}
+
 // The same reducer on numbers that no chain of merges can spoil.
 template <class R>
 struct Widened : R {
@@ -86,19 +95,15 @@ bool pool_narrow(const PoolGeometry& geometry, const R& reducer, const Cell* inp
 
   const CellReduction<Cell, R, kTracks> ordered{{reducer}};
   using Tiled = TileSlots<Cell, kChannels>;
-  const bool is_regular = !geometry.is_adaptive;
+  const bool is_fixed = !geometry.is_adaptive;
   if constexpr (kChannels == 1) {
-    const bool bands_are_best = !windows_are_runs(geometry) &&
-                                (geometry.is_adaptive || cells >= kFewestTeamCells) &&
-                                input_elements(geometry) / (cells / row_cells) >=
-                                    (cells > kLongWindowCells ? kResidentThreads : 0);
     if (fits_a_thread && BandPlan::fits(geometry) && has_narrow_products(geometry) &&
-        takes(Strategy::bands, bands_are_best)) {
+        takes(Strategy::bands, wants_bands(geometry))) {
       pool_bands<AcrossPlanes<8>>(geometry, Unordered<Cell, R>{{reducer}}, input, outputs);
       return true;
     }
   }
-  if (is_regular && fits_a_thread && takes(Strategy::tiles, tiles_are_best) &&
+  if (is_fixed && fits_a_thread && takes(Strategy::tiles, tiles_are_best) &&
       pool_tiles<Tiled>(geometry, ordered, InputCells<Cell, Tiled::kCount>{input}, outputs))
     return true;
   if (takes(Strategy::teams, teams_are_best)) {
@@ -112,10 +117,10 @@ bool pool_narrow(const PoolGeometry& geometry, const R& reducer, const Cell* inp
     return true;
   }
   if (!fits_a_thread) return false;
-  if (is_regular && takes(Strategy::cubes) &&
+  if (is_fixed && takes(Strategy::cubes) &&
       pool_cubes<kChannels>(geometry, ordered, input, outputs))
     return true;
-  if (!(is_regular && takes(Strategy::strips) &&
+  if (!(is_fixed && takes(Strategy::strips) &&
         pool_in_strips<kChannels>(geometry, ordered, input, outputs))) {
     pool_direct<Slots, int32_t>(geometry, ordered, input, outputs);
   }

@@ -6,7 +6,7 @@
 #include "cuda/runtime/launch.h"
 #include "cuda/simd/divider.h"
 #include "cuda/simd/in_flight.h"
-#include "cuda/simd/pack.h"
+#include "cuda/simd/words.h"
 
 namespace torch_ops::cuda {
 namespace {
@@ -205,17 +205,12 @@ bool run_tiles(const UnpoolGeometry& geometry, const int64_t* indices, int64_t e
   return !checks || read_range_check(first_bad) < 0;
 }
 
-template <class... Words, class Visit>
-void with_word(int64_t bytes, const Visit& visit) {
-  if (!((bytes == sizeof(Words) && (visit(Words{}), true)) || ...)) no_kernel_for_element();
-}
-
 }  // namespace
 
 bool unpool(const UnpoolGeometry& geometry, int64_t element_bytes, const void* input,
             const int64_t* indices, void* output, bool checks) {
   const auto fill = [&]<class Index>(int64_t count, const Tiles<Index>& tiles) {
-    with_word<uint8_t, uint16_t, uint32_t, uint64_t>(element_bytes, [&]<class Word>(Word) {
+    with_word<1, 8>(element_bytes, [&]<class Word>(Word) {
       launch_blocks(count, Unpool<Word, Index>{tiles, static_cast<const Word*>(input),
                                                static_cast<Word*>(output),
                                                static_cast<Index>(geometry.outputs())});
@@ -227,7 +222,7 @@ bool unpool(const UnpoolGeometry& geometry, int64_t element_bytes, const void* i
 void unpool_adjoint(const UnpoolGeometry& geometry, int64_t element_bytes, const void* grad,
                     const int64_t* indices, void* grad_input) {
   const auto collect = [&]<class Index>(int64_t count, const Tiles<Index>& tiles) {
-    with_word<uint16_t, uint32_t, uint64_t>(element_bytes, [&]<class Word>(Word) {
+    with_word<2, 8>(element_bytes, [&]<class Word>(Word) {
       launch_blocks(count, UnpoolAdjoint<Word, Index>{tiles, static_cast<const Word*>(grad),
                                                       static_cast<Word*>(grad_input),
                                                       static_cast<Index>(geometry.outputs())});

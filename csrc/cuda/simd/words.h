@@ -64,14 +64,18 @@ int64_t widen(const void* source, int64_t word_bytes, StridedAxes& inner, Axes&.
   return word_bytes;
 }
 
-// Calls visit(Word{}).
-template <class Visit>
+// Calls visit(Word{}) for the word of this size, which is from kLeast to kMost.
+template <int kLeast = 1, int kMost = 16, class Visit>
 void with_word(int64_t bytes, const Visit& visit) {
-  if (bytes == 1) return visit(uint8_t{});
-  if (bytes == 2) return visit(uint16_t{});
-  if (bytes == 4) return visit(uint32_t{});
-  if (bytes == 8) return visit(uint64_t{});
-  if (bytes == 16) return visit(Pack<uint64_t, 2>{});
+  const auto is = [&]<class Word>(Word word) {
+    if constexpr (sizeof(Word) >= kLeast && sizeof(Word) <= kMost) {
+      if (bytes == sizeof(Word)) return visit(word), true;
+    }
+    return false;
+  };
+  if (is(uint8_t{}) || is(uint16_t{}) || is(uint32_t{}) || is(uint64_t{}) ||
+      is(Pack<uint64_t, 2>{}))
+    return;
   no_kernel_for_element();
 }
 

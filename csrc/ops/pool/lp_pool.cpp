@@ -52,8 +52,8 @@ Tensor scaled_norms(const Pooling& pooling, const Tensor& input, const Tensor& l
   const int64_t rank = pooling.window.rank();
   const int64_t leading = input.dim() - rank;
   Tensor cells = in_memory_order(input);
-  const Tensor is_regular = largest.gt(0).logical_and(largest.lt(INFINITY));
-  const Tensor scales = in_memory_order(at::where(is_regular, largest, 1));
+  const Tensor can_scale = largest.gt(0).logical_and(largest.lt(INFINITY));
+  const Tensor scales = in_memory_order(at::where(can_scale, largest, 1));
   Tensor divisors = scales;
   at::DimVector tap_axes;
   for (int64_t axis = 0; axis < rank; ++axis) {

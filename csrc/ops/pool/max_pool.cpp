@@ -48,11 +48,16 @@ Results run_window_select_adjoint(Arguments& arguments) {
   pooling.accept_offsets(arguments.op(), offsets);
 
   const Tensor grad_input = pooling.new_grad_input(grad);
-  if (needs_kernel(grad)) {
-    kernels_for(grad).window_select_adjoint(
-        pooling.geometry(), element_of(grad), pooling.dense(grad).const_data_ptr(),
-        pooling.dense(offsets).const_data_ptr(), grad_input.mutable_data_ptr());
-  }
+  if (!needs_kernel(grad)) return {grad_input};
+  // A symbolic window that has turned out small. The tuned adjoints take only bytes, and 255 is
+  // then as bad an offset as any.
+  PoolGeometry geometry = pooling.geometry();
+  const bool narrows = geometry.wide_offsets && geometry.window_cells() < kByteOffsetCells;
+  geometry.wide_offsets &= !narrows;
+  const Tensor used = pooling.dense(narrows ? offsets.clamp(-1, UINT8_MAX).to(at::kByte) : offsets);
+  kernels_for(grad).window_select_adjoint(geometry, element_of(grad),
+                                          pooling.dense(grad).const_data_ptr(),
+                                          used.const_data_ptr(), grad_input.mutable_data_ptr());
   return {grad_input};
 }
 

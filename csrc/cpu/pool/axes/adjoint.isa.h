@@ -24,8 +24,9 @@ struct StoredSums {
 };
 
 template <class Stored>
-void mean_adjoint_axes(const PoolGeometry& geometry, const AdjointArrays<Stored>& arrays) {
+void mean_adjoint_axes(const PoolGeometry& whole, const AdjointArrays<Stored>& arrays) {
   announce(Strategy::axes);
+  const PoolGeometry geometry = folded(whole);
   using Number = Compute<Stored>;
   using V = Vec<Number>;
   constexpr int N = kWidth<V>;

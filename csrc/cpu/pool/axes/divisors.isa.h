@@ -50,7 +50,11 @@ class TileDivisors {
       WindowWalk height = walk(1);
       for (int64_t h = 0; h < windows_[1].size(); ++h, row += row_size) {
         const int64_t factor = deep * height.next().size();
-        row == first_row ? void(first_factor = factor) : scale(row, row_size, factor);
+        if (row == first_row) {
+          first_factor = factor;
+        } else {
+          scale(row, row_size, factor);
+        }
       }
     }
     scale(first_row, row_size, first_factor);

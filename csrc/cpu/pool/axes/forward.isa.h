@@ -42,9 +42,10 @@ int64_t lead_of(const AxisPass& pass, int64_t lanes) {
 }
 
 template <class Reduction, class Stored>
-void pool_axes(const Reduction& reduction, const PoolGeometry& geometry,
+void pool_axes(const Reduction& reduction, const PoolGeometry& whole,
                const PoolArrays<Stored>& arrays) {
   announce(Strategy::axes);
+  const PoolGeometry geometry = folded(whole);
   using Divisor = typename Reduction::Divisor;
   using enum AxesPlan::Order;
   constexpr int N = kLanes<typename Reduction::Number>;

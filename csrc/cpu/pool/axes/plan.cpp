@@ -1,6 +1,7 @@
 #include "cpu/pool/axes/plan.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "cpu/runtime/parallel.h"
 
@@ -13,6 +14,16 @@ bool is_worth_turning(int64_t lines, int64_t inner, int64_t lanes) {
 }
 
 }  // namespace
+
+PoolGeometry folded(PoolGeometry geometry) {
+  for (PoolAxis& axis : geometry.axes) {
+    const int64_t repeats = std::gcd(axis.input, axis.output);
+    geometry.planes *= repeats;
+    axis = adaptive_axis(axis.input / repeats, axis.output / repeats);
+    if (axis.input * axis.output > 1) break;
+  }
+  return geometry;
+}
 
 int64_t AxesTile::most_between() const {
   int64_t most = 0;
@@ -44,7 +55,7 @@ AxesPlan::AxesPlan(const PoolGeometry& geometry, bool is_adjoint, Order order, i
 // Tiles do not affect the order of any sum, so they may depend on the number of threads.
 void AxesPlan::choose_tiles(bool is_adjoint) {
   constexpr int64_t kMostStreamedPerKept = 16;
-  constexpr int64_t kLongestTurnedLine = 16 * kTileElements;
+  constexpr int64_t kLongestTurnedLine = 8 * kTileElements;
   const auto [cells, count] = windows_[banded_];
   const int64_t planes = geometry_.planes;
   const int64_t streamed = greatest(cells * source_row_, count * target_row_);

@@ -35,6 +35,10 @@ class WindowWalk {
   int64_t position_ = 0, fraction_ = 0;
 };
 
+// The same job in more planes. The windows of the outermost axis repeat if its sizes have a common
+// factor, and each repeat can be a plane.
+PoolGeometry folded(PoolGeometry geometry);
+
 // From [lines][cells][inner] to [lines][windows][inner].
 struct AxisPass {
   int64_t lines, cells, windows, inner;
