@@ -78,8 +78,12 @@ def optional_integer(op: str, name: str, value: Any) -> int | None:
 
 def real(op: str, name: str, value: Any) -> float:
     if not torch.jit.is_scripting():
-        if isinstance(value, numbers.Real) and not isinstance(value, bool):
-            return float(value)
+        if getattr(value, "requires_grad", False):
+            raise TypeError(f"{op}: {name} cannot be learned, but is a tensor that requires grad")
+        number = value.item() if getattr(value, "shape", None) == () else value
+        if isinstance(number, numbers.Real) and not isinstance(number, bool):
+            return float(number)
+        raise TypeError(f"{op}: {name} must be a number, but got {value!r}")
     elif isinstance(value, float):
         return value
     elif isinstance(value, int):

@@ -36,7 +36,7 @@ def _check_length(op: str, rank: int, length: int) -> None:
 
 def _scripted_optional_integers(op: str, value: Any) -> list[int | None]:
     if torch.jit.isinstance(value, list[int | None]):
-        return value
+        return list(value)
     if torch.jit.isinstance(value, tuple[int | None]):
         return [value[0]]
     if torch.jit.isinstance(value, tuple[int | None, int | None]):
@@ -88,7 +88,7 @@ def unpooled_size(
     kernel, steps, pads, _, auto_pad = window(op, rank, kernel_size, stride, padding, 1)
     pooled = spatial_sizes(op, rank, input)
     given = integers(op, "output_size", output_size)
-    given = given[2:] if len(given) == rank + 2 else given[1:] if len(given) == rank + 1 else given
+    given = given[-rank:] if len(given) in [rank + 2, input.dim()] else given
     is_given = len(given) > 0
     if is_given and len(given) != rank:
         raise ValueError(
@@ -115,11 +115,14 @@ def unpooled_size(
             is_same = auto_pad.lower().startswith("same")
             least = last_start + 1 if is_same else size - step + 1
             most = last_start + step if is_same else size + step - 1
+            least = min(pooled[axis], 1) if _is_surely(least < 1) else least
             size = given[axis]
             if _is_surely(size < least) or _is_surely(size > most):
                 raise ValueError(
                     f"{op}: output_size must be from {least} to {most} on spatial axis {axis} "
                     f"for this window and input, but got {given}"
                 )
+        elif _is_surely(size < 1):  # the padding is more than half of the window
+            size = min(pooled[axis], 1)
         sizes.append(size)
     return sizes

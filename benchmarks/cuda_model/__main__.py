@@ -14,9 +14,9 @@ from tests.ptx.interpreted import demangled
 
 METHOD = f"""\
 Nothing here is a timing. The counts come from interpreting nvcc's PTX for sm_90 at full size:
-every block of a gather or an unpool and, without --whole, {SAMPLED_BLOCKS} blocks of other launches, scaled up.
-The last four columns are estimates for an H100: a soft maximum of the DRAM, issue, L1 and latency
-bounds. docs/cuda-checks.md has the rest of the method.
+every block of a gather or an unpool and, without --whole, {SAMPLED_BLOCKS} blocks of other
+launches, scaled up. The last four columns are estimates for an H100: a soft maximum of the DRAM,
+issue, L1 and latency bounds. docs/cuda-checks.md has the rest of the method.
 
 | case | dtype | MB | instructions a byte | sector use | bank conflicts | threads | launches \
 | µs | share of copy | limit | × ATen-like |

@@ -15,10 +15,16 @@ Results through_dense(Arguments& arguments) {
   return results;
 }
 
+Results refuse_mkldnn(Arguments& arguments) {
+  TORCH_CHECK_TYPE(false, arguments.op(), kNoMkldnn);
+}
+
 }  // namespace
 
 void register_mkldnn(torch::Library& library, const Record& record) {
-  if (record.takes_mkldnn) implement(library, record, through_dense, {c10::DispatchKey::MkldnnCPU});
+  if (record.is_composite()) return;
+  implement(library, record, record.takes_mkldnn ? through_dense : refuse_mkldnn,
+            {c10::DispatchKey::MkldnnCPU});
 }
 
 }  // namespace torch_ops

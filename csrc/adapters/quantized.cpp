@@ -71,12 +71,17 @@ Results gather_codes(Arguments& arguments) {
 }  // namespace
 
 void register_quantized(torch::Library& library, const Record& record) {
-  if (record.quantized == Quantized::nothing) return;
+  const auto keys = {c10::DispatchKey::QuantizedCPU, c10::DispatchKey::QuantizedCUDA};
+  if (record.quantized == Quantized::nothing) {
+    // Its own refusal of the dtype is clearer than the dispatcher's.
+    if (!record.is_composite() && !record.dtypes.holds(at::kQInt8))
+      implement(library, record, record.run, keys);
+    return;
+  }
   const Implementation run = record.quantized == Quantized::moving      ? move_codes
                              : record.quantized == Quantized::gathering ? gather_codes
                                                                         : average_codes;
-  implement(library, record, run,
-            {c10::DispatchKey::QuantizedCPU, c10::DispatchKey::QuantizedCUDA});
+  implement(library, record, run, keys);
 }
 
 }  // namespace torch_ops

@@ -230,6 +230,16 @@ def test_adaptive_pools_are_right_at_every_size():
         assert_results(exported(*inputs), samples, inputs)
 
 
+def test_an_adaptive_size_that_turns_out_to_be_zero():
+    def function(x):
+        return [
+            pool(x, [x.shape[2] // 2]) for pool in (ops.adaptive_avg_pool, ops.adaptive_max_pool)
+        ]
+
+    exported = Exported(function, torch.zeros(2, 3, 8), dynamic=(2,))
+    assert [result.shape for result in exported(torch.zeros(2, 3, 1))] == [(2, 3, 0)] * 2
+
+
 def test_windows_from_dynamic_sizes():
     def function(x):
         height, width = x.shape[2:]

@@ -169,6 +169,19 @@ def test_an_mkldnn_tensor_gives_the_dense_result(sample):
     assert_same(sample.function()(x.to_mkldnn()).to_dense(), sample.function()(x))
 
 
+@each([s for s in SAMPLES if s.op in ("max_unpool", "lp_pool", "depth_to_space")])
+def test_an_operator_that_takes_no_mkldnn_tensor_says_so(sample):
+    with pytest.raises(TypeError, match=f"{sample.op}: mkldnn tensors are not supported"):
+        sample.function()(sample.input(dtype=torch.float32).contiguous().to_mkldnn())
+
+
+@each([s for s in SAMPLES if s.op in ("max_unpool", "lp_pool")])
+def test_an_operator_that_takes_no_quantized_tensor_says_so(sample):
+    x = torch.quantize_per_tensor(sample.input(dtype=torch.float32), 1.0, 0, torch.qint8)
+    with pytest.raises(TypeError, match=f"{sample.op}: the dtype must be .* but is torch.qint8"):
+        sample.function()(x)
+
+
 def test_other_quantized_tensors_are_refused():
     x = torch.randn(1, 2, 4)
     with pytest.raises(TypeError, match="max_pool: a quantized input must be quint8 or qint8"):

@@ -101,3 +101,21 @@ def test_derivatives(device, p):
 def test_other_powers_are_refused(p):
     with pytest.raises(ValueError, match="lp_pool: p, the norm_type, must be positive or inf"):
         torch_ops.lp_pool1d(torch.ones(1, 4), p, 2)
+
+
+@pytest.mark.parametrize("p", [2, np.float32(2), np.array(2.0), torch.tensor(2)], ids=repr)
+def test_every_way_to_write_the_power(p):
+    x = torch.tensor([[3.0, 4]])
+    assert torch_ops.lp_pool1d(x, p, 2).item() == torch_ops.nn.LPPool1d(p, 2)(x).item() == 5
+
+
+@pytest.mark.parametrize(
+    ("p", "message"),
+    [
+        ("2", "must be a number, but got '2'"),
+        (torch.tensor(2.0).requires_grad_(), "cannot be learned"),
+    ],
+)
+def test_a_power_that_is_no_constant_is_refused(p, message):
+    with pytest.raises(TypeError, match=f"lp_pool1d: norm_type {message}"):
+        torch_ops.lp_pool1d(torch.ones(1, 4), p, 2)

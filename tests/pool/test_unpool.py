@@ -126,12 +126,19 @@ def test_it_undoes_a_pool_with_any_padding(device, padding, size):
     assert_same(torch_ops.nn.MaxUnpool1d(3, 2, padding)(values, indices, [size]), winners)
 
 
+@pytest.mark.parametrize("window", [(3, 3, 2), (2, 2, 1)])
+def test_the_least_size_is_one_cell(window):
+    pooled = torch_ops.max_pool1d(torch.tensor([[7.0]]), *window, return_indices=True)
+    assert torch_ops.max_unpool1d(*pooled, *window).tolist() == [[7]]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ((3, 2, "same"), "padding 'same' needs an output_size"),
         ((2, 2, 0, [9]), "output_size must be from 3 to 5 on spatial axis 0"),
         ((2, 2, 0, [1, 1, 1, 4]), "output_size must have 1 values"),
+        ((2, 2, 0, [1, 4]), "output_size must have 1 values"),
         ((0,), "kernel_size and stride must be at least 1"),
         ((2, 2, -1), "padding must not be negative"),
     ],

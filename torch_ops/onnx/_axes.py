@@ -33,8 +33,9 @@ def _innermost_first(planes: Value, sizes: Sizes) -> Iterator[_Windows]:
             continue
         cells, count = size(planes, axis), ints(wanted)
         steps = op.Mul(op.Unsqueeze(counting(count), ints(1)), cells)
-        begins = op.Div(steps, count)
-        lasts = op.Div(op.Add(steps, op.Sub(cells, 1)), count)
+        divisor = op.Max(count, 1)  # ONNX Runtime refuses 0, even with nothing to divide
+        begins = op.Div(steps, divisor)
+        lasts = op.Div(op.Add(steps, op.Sub(cells, 1)), divisor)
         lengths = op.Add(op.Sub(lasts, begins), 1)
         longest = op.ReduceMax(op.Concat(lengths, op.Unsqueeze(ints(1), ints(1)), axis=0))
         positions = op.Add(begins, counting(longest))

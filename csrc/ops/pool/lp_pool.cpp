@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "adapters/adapters.h"
 #include "ops/dtypes.h"
 #include "ops/pool/pooling.h"
 #include "ops/records.h"
@@ -76,6 +77,7 @@ Results run_lp_pool(Arguments& arguments) {
   const Tensor& input = arguments.data();
   const double p = arguments["p"].toDouble();
   CHECK_ARGUMENT(arguments.op(), p > 0, "p, the norm_type, must be positive or inf, but got ", p);
+  TORCH_CHECK_TYPE(!input.is_mkldnn(), arguments.op(), kNoMkldnn);
   const Window window(arguments);
   const auto pooling = Pooling::of_input(window, input);
   const auto largest = [&](const Tensor& x) { return arguments.forward(maximum, x.abs())[0]; };

@@ -59,6 +59,7 @@ struct PoolTeams {
   Source source;
   typename Reduction::Total* piece_totals;  // used if there are several pieces
   int64_t outputs;
+  Index even_cells;  // in every window, or 0 if they may differ
 
   TORCH_OPS_DEVICE void operator()(Index block) const {
     const Index piece = peel(block, plan.pieces);
@@ -75,7 +76,8 @@ struct PoolTeams {
     if (member != 0 || window >= plan.windows) return;
     if (plan.pieces.divisor > 1)
       return writer.slots.output.store(piece_totals + (piece * outputs + window * N), totals);
-    const Index counted = shape.box(shape.output_site(window * N)).counted();
+    const Index counted =
+        even_cells != 0 ? even_cells : shape.box(shape.output_site(window * N)).counted();
     writer.write(window * N, totals, shape.template divisor<typename Reduction::Divisor>(counted));
   }
 
@@ -111,12 +113,15 @@ void pool_teams(const PoolGeometry& geometry, const Reduction& reduction, const 
                              Source::kFewestAbreast);
   const int64_t pieces = plan.pieces.divisor;
   const Scratch<Total> totals(pieces > 1 ? pieces * outputs : 0);
-  launch_blocks(plan.blocks(), PoolTeams<Reduction, Source, Index>{PoolShape<Index>(geometry),
-                                                                   plan,
-                                                                   {geometry, reduction, results},
-                                                                   source,
-                                                                   totals.get(),
-                                                                   outputs});
+  launch_blocks(plan.blocks(),
+                PoolTeams<Reduction, Source, Index>{
+                    PoolShape<Index>(geometry),
+                    plan,
+                    {geometry, reduction, results},
+                    source,
+                    totals.get(),
+                    outputs,
+                    static_cast<Index>(geometry.cuts_evenly() ? geometry.window_cells() : 0)});
   if (pieces == 1) return;
   const PieceTotals<Total, Index> rest{totals.get(), static_cast<Index>(outputs),
                                        static_cast<Index>(pieces)};

@@ -32,14 +32,14 @@ struct WindowCells {
   template <class Writer>
   TORCH_OPS_DEVICE auto reduce(const PoolShape<Index>& shape, const Writer& writer, Index window,
                                Index first, Index step) const {
-    const Site<Index> at = shape.output_site(window * Slots::kChannels);
-    const Index run = (window * Slots::kChannels - at.channel) * terms + at.channel;
-    const WindowBox<Index> box = shape.box(at);
-    auto totals = writer.identity(shape.first_real_offset(box));
+    auto totals = writer.identity(0);
     const auto take = [&](Index offset, const Cells& cells) {
       writer.append(totals, writer.lift(cells, static_cast<int32_t>(offset)));
     };
     if (are_runs) {
+      Index pixel = window * Slots::kChannels;
+      const Index channel = peel(pixel, shape.channels);
+      const Index run = pixel * terms * shape.channels.divisor + channel;
       for_each_fetched<Slots::kChannels == 1 ? kTermsInFlight / 2 : kTermsInFlight>(
           first, step, terms,
           [&](Index offset) {
@@ -47,14 +47,18 @@ struct WindowCells {
           },
           take);
     } else {
+      const Site<Index> at = shape.output_site(window * Slots::kChannels);
+      const WindowBox<Index> box = shape.box(at);
+      const Cell* plane = input + shape.input_element({at.plane, 0, 0, 0, at.channel});
+      totals = writer.identity(shape.first_real_offset(box));
       for_each_fetched<kTermsInFlight / 2>(
           first, step, terms,
           [&](Index offset) {
-            Site<Index> cell = at;
+            Site<Index> cell{};
             const bool is_real = shape.move_to_cell(cell, box, offset);
             return Pair<bool, Cells>{
                 is_real,
-                writer.slots.input.load(input + (is_real ? shape.input_element(cell) : 0))};
+                writer.slots.input.load(plane + (is_real ? shape.input_element(cell) : 0))};
           },
           [&](Index offset, const auto& term) {
             if (term.first) take(offset, term.second);
