@@ -73,7 +73,7 @@ bool unpool_stripe(const UnpoolGeometry geometry, int64_t stripe_channels, const
             in_range = false;
             continue;
           }
-          zero_until(least(index + step, pixels));
+          zero_until(least(static_cast<int64_t>(index) + step, geometry.output_pixels));
         }
         store(output + index * pitch + channel, load<Word>(input + first + channel));
       }
@@ -88,7 +88,7 @@ bool unpool_stripe(const UnpoolGeometry geometry, int64_t stripe_channels, const
 class Marks {
  public:
   explicit Marks(int64_t cells)
-      : shift_(std::bit_width(static_cast<uint64_t>(cells - 1) / 8)),
+      : shift_(static_cast<int>(std::bit_width(static_cast<uint64_t>(cells - 1) / 8))),
         bytes_(int64_t{1} << shift_) {}
 
   void clear() const { std::memset(bytes_.data(), 0, int64_t{1} << shift_); }
