@@ -41,11 +41,27 @@ class Stripes {
   int64_t width_, per_plane_;
 };
 
-// Calls body(pitch, channels), with constants in channels-first.
-template <class Body>
-TORCH_OPS_INLINE void with_channels(int64_t pitch, int64_t channels, const Body& body) {
-  constexpr std::integral_constant<int64_t, 1> kOne;
-  pitch == 1 ? body(kOne, kOne) : body(pitch, channels);
+// Calls body(element, channel, pitch) for a stripe's inputs, in order or in reverse, and prefetches
+// them and their indices. In channels-first the last two are constants.
+template <int kDirection, class Word, class Body>
+TORCH_OPS_INLINE void for_each_input(const UnpoolGeometry& geometry, int64_t channels,
+                                     const Word* inputs, const int64_t* indices, const Body& body) {
+  constexpr int kGroup = kCacheLine / sizeof(int64_t);
+  const auto run = [&](int64_t first, int64_t size, const auto& visit) TORCH_OPS_LAMBDA_INLINE {
+    int64_t i = kDirection > 0 ? 0 : size - 1;
+    for (; size >= kGroup; size -= kGroup) {
+      prefetch(indices + first + i, kDirection * kStreamAhead);
+      prefetch(inputs + first + i, kDirection * kStreamAhead);
+      TORCH_OPS_UNROLL for (int step = 0; step < kGroup; ++step, i += kDirection) visit(i);
+    }
+    for (; size > 0; --size, i += kDirection) visit(i);
+  };
+  const int64_t pitch = geometry.channels, pixels = geometry.input_pixels;
+  if (pitch == 1) return run(0, pixels, [&](int64_t i) TORCH_OPS_LAMBDA_INLINE { body(i, 0, 1); });
+  for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+    const int64_t first = (kDirection > 0 ? pixel : pixels - 1 - pixel) * pitch;
+    run(first, channels, [&](int64_t i) TORCH_OPS_LAMBDA_INLINE { body(first + i, i, pitch); });
+  }
 }
 
 // The output is zeroed just ahead of the highest index so far. A pool's indices rise steadily, so
@@ -58,28 +74,29 @@ bool unpool_stripe(const UnpoolGeometry geometry, int64_t stripe_channels, const
   const int64_t step = ceil_div(kZeroedBytes, stripe_channels * sizeof(Word));
   uint64_t zeroed = 0;
   bool in_range = true;
-  const auto zero_until = [&](uint64_t end) TORCH_OPS_LAMBDA_INLINE {
-    const bool is_whole = stripe_channels == geometry.channels;
-    const uint64_t run = is_whole ? end - zeroed : 1;
-    for (; zeroed < end; zeroed += run)
-      std::memset(output + zeroed * geometry.channels, 0, run * stripe_channels * sizeof(Word));
-  };
-  with_channels(geometry.channels, stripe_channels, [&](auto pitch, auto channels) {
-    for (int64_t first = 0; first < geometry.input_pixels * pitch; first += pitch) {
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        const auto index = static_cast<uint64_t>(load_once(indices + first + channel));
-        if (index >= zeroed) [[unlikely]] {
-          if (index >= pixels) {
-            in_range = false;
-            continue;
-          }
-          zero_until(least(static_cast<int64_t>(index) + step, geometry.output_pixels));
-        }
-        store(output + index * pitch + channel, load<Word>(input + first + channel));
-      }
+  // Returns `end`. It is not inlined, so that the loop around it stays small.
+  const auto zero = [=](uint64_t begin, uint64_t end) __attribute__((noinline)) {
+    const uint64_t run = stripe_channels == geometry.channels ? end - begin : 1;
+    for (; begin < end; begin += run) {
+      Word* cells = output + begin * geometry.channels;
+      prefetch_span<kZeroedBytes>(cells, kStreamAhead);
+      std::memset(cells, 0, run * stripe_channels * sizeof(Word));
     }
-  });
-  zero_until(pixels);
+    return end;
+  };
+  for_each_input<1>(geometry, stripe_channels, input, indices,
+                    [&](int64_t element, int64_t channel, int64_t pitch) TORCH_OPS_LAMBDA_INLINE {
+                      const int64_t index = load_once(indices + element);
+                      if (static_cast<uint64_t>(index) >= zeroed) [[unlikely]] {
+                        if (static_cast<uint64_t>(index) >= pixels) {
+                          in_range = false;
+                          return;
+                        }
+                        zeroed = zero(zeroed, least(index + step, geometry.output_pixels));
+                      }
+                      store(output + index * pitch + channel, load<Word>(input + element));
+                    });
+  zero(zeroed, pixels);
   return in_range;
 }
 
@@ -113,20 +130,18 @@ template <class Word>
 void collect_stripe(const UnpoolGeometry geometry, int64_t stripe_channels, const Marks& marks,
                     const Word* grad, const int64_t* indices, Word* grad_input) {
   marks.clear();
-  with_channels(
-      geometry.channels, stripe_channels, [=, mark = marks.marker()](auto pitch, auto channels) {
-        for (int64_t first = (geometry.input_pixels - 1) * pitch; first >= 0; first -= pitch) {
-          for (int64_t channel = channels - 1; channel >= 0; --channel) {
-            const auto index = static_cast<uint64_t>(load_once(indices + first + channel));
-            Word word = 0;
-            if (index < static_cast<uint64_t>(geometry.output_pixels)) [[likely]] {
-              const uint64_t cell = index * pitch + channel;
-              word = load<Word>(grad + cell) & -static_cast<Word>(mark(cell));
-            }
-            store(grad_input + first + channel, word);
-          }
-        }
-      });
+  const auto mark = marks.marker();
+  for_each_input<-1>(geometry, stripe_channels, grad_input, indices,
+                     [&](int64_t element, int64_t channel, int64_t pitch) TORCH_OPS_LAMBDA_INLINE {
+                       const auto index = static_cast<uint64_t>(load_once(indices + element));
+                       Word word = 0;
+                       if (index < static_cast<uint64_t>(geometry.output_pixels)) [[likely]] {
+                         const uint64_t cell = index * pitch + channel;
+                         prefetch(grad + cell, -2 * kStreamAhead);
+                         word = load<Word>(grad + cell) & -static_cast<Word>(mark(cell));
+                       }
+                       store(grad_input + element, word);
+                     });
 }
 
 }  // namespace
