@@ -83,7 +83,7 @@ def real(op: str, name: str, value: Any) -> float:
         number = value.item() if getattr(value, "shape", None) == () else value
         if isinstance(number, numbers.Real) and not isinstance(number, bool):
             return float(number)
-        raise TypeError(f"{op}: {name} must be a number, but got {value!r}")
+        raise TypeError(f"{op}: {name} must be a number, but got " + repr(value))
     elif isinstance(value, float):
         return value
     elif isinstance(value, int):

@@ -72,7 +72,7 @@ def test_gradients(device):
         (lambda: ops.max_pool(x, [4]), [0, 0, 0, 1]),
         (lambda: ops.avg_pool(x, [4]), [0.25] * 4),
         (lambda: ops.adaptive_max_pool(x, [7]), [0, 0, 0, 1]),
-        (lambda: ops.adaptive_avg_pool(x, [FAR // 4 + 1]), [0.25] * 4),
+        (lambda: ops.adaptive_avg_pool(x, [FAR // 8 + 1]), [0.125] * 4),
         (lambda: ops.gather(x, last, 2), [0, 0, 0, 2]),
     ]:
         assert torch.autograd.grad(function().sum(), x)[0][0, 0, -4:].tolist() == expected
