@@ -37,7 +37,9 @@ def _norms(magnitudes: Value, axes: list[int], p: float, dtype: ir.DataType) -> 
 
 def lp_pool(input: Value, p: float, **arguments: Any) -> Value:
     """A window's norm is the norm of its rows' norms."""
-    window, dtype = Window("lp_pool", input, **arguments), computing_type(input.dtype)
+    window = Window("lp_pool", input, **arguments)
+    # Powers are taken in float64, as the operator's are, so that the result is rounded once.
+    dtype = computing_type(input.dtype) if p in (1, math.inf) else ir.DataType.DOUBLE
     norms = op.Abs(batched(input, window.rank, dtype))
     if window.whole_axes:
         norms = _norms(norms, window.whole_axes, p, dtype)
