@@ -144,6 +144,28 @@ def test_dynamic_sizes_that_turn_out_to_be_one(device, tmp_path):
     assert_runs_as_eager(package, model, inputs([(2, 8, 1, 1)] * 3 + [(2, 1, 4, 6)]))
 
 
+def test_windows_from_sizes(device, tmp_path):
+    def unpooled(x):
+        return torch_ops.max_unpool2d(x, torch.zeros_like(x, dtype=torch.int64), 2)
+
+    model = ReadCalls(
+        [
+            lambda x: torch_ops.max_pool2d(x, x.shape[2:], return_indices=True),
+            lambda x: torch_ops.avg_pool2d(x, (x.shape[2], 1)),
+            torch_ops.nn.AdaptiveAvgPool2d(3),
+            unpooled,
+        ]
+    )
+
+    def inputs(*size):
+        x = small_integers((2, 3, *size), torch.float32, device)
+        return [[channels_last(x)] for _ in model.functions]
+
+    package = packaged(model, inputs(6, 9), tmp_path, lambda x: (2, 3))
+    for size in [(17, 20), (1, 1)]:
+        assert_runs_as_eager(package, model, inputs(*size))
+
+
 def test_a_backward_graph(device, tmp_path):
     def gradient(x):
         with torch.enable_grad():

@@ -246,6 +246,15 @@ def test_compiled_autograd_tells_windows_apart(device):
         )
 
 
+def test_compiled_autograd_with_windows_from_sizes(device):
+    compiler = torch.compile(backend="aot_eager", dynamic=True, fullgraph=True)
+    for size in CHANGING_SIZES[:3]:
+        x = torch.randn(2, 5, *size, device=device, requires_grad=True)
+        (expected,) = torch.autograd.grad(sized_by_the_input(x).square().sum(), x)
+        loss = sized_by_the_input(x).square().sum()
+        torch.testing.assert_close(gradient_by_compiled_autograd(loss, x, compiler), expected)
+
+
 def test_compiled_autograd_tells_none_from_false(device):
     thirds = {None: [2, 3, 3, 2], False: [2.5, 3.5, 3.5, 2.5], True: [2, 3, 3, 2]}
     for count_include_pad, expected in thirds.items():
