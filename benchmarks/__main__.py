@@ -25,7 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     peers = [name for name in RUNTIMES if name not in (report.OURS, report.FLOOR)]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     suites = [*SUITES, "models"]
-    usual = ["workloads", "extras", "adaptive"]
+    usual = ["workloads", "extras", "adaptive", "indexing"]
     parser.add_argument("--suite", nargs="+", choices=suites, default=usual)
     parser.add_argument("--filter", default="", help="a regular expression for the cases' labels")
     parser.add_argument("--peers", nargs="*", choices=peers, default=peers)

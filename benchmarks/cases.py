@@ -30,6 +30,9 @@ class Case:
     block_size: int = 0
     mode: str = ""
     output_size: list[int] = field(default_factory=list)  # of an adaptive pool, or an unpool
+    reduce: str = ""
+    size: int = 0  # of a scatter's result
+    bags: int = 0  # how many, if their lengths differ
 
     @property
     def label(self) -> str:
@@ -66,8 +69,14 @@ class Case:
         shape = self.shape
         if self.output_size:
             return [*shape[:2], *self.output_size]
+        if self.op == "scatter":
+            return [self.size, *shape[1:]]
+        if self.op == "gather_elements":
+            return [*self.indices_shape, *shape[len(self.indices_shape) :]]
         if self.family == "gather":
             picked = self.indices_shape[self.batch_dims :]
+            if self.op == "gather_reduce":
+                picked = [self.bags] if self.bags else picked[:-1]
             return [*shape[: self.axis], *picked, *shape[self.axis + 1 :]]
         if self.family == "depth/space":
             scale = self.block_size if self.op == "depth_to_space" else 1 / self.block_size
@@ -85,7 +94,10 @@ class Case:
         if self.family != "gather":
             return (source + result) * (2 if self.trains else 1)
         row = math.prod(self.shape[self.axis + 1 :]) * element
-        read = min(result // row * max(row, 64), source) + 8 * math.prod(self.indices_shape)
+        rows = result // row
+        if self.reduce:
+            rows = math.prod(self.indices_shape)
+        read = min(rows * max(row, 64), source) + 8 * (math.prod(self.indices_shape) + self.bags)
         return read + result + (source + result if self.trains else 0)
 
     def random_tensor(self, shape: list[int], device: str) -> Tensor:
@@ -117,13 +129,17 @@ class Case:
         if self.family != "gather":
             return [data]
         rng = np.random.default_rng(0)
-        size = self.shape[self.axis]
+        size = self.size or self.shape[self.axis]
         indices = {
             "uniform": rng.integers(size, size=self.indices_shape),
             "zipf": (rng.zipf(1.2, self.indices_shape) - 1) % size,
             "equal": np.full(self.indices_shape, size // 2),
         }[self.distribution]
-        return [data, torch.as_tensor(indices, device=device)]
+        tensors = [data, torch.as_tensor(indices, device=device)]
+        if self.bags:  # cut at random, so that their lengths are about exponential
+            cuts = np.sort(rng.integers(len(indices) + 1, size=self.bags - 1))
+            tensors.append(torch.as_tensor(np.r_[0, cuts, len(indices)], device=device))
+        return tensors
 
 
 def workloads() -> list[Case]:
@@ -166,6 +182,36 @@ def adaptive() -> list[Case]:
         for timed in ("forward", "train")
         for layout in ("channels_first", "channels_last")
     ]
+
+
+def indexing() -> list[Case]:
+    """Element gathers, scatters, and gathers that reduce."""
+    messages = Case("", "scatter", [400_000, 64], indices_shape=[400_000], size=50_000)
+    bags = Case("", "gather_reduce", [500_000, 64], reduce="sum")
+    layers = [
+        # Indices that lack the last axes are expanded along them.
+        Case("token_selection", "gather_elements", [64, 196, 768], indices_shape=[64, 49], axis=1),
+        Case(
+            "middle_axis", "gather_elements", [64, 512, 128], indices_shape=[64, 256, 128], axis=1
+        ),
+        *(
+            replace(messages, name=f"messages_{reduce}_{how}", reduce=reduce, distribution=how)
+            for reduce in ("sum", "max")
+            for how in ("uniform", "zipf")
+        ),
+        Case(
+            "pointnet_max",
+            "gather_reduce",
+            [8, 4096, 64],
+            indices_shape=[8, 1024, 32],
+            axis=1,
+            batch_dims=1,
+            reduce="max",
+        ),
+        replace(bags, name="bags_fixed", indices_shape=[8192, 32]),
+        replace(bags, name="bags_ragged", indices_shape=[8192 * 32], bags=8192),
+    ]
+    return [replace(case, timed=timed) for case in layers for timed in ("forward", "train")]
 
 
 def tiny() -> list[Case]:
@@ -326,6 +372,7 @@ SUITES = {
     "workloads": workloads,
     "extras": extras,
     "adaptive": adaptive,
+    "indexing": indexing,
     "random": random_cases,
     "tiny": tiny,
     "scaling": scaling,

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from benchmarks.cases import Case, adaptive, extras, workloads
+from benchmarks.cases import Case, adaptive, extras, indexing, workloads
 
 
 class GpuCase(Case):
@@ -62,9 +62,10 @@ def scaled(case: Case, traffic: int) -> Case:
     times = math.ceil(traffic / case.traffic())
     shape, indices_shape = list(case.shape), list(case.indices_shape)
     shape[0] *= times
-    if indices_shape and (case.batch_dims or case.axis == 0):
+    if indices_shape and (case.batch_dims or case.axis == 0 or case.op == "gather_elements"):
         indices_shape[0] *= times
-    return replace(case, shape=shape, indices_shape=indices_shape)
+    counts = {"size": case.size * times, "bags": case.bags * times}
+    return replace(case, shape=shape, indices_shape=indices_shape, **counts)
 
 
 def cases(traffic: int) -> list[Case]:
@@ -72,7 +73,12 @@ def cases(traffic: int) -> list[Case]:
     dtypes = {"float32": ["float32", "bfloat16"], "uint8": ["uint8"], "quint8": ["uint8"]}
     distinct = {
         repr(replace(case, name="", shape=case.shape[1:])): case
-        for case in workloads() + other_windows() + other_gathers() + extras() + adaptive()
+        for case in workloads()
+        + other_windows()
+        + other_gathers()
+        + extras()
+        + adaptive()
+        + indexing()
     }
     return [
         scaled(replace(GpuCase(**asdict(case)), dtype=dtype), traffic)

@@ -81,7 +81,7 @@ def check(case: Case, results: list[Tensor], inputs: list[Tensor]) -> None:
     data, *indices = inputs
     # Never channels-last, where PyTorch 2.11's padded average has a wrong gradient on a GPU.
     data = data.detach().to(torch.float64, memory_format=torch.contiguous_format)
-    exact = pytorch.run(case, pytorch.stock(case), [data, *indices])()
+    exact = pytorch.run(case, pytorch.reference(case), [data, *indices])()
     for actual, expected in zip(results, exact, strict=True):
         if actual.is_floating_point():
             tolerance = {"rtol": max(torch.finfo(actual.dtype).eps, 1e-5), "atol": 0}

@@ -12,6 +12,14 @@ Call = Callable[[], list[Any]]
 
 
 def _onnx_node(case: Case) -> tuple[str, dict[str, object]] | None:
+    if case.op == "gather_elements":
+        return (
+            ("GatherElements", {"axis": case.axis})
+            if case.indices_shape == case.output_shape
+            else None
+        )
+    if case.reduce:
+        return None
     if case.output_size:
         is_global = case.op == "adaptive_avg_pool" and set(case.output_size) == {1}
         return ("GlobalAveragePool", {}) if is_global else None
@@ -82,7 +90,7 @@ def tensorflow(case: Case) -> Call | None:
 
     if case.layout == "channels_first" or case.mode == "CRD" or case.dilation > 1:
         return None
-    if case.output_size:
+    if case.output_size or case.op in ("gather_elements", "gather_reduce"):
         return None
     explicit = not isinstance(case.padding, str)
     if explicit and (case.op != "max_pool" or len(case.shape) != 4):
@@ -95,6 +103,8 @@ def tensorflow(case: Case) -> Call | None:
         return tf.cast(moved.float().numpy(), case.dtype)
 
     def forward(data: Any, *indices: Any) -> Any:
+        if case.op == "scatter":
+            return getattr(tf.math, f"unsorted_segment_{case.reduce}")(data, *indices, case.size)
         if case.family == "gather":
             return tf.gather(data, *indices, axis=case.axis, batch_dims=case.batch_dims)
         if case.family == "depth/space":

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import torch_ops
+from benchmarks import indexing
 from benchmarks.cases import Case
 
 Function = Callable[..., Tensor]
@@ -23,6 +24,8 @@ def _to_size(library: ModuleType, case: Case) -> Function:
 
 
 def ours(case: Case) -> Function:
+    if case.op in indexing.OPERATORS:
+        return indexing.ours(case)
     if case.output_size:
         return _to_size(torch_ops, case)
     if case.family == "gather":
@@ -98,7 +101,15 @@ def _permuted_blocks(case: Case) -> Function:
     return rearrange
 
 
+def other_stock(case: Case) -> Function | None:
+    """A second way, for the cases where either may be the quicker."""
+    ways = indexing.stock_ways(case) if case.op in indexing.OPERATORS else []
+    return ways[1] if len(ways) > 1 else None
+
+
 def stock(case: Case) -> Function:
+    if case.op in indexing.OPERATORS:
+        return indexing.stock_ways(case)[0]
     if case.output_size:
         return _to_size(F, case)
     if case.family == "pooling":
@@ -109,6 +120,10 @@ def stock(case: Case) -> Function:
         return _permuted_blocks(case)
     shuffle = F.pixel_shuffle if case.op == "depth_to_space" else F.pixel_unshuffle
     return lambda x: shuffle(x, case.block_size)
+
+
+def reference(case: Case) -> Function:
+    return indexing.reference(case) if case.op in indexing.OPERATORS else stock(case)
 
 
 def run(case: Case, function: Function, inputs: list[Tensor]) -> Callable[[], list[Tensor]]:
@@ -129,5 +144,8 @@ def expected(case: Case, device: str = "cpu") -> list[Tensor]:
     """Stock PyTorch's result on contiguous data, in a dtype that it sums accurately in."""
     data, *indices = case.inputs(device)
     data = data.dequantize() if data.is_quantized else data
-    wide = torch.float64 if case.family == "gather" and case.trains else torch.float32
-    return [t.detach() for t in run(case, stock(case), [data.to(wide).contiguous(), *indices])()]
+    sums_rows = case.family == "gather" and (case.trains or case.reduce)
+    wide = torch.float64 if sums_rows else torch.float32
+    return [
+        t.detach() for t in run(case, reference(case), [data.to(wide).contiguous(), *indices])()
+    ]

@@ -27,6 +27,12 @@ class Row:
         return self.seconds[STOCK] / self.seconds[OURS] if STOCK in self.seconds else None
 
     @property
+    def over_eager(self) -> float | None:
+        """Over the quickest of stock PyTorch's ways."""
+        times = [time for name, time in self.seconds.items() if name.startswith(STOCK)]
+        return min(times) / self.seconds[OURS] if times else None
+
+    @property
     def over_best_peer(self) -> float | None:
         return min(self.peers.values()) / self.seconds[OURS] if self.peers else None
 
@@ -88,6 +94,15 @@ def verdicts(suite: str, rows: list[Row], capability: str) -> list[str]:
         return _speeds("speed / stock", over_stock, 1, 0.95)
     if suite == "adaptive":
         return [*_speeds("speed / stock", over_stock, 2, 0.95), _over_floor(rows, 1.5)]
+    if suite == "indexing":
+        return [
+            *_speeds("speed / best peer", [row.over_best_peer for row in rows], 2, 0.9),
+            *(
+                _verdict(f"{row.case.label}, speed / best stock", row.over_eager, "at least", 5)
+                for row in rows
+                if row.case.op == "gather_reduce" and row.case.reduce == "max" and row.over_eager
+            ),
+        ]
     if suite == "tiny":
         return [
             _verdict(f"{row.case.name}, time / stock", 1 / row.over_stock, "at most", 2)

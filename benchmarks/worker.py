@@ -9,12 +9,13 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from benchmarks import peers, pytorch
+from benchmarks import indexing, peers, pytorch
 from benchmarks.cases import Case
 from benchmarks.peers import Call
 
@@ -22,6 +23,8 @@ WARM_UP_CALLS = 20
 WARM_UP_SECONDS = 0.4
 SECONDS_PER_CASE = 0.1
 PREFIX = "result: "  # runtimes print other things too
+
+Way = Callable[[Case], pytorch.Function | None]
 
 
 def floor(case: Case) -> Call:
@@ -31,9 +34,15 @@ def floor(case: Case) -> Call:
     return lambda: [target.copy_(source)]
 
 
-def compiled(case: Case) -> Call:
+def eager(case: Case, way: Way = pytorch.stock) -> Call | None:
+    function = way(case)
+    return function and pytorch.run(case, function, case.inputs())
+
+
+def compiled(case: Case, way: Way = pytorch.stock) -> Call | None:
     torch.compiler.reset()
-    return pytorch.run(case, torch.compile(pytorch.stock(case), dynamic=False), case.inputs())
+    function = way(case)
+    return function and pytorch.run(case, torch.compile(function, dynamic=False), case.inputs())
 
 
 def mkldnn(case: Case) -> Call | None:
@@ -45,9 +54,11 @@ def mkldnn(case: Case) -> Call | None:
 
 RUNTIMES: dict[str, Callable[[Case], Call | None]] = {
     "floor": floor,
-    "torch_ops": lambda case: pytorch.run(case, pytorch.ours(case), case.inputs()),
-    "PyTorch": lambda case: pytorch.run(case, pytorch.stock(case), case.inputs()),
+    "torch_ops": partial(eager, way=pytorch.ours),
+    "PyTorch": eager,
+    "PyTorch, 2nd way": partial(eager, way=pytorch.other_stock),
     "torch.compile": compiled,
+    "torch.compile, 2nd way": partial(compiled, way=pytorch.other_stock),
     "mkldnn": mkldnn,
     "ONNX Runtime": peers.onnx_runtime,
     "TensorFlow": peers.tensorflow,
@@ -56,7 +67,8 @@ RUNTIMES: dict[str, Callable[[Case], Call | None]] = {
 
 def check(case: Case, results: list[Any], *, is_ours: bool, device: str = "cpu") -> None:
     """Peers may sum in the data's own precision, so they get more room than we do."""
-    for result, expected in zip(results, pytorch.expected(case, device), strict=True):
+    pairs = list(zip(results, pytorch.expected(case, device), strict=True))
+    for result, expected in pairs[:1] if indexing.shares_ties(case) and not is_ours else pairs:
         if not torch.is_tensor(result):
             result = torch.from_numpy(np.asarray(result).astype(np.float32))
             result = result.movedim(-1, 1) if case.channels_last else result

@@ -1,4 +1,4 @@
-"""Pooling, gather and depth/space operators for PyTorch, with TensorFlow's and ONNX's semantics."""
+"""Pooling, gather, scatter and depth/space operators for PyTorch, with TensorFlow's and ONNX's semantics."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ from torch_ops._functional.adaptive_pool import (
     adaptive_max_pool3d,
 )
 from torch_ops._functional.avg_pool import avg_pool1d, avg_pool2d, avg_pool3d, quantized_avg_pool
-from torch_ops._functional.index import gather, gather_nd
+from torch_ops._functional.index import gather, gather_elements, gather_nd, gather_reduce
 from torch_ops._functional.lp_pool import lp_pool1d, lp_pool2d, lp_pool3d
 from torch_ops._functional.max_pool import (
     depthwise_max_pool,
@@ -25,6 +25,7 @@ from torch_ops._functional.max_pool import (
     max_pool_grad_grad,
 )
 from torch_ops._functional.permute import depth_to_space, space_to_depth
+from torch_ops._functional.scatter import scatter, scatter_elements, scatter_nd
 from torch_ops._functional.unpool import max_unpool1d, max_unpool2d, max_unpool3d
 from torch_ops._library import build_info
 from torch_ops._rules import batching as _batching
@@ -46,7 +47,9 @@ __all__ = [
     "depth_to_space",
     "depthwise_max_pool",
     "gather",
+    "gather_elements",
     "gather_nd",
+    "gather_reduce",
     "lp_pool1d",
     "lp_pool2d",
     "lp_pool3d",
@@ -60,6 +63,9 @@ __all__ = [
     "max_unpool3d",
     "nn",
     "quantized_avg_pool",
+    "scatter",
+    "scatter_elements",
+    "scatter_nd",
     "space_to_depth",
     "tf",
 ]

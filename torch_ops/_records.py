@@ -13,7 +13,7 @@ ops = torch.ops.torch_ops
 
 class Record(NamedTuple):
     name: str
-    split: Literal["planes", "images", "gather", "scatter", "lookups"]
+    split: Literal["planes", "images", "gather", "scatter", "bins", "lookups", "offsets"]
     layout_of: str  # or empty
     adjoint: str  # or empty
     dense_twin: str  # or empty

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, SupportsFloat, SupportsIndex, TypeAlias
 
+Integer: TypeAlias = SupportsIndex
 Size: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 OptionalSize: TypeAlias = Size | None
 OutputSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None] | None
@@ -16,9 +17,11 @@ Padding: TypeAlias = Size | Sequence[Sequence[SupportsIndex]] | PaddingName
 AutoPad: TypeAlias = Literal["explicit", "EXPLICIT", PaddingName]
 Mode: TypeAlias = Literal["DCR", "CRD", "dcr", "crd"]
 OutOfRange: TypeAlias = Literal["error", "zero", "clamp", "ERROR", "ZERO", "CLAMP"]
+BagReduce: TypeAlias = Literal["sum", "mean", "max", "min", "SUM", "MEAN", "MAX", "MIN"]
+Reduce: TypeAlias = Literal[BagReduce, "last", "LAST"]
 
 # TorchScript has no Literal and does not convert a tuple to a union's list, but it can narrow Any.
 IN_TORCHSCRIPT: dict[str, Any] = {
-    **dict.fromkeys(["Size", "OptionalSize", "OutputSize", "Padding", "Real"], Any),
-    **dict.fromkeys(["AutoPad", "Mode", "OutOfRange"], str),
+    **dict.fromkeys(["Integer", "Size", "OptionalSize", "OutputSize", "Padding", "Real"], Any),
+    **dict.fromkeys(["AutoPad", "Mode", "OutOfRange", "BagReduce", "Reduce"], str),
 }

@@ -34,6 +34,8 @@ class ModelCase(Case):
     def inputs(self, device: str = "cpu") -> list[Tensor]:
         """Indices leave NumPy's memory, which starts at no fixed place in a sector."""
         data, *indices = super().inputs(device)
+        if self.reduce == "max":  # the backward pass goes to wherever the winners are
+            data.uniform_(generator=torch.Generator().manual_seed(0))
         return [data, *map(torch.clone, indices)]
 
 
@@ -52,7 +54,7 @@ def model_cases() -> list[Case]:
     checked = [
         replace(case, name=f"{case.name}_error")
         for case in grown
-        if case.family == "gather" and not case.trains and case.dtype == "float32"
+        if case.op == "gather" and not case.trains and case.dtype == "float32"
     ]
     return [ModelCase(**asdict(case)) for case in grown + small + checked]
 

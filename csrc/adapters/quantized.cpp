@@ -60,7 +60,8 @@ Results gather_codes(Arguments& arguments) {
   if (params.q_zero_point() != 0 && !indexing.clamp) {
     // A bad index must give the real value zero. Gathering ones finds where those are.
     Sizes shape(params.sym_sizes());
-    const auto slice_start = indexing.axis + std::ssize(indexing.axis_sizes(shape));
+    const auto slice_start =
+        indexing.axis + std::ssize(indexing.axis_sizes(shape)) + indexing.inner_dims;
     std::fill(shape.begin() + slice_start, shape.end(), 1);
     const Tensor ones = at::ones({}, result.options().dtype(at::kBool)).expand_symint(shape);
     result.masked_fill_(call_on_codes(arguments, ones).logical_not(), params.q_zero_point());

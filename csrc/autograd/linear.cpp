@@ -42,6 +42,7 @@ struct LinearPart {
   OperatorHandle adjoint;
   decltype(Linear::describe_input) describe_input = nullptr;
   std::string_view choices;  // for a recording: the argument of both that takes its second result
+  decltype(Recording::describe_select) describe_select = nullptr;
 };
 
 class LinearKernel final : public c10::OperatorKernel {
@@ -51,29 +52,36 @@ class LinearKernel final : public c10::OperatorKernel {
 
   void operator()(const OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
     if (!wants_derivative(data_of(op, *stack))) return run_below_autograd(op, keys, stack);
-    const Stack values = torch::jit::last(*stack, op.schema().arguments().size()).vec();
+    Stack values = torch::jit::last(*stack, op.schema().arguments().size()).vec();
     run_below_autograd(op, keys, stack);
     const auto results = torch::jit::last(*stack, op.schema().returns().size());
-    const Tensor& input = data_of(op, values);
+    if (!part_.choices.empty()) values = select_call(op, values, results.back());
+    const Tensor& input = data_of(part_.map, values);
     const Tensor& output = results.front().toTensor();
 
-    Arguments arguments(node_name_, op, values);
-    c10::SmallVector<Named, 3> given;
-    if (!part_.choices.empty()) given.push_back({part_.choices, results.back()});
-    const size_t for_both = given.size();
+    Arguments arguments(node_name_, part_.map, values);
     if (wants_gradient(input)) {
-      if (part_.describe_input != nullptr) given.append(part_.describe_input(arguments));
+      c10::SmallVector<Named, 2> given;
+      if (part_.describe_input != nullptr) given = part_.describe_input(arguments);
       attach_adjoint(input, output, node_name_, part_.adjoint,
                      arguments.passed_to(part_.adjoint, Tensor(), given));
     }
     if (const Tensor& tangent = tangent_of(input); tangent.defined()) {
-      output._set_fw_grad(arguments.forward(part_.map, tangent, {given.data(), for_both})[0],
-                          /*level=*/0,
+      output._set_fw_grad(arguments.forward(part_.map, tangent)[0], /*level=*/0,
                           /*is_inplace_op=*/false);
     }
   }
 
  private:
+  // The call of the linear map that a recording's call amounts to.
+  Stack select_call(const OperatorHandle& op, const Stack& values, const IValue& choices) const {
+    Arguments arguments(node_name_, op, values);
+    c10::SmallVector<Named, 7> given;
+    if (part_.describe_select != nullptr) given = part_.describe_select(arguments);
+    given.push_back({part_.choices, choices});
+    return arguments.passed_to(part_.map, arguments.data(), given);
+  }
+
   std::string node_name_;
   LinearPart part_;
 };
@@ -88,7 +96,9 @@ class RecordIfNeededKernel final : public c10::OperatorKernel {
   void operator()(const OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
     if (!wants_derivative(data_of(op, *stack))) return run_below_autograd(op, keys, stack);
     Arguments arguments(op_, op, *stack);
-    Results results = arguments.forward(recording_, arguments.data(), describe_choices_(arguments));
+    c10::SmallVector<Named, 2> given;
+    if (describe_choices_ != nullptr) given = describe_choices_(arguments);
+    Results results = arguments.forward(recording_, arguments.data(), given);
     torch::jit::drop(*stack, op.schema().arguments().size());
     stack->emplace_back(std::move(results[0]));
   }
@@ -125,6 +135,7 @@ torch::CppFunction autograd_kernel(const Record& record, std::span<const Record>
     const Record& select = find_record(records, recording->select);
     LinearPart part = linear_part(select);
     part.choices = select.integer_tensors.at(0);
+    part.describe_select = recording->describe_select;
     return boxed<LinearKernel>(name, std::move(part));
   }
   return torch::CppFunction::makeFallthrough();

@@ -49,6 +49,12 @@ struct IndexRule {
   StridedAxes axes;
   bool wrap_negative = false;
   bool clamp = false;
+  // Where each element has an index of its own, lookup n is in *column* n % columns, and its slice
+  // is that many column strides further on. A lookup for every column makes a *row*.
+  int64_t columns = 1;
+  int64_t column_stride = 0;
+
+  TORCH_OPS_INLINE int64_t bins() const { return axes.count() * columns; }
 
   // The position that `index` names on an axis of `size`, or kNowhere.
   TORCH_OPS_INLINE int64_t position(int64_t index, int64_t size) const {
@@ -57,7 +63,7 @@ struct IndexRule {
     return static_cast<uint64_t>(index) < static_cast<uint64_t>(size) ? index : kNowhere;
   }
 
-  // The address of the slice at coordinate(0), coordinate(1) and so on, or kNowhere.
+  // The address of column 0's slice at coordinate(0), coordinate(1) and so on, or kNowhere.
   template <class Coordinate>
   TORCH_OPS_INLINE int64_t locate(const Coordinate& coordinate) const {
     int64_t address = 0;
@@ -72,25 +78,56 @@ struct IndexRule {
   // The same rule, but locating a slice gives its *bin*: its number in row-major order.
   TORCH_OPS_INLINE IndexRule in_bins() const {
     IndexRule rule = *this;
-    for (int64_t axis = axes.rank - 1, bins = 1; axis >= 0; --axis) {
-      rule.axes.strides[axis] = bins;
-      bins *= axes.sizes[axis];
+    rule.column_stride = 1;
+    for (int64_t axis = axes.rank - 1, inner = columns; axis >= 0; --axis) {
+      rule.axes.strides[axis] = inner;
+      inner *= axes.sizes[axis];
     }
     return rule;
   }
 };
 
 // result[b][o][i][...] = params[b][o][indices[b][i]][...], where params may have any strides and
-// the result and the indices are dense. Each params[b][o] is a *table*. For the adjoint, params is
-// dense as well.
+// the result and the indices are dense. Each params[b][o] is a *table*. A scatter goes the other
+// way, from *updates* like that result to dense tables.
 struct GatherGeometry {
+  static constexpr int64_t kNoBags = -1;
+
   StridedAxes batch;
   StridedAxes outer;
   IndexRule index;
   StridedAxes slice;
   int64_t lookups = 0;  // per batch entry
-  // For the adjoint: the gradient is [b][o][...], the same for every i.
-  bool grad_repeats = false;
+  // A *bag* is a run of lookups that share one slice of the result or of the updates. A batch entry
+  // has this many. They are of one size, unless the kernel is given their offsets.
+  int64_t bags = kNoBags;
+  // Whether the indices rise steadily, as a pool's do. Only speed depends on it.
+  bool indices_rise = false;
+
+  TORCH_OPS_INLINE int64_t tables() const { return batch.count() * outer.count(); }
+  TORCH_OPS_INLINE int64_t rows() const { return lookups / index.columns; }
+  // For each table, in the result or in the updates.
+  TORCH_OPS_INLINE int64_t slices() const { return bags == kNoBags ? lookups : bags; }
+
+  // Whether each element of the updates has an int64 index of its own, which is used as it is.
+  TORCH_OPS_INLINE bool has_plain_elements() const {
+    return outer.count() == 1 && slice.count() == 1 && index.axes.rank == 1 &&
+           index.type == Element::int64 && !index.wrap_negative && !index.clamp;
+  }
+
+  // A gather of `count` slices like these, by int64 indices, from dense tables of `size`.
+  TORCH_OPS_INLINE GatherGeometry dense_gather(int64_t size, int64_t count) const {
+    const int64_t width = slice.count();
+    GatherGeometry gather{.index = {.axes = {.rank = 1, .sizes = {size}, .strides = {width}}},
+                          .lookups = count};
+    gather.batch.append(batch.count(), outer.count() * size * width);
+    gather.outer.append(outer.count(), size * width);
+    gather.slice.append(width, 1);
+    return gather;
+  }
 };
+
+// What a kernel makes of the slices of a bag, or of those that reach a bin.
+enum class Statistic : uint8_t { sum, mean, max, min };
 
 }  // namespace torch_ops

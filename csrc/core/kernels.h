@@ -9,7 +9,6 @@
 #include "core/gather_geometry.h"
 #include "core/pool_geometry.h"
 #include "core/requantization.h"
-#include "core/unpool_geometry.h"
 
 namespace torch_ops {
 
@@ -28,35 +27,47 @@ struct Kernels {
   void (*quantized_avg_pool)(const PoolGeometry&, const Requantization&, Element, const void* input,
                              void* output);
 
-  // If it `checks`, it returns whether every index was in range.
-  bool (*unpool)(const UnpoolGeometry&, int64_t element_bytes, const void* input,
-                 const int64_t* indices, void* output, bool checks);
-  void (*unpool_adjoint)(const UnpoolGeometry&, int64_t element_bytes, const void* grad,
-                         const int64_t* indices, void* grad_input);
-
   // Copies `count` coordinates. Returns the position of the first that is out of range, or -1.
   int64_t (*check_indices)(const IndexRule&, int64_t count, const void* indices, void* copy);
-  void (*gather)(const GatherGeometry&, int64_t element_bytes, const void* params,
-                 const void* indices, void* result);
-  // Takes the four floats and int64.
-  void (*gather_adjoint)(const GatherGeometry&, Element, const void* grad, const void* indices,
-                         void* grad_params);
+  // A kernel that `checks` returns whether every index was in range.
+  bool (*gather)(const GatherGeometry&, int64_t element_bytes, const void* params,
+                 const void* indices, void* result, bool checks);
+  // `offsets` is null, or has bags + 1 for each batch entry. Each is clamped to lie between those
+  // before it and the number of lookups.
+  void (*scatter_sum)(const GatherGeometry&, Element, const void* updates, const void* indices,
+                      const int64_t* offsets, void* result);
+
+  // These two give 0 where nothing arrives, and there is a lookup. For a max or a min of floats,
+  // `winners` is null or gets, for each element of the result, the position on the axis or the row
+  // that it came from, or -1. The first needs one coordinate, one column, a contiguous slice, and
+  // at most one axis each in the batch and the outer axes.
+  void (*gather_reduce)(const GatherGeometry&, Statistic, Element, const void* params,
+                        const void* indices, const int64_t* offsets, void* result,
+                        int64_t* winners);
+  // Takes a mean, a max or a min.
+  void (*scatter_reduce)(const GatherGeometry&, Statistic, Element, const void* updates,
+                         const void* indices, void* result, int64_t* winners);
+
+  // A bin gets the last update that names it. In the adjoint, only that one gets a gradient.
+  bool (*scatter_last)(const GatherGeometry&, int64_t element_bytes, const void* updates,
+                       const void* indices, void* result, bool checks);
+  void (*scatter_last_adjoint)(const GatherGeometry&, int64_t element_bytes, const void* grad,
+                               const void* indices, void* grad_updates);
 
   void (*depth_to_space)(const BlockGeometry&, int64_t element_bytes, const void* depth,
                          void* space);
   void (*space_to_depth)(const BlockGeometry&, int64_t element_bytes, const void* space,
                          void* depth);
-
-  // Optional, and so not in the list below: gather(), which also says if every index was in range.
-  bool (*checked_gather)(const GatherGeometry&, int64_t element_bytes, const void* params,
-                         const void* indices, void* result) = nullptr;
 };
 
-#define TORCH_OPS_FOR_EACH_KERNEL(apply)                                                  \
-  apply(max_pool) apply(window_select) apply(window_select_adjoint) apply(window_indices) \
-      apply(avg_pool) apply(avg_pool_adjoint) apply(quantized_avg_pool) apply(unpool)     \
-          apply(unpool_adjoint) apply(check_indices) apply(gather) apply(gather_adjoint)  \
-              apply(depth_to_space) apply(space_to_depth)
+// clang-format off
+#define TORCH_OPS_FOR_EACH_KERNEL(apply)                                                      \
+  apply(max_pool) apply(window_select) apply(window_select_adjoint) apply(window_indices)     \
+  apply(avg_pool) apply(avg_pool_adjoint) apply(quantized_avg_pool)                           \
+  apply(check_indices) apply(gather) apply(scatter_sum) apply(gather_reduce)                  \
+  apply(scatter_reduce) apply(scatter_last) apply(scatter_last_adjoint)                       \
+  apply(depth_to_space) apply(space_to_depth)
+// clang-format on
 
 // The CUDA kernels, which run on the current device and stream. cpu/runtime/builds.h has the CPU's.
 const Kernels& cuda_kernels();

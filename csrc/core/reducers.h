@@ -24,12 +24,11 @@ inline constexpr Number kLowest =
     std::numeric_limits<Number>::has_infinity ? -std::numeric_limits<Number>::infinity()
                                               : std::numeric_limits<Number>::lowest();
 
+// What the maxima have in common.
 template <class T, class DeviceMath>
-struct Max {
+struct Greatest {
   using Number = T;
   using Math = DeviceMath;
-
-  Unchanged lift, finish;
 
   template <class V>
   TORCH_OPS_INLINE V identity() const {
@@ -43,6 +42,34 @@ struct Max {
   TORCH_OPS_INLINE V merge(V earlier, V later) const {
     return Math::maximum(earlier, later);
   }
+};
+
+template <class T, class Math>
+struct Max : Greatest<T, Math> {
+  Unchanged lift, finish;
+};
+
+// A maximum or a minimum. That is chosen at run time, so that the two share their kernels: a
+// minimum is the maximum of cells whose order has been reversed.
+template <class T, class Math>
+struct Extreme : Greatest<T, Math> {
+  struct Orient {
+    T key;
+
+    template <class V>
+    TORCH_OPS_INLINE V operator()(V value) const {
+      if constexpr (std::is_integral_v<T>) {
+        return value ^ key;
+      } else {
+        return value * key;
+      }
+    }
+  };
+
+  Orient lift, finish;
+
+  explicit Extreme(bool is_minimum)
+      : lift{static_cast<T>(is_minimum ? -1 : (std::is_integral_v<T> ? 0 : 1))}, finish(lift) {}
 };
 
 // What the sums have in common.
@@ -79,6 +106,40 @@ struct Mean : Addition<T, Math> {
 
   Unchanged lift;
   Divide finish;
+};
+
+// For strategies that do not know how many cells there are. The mean of none is 0.
+template <class T, class DeviceMath>
+struct CountingMean {
+  using Number = T;
+  using Math = DeviceMath;
+
+  struct Count {
+    template <class V>
+    TORCH_OPS_INLINE Pair<V> operator()(V cell) const {
+      return {cell, Math::template constant<V>(1)};
+    }
+  };
+
+  struct Divide {
+    template <class V>
+    TORCH_OPS_INLINE V operator()(Pair<V> total) const {
+      const V one = Math::template constant<V>(1);
+      return Math::quotient(total.first, Math::select(total.second > one, total.second, one));
+    }
+  };
+
+  Count lift;
+  Divide finish;
+
+  template <class V>
+  TORCH_OPS_INLINE Pair<V> identity() const {
+    return {V{}, V{}};
+  }
+  template <class V>
+  TORCH_OPS_INLINE Pair<V> merge(Pair<V> earlier, Pair<V> later) const {
+    return {earlier.first + later.first, earlier.second + later.second};
+  }
 };
 
 // The mean of 8-bit codes, as a code. The devices agree because neither build contracts the formula

@@ -94,4 +94,30 @@ struct Reduction {
   }
 };
 
+// A tracking reduction for totals that may get no cell at all. Those have the offset -1, and give
+// 0.
+template <Reducer R>
+struct Contest : Reduction<R, /*kTracks=*/true> {
+  using Tracking = Reduction<R, /*kTracks=*/true>;
+  using Math = typename R::Math;
+
+  template <class V, class Offset = typename Math::template Offset<V>>
+  TORCH_OPS_INLINE auto identity(Offset = Offset{}) const {
+    return Tracking::template identity<V>(Math::template constant<Offset>(-1));
+  }
+
+  // The first cell wins even if it ties with the identity.
+  template <class T>
+  TORCH_OPS_INLINE T merge(T earlier, T later) const {
+    const T total = Tracking::merge(earlier, later);
+    return {total.first, Math::select(total.second < 0, later.second, total.second)};
+  }
+
+  template <class T, class Divisors>
+  TORCH_OPS_INLINE auto finish(T total, Divisors divisor) const {
+    const auto result = Tracking::finish(total, divisor);
+    return Math::select(total.second < 0, decltype(result){}, result);
+  }
+};
+
 }  // namespace torch_ops

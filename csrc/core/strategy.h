@@ -15,8 +15,9 @@ namespace torch_ops {
   apply(direct) apply(direct_scalar) apply(global) apply(global_channels) apply(rows)            \
   apply(staged) apply(scatter) apply(strips) apply(cubes) apply(tiles) apply(teams) apply(runs)  \
   apply(wide) apply(axes) apply(bands)                                                           \
-  /* Gather and its adjoint */                                                                   \
+  /* Gathers and scatters */                                                                     \
   apply(plain) apply(streamed) apply(strided) apply(sorted) apply(unsorted) apply(assembled)     \
+  apply(columns) apply(owners)                                                                   \
   /* Depth and space */                                                                          \
   apply(copied) apply(permuted) apply(zipped) apply(tabled) apply(packed) apply(unpacked)        \
   apply(exchanged)

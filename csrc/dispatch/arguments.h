@@ -39,6 +39,9 @@ class Arguments {
   // These refuse sparse and nested tensors, and one on another device than the data.
   const Tensor& data() { return tensor_at(0); }
   const Tensor& tensor(std::string_view name) { return tensor_at(position_of(name)); }
+  Tensor optional_tensor(std::string_view name) {
+    return (*this)[name].isNone() ? Tensor() : tensor(name);
+  }
 
   // Which of `choices` the string is, in any letter case.
   size_t option(std::string_view name, c10::ArrayRef<std::string_view> choices);

@@ -91,14 +91,16 @@ void check_records(std::span<const Record> records) {
     } else if (const auto* selection = std::get_if<Selection>(&record.derivative)) {
       const Record& recording = partner<Recording>(records, record, selection->recording);
       check_handed_on(record, recording);
-      const char* select = std::get<Recording>(recording.derivative).select;
-      check_handed_on(record, partner<Linear>(records, recording, select));
+      const auto& [name, describe_select] = std::get<Recording>(recording.derivative);
+      const Record& select = partner<Linear>(records, recording, name);
+      if (describe_select == nullptr) check_handed_on(record, select);
     }
   }
 }
 
 std::string describe_records(std::span<const Record> records) {
-  constexpr const char* kSplits[] = {"planes", "images", "gather", "scatter", "lookups"};
+  constexpr const char* kSplits[] = {"planes", "images",  "gather", "scatter",
+                                     "bins",   "lookups", "offsets"};
   const auto text = [](const char* name) { return std::quoted(name != nullptr ? name : ""); };
   std::ostringstream json;
   json << std::boolalpha;

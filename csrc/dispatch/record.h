@@ -24,7 +24,9 @@ enum class Split : uint8_t {
   images,   // the batch
   gather,   // the batch, the outer axes and the lookups
   scatter,  // the same, but lookups add into one result
+  bins,     // the batch and the outer axes, since lookups that share a bin affect each other
   lookups,  // the data are indices
+  offsets,  // the data are the offsets of bags, in lists along the last axis
 };
 
 // It only calls other operators, and so inherits their derivatives and their rules. Any other
@@ -39,7 +41,7 @@ struct NotDifferentiable {};
 // whatever `describe_input` makes of the call: facts about the input that a gradient lacks.
 struct Linear {
   const char* adjoint;
-  c10::SmallVector<Named, 2> (*describe_input)(Arguments&);
+  c10::SmallVector<Named, 2> (*describe_input)(Arguments&) = nullptr;
 };
 
 struct AdjointOf {
@@ -50,13 +52,15 @@ struct AdjointOf {
 // takes this operator's arguments, and whatever `describe_choices` makes of the call.
 struct Selection {
   const char* recording;
-  c10::SmallVector<Named, 2> (*describe_choices)(Arguments&);
+  c10::SmallVector<Named, 2> (*describe_choices)(Arguments&) = nullptr;
 };
 
 // It returns a selection's result and the choices made. The result is that of the linear operator
-// `select`, given those choices as its one integer tensor.
+// `select`, given those choices as its one integer tensor. Its other arguments are this operator's,
+// unless `describe_select` gives them.
 struct Recording {
   const char* select;
+  c10::SmallVector<Named, 7> (*describe_select)(Arguments&) = nullptr;
 };
 
 using Derivative = std::variant<std::monostate, Composite, NotDifferentiable, Linear, AdjointOf,

@@ -53,10 +53,20 @@ inline constexpr Dtypes kOrderedDtypes{
     [](at::ScalarType dtype) { return find_element(dtype).has_value(); },
     "the dtype must be float16, bfloat16, float32, float64, a signed integer, uint8 or bool"};
 
+inline constexpr Dtypes kUnquantizedDtypes{
+    [](at::ScalarType dtype) { return !c10::isQIntType(dtype); },
+    "the dtype must not be a quantized one"};
+
+inline constexpr Dtypes kSumDtypes{
+    [](at::ScalarType dtype) {
+      return kFloats.holds(dtype) || dtype == at::kInt || dtype == at::kLong;
+    },
+    "the dtype must be float16, bfloat16, float32, float64, int32 or int64"};
+
 // The dtype in which gather's adjoint takes a gradient of `dtype`.
 inline at::ScalarType summable(at::ScalarType dtype) {
   if (c10::isFloat8Type(dtype)) return at::kFloat;
-  return c10::isIntegralType(dtype, /*includeBool=*/true) ? at::kLong : dtype;
+  return dtype != at::kInt && c10::isIntegralType(dtype, /*includeBool=*/true) ? at::kLong : dtype;
 }
 
 inline constexpr Dtypes kSummableDtypes{

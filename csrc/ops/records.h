@@ -13,7 +13,10 @@ Records lp_pool_records();
 Records unpool_records();
 Records max_pool_grad_records();
 Records gather_records();
+Records scatter_records();
+Records index_check_records();
 Records gather_primitive_records();
+Records index_reduction_records();
 Records depth_space_records();
 Records untracked_records();
 
@@ -21,8 +24,9 @@ inline Records all_records() {
   Records all;
   for (const auto some :
        {max_pool_records, adaptive_max_pool_records, depthwise_max_pool_records, avg_pool_records,
-        lp_pool_records, unpool_records, max_pool_grad_records, gather_records,
-        gather_primitive_records, depth_space_records, untracked_records}) {
+        lp_pool_records, unpool_records, max_pool_grad_records, gather_records, scatter_records,
+        index_check_records, gather_primitive_records, index_reduction_records, depth_space_records,
+        untracked_records}) {
     std::ranges::move(some(), std::back_inserter(all));
   }
   return all;

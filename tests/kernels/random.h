@@ -115,17 +115,19 @@ inline PoolGeometry any_pool_geometry() {
 // Lays the axes out from the innermost, with gaps if `is_dense` is false. Returns the span.
 inline int64_t lay_out(GatherGeometry& geometry, bool is_dense) {
   int64_t span = 1;
+  StridedAxes columns{.rank = 1, .sizes = {geometry.index.columns}};
   for (StridedAxes* axes :
-       {&geometry.slice, &geometry.index.axes, &geometry.outer, &geometry.batch}) {
+       {&geometry.slice, &columns, &geometry.index.axes, &geometry.outer, &geometry.batch}) {
     for (int axis = axes->rank - 1; axis >= 0; --axis) {
       axes->strides[axis] = span * (is_dense ? 1 : one_of({1, 1, 1, 2, 0}));
       span += (axes->sizes[axis] - 1) * axes->strides[axis];
     }
   }
+  geometry.index.column_stride = columns.strides[0];
   return span;
 }
 
-// Without strides.
+// Without strides, columns or bags.
 inline GatherGeometry random_gather_geometry() {
   GatherGeometry g;
   const int64_t limit = between(0, 60) == 0 ? 600000 : 6000;

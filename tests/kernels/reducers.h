@@ -227,8 +227,37 @@ void force_in_turn(std::initializer_list<Strategy> strategies, int enough, const
   }
 }
 
-// Device::pool<kTracks>(reducer, geometry, input, output, offsets) and
-// Device::scatter(reducer, geometry, source, indices, result) run the kernels.
+// Dense tables of one indexed axis, and int64 indices of which a few point nowhere.
+struct IndexCase {
+  GatherGeometry g = random_gather_geometry();
+  std::vector<int64_t> indices;
+  int64_t params_size;
+
+  explicit IndexCase(bool has_bags) {
+    g = g.dense_gather(g.index.axes.count(), g.lookups);
+    params_size = g.tables() * g.index.bins() * g.slice.count();
+    if (has_bags) g.bags = one_of({int64_t{1}, g.lookups % 7 == 0 ? g.lookups / 7 : g.lookups});
+    indices.resize(g.batch.count() * g.lookups);
+    for (int64_t& index : indices) index = between(-1, g.index.bins());
+  }
+
+  // Calls visit(lookup, address in the slices, address in params) for each element that moves.
+  template <class Visit>
+  void for_each_move(const Visit& visit) const {
+    const int64_t width = g.slice.count(), size = g.index.bins();
+    for (int64_t i = 0; i < g.tables() * g.lookups * width; ++i) {
+      const int64_t table = i / width / g.lookups, lookup = i / width % g.lookups;
+      const int64_t index = indices[table / g.outer.count() * g.lookups + lookup];
+      const int64_t slice = table * g.slices() + lookup / (g.lookups / g.slices());
+      if (index >= 0 && index < size)
+        visit(lookup, slice * width + i % width, (table * size + index) * width + i % width);
+    }
+  }
+
+  int64_t slices_size() const { return g.tables() * g.slices() * g.slice.count(); }
+};
+
+// Device has pool<kTracks>(), scatter(), scatter_selection() and reduce_bags(), to run the kernels.
 template <class Device>
 void test_reducers(std::initializer_list<Strategy> pooling,
                    std::initializer_list<Strategy> scattering) {
@@ -272,39 +301,57 @@ void test_reducers(std::initializer_list<Strategy> pooling,
     });
   });
 
-  const auto scatter = [&](const auto& reducer, auto make_cells, float unwritten, auto is_right) {
-    force_in_turn(scattering, 3 * kEnough, [&] {
-      GatherGeometry g = random_gather_geometry();
-      g.index = {.axes = {.rank = 1, .sizes = {g.index.axes.count()}}};
-      const int64_t bins = g.index.axes.count(), width = g.slice.count();
-      const int64_t tables = g.batch.count() * g.outer.count();
-      std::vector<int64_t> indices(g.batch.count() * g.lookups);
-      for (int64_t& index : indices) index = between(-1, bins);
-      const Floats source = make_cells(tables * g.lookups * width);
-      Floats result(lay_out(g, /*is_dense=*/true), unwritten);
-      Device::scatter(reducer, g, source.data(), indices.data(), result.data());
-
-      std::vector<Floats> arrivals(result.size());
-      for (int64_t i = 0; i < std::ssize(source); ++i) {
-        const int64_t table = i / width / g.lookups;
-        const int64_t bin = indices[table / g.outer.count() * g.lookups + i / width % g.lookups];
-        if (bin >= 0 && bin < bins)
-          arrivals[(table * bins + bin) * width + i % width].push_back(source[i]);
-      }
-      for (size_t i = 0; i < result.size(); ++i) CHECK_THAT(is_right(result[i], arrivals[i]));
-    });
-  };
-
+  const Fingerprint<Math> fingerprint{{kScale}, {kWeight}};
   run("scattering a reducer of two parts", [&] {
-    scatter(Fingerprint<Math>{{kScale}, {kWeight}}, random_cells, NAN,
-            [](float result, const Floats& cells) { return result == fingerprint_of(cells); });
+    force_in_turn(scattering, 3 * kEnough, [&] {
+      const IndexCase c(/*has_bags=*/between(0, 3) == 0);
+      const Floats updates = random_cells(c.slices_size());
+      Floats result(c.params_size, NAN);
+      Device::scatter(fingerprint, c.g, updates.data(), c.indices.data(), result.data());
+      std::vector<Floats> arrivals(result.size());
+      c.for_each_move(
+          [&](int64_t, int64_t from, int64_t to) { arrivals[to].push_back(updates[from]); });
+      for (size_t i = 0; i < result.size(); ++i)
+        CHECK_THAT(result[i] == fingerprint_of(arrivals[i]));
+    });
   });
 
-  if constexpr (Device::kScattersSelections) {
-    run("scattering a selection", [&] {
-      scatter(Nearest<Math>{{kTarget}}, random_cells_with_specials, kUnwritten, is_nearest);
+  run("scattering a selection", [&] {
+    force_in_turn({Strategy::sorted}, 3 * kEnough, [&] {
+      const IndexCase c(/*has_bags=*/false);
+      const Floats updates = random_cells_with_specials(c.slices_size());
+      Floats result(c.params_size, kUnwritten);
+      std::vector<int64_t> winners(result.size(), -2);
+      Device::scatter_selection(Nearest<Math>{{kTarget}}, c.g, updates.data(), c.indices.data(),
+                                result.data(), winners.data());
+      std::vector<Window> arrivals(result.size());
+      c.for_each_move([&](int64_t lookup, int64_t from, int64_t to) {
+        arrivals[to].cells.push_back(updates[from]);
+        arrivals[to].offsets.push_back(lookup);
+      });
+      for (size_t i = 0; i < result.size(); ++i) {
+        const auto& [cells, lookups, _] = arrivals[i];
+        CHECK_THAT(cells.empty() ? result[i] == 0 : is_nearest(result[i], cells));
+        CHECK_THAT(winners[i] == (cells.empty() ? -1 : lookups[nearest_of(cells)]));
+      }
     });
-  }
+  });
+
+  run("bags, with a reducer of two parts", [&] {
+    for (int i = 0; i < 3 * kEnough; ++i) {
+      random_bits.seed(++case_number);
+      threads = one_of({1, 2, 7});
+      const IndexCase c(/*has_bags=*/true);
+      const Floats params = random_cells(c.params_size);
+      Floats result(c.slices_size(), NAN);
+      Device::reduce_bags(fingerprint, c.g, params.data(), c.indices.data(), result.data());
+      std::vector<Floats> bags(result.size());
+      c.for_each_move([&](int64_t, int64_t to, int64_t from) { bags[to].push_back(params[from]); });
+      // Every reducer of the library's gives 0 for an empty bag, and the CPU does not ask.
+      for (size_t at = 0; at < result.size(); ++at)
+        CHECK_THAT(bags[at].empty() || result[at] == fingerprint_of(bags[at]));
+    }
+  });
 }
 
 }  // namespace tests

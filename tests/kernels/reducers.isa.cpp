@@ -1,5 +1,7 @@
 // The test reducers, through every CPU strategy.
 #include "tests/kernels/reducers.h"
+#include "cpu/index/bag_reducer.isa.h"
+#include "cpu/index/columns.isa.h"
 #include "cpu/index/scatter.isa.h"
 #include "cpu/pool/axes/forward.isa.h"
 #include "cpu/pool/forward.isa.h"
@@ -9,7 +11,6 @@ namespace kernels = cpu::TORCH_OPS_ISA;
 
 struct Cpu {
   using Math = kernels::VectorMath;
-  static constexpr bool kScattersSelections = true;
 
   template <bool kTracks, class R>
   static void pool(const R& reducer, const PoolGeometry& geometry, const float* input,
@@ -24,12 +25,35 @@ struct Cpu {
   template <class R>
   static void scatter(const R& reducer, const GatherGeometry& geometry, const float* source,
                       const void* indices, float* result) {
-    kernels::Scatter(Reduction<R>{reducer}, geometry, source, indices, result).run();
+    const Reduction<R> reduction{reducer};
+    geometry.slice.count() == 1 &&
+            geometry.bags == GatherGeometry::kNoBags&& takes(Strategy::columns)
+        ? kernels::ColumnScatter(reduction, geometry, source, indices, result).run()
+        : kernels::Scatter(reduction, geometry, source, indices, nullptr, result).run();
+  }
+
+  template <class R>
+  static void scatter_selection(const R& reducer, const GatherGeometry& geometry,
+                                const float* source, const void* indices, float* result,
+                                int64_t* winners) {
+    const kernels::Buckets bins(geometry, indices, nullptr, /*bin_bits=*/0, /*sorts=*/true);
+    kernels::BagReducer(Reduction<R, /*kTracks=*/true>{reducer},
+                        geometry.dense_gather(geometry.lookups, geometry.lookups), source,
+                        bins.entries(), bins.as_bags(), result, winners)
+        .run();
+  }
+
+  template <class R>
+  static void reduce_bags(const R& reducer, const GatherGeometry& geometry, const float* params,
+                          const void* indices, float* result) {
+    kernels::BagReducer(Reduction<R>{reducer}, geometry, params, indices,
+                        kernels::GivenBags(geometry, nullptr), result, nullptr)
+        .run();
   }
 };
 
 int main() {
   using enum Strategy;
   tests::test_reducers<Cpu>({direct, direct_scalar, global, global_channels, rows, staged, axes},
-                            {sorted, unsorted});
+                            {sorted, unsorted, columns});
 }

@@ -33,11 +33,14 @@ const std::map<std::string, std::vector<Strategy>> kStrategies{
     {"window_select", {}},
     {"window_select_adjoint", {direct, staged, scatter}},
     {"avg_pool_adjoint", {direct, direct_scalar, global, staged, axes}},
-    {"unpool", {}},
-    {"unpool_adjoint", {}},
     {"check_indices", {}},
     {"gather", {plain, streamed, strided}},
-    {"gather_adjoint", {sorted, unsorted}},
+    {"scatter_sum", {sorted, unsorted, columns}},
+    {"gather_reduce", {}},
+    {"scatter_reduce", {sorted, columns}},
+    {"scatter_last", {columns, owners}},
+    {"scatter_last_adjoint", {columns, owners}},
+    {"winners", {}},
     {"depth_to_space", kPermutations},
     {"space_to_depth", kPermutations},
 };
@@ -232,57 +235,121 @@ void avg_pool_case() {
           [&](const Kernels& k, void* to) { k.avg_pool_adjoint(g, element, grad.data(), to); });
 }
 
-void unpool_case() {
-  UnpoolGeometry g;
-  do {
-    g = {.planes = one_of({1, 2, 9}),
-         .input_pixels = one_of({between(0, 9), between(1, 300)}),
-         .output_pixels = one_of({between(1, 9), near_a_vector_width(), 3000}),
-         .channels = one_of({1, 1, 3, near_a_vector_width()})};
-  } while (greatest(g.inputs(), g.outputs()) > 20000);
-  const int64_t size = int64_t{1} << between(0, 3);
-  const int64_t stray = one_of({0, 0, 2, INT64_MAX / 4});
-  const Bytes places =
-      array_of(g.inputs(), 8, [&] { return between(-stray, g.output_pixels - 1 + stray); });
-  const auto* indices = reinterpret_cast<const int64_t*>(places.data());
-  const bool in_range = std::all_of(indices, indices + g.inputs(), [&](int64_t index) {
-    return index >= 0 && index < g.output_pixels;
-  });
-  const Bytes input = random_bytes(g.inputs() * size);
-  const Bytes output = compare("unpool", {g.outputs() * size}, [&](const Kernels& k, void* to) {
-    CHECK_THAT(k.unpool(g, size, input.data(), indices, to, /*checks=*/true) == in_range);
-  });
-  if (size == 1 || g.inputs() == 0) return;
-  compare("unpool_adjoint", {g.inputs() * size}, [&](const Kernels& k, void* to) {
-    k.unpool_adjoint(g, size, output.data(), indices, to);
-  });
+// A third of them have an index for each element.
+GatherGeometry any_gather_geometry() {
+  GatherGeometry g = random_gather_geometry();
+  if (between(0, 2) != 0) return g;
+  StridedAxes& moved = coin() ? g.slice : g.outer;
+  g.index.columns = moved.count();
+  g.lookups *= g.index.columns;
+  moved = {};
+  if (coin()) {  // as unpooling has them
+    g.outer = g.slice = {};
+    g.index = {.axes = {.rank = 1, .sizes = {g.index.axes.count()}}, .columns = g.index.columns};
+  }
+  return g;
+}
+
+Bytes random_indices(const GatherGeometry& g) {
+  const int64_t size = greatest(g.index.axes.sizes[0], 1);
+  const int64_t stray = one_of({0, 0, 2, size, INT64_MAX / 4});
+  const int64_t last = coin() ? size - 1 : 0;
+  return array_of(g.batch.count() * g.lookups * g.index.axes.rank, bytes_of(g.index.type),
+                  [&] { return between(-stray, last + stray); });
+}
+
+Element any_element(Statistic statistic) {
+  if (statistic == Statistic::mean || coin()) return any_float();
+  if (statistic == Statistic::sum) return one_of<Element>({Element::int32, Element::int64});
+  return static_cast<Element>(between(0, 8));
+}
+
+// run(kernels, result, winners), with and without those.
+void compare_reduction(const char* kernel, Statistic statistic, Result shape,
+                       const std::function<void(const Kernels&, void*, int64_t*)>& run) {
+  Bytes result = compare(kernel, shape, [&](const Kernels& k, void* to) { run(k, to, nullptr); });
+  if (statistic < Statistic::max || shape.element > Element::float64) return;
+  compare("winners", {shape.count * 8},
+          [&](const Kernels& k, void* to) { run(k, result.data(), static_cast<int64_t*>(to)); });
 }
 
 void gather_case() {
-  GatherGeometry g = random_gather_geometry();
-  const int64_t coordinates = g.batch.count() * g.lookups * g.index.axes.rank;
-  const int64_t reach = one_of({0, g.index.axes.sizes[0] + 2, INT64_MAX / 2});
-  const Bytes indices =
-      array_of(coordinates, bytes_of(g.index.type), [&] { return between(-reach, reach); });
-  const int64_t results = g.batch.count() * g.outer.count() * g.lookups * g.slice.count();
+  GatherGeometry g = any_gather_geometry();
+  const Bytes indices = random_indices(g);
   const int64_t size = int64_t{1} << between(0, 4);
   const Bytes params = random_bytes(lay_out(g, coin()) * size);
-  compare("gather", {results * size}, [&](const Kernels& k, void* to) {
-    k.gather(g, size, params.data(), indices.data(), to);
-  });
-
-  const Element element =
-      coin() ? any_float() : one_of<Element>({Element::float32, Element::int64});
-  g.grad_repeats = between(0, 3) == 0;
-  const Bytes grad = values(g.grad_repeats ? results / g.lookups : results, element);
-  compare("gather_adjoint", {lay_out(g, true), element}, [&](const Kernels& k, void* to) {
-    k.gather_adjoint(g, element, grad.data(), indices.data(), to);
-  });
-  if (coordinates == 0) return;
-  g.index.clamp = false;
+  bool in_range = false;
+  compare("gather", {g.tables() * g.lookups * g.slice.count() * size},
+          [&](const Kernels& k, void* to) {
+            in_range = k.gather(g, size, params.data(), indices.data(), to, /*checks=*/true);
+          });
+  if (indices.empty()) return;
   compare("check_indices", {8}, [&](const Kernels& k, void* to) {
     Bytes copy(indices.size());
-    *static_cast<int64_t*>(to) = k.check_indices(g.index, coordinates, indices.data(), copy.data());
+    const int64_t count = std::ssize(indices) / bytes_of(g.index.type);
+    const int64_t first_bad = k.check_indices(g.index, count, indices.data(), copy.data());
+    CHECK_THAT(in_range == (first_bad < 0));
+    *static_cast<int64_t*>(to) = first_bad;
+  });
+}
+
+void bags_case() {
+  GatherGeometry g = random_gather_geometry();
+  const Element type = g.index.type;
+  g = g.dense_gather(g.index.axes.count(), g.lookups);
+  g.index = {type, g.index.axes, coin(), coin()};
+  const bool is_ragged = coin();
+  g.bags = is_ragged ? between(1, 9)
+                     : one_of({int64_t{1}, g.lookups % 7 == 0 ? g.lookups / 7 : g.lookups});
+  std::vector<int64_t> bounds(g.batch.count() * (g.bags + 1));
+  for (int64_t& bound : bounds) bound = between(-2, g.lookups + 2);
+  if (coin()) std::ranges::sort(bounds);
+  const int64_t* offsets = is_ragged ? bounds.data() : nullptr;
+
+  const Bytes indices = random_indices(g);
+  const auto statistic = static_cast<Statistic>(between(0, 3));
+  const Element element = any_element(statistic);
+  const int64_t params_size = lay_out(g, true), results = g.tables() * g.bags * g.slice.count();
+  const Bytes params = values(params_size, element), grad = values(results, element);
+  compare_reduction("gather_reduce", statistic, {results, element},
+                    [&](const Kernels& k, void* to, int64_t* winners) {
+                      k.gather_reduce(g, statistic, element, params.data(), indices.data(), offsets,
+                                      to, winners);
+                    });
+  if (statistic != Statistic::sum) return;
+  compare("scatter_sum", {params_size, element}, [&](const Kernels& k, void* to) {
+    k.scatter_sum(g, element, grad.data(), indices.data(), offsets, to);
+  });
+}
+
+void scatter_case() {
+  GatherGeometry g = any_gather_geometry();
+  const Bytes indices = random_indices(g);
+  const auto statistic = static_cast<Statistic>(between(0, 3));
+  const Element element = any_element(statistic);
+  const int64_t count = g.tables() * g.lookups * g.slice.count(), results = lay_out(g, true);
+  const Bytes updates = values(count, element);
+  if (statistic == Statistic::sum) {
+    compare("scatter_sum", {results, element}, [&](const Kernels& k, void* to) {
+      k.scatter_sum(g, element, updates.data(), indices.data(), nullptr, to);
+    });
+  } else {
+    // Strategies take a mean in different precisions.
+    const bool is_exact = statistic != Statistic::mean || element == Element::float64;
+    compare_reduction("scatter_reduce", statistic, {results, element, is_exact},
+                      [&](const Kernels& k, void* to, int64_t* winners) {
+                        k.scatter_reduce(g, statistic, element, updates.data(), indices.data(), to,
+                                         winners);
+                      });
+  }
+
+  const int64_t size = int64_t{1} << between(0, 4);
+  const Bytes words = random_bytes(count * size);
+  const Bytes last = compare("scatter_last", {results * size}, [&](const Kernels& k, void* to) {
+    k.scatter_last(g, size, words.data(), indices.data(), to, /*checks=*/false);
+  });
+  compare("scatter_last_adjoint", {count * size}, [&](const Kernels& k, void* to) {
+    k.scatter_last_adjoint(g, size, last.data(), indices.data(), to);
   });
 }
 
@@ -318,8 +385,8 @@ int main(int argc, char** argv) {
   const int64_t cases = argc > 1 ? std::atoll(argv[1]) : 20000;
   for (case_number = 0; case_number < cases; ++case_number) {
     random_bits.seed(case_number);
-    one_of<void (*)()>({max_pool_case, max_pool_case, avg_pool_case, avg_pool_case, unpool_case,
-                        gather_case, block_case})();
+    one_of<void (*)()>({max_pool_case, max_pool_case, avg_pool_case, avg_pool_case, gather_case,
+                        bags_case, scatter_case, block_case})();
   }
   if (!every_kernel_ran() || !every_strategy_ran()) return 1;
   std::printf("%ld cases passed on each of %zu builds, and every strategy ran.\n", cases,

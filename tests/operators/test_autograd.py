@@ -62,6 +62,7 @@ def adjoint_pairs(device):
     rows = torch.randint(-3, 3, (9,), device=device)
     adaptive_offsets = ops._adaptive_max_pool_with_offsets(torch.randn_like(x), [4, 7])[1]
     places = torch.randint(-2, 22, x.shape, device=device)
+    bounds = torch.tensor([0, 2, 2, 6, 7], device=device)
     return x, {
         "_adaptive_window_select": ((adaptive_offsets, [4, 7]), {}, described),
         "_unpool": ((places, [4, 5]), {}, {"channels_last": True}),
@@ -69,6 +70,8 @@ def adjoint_pairs(device):
         "avg_pool": (window, {"divisor_override": 4}, described),
         "_gather": ((tuples, 2, 1, True, False, True), {}, {"axis_sizes": [6, 6]}),
         "_sparse_gather": ((rows, 0, 0, False, False, True), {}, {"axis_sizes": [2]}),
+        "_gather_sum": ((rows, bounds, 2, 0, False, True, "mean"), {}, {"axis_sizes": [6]}),
+        "_scatter": ((places, 1, 1, False, False, False, 2, [3], "last"), {}, {}),
         "depth_to_space": (([2], "CRD"), {}, {"channels_last": True}),
         "space_to_depth": (([3, 2], "DCR"), {}, {"channels_last": False}),
     }
@@ -105,7 +108,9 @@ def saved_by(function, x):
 @each([sample for sample in DIFFERENTIABLE if not sample.saves_values])
 def test_only_offsets_and_indices_are_saved(device, sample):
     output, saved = saved_by(sample.function(device), sample.input(device))
-    if any(map(callable, sample.arguments)):
+    if sample.saves_winners:
+        assert saved == [(torch.int64, output.numel())]
+    elif any(map(callable, sample.arguments)):
         assert saved == [(sample.rest()[0].dtype, sample.rest()[0].numel())]
     else:
         assert saved == [(torch.uint8, output.numel())] * sample.saves_offsets

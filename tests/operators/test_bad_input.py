@@ -61,6 +61,14 @@ def valid_calls():
     rows = (torch.zeros(3, 2), torch.tensor([2, 0, 1]), 0, 0, False, False, False)
     codes = torch.zeros(2, 3, 5, dtype=torch.uint8)
     calls["_quantized_adaptive_avg_pool"] = [((codes, 0.5, 3, 0.7, 9, [3]), {})]
+    bags = (torch.zeros(3, 2, requires_grad=True), torch.tensor([2, 0, 1]))
+    for reduce in ("mean", "min"):
+        options = {"reduce": reduce, "offsets": torch.tensor([0, 1, 1, 3])}
+        calls["gather_reduce"].append((bags, options))
+        with Recorder(calls):
+            ops.gather_reduce(*bags, **options).sum().backward()
+    for name in ("_gather_extreme", "_scatter_extreme"):
+        calls[name] = calls[f"{name}_with_winners"]
     calls["_untracked"] = [(rows[:1], {})]
     calls["_sparse_gather"] = [(rows, {})]
     calls["_sparse_gather_adjoint"] = [((*rows, [3]), {})]
@@ -99,7 +107,9 @@ def spoiled(draw, value):
             return [*value[:position], draw(integers), *value[position + 1 :]]
         return draw(st.lists(integers, max_size=7))
     if isinstance(value, str):
-        return draw(st.sampled_from(["", "same", "valid", "explicit", "zero", "clamp", "CRD", "é"]))
+        return draw(
+            st.sampled_from(["", "é", *"same valid explicit zero clamp CRD max last".split()])
+        )
     if isinstance(value, float):
         return draw(st.sampled_from([0.0, -1.0, 1e-45, 1e38, 1e300, math.nan, math.inf]))
     return draw(integers)
@@ -128,6 +138,8 @@ def test_spoiled_arguments(device, op, data):
     for name in data.draw(
         st.lists(st.sampled_from(sorted(arguments)), min_size=1, max_size=3, unique=True)
     ):
+        if name == "offsets" and arguments[name] is None:
+            arguments[name] = torch.tensor([0, 2])
         is_flag = name == "count_include_pad"
         arguments[name] = (
             data.draw(st.booleans()) if is_flag else spoiled(data.draw, arguments[name])
@@ -137,7 +149,7 @@ def test_spoiled_arguments(device, op, data):
     if on_meta[0] is None and math.prod(on_meta[1][0][0]) > 2**20:
         return  # valid, but too large to compute here
     real = outcome(op, arguments, device)
-    if real[0] is IndexError and "is out of range [" in real[1]:
+    if real[0] is IndexError and re.search(r"is out of range \[|offsets must", real[1]):
         return  # only real indices have values
     assert real == on_meta
 

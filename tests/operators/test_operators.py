@@ -68,6 +68,8 @@ def test_every_operator_on_tensors_has_a_record():
             "gather gather_nd max_pool_grad max_pool_grad_grad depth_to_space space_to_depth",
             MOVABLE,
         ),
+        ("gather_elements scatter scatter_nd scatter_elements", MOVABLE),
+        ("gather_reduce", FLOATS + INTEGERS),
     ],
 )
 def test_the_records_have_the_documented_dtypes(names, dtypes):
@@ -76,7 +78,7 @@ def test_the_records_have_the_documented_dtypes(names, dtypes):
         assert [dtype for dtype in MOVABLE if str(dtype) in RECORDS[name].dtypes] == dtypes
 
 
-@each([sample for sample in SAMPLES if not set(map(str, MOVABLE)) <= set(sample.record.dtypes)])
+@each([sample for sample in SAMPLES if set(sample.dtypes) != set(MOVABLE)])
 def test_every_other_dtype_is_refused(device, sample):
     for dtype in set(MOVABLE) - set(sample.dtypes):
         with pytest.raises(TypeError, match=f"{sample.op}: .*, but is {dtype}"):
@@ -268,7 +270,13 @@ def test_empty_tensors(device, sample, axis):
     """An empty batch or no channels, or for a gather, no indices or empty slices."""
     for dtype in sample.dtypes:
         x, rest = sample.input(device, dtype), sample.rest(device)
-        if sample.record.split == "gather":
+        if sample.op.endswith("_elements"):
+            empty = (sample.named["axis"] + 1) % x.dim()
+            x, rest[0] = x.narrow(empty, 0, 0), rest[0].narrow(empty, 0, 0)
+        elif sample.record.split == "scatter":
+            x = x.unsqueeze(1 + (sample.named.get("axis") != -1) * (x.dim() - 1))
+            x = x.narrow(x.shape.index(1), 0, 0)
+        elif sample.record.split == "gather":
             batched = sample.named["batch_dims"] > 0
             if axis == 1:
                 x = x.unsqueeze(-1)[..., :0] if sample.named.get("axis") != -1 else x[:0]

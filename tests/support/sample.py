@@ -20,6 +20,7 @@ class Sample:
     layout: Callable = torch.clone
     rounds: bool = False  # even on small integers
     saves_offsets: bool = False
+    saves_winners: bool = False  # an int64 for each element of the result
     saves_values: bool = False  # as a composition of PyTorch's own operators does
     only: list | None = None  # the dtypes to try, if not all that the operator takes
 

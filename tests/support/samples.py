@@ -62,7 +62,10 @@ def resized(sample, inputs):
     x, *tensors = (tensor.detach() for tensor in inputs)
     if tensors and sample.record.split == "planes":
         return [sample.layout(x.repeat(2, 3, 1, 1)), *(t.repeat(2, 3, 1, 1) for t in tensors)]
-    grown = [sample.layout(x.repeat([3] * x.dim()))]
+    if sample.record.split == "scatter":  # the indices have the first axes of the updates
+        grown = [sample.layout(x.repeat(3, *[1] * (x.dim() - 1)))]
+    else:
+        grown = [sample.layout(x.repeat([3] * x.dim()))]
     for indices in tensors:
         grown.append(indices.repeat(3, *[1] * (indices.dim() - 1)) if indices.dim() else indices)
     return grown

@@ -6,10 +6,8 @@ from torch import Tensor
 
 from torch_ops._arguments import check_tensor, integer, optional_integer
 from torch_ops._library import ops
-from torch_ops._scripting import (
-    keyword_only_from,
-)
-from torch_ops._types import OutOfRange
+from torch_ops._scripting import keyword_only_from
+from torch_ops._types import BagReduce, OutOfRange
 
 # Their arguments may be proxies.
 torch.fx.wrap("integer")
@@ -81,4 +79,68 @@ def gather_nd(
     shared = integer("gather_nd", "batch_dims", batch_dims)
     return ops.gather_nd(
         params, indices, shared, out_of_range=out_of_range, wrap_negative=wrap_negative
+    )
+
+
+@keyword_only_from("out_of_range")
+def gather_elements(
+    params: Tensor,
+    indices: Tensor,
+    axis: int = 0,
+    out_of_range: OutOfRange = "error",
+    wrap_negative: bool = False,
+) -> Tensor:
+    """Takes an element of ``params`` for each index, as ``torch.gather(params, axis, indices)``.
+
+    The two have one rank, and off the axis ``indices`` is no larger than ``params``. The result has
+    the shape of ``indices``. The other arguments are those of :func:`gather`.
+    """
+    if not torch.jit.is_scripting():
+        order = "the order is (params, indices, axis), unlike torch.gather's"
+        check_tensor("gather_elements", "params", params)
+        check_tensor(
+            "gather_elements", "indices", indices, order if isinstance(axis, Tensor) else ""
+        )
+    along = integer("gather_elements", "axis", axis)
+    return ops.gather_elements(
+        params, indices, along, out_of_range=out_of_range, wrap_negative=wrap_negative
+    )
+
+
+@keyword_only_from("reduce")
+def gather_reduce(
+    params: Tensor,
+    indices: Tensor,
+    axis: int | None = None,
+    batch_dims: int | None = 0,
+    reduce: BagReduce = "sum",
+    offsets: Tensor | None = None,
+    out_of_range: OutOfRange = "error",
+    wrap_negative: bool = False,
+) -> Tensor:
+    """:func:`gather`, and then a reduction over the last axis of ``indices``.
+
+    What is gathered is never held, in the backward pass either. An empty bag gives 0.
+
+    Args:
+        reduce: ``"sum"``, ``"mean"``, ``"max"`` or ``"min"``. The first of tied values wins and
+            takes the gradient, and a NaN beats any other.
+        offsets: For bags of different lengths. ``indices`` is then a vector, and bag ``i`` is
+            ``indices[offsets[i]:offsets[i + 1]]``. They rise from 0 to the number of indices.
+        out_of_range: Under ``"zero"`` a bad index is skipped, so -1 can pad a list of neighbours.
+    """
+    if not torch.jit.is_scripting():
+        check_tensor("gather_reduce", "params", params)
+        check_tensor("gather_reduce", "indices", indices)
+        if offsets is not None:
+            check_tensor("gather_reduce", "offsets", offsets)
+    return ops.gather_reduce(
+        params,
+        indices,
+        optional_integer("gather_reduce", "axis", axis),
+        integer("gather_reduce", "batch_dims", 0 if batch_dims is None else batch_dims),
+        reduce=reduce,
+        offsets=offsets,
+        out_of_range=out_of_range,
+        wrap_negative=wrap_negative,
     )

@@ -27,39 +27,38 @@ class _Call(NamedTuple):
             tensor.expand(self.examples, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
         )
 
+    def all_examples_first(self) -> dict[str, Tensor]:
+        names = (name for name, value in self.arguments.items() if isinstance(value, Tensor))
+        return {name: self.examples_first(name) for name in names}
+
     def run(self, **changes: Any) -> Any:
         return call_by_name(self.record.operator, self.arguments | changes)
 
 
-def _fold_into_leading_axis(call: _Call) -> tuple[Any, Any]:
+def _fold_into_leading_axis(call: _Call) -> tuple[Any, int]:
     """For operators that treat each slice of the leading axis (batch, or else channels) alone.
 
     Folding keeps the rank, so a wrong one is still refused.
     """
-    tensors = {
-        name: call.examples_first(name)
-        for name, value in call.arguments.items()
-        if isinstance(value, Tensor)
-    }
+    tensors = call.all_examples_first()
     leading = tensors[call.data].shape[:2]
     result = call.run(**{name: t.flatten(0, len(leading) - 1) for name, t in tensors.items()})
     if isinstance(result, Tensor):
         return result.unflatten(0, leading), 0
-    return tuple(part.unflatten(0, leading) for part in result), (0,) * len(result)
+    return tuple(part.unflatten(0, leading) for part in result), 0
 
 
-def _add_an_axis(call: _Call) -> tuple[Tensor, int]:
-    """The mapped axis is one more outer axis if the indices are shared, or else a batch axis."""
-    data = call.examples_first(call.data)
+def _add_an_axis(call: _Call) -> tuple[Any, int]:
+    """The mapped axis is one more outer axis if only the data have it, or else a batch axis."""
     axis, batch_dims = call.arguments["axis"] + 1, call.arguments["batch_dims"]
-    if call.mapped_dims["indices"] is None:
-        return call.run(**{call.data: data.movedim(0, batch_dims)}, axis=axis), batch_dims
-    indices = call.examples_first("indices")
-    return call.run(**{call.data: data}, indices=indices, axis=axis, batch_dims=batch_dims + 1), 0
+    if call.mapped_dims["indices"] is None and call.mapped_dims.get("offsets") is None:
+        data = call.examples_first(call.data).movedim(0, batch_dims)
+        return call.run(**{call.data: data}, axis=axis), batch_dims
+    return call.run(**call.all_examples_first(), axis=axis, batch_dims=batch_dims + 1), 0
 
 
-def _gather(call: _Call) -> tuple[Tensor, int]:
-    if call.mapped_dims[call.data] is None:
+def _gather(call: _Call) -> tuple[Any, int]:
+    if call.mapped_dims[call.data] is None and call.arguments.get("offsets") is None:
         # Shared params just see more indices, so their gradient is not built once for each example.
         indices = call.examples_first("indices").movedim(0, call.arguments["batch_dims"])
         return call.run(indices=indices), call.arguments["axis"]
@@ -79,7 +78,9 @@ _RULES = {
     "images": _fold_into_leading_axis,
     "gather": _gather,
     "scatter": _add_an_axis,
+    "bins": _add_an_axis,
     "lookups": _more_lookups,
+    "offsets": _more_lookups,
 }
 
 
@@ -89,7 +90,8 @@ def _apply(
     names = (parameter.name for parameter in record.operator._schema.arguments)
     arguments = by_name(record.operator, values, options)
     call = _Call(record, arguments, dict(zip(names, dims, strict=False)), mapping.batch_size)
-    return _RULES[record.split](call)
+    result, dim = _RULES[record.split](call)
+    return result, dim if isinstance(result, Tensor) else (dim,) * len(result)
 
 
 def register() -> None:

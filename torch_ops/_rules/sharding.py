@@ -41,49 +41,66 @@ def _lookups(record: Record, arguments: Arguments) -> Choices:
     return _all_alike(record, arguments["indices"].ndim - (len(arguments["axis_sizes"]) != 1))
 
 
+def _offsets(record: Record, arguments: Arguments) -> Choices:
+    return _all_alike(record, arguments["offsets"].ndim - 1)
+
+
 class _GatherSplit(NamedTuple):
     params: Placement
     indices: Placement
     result: Placement
 
+    @property
+    def is_of_lookups(self) -> bool:
+        return self.params.is_replicate() and self.indices.is_shard()
 
-def _gather_splits(arguments: Arguments) -> Iterator[_GatherSplit]:
-    axis, batch_dims = arguments["axis"], arguments["batch_dims"]
+    def of_integers(self, arguments: Arguments) -> list[Placement]:
+        """Offsets have the batch axes of the indices, and no other axis of either is sharded."""
+        return [self.indices] * (1 if arguments.get("offsets") is None else 2)
+
+
+def _gather_splits(arguments: Arguments, data: str) -> Iterator[_GatherSplit]:
+    """csrc/ops/index/indexing.h has the axes. Data that are not `params` are shaped as a result."""
+    axis, batch_dims, indices = arguments["axis"], arguments["batch_dims"], arguments["indices"]
     yield _GatherSplit(Replicate(), Replicate(), Replicate())
     for dim in range(axis):
         yield _GatherSplit(Shard(dim), Shard(dim) if dim < batch_dims else Replicate(), Shard(dim))
-    indices, tuples = arguments["indices"], arguments["tuples"]
-    for dim in range(batch_dims, indices.ndim - tuples):
+
+    tuples, inner_dims = arguments.get("tuples", False), arguments.get("inner_dims", 0)
+    lookups_end = indices.ndim - inner_dims - (tuples or "offsets" in arguments)
+    for dim in range(batch_dims, lookups_end):
         yield _GatherSplit(Replicate(), Shard(dim), Shard(axis + dim - batch_dims))
-    # Where the axes of a slice start, in params and in the result.
+
+    # Where the axes that follow start, in params and in the result.
     read = axis + (indices.shape[-1] if tuples else 1)
-    written = axis + indices.ndim - tuples - batch_dims
-    is_adjoint = "grad" in arguments
-    for dim in range(
-        arguments["grad"].ndim - written if is_adjoint else arguments["params"].ndim - read
-    ):
-        yield _GatherSplit(Shard(read + dim), Replicate(), Shard(written + dim))
+    written = axis + lookups_end - batch_dims + (arguments.get("offsets") is not None)
+    for dim in range(arguments[data].ndim - (read if data == "params" else written)):
+        shared = Shard(lookups_end + dim) if dim < inner_dims else Replicate()
+        yield _GatherSplit(Shard(read + dim), shared, Shard(written + dim))
 
 
-def _gather(record: Record, arguments: Arguments) -> Choices:
-    return [([split.result], [split.params, split.indices]) for split in _gather_splits(arguments)]
-
-
-def _scatter(record: Record, arguments: Arguments) -> Choices:
+def _indexing(record: Record, arguments: Arguments) -> Choices:
+    schema = record.operator._schema
     choices: Choices = []
-    for split in _gather_splits(arguments):
-        # Ranks that read the same params at different indices each hold a part of the sum.
-        is_partial = split.params.is_replicate() and split.indices.is_shard()
-        choices.append(([Partial() if is_partial else split.params], [split.result, split.indices]))
+    for split in _gather_splits(arguments, schema.arguments[0].name):
+        if split.is_of_lookups and record.split == "bins":
+            continue
+        data, result = split.params, split.result
+        if "params" not in arguments:
+            # Ranks that send to the same bins from different indices each hold a part of the sum.
+            data, result = split.result, Partial() if split.is_of_lookups else split.params
+        choices.append(([result] * len(schema.returns), [data, *split.of_integers(arguments)]))
     return choices
 
 
 _RULES = {
     "planes": _planes,
     "images": _images,
-    "gather": _gather,
-    "scatter": _scatter,
+    "gather": _indexing,
+    "scatter": _indexing,
+    "bins": _indexing,
     "lookups": _lookups,
+    "offsets": _offsets,
 }
 
 

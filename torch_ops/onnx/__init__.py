@@ -20,16 +20,17 @@ def _called_by_name(operator: Any, translation: _Function) -> _Function:
 def translations() -> dict[_Function, _Function]:
     """The table for ``torch.onnx.export(..., custom_translation_table=translations())``."""
     try:
-        from torch_ops.onnx import _adaptive_pool, _index, _lp_pool, _permute, _pool
+        from torch_ops.onnx import _adaptive_pool, _index, _lp_pool, _permute, _pool, _reduce
         from torch_ops.onnx._graph import with_float8
     except ModuleNotFoundError as error:
         raise ImportError(
             f"ONNX export needs the package {error.name}: run `pip install onnx onnxscript`"
         ) from error
 
-    functions = vars(_adaptive_pool) | vars(_index) | vars(_lp_pool) | vars(_permute) | vars(_pool)
+    modules = (_adaptive_pool, _index, _lp_pool, _permute, _pool, _reduce)
+    functions = {name: value for module in modules for name, value in vars(module).items()}
     return {
         record.operator: with_float8(name, _called_by_name(record.operator, functions[name]))
         for name, record in RECORDS.items()
-        if record.is_public
+        if record.is_public or name == "_checked_indices"
     }

@@ -1,5 +1,7 @@
 """Gathers, and the operators that follow max pool's indices, as ONNX nodes."""
 
+from typing import Any
+
 from onnxscript.ir import DataType
 
 from torch_ops.onnx._graph import (
@@ -21,7 +23,7 @@ def _without_wrapping(indices: Value) -> Value:
     return op.Where(op.Less(indices, 0), INT64_MAX, indices)
 
 
-def _resolve(
+def resolve(
     indices: Value, sizes: Value, out_of_range: str, wrap_negative: bool
 ) -> tuple[Value, Value | None]:
     """The int64 indices to read, and for ``"zero"`` which of the given ones were in range."""
@@ -44,7 +46,7 @@ def _zero_unless(in_range: Value, result: Value, dtype: DataType) -> Value:
     return cast(op.Where(in_range, cast(result, dtype, wide), zero), wide, dtype)
 
 
-def _unsqueeze(value: Value, axes: list[int]) -> Value:
+def unsqueeze(value: Value, axes: list[int]) -> Value:
     return op.Unsqueeze(value, ints(*axes)) if axes else value
 
 
@@ -59,6 +61,27 @@ def _check_not_empty(operator: str, indexed_sizes: list[object], out_of_range: s
         refuse(operator, "ONNX cannot read from an empty axis, even to give zeros")
 
 
+def gather_slices(
+    operator: str, params: Value, indices: Value, axis: int, batch_dims: int, *rule: Any
+) -> tuple[Value, Value | None]:
+    """The slices, and for ``"zero"`` a mask of those that are real. Neither int is negative."""
+    rank, indices_rank = len(params.shape), len(indices.shape)
+    _check_not_empty(operator, [params.shape[axis]], rule[0])
+    positions, in_range = resolve(indices, op.Squeeze(size(params, axis)), *rule)
+
+    picked_axes = indices_rank - batch_dims
+    result_rank = rank - 1 + picked_axes
+    if batch_dims == 0:
+        result = op.Gather(params, positions, axis=axis)
+    else:
+        # GatherND indexes the axis that follows the batch axes.
+        source = _move_axes(params, rank, range(axis, axis + 1), batch_dims)
+        result = op.GatherND(source, unsqueeze(positions, [-1]), batch_dims=batch_dims)
+        result = _move_axes(result, result_rank, range(batch_dims, indices_rank), axis)
+    other_axes = [*range(batch_dims, axis), *range(axis + picked_axes, result_rank)]
+    return result, None if in_range is None else unsqueeze(in_range, other_axes)
+
+
 def gather(
     params: Value,
     indices: Value,
@@ -68,27 +91,27 @@ def gather(
     wrap_negative: bool,
     sparse_grad: bool,
 ) -> Value:
-    rank, indices_rank = len(params.shape), len(indices.shape)
-    axis = (batch_dims if axis is None else axis) % rank
-    batch_dims += indices_rank if batch_dims < 0 else 0
-    _check_not_empty("gather", [params.shape[axis]], out_of_range)
-    positions, in_range = _resolve(
-        indices, op.Squeeze(size(params, axis)), out_of_range, wrap_negative
-    )
+    axis = (batch_dims if axis is None else axis) % len(params.shape)
+    batch_dims += len(indices.shape) if batch_dims < 0 else 0
+    rule = (out_of_range, wrap_negative)
+    result, is_real = gather_slices("gather", params, indices, axis, batch_dims, *rule)
+    return result if is_real is None else _zero_unless(is_real, result, params.dtype)
 
-    picked_axes = indices_rank - batch_dims
-    result_rank = rank - 1 + picked_axes
-    if batch_dims == 0:
-        result = op.Gather(params, positions, axis=axis)
-    else:
-        # GatherND indexes the axis that follows the batch axes.
-        source = _move_axes(params, rank, range(axis, axis + 1), batch_dims)
-        result = op.GatherND(source, _unsqueeze(positions, [-1]), batch_dims=batch_dims)
-        result = _move_axes(result, result_rank, range(batch_dims, indices_rank), axis)
-    if in_range is None:
-        return result
-    other_axes = [*range(batch_dims, axis), *range(axis + picked_axes, result_rank)]
-    return _zero_unless(_unsqueeze(in_range, other_axes), result, params.dtype)
+
+def gather_elements(
+    params: Value, indices: Value, axis: int, out_of_range: str, wrap_negative: bool
+) -> Value:
+    axis %= max(len(params.shape), 1)
+    _check_not_empty("gather_elements", params.shape[axis : axis + 1], out_of_range)
+    source = unsqueeze(params, [0] * (len(params.shape) == 0))
+    positions, in_range = resolve(
+        indices, op.Squeeze(size(source, axis)), out_of_range, wrap_negative
+    )
+    result = op.GatherElements(
+        source, unsqueeze(positions, [0] * (len(indices.shape) == 0)), axis=axis
+    )
+    result = result if len(indices.shape) > 0 else op.Squeeze(result)
+    return result if in_range is None else _zero_unless(in_range, result, params.dtype)
 
 
 def gather_nd(
@@ -98,19 +121,24 @@ def gather_nd(
     if coordinates == 0:
         # ONNX needs a coordinate, so give it the only one of a new axis.
         zeros = op.Expand(ints(0), op.Concat(op.Shape(indices, end=-1), ints(1), axis=0))
-        return op.GatherND(_unsqueeze(params, [batch_dims]), zeros, batch_dims=batch_dims)
+        return op.GatherND(unsqueeze(params, [batch_dims]), zeros, batch_dims=batch_dims)
 
     end = batch_dims + coordinates
     _check_not_empty("gather_nd", params.shape[batch_dims:end], out_of_range)
     sizes = op.Shape(params, start=batch_dims, end=end)
-    positions, in_range = _resolve(indices, sizes, out_of_range, wrap_negative)
+    positions, in_range = resolve(indices, sizes, out_of_range, wrap_negative)
     result = op.GatherND(params, positions, batch_dims=batch_dims)
     if in_range is None:
         return result
     all_in_range = op.ReduceMin(op.Cast(in_range, to=DataType.INT32), ints(-1), keepdims=0)
     slice_axes = list(range(end - len(params.shape), 0))
-    mask = _unsqueeze(op.Cast(all_in_range, to=DataType.BOOL), slice_axes)
+    mask = unsqueeze(op.Cast(all_in_range, to=DataType.BOOL), slice_axes)
     return _zero_unless(mask, result, params.dtype)
+
+
+def _checked_indices(indices: Value, **check: Any) -> Value:
+    """ONNX has no way to raise. ``torch_ops.tf`` then drops a bad index, as a GPU's TensorFlow."""
+    return op.Identity(indices)
 
 
 def _flat_planes(value: Value) -> Value:

@@ -19,6 +19,18 @@ from torch_ops.tf._pool import (
     max_pool_with_argmax,
     pool,
 )
+from torch_ops.tf._scatter import (
+    scatter_nd,
+    tensor_scatter_nd_add,
+    tensor_scatter_nd_max,
+    tensor_scatter_nd_min,
+    tensor_scatter_nd_sub,
+    tensor_scatter_nd_update,
+    unsorted_segment_max,
+    unsorted_segment_mean,
+    unsorted_segment_min,
+    unsorted_segment_sum,
+)
 
 __all__ = [
     "MaxPoolWithArgmax",
@@ -35,5 +47,15 @@ __all__ = [
     "max_pool3d",
     "max_pool_with_argmax",
     "pool",
+    "scatter_nd",
     "space_to_depth",
+    "tensor_scatter_nd_add",
+    "tensor_scatter_nd_max",
+    "tensor_scatter_nd_min",
+    "tensor_scatter_nd_sub",
+    "tensor_scatter_nd_update",
+    "unsorted_segment_max",
+    "unsorted_segment_mean",
+    "unsorted_segment_min",
+    "unsorted_segment_sum",
 ]

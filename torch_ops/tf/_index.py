@@ -1,6 +1,5 @@
 """TensorFlow's gathers."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import torch
@@ -8,7 +7,15 @@ import torch.fx
 from torch import Tensor
 
 from torch_ops._functional import index
-from torch_ops.tf._values import as_strings, as_tensor, holds_strings, placed_beside, strings_at
+from torch_ops.tf._values import (
+    as_indices,
+    as_strings,
+    as_tensor,
+    holds_strings,
+    out_of_range_for,
+    placed_beside,
+    strings_at,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -26,12 +33,9 @@ def _gather_from(name: str, params: Any, indices: Any, **options: Any) -> "Tenso
         return strings_at(strings, _gather_from(name, numbers, indices, **options))
 
     params = as_tensor(f"tf.{name}", "params", params)
-    is_untyped = isinstance(indices, Sequence)
-    indices = as_tensor(f"tf.{name}", "indices", indices).to(params.device)
-    if is_untyped and indices.numel() == 0:
-        indices = indices.long()
+    indices = as_indices(f"tf.{name}", "indices", indices, params)
     gather = index.gather if name == "gather" else index.gather_nd
-    return gather(placed_beside(indices, params), placed_beside(params, indices), **options)
+    return gather(placed_beside(indices, params), indices, **options)
 
 
 @overload
@@ -106,11 +110,5 @@ def gather_nd(
 
     A bad index raises IndexError, or gives zeros if ``bad_indices_policy`` is ``"IGNORE"``.
     """
-    policy = bad_indices_policy.upper()
-    if policy not in ("", "DEFAULT", "ERROR", "IGNORE"):
-        raise ValueError(
-            "tf.gather_nd: bad_indices_policy must be '', 'DEFAULT', 'ERROR' or 'IGNORE', "
-            f"but got {bad_indices_policy!r}"
-        )
-    rule = "zero" if policy == "IGNORE" else "error"
+    rule = out_of_range_for("tf.gather_nd", bad_indices_policy)
     return _gather_from("gather_nd", params, indices, batch_dims=batch_dims, out_of_range=rule)

@@ -12,14 +12,17 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-def as_tensor(op: str, name: str, value: Any) -> Tensor:
+def as_tensor(op: str, name: str, value: Any, dtype: torch.dtype | None = None) -> Tensor:
+    """``dtype`` is for numbers, which have none of their own."""
     if isinstance(value, Tensor):
         return value
     if isinstance(value, Sequence) and holds_tensor(value):
-        return torch.stack([as_tensor(op, name, item) for item in value])  # keeps their gradients
+        return torch.stack(
+            [as_tensor(op, name, item, dtype) for item in value]
+        )  # keeps their gradients
     is_reversed = any(stride < 0 for stride in getattr(value, "strides", ()))
     try:
-        return torch.as_tensor(value.copy() if is_reversed else value)
+        return torch.as_tensor(value.copy() if is_reversed else value, dtype=dtype)
     except (TypeError, RuntimeError) as error:
         raise TypeError(
             f"{op}: {name} must be a tensor, or an array or list of numbers, "
@@ -33,6 +36,23 @@ def placed_beside(other: Any, tensor: Tensor) -> Tensor:
         return tensor
     replicated: Tensor = type(other).from_local(tensor, other.device_mesh)
     return replicated
+
+
+def as_indices(op: str, name: str, value: Any, data: Tensor) -> Tensor:
+    """Where ``data`` is."""
+    indices = as_tensor(op, name, value).to(data.device)
+    is_untyped = isinstance(value, Sequence) and indices.numel() == 0
+    return placed_beside(data, indices.long() if is_untyped else indices)
+
+
+def out_of_range_for(op: str, bad_indices_policy: str) -> str:
+    policy = bad_indices_policy.upper()
+    if policy not in ("", "DEFAULT", "ERROR", "IGNORE"):
+        raise ValueError(
+            f"{op}: bad_indices_policy must be '', 'DEFAULT', 'ERROR' or 'IGNORE', "
+            f"but got {bad_indices_policy!r}"
+        )
+    return "zero" if policy == "IGNORE" else "error"
 
 
 def holds_strings(value: Any) -> bool:

@@ -23,22 +23,25 @@ constexpr int64_t kPieceBytes = 256 << 10;
 struct Block {
   const char* params;
   const int64_t* addresses;
-  int64_t count;
+  int64_t first_lookup, count;
   char* result;
 };
 
-// Calls move(block) on blocks that cover `slices` of the result.
+// Calls move(block) on blocks that cover `slices` of the result. Returns whether every index was in
+// range.
 template <class Move>
-void for_each_block(const GatherGeometry& geometry, int64_t element_bytes, Range slices,
+bool for_each_block(const GatherGeometry& geometry, int64_t element_bytes, Range slices,
                     const void* params, const void* indices, void* result, const Move& move) {
   IndexRule rule = geometry.index;
   for (int axis = 0; axis < rule.axes.rank; ++axis) rule.axes.strides[axis] *= element_bytes;
+  rule.column_stride *= element_bytes;
   const int64_t lookups = geometry.lookups;
   const int64_t outers = geometry.outer.count();
   const int64_t slice_bytes = geometry.slice.count() * element_bytes;
 
   int64_t addresses[kBlockLookups + kMaxSlicesAhead];
   Range located;
+  bool in_range = true;
   int64_t batch = slices.begin / lookups / outers;
   int64_t outer = slices.begin / lookups % outers;
   int64_t lookup = slices.begin % lookups;
@@ -47,11 +50,11 @@ void for_each_block(const GatherGeometry& geometry, int64_t element_bytes, Range
     const Range wanted{batch * lookups + lookup, batch * lookups + lookup + count};
     if (wanted != located) {
       located = wanted;
-      locate_lookups(rule, indices, wanted, addresses);
+      in_range &= locate_lookups(rule, indices, wanted, addresses);
       std::memset(addresses + count, 0, kMaxSlicesAhead * sizeof(int64_t));
     }
     const int64_t base = geometry.batch.address(batch) + geometry.outer.address(outer);
-    move(Block{static_cast<const char*>(params) + base * element_bytes, addresses, count,
+    move(Block{static_cast<const char*>(params) + base * element_bytes, addresses, lookup, count,
                static_cast<char*>(result) + slice * slice_bytes});
     slice += count;
     lookup += count;
@@ -61,6 +64,7 @@ void for_each_block(const GatherGeometry& geometry, int64_t element_bytes, Range
     outer = 0;
     ++batch;
   }
+  return in_range;
 }
 
 // `ahead(i)` is how far from slice i to prefetch.
@@ -107,13 +111,15 @@ void copy_part(Block block, const StridedAxes& slice, int64_t element_bytes, Ran
 
 }  // namespace
 
-void gather(const GatherGeometry& geometry, int64_t element_bytes, const void* params,
-            const void* indices, void* result) {
-  const int64_t slices = geometry.batch.count() * geometry.outer.count() * geometry.lookups;
+bool gather(const GatherGeometry& geometry, int64_t element_bytes, const void* params,
+            const void* indices, void* result, bool /*checks*/) {
+  const int64_t slices = geometry.tables() * geometry.lookups;
   const int64_t slice_size = geometry.slice.count();
   const int64_t slice_bytes = slice_size * element_bytes;
+  bool in_range = true;
   const auto run = [&](Range some, const auto& move) {
-    for_each_block(geometry, element_bytes, some, params, indices, result, move);
+    if (!for_each_block(geometry, element_bytes, some, params, indices, result, move))
+      __atomic_store_n(&in_range, false, __ATOMIC_RELAXED);
   };
 
   // When the indices touch most cache lines of a small table, it is quicker to stream in the next
@@ -137,7 +143,7 @@ void gather(const GatherGeometry& geometry, int64_t element_bytes, const void* p
             [&](Block block) { copy_part(block, geometry.slice, element_bytes, part); });
       }
     });
-    return;
+    return in_range;
   }
 
   announce(streams ? Strategy::streamed : Strategy::plain);
@@ -148,8 +154,9 @@ void gather(const GatherGeometry& geometry, int64_t element_bytes, const void* p
     parallel_for(slices, slice_bytes / 4 + 4, [&](Range some) {
       run(some, [=](Block block) {
         if (copy.kIsShort && streams) {
-          copy_slices(block, copy,
-                      [=](int64_t i) { return lead + i * sweep - block.addresses[i]; });
+          copy_slices(block, copy, [=](int64_t i) {
+            return lead + (block.first_lookup + i) * sweep - block.addresses[i];
+          });
         } else {
           copy_slices(block, copy, [=](int64_t i) {
             return block.addresses[i + slices_ahead] - block.addresses[i];
@@ -158,6 +165,7 @@ void gather(const GatherGeometry& geometry, int64_t element_bytes, const void* p
       });
     });
   });
+  return in_range;
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -8,32 +8,75 @@
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 namespace {
 
-// IndexRule::locate() for as many single coordinates as fill whole vectors. Returns how many.
+// Locates runs of lookups. It holds copies of what it needs, so that those stay in registers.
 template <class Index>
-int64_t locate_vectors(const IndexRule& rule, const Index* indices, int64_t count,
-                       int64_t* addresses) {
+class Locator {
   using V = Vec<int64_t>;
   using Unsigned = Vec<uint64_t>;
-  constexpr int N = kLanes<int64_t>;
-  const int64_t size = rule.axes.sizes[0];
-  const auto stride = static_cast<uint64_t>(rule.axes.strides[0]);
-  const int64_t wrap = rule.wrap_negative ? size : 0;
-  const bool clamp = rule.clamp;
-  int64_t i = 0;
-  for (; i + N <= count; i += N) {
-    V index = load_as<V>(indices + i);
-    index += (index < 0) & wrap;
-    if (clamp) {
-      index = index < 0 ? V{} : index;
-      index = index >= size ? splat<V>(size - 1) : index;
-    }
-    const auto position = reinterpret<Unsigned>(index);
-    static_assert(IndexRule::kNowhere == -1);
-    store(addresses + i,
-          reinterpret<V>(position * stride) | (position >= static_cast<uint64_t>(size)));
+  static constexpr int N = kLanes<int64_t>;
+
+ public:
+  TORCH_OPS_INLINE explicit Locator(const IndexRule& rule)
+      : rule_(rule),
+        size_(rule.axes.sizes[0]),
+        stride_(rule.axes.strides[0]),
+        column_stride_(rule.column_stride),
+        row_stride_(rule.columns * rule.column_stride),
+        step_(N % rule.columns * rule.column_stride),
+        first_columns_(lane_numbers<V>()) {
+    if (rule.columns < N) first_columns_ = rule.columns == 1 ? V{} : first_columns_ % rule.columns;
+    first_columns_ *= column_stride_;
   }
-  return i;
-}
+
+  // The first is in `column`. `ahead` is how far beyond each index to prefetch, in bytes.
+  TORCH_OPS_INLINE void run(const Index* indices, int64_t count, int64_t column, int64_t ahead,
+                            int64_t* addresses) {
+    const int64_t rank = rule_.axes.rank;
+    const int64_t wrap = rule_.wrap_negative ? size_ : 0;
+    const bool adjusts = rule_.wrap_negative || rule_.clamp, clamps = rule_.clamp;
+    V columns = first_columns_ + column * column_stride_;
+    int64_t i = 0;
+    for (; rank == 1 && i + N <= count; i += N) {
+      prefetch(indices + i, ahead);
+      V index = load_as<V>(indices + i);
+      if (adjusts) [[unlikely]] {
+        index += (index < 0) & wrap;
+        if (clamps) index = index < 0 ? V{} : index;
+        if (clamps) index = index >= size_ ? splat<V>(size_ - 1) : index;
+      }
+      columns -= (columns >= row_stride_) & row_stride_;
+      const auto position = reinterpret<Unsigned>(index);
+      const V address = reinterpret<V>(position * stride_ + reinterpret<Unsigned>(columns));
+      static_assert(IndexRule::kNowhere == -1);
+      const V is_outside = position >= static_cast<uint64_t>(size_);
+      store(addresses + i, address | is_outside);
+      misses_ |= is_outside;
+      columns += step_;
+    }
+    if (i == count) return;
+    int64_t along = (column + i) % rule_.columns;
+    for (; i < count; ++i) {
+      const int64_t start =
+          rule_.locate([&](int axis) { return load_once(indices + i * rank + axis); });
+      addresses[i] = start == IndexRule::kNowhere ? start : start + along * column_stride_;
+      missed_ |= start == IndexRule::kNowhere;
+      if (++along == rule_.columns) along = 0;
+    }
+  }
+
+  TORCH_OPS_INLINE bool found_all() const {
+    return !missed_ &&
+           fold_lanes(misses_, [](V a, V b) TORCH_OPS_LAMBDA_INLINE { return a | b; }) == 0;
+  }
+
+ private:
+  const IndexRule& rule_;
+  int64_t size_;
+  uint64_t stride_;
+  int64_t column_stride_, row_stride_, step_;
+  V first_columns_, misses_{};
+  bool missed_ = false;
+};
 
 template <class Index>
 int64_t first_out_of_range(const IndexRule& rule, const Index* indices, Range positions) {
@@ -75,13 +118,25 @@ bool copy_checked(const IndexRule& rule, const Index* indices, Index* copy, Rang
 
 }  // namespace
 
-void locate_lookups(const IndexRule& rule, const void* indices, Range lookups, int64_t* addresses) {
+bool locate_lookups(const IndexRule& rule, const void* indices, Range lookups, int64_t* addresses) {
+  bool found_all = false;
   with_index_type(rule.type, [&]<class Index>(Index) {
-    const int64_t rank = rule.axes.rank;
-    const Index* first = static_cast<const Index*>(indices) + lookups.begin * rank;
-    int64_t i = rank == 1 ? locate_vectors(rule, first, lookups.size(), addresses) : 0;
-    for (; i < lookups.size(); ++i) {
-      addresses[i] = rule.locate([&](int axis) { return load_once(first + i * rank + axis); });
+    Locator<Index> locator(rule);
+    locator.run(static_cast<const Index*>(indices) + lookups.begin * rule.axes.rank, lookups.size(),
+                lookups.begin % rule.columns, kStreamAhead, addresses);
+    found_all = locator.found_all();
+  });
+  return found_all;
+}
+
+void locate_stripe(const IndexRule& rule, const void* indices, Range rows, Range columns,
+                   int64_t* addresses) {
+  with_index_type(rule.type, [&]<class Index>(Index) {
+    Locator<Index> locator(rule);
+    const int64_t ahead = rows.size() * rule.columns * int64_t{sizeof(Index)};
+    for (int64_t row = rows.begin; row < rows.end; ++row, addresses += columns.size()) {
+      const int64_t first = (row * rule.columns + columns.begin) * rule.axes.rank;
+      locator.run(static_cast<const Index*>(indices) + first, columns.size(), 0, ahead, addresses);
     }
   });
 }

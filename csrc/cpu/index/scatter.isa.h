@@ -6,13 +6,14 @@
 
 #include "cpu/index/buckets.isa.h"
 #include "cpu/index/elementwise.isa.h"
+#include "cpu/index/scatter_plan.h"
 #include "cpu/reduce/short_chain.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 // Entries are not counted, so there is no divisor.
 template <class Reduction, class Stored>
-  requires(!Reduction::kDivides && !Reduction::kTracksOffsets)
+  requires(!Reduction::kDivides && !Reduction::kSelects)
 class Scatter {
   using ShortNumber = typename Reduction::Number;
   using LongNumber =
@@ -20,18 +21,18 @@ class Scatter {
 
  public:
   Scatter(const Reduction& reduction, const GatherGeometry& geometry, const Stored* source,
-          const void* indices, Stored* result)
+          const void* indices, const int64_t* offsets, Stored* result)
       : reduction_(reduction),
         plan_(geometry, sizeof(ShortNumber)),
         source_(source),
         result_(result),
-        source_slices_(geometry.grad_repeats ? 1 : geometry.lookups),
+        source_slices_(geometry.slices()),
         outers_(geometry.outer.count()),
-        bins_(geometry.index.axes.count()),
+        bins_(geometry.index.bins()),
         width_(geometry.slice.count()),
         totals_size_(round_up(plan_.bucket_bins * plan_.columns, kLanes<ShortNumber>) +
                      kLanes<ShortNumber>),
-        buckets_(geometry, indices, plan_) {}
+        buckets_(geometry, indices, offsets, plan_.bin_bits, plan_.sorts) {}
 
   void run() const {
     const int64_t targets = plan_.targets_per_bucket;
@@ -131,7 +132,7 @@ class Scatter {
         start_run(reduction_, totals.from(bin * pitch), target.columns);
     }
     buckets_.for_each_list(range, [&](Buckets::List list) {
-      merge_list(list, target.source + list.first_slice * width_, target.columns, totals, pitch);
+      merge_list(list, target.source, target.columns, totals, pitch);
     });
   }
 

@@ -12,7 +12,7 @@ constexpr int64_t kMaxColumns = 4096;
 constexpr int64_t kMinBucketBytes = kMaxColumns * sizeof(double);
 constexpr int64_t kMaxBucketBytes = 256 << 10;
 
-// Narrower bins share cache lines of the gradient, which every bucket would read again.
+// Narrower bins share cache lines of the updates, which every bucket would read again.
 constexpr int64_t kWideBinBytes = 64;
 
 // With this many jobs of a like size, there is no need to cut finer.
@@ -35,12 +35,14 @@ ScatterPlan::ScatterPlan(const GatherGeometry& geometry, int64_t lane_bytes)
     : columns(std::min(geometry.slice.count(), kMaxColumns)),
       strips(ceil_div(geometry.slice.count(), columns)),
       targets_per_bucket(geometry.outer.count() * strips) {
-  const int64_t bins = geometry.index.axes.count();
+  const int64_t bins = geometry.index.bins();
   const int64_t entries = geometry.batch.count() * geometry.lookups;
   const int64_t result_size =
       geometry.batch.count() * geometry.outer.count() * bins * geometry.slice.count();
   constexpr int64_t kWord = 8;  // the bytes of a sorted entry, and of a partial sum
-  sorts = takes(Strategy::sorted,
+  const bool entry_fits = bit_width(geometry.lookups) + bit_width(bins) < 8 * kWord;
+  sorts = !entry_fits ||
+          takes(Strategy::sorted,
                 entries <= std::max(kMinEntriesPerBin * result_size, kSmallBytes / kWord));
 
   const int64_t bin_bytes = columns * lane_bytes;

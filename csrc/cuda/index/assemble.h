@@ -18,6 +18,7 @@ struct AssemblePieces {
   using Single = Slotwise<Reduction, 1>;
 
   static constexpr int kThreads = 128;
+  static constexpr int kResidentBlocks = kIsPair<typename Reduction::Total> ? 6 : 8;
   static constexpr int N = kPackSize<Cell>;
   static constexpr int kMostLookups = (16 << 10) / sizeof(Cell);
   static constexpr int kMostPieceBins = (24 << 10) / sizeof(Cell);
@@ -37,7 +38,7 @@ struct AssemblePieces {
   Cell* result;
 
   static bool fits(const Extents& extents) {
-    return extents.slice == 1 && extents.lookups <= kMostLookups;
+    return extents.slice == 1 && greatest(extents.lookups, extents.origins) <= kMostLookups;
   }
 
   // A table must be work for a block. Every piece reads all its lookups, so it may not be too
@@ -148,7 +149,7 @@ void assemble(const Reduction& reduction, const Extents& extents,
                      .pieces = Divider<int32_t>(pieces),
                      .outer = Divider<int32_t>(extents.outer),
                      .lookups = static_cast<int32_t>(extents.lookups),
-                     .origin_count = static_cast<int32_t>(extents.origins()),
+                     .origin_count = static_cast<int32_t>(extents.origins),
                      .bins = static_cast<int32_t>(extents.bins),
                      .piece_bins = static_cast<int32_t>(piece_bins),
                      .padded_count = static_cast<int32_t>(sorted.padded_count),
@@ -156,7 +157,7 @@ void assemble(const Reduction& reduction, const Extents& extents,
                      .origins = sorted.origins.get(),
                      .source = source,
                      .result = result},
-                (piece_bins + Body::N + extents.origins()) * int64_t{sizeof(Cell)});
+                (piece_bins + Body::N + extents.origins) * int64_t{sizeof(Cell)});
 }
 
 }  // namespace torch_ops::cuda

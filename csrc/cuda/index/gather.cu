@@ -13,7 +13,7 @@ template <class Word, class Index>
 struct GatherStrided {
   Strides<Index> batch, outer, slice;
   Divider<Index> lookups;
-  Indices indices;
+  Indices<Index> indices;
   const Word* params;
   Word* result;
   Alarm alarm;
@@ -60,6 +60,7 @@ struct GatherPlain {
       entries[i] = rest * lookups.divisor + lookup;
       addresses[i] = rest * batch_stride + table * outer_stride + word * slice_stride;
     }
+    picker.indices.add_columns(entries, addresses);
     Word words[kWords];
     picker.pick(picker.read(entries), words, [&](int i, int32_t position) {
       return read_only(params + (addresses[i] + position * index_stride));
@@ -83,7 +84,7 @@ struct GatherStaged {
 
   static bool fits(const GatherGeometry& geometry, const Word* params) {
     const StridedAxes& axis = geometry.index.axes;
-    return geometry.slice.count() == 1 && axis.strides[0] == 1 &&
+    return geometry.slice.count() == 1 && geometry.index.columns == 1 && axis.strides[0] == 1 &&
            axis.sizes[0] * int64_t{sizeof(Word)} <= kMostTableBytes && is_aligned(params) &&
            (axis.sizes[0] | geometry.batch.strides[0] | geometry.outer.strides[0]) % N == 0;
   }
@@ -135,12 +136,13 @@ void gather_words(const GatherGeometry& geometry, const Word* params, const void
   const IndexRule& rule = geometry.index;
   const int64_t lookups = geometry.lookups;
   const int64_t count = batch.count() * outer.count() * lookups * slice.count();
-  const int64_t last = reach(batch) + reach(outer) + reach(rule.axes) + reach(slice);
+  const int64_t last = reach(batch) + reach(outer) + reach(rule.axes) + reach(slice) +
+                       (rule.columns - 1) * rule.column_stride;
   const int64_t longest_axis = *std::ranges::max_element(rule.axes.sizes);
   const bool narrow = is_narrow(std::max({count, last, longest_axis}));
 
   const auto int32 = [](int64_t number) { return static_cast<int32_t>(number); };
-  const Picker picker{{rule, indices}, alarm};
+  const auto picker = [&] { return Picker{{rule, indices}, alarm}; };
 
   if constexpr (sizeof(Word) <= 2) {
     using Staged = GatherStaged<Word>;
@@ -153,7 +155,7 @@ void gather_words(const GatherGeometry& geometry, const Word* params, const void
                                   .outer_stride = int32(outer.strides[0]),
                                   .table_words = int32(rule.axes.sizes[0]),
                                   .lookups = int32(lookups),
-                                  .picker = picker,
+                                  .picker = picker(),
                                   .params = params,
                                   .result = result},
                            rule.axes.sizes[0] * int64_t{sizeof(Word)});
@@ -170,7 +172,7 @@ void gather_words(const GatherGeometry& geometry, const Word* params, const void
                                            .index_stride = int32(rule.axes.strides[0]),
                                            .slice_stride = int32(slice.strides[0]),
                                            .count = int32(count),
-                                           .picker = picker,
+                                           .picker = picker(),
                                            .params = params,
                                            .result = result});
   }
@@ -187,29 +189,22 @@ void gather_words(const GatherGeometry& geometry, const Word* params, const void
   });
 }
 
-void gather_elements(GatherGeometry geometry, int64_t element_bytes, const void* params,
-                     const void* indices, void* result, Alarm alarm) {
-  const int64_t word_bytes = widen(params, element_bytes, geometry.slice, geometry.batch,
-                                   geometry.outer, geometry.index.axes);
-  with_word(word_bytes, [&]<class Word>(Word) {
-    gather_words(geometry, static_cast<const Word*>(params), indices, static_cast<Word*>(result),
-                 alarm);
-  });
-}
-
 }  // namespace
 
-void gather(const GatherGeometry& geometry, int64_t element_bytes, const void* params,
-            const void* indices, void* result) {
-  gather_elements(geometry, element_bytes, params, indices, result, Alarm{});
-}
-
-bool checked_gather(const GatherGeometry& geometry, int64_t element_bytes, const void* params,
-                    const void* indices, void* result) {
-  const Scratch<int64_t> flag(1);
-  fill_bytes(flag.get(), 0, sizeof(int64_t));
-  gather_elements(geometry, element_bytes, params, indices, result, Alarm{flag.get()});
-  return read_range_check(flag.get()) == 0;
+bool gather(const GatherGeometry& geometry, int64_t element_bytes, const void* params,
+            const void* indices, void* result, bool checks) {
+  GatherGeometry in_words = geometry;
+  StridedAxes columns;
+  columns.append(geometry.index.columns, geometry.index.column_stride);
+  const int64_t word_bytes = widen(params, element_bytes, in_words.slice, in_words.batch,
+                                   in_words.outer, in_words.index.axes, columns);
+  in_words.index.column_stride = columns.strides[0];
+  return with_alarm(checks, [&](Alarm alarm) {
+    with_word(word_bytes, [&]<class Word>(Word) {
+      gather_words(in_words, static_cast<const Word*>(params), indices, static_cast<Word*>(result),
+                   alarm);
+    });
+  });
 }
 
 }  // namespace torch_ops::cuda

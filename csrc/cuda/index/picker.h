@@ -6,20 +6,11 @@
 
 namespace torch_ops::cuda {
 
-// Goes off at an index that is out of range, if anyone is listening.
-struct Alarm {
-  int64_t* flag = nullptr;
-
-  TORCH_OPS_DEVICE void raise() const {
-    if (flag != nullptr) *flag = 1;
-  }
-};
-
 inline constexpr int kWords = 4;  // that a thread of the tuned kernels moves at once, a block apart
 
 // Lookups of one coordinate.
 struct Picker {
-  Indices indices;
+  Indices<int32_t> indices;
   Alarm alarm;
 
   TORCH_OPS_DEVICE Pack<int64_t, kWords> read(const Pack<int32_t, kWords>& entries) const {

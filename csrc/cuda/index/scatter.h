@@ -1,5 +1,5 @@
-// Reduces slices into the bins that their indices name, with no atomics, in an order that depends
-// only on the indices and the shapes. The lookups are sorted, and then each run is reduced.
+// Reduces slices into bins, with no atomics, in an order that depends only on the indices and the
+// shapes. The lookups are labelled, which for a scatter means sorted, and then each run is reduced.
 #pragma once
 
 #include "cuda/index/assemble.h"
@@ -29,53 +29,76 @@ struct ClearBins {
   }
 };
 
-template <class Reduction>
+template <class Reduction, class Index>
 void clear_bins(const Reduction& reduction, const Extents& extents,
-                typename Reduction::Cell* result) {
-  using Body = ClearBins<Reduction>;
-  const int64_t count = extents.batch * extents.outer * extents.bins * extents.slice;
-  launch_blocks(ceil_div(count, Body::kBlockCells), Body{{reduction}, count, result});
+                const Destination<typename Reduction::Cell, Index>& result) {
+  const int64_t count = extents.results();
+  if constexpr (Reduction::kTracksOffsets) {
+    fill_bytes(result.values, 0, count * sizeof(*result.values));
+    if (result.winners != nullptr) fill_bytes(result.winners, -1, count * sizeof(int64_t));
+  } else {
+    using Body = ClearBins<Reduction>;
+    launch_blocks(ceil_div(count, Body::kBlockCells), Body{{reduction}, count, result.values});
+  }
+}
+
+// The floats that networks run in, and tensors of an ordinary size.
+template <class T, class Index>
+inline constexpr bool kIsUsual = std::is_same_v<Compute<T>, float> && sizeof(Index) == 4;
+
+// Whether a whole slice can be read in aligned packs.
+template <class T>
+bool is_in_packs(const Extents& extents, const T* source) {
+  const int64_t steps =
+      extents.slice | extents.origin_stride | extents.outer_stride | extents.batch_stride;
+  return steps % kPackSize<T> == 0 && is_aligned(source);
 }
 
 template <class Reduction, class T, class Index>
-void scatter_sorted(const Reduction& reduction, const Extents& extents,
-                    const LabelledLookups<Index>& sorted, const T* source, T* result) {
-  constexpr bool kTuned = Tuned<T> && std::is_same_v<Index, int32_t>;
-  if constexpr (kTuned) {
-    using Assembly = AssemblePieces<Reduction>;
-    if (Assembly::fits(extents) && takes(Strategy::assembled, Assembly::pays(extents))) {
-      announce(Strategy::assembled);
-      return assemble(reduction, extents, sorted, source, result);
-    }
-  }
+void reduce_runs(const Reduction& reduction, const Extents& extents,
+                 const LabelledLookups<Index>& labelled, const T* source,
+                 const Destination<T, Index>& result) {
   announce(Strategy::sorted);
   clear_bins(reduction, extents, result);
   const auto reduce = [&](const auto& terms) {
-    reduce_spans(reduction, extents, extents.all_lookups(), sorted.keys.get(), terms, result);
+    reduce_spans(reduction, extents, extents.all_lookups(), labelled.keys.get(), terms, result);
   };
-  if constexpr (kTuned) {
-    if (extents.slice % kPackSize<T> == 0 && is_aligned(source)) {
-      return reduce(SourceTerms<Reduction, kPackSize<T>, Index>{sorted.origins.get(), source});
-    }
+  if constexpr (kIsUsual<T, Index>) {
+    if (is_in_packs(extents, source))
+      return reduce(SourceTerms<Reduction, kPackSize<T>, Index>{labelled.origins.get(), source});
   }
-  reduce(SourceTerms<Reduction, 1, Index>{sorted.origins.get(), source});
+  reduce(SourceTerms<Reduction, 1, Index>{labelled.origins.get(), source});
 }
 
-// Lookups are not counted, so there is no divisor, and a run is not merged in their order.
-template <class T, Reducer R>
-  requires(!Divides<R> && !Selects<R>)
-void scatter(const R& reducer, const GatherGeometry& geometry, const T* source, const void* indices,
-             T* result) {
-  const CellReduction<T, R> reduction{{reducer}};
-  const Extents extents{geometry.batch.count(),      geometry.outer.count(), geometry.lookups,
-                        geometry.index.axes.count(), geometry.slice.count(), geometry.grad_repeats};
-  if (extents.lookups == 0) return clear_bins(reduction, extents, result);
-  const int64_t slices = greatest(extents.all_lookups(), extents.last_key() + 1);
-  with_index(is_narrow(slices * extents.outer * extents.slice), [&]<class Index>(Index) {
-    const LabelledLookups<Index> sorted(extents.all_lookups());
-    sort_lookups(extents, geometry.index, indices, sorted);
-    scatter_sorted(reduction, extents, sorted, source, result);
-  });
+// Lookups are not counted, so there is no divisor. A selection must be a Contest.
+template <class Index, class Reduction, class T>
+  requires(!Reduction::kDivides && Reduction::kSelects == Reduction::kTracksOffsets)
+void scatter(const Reduction& reduction, const GatherGeometry& geometry, const T* updates,
+             const void* indices, const int64_t* offsets, T* values, int64_t* winners = nullptr) {
+  const Extents extents = Extents::of_scatter(geometry);
+  const Destination<T, Index> result{values, winners, Divider<Index>(geometry.index.columns)};
+  if (extents.lookups == 0 || extents.origins == 0) return clear_bins(reduction, extents, result);
+  const LabelledLookups<Index> sorted(extents.all_lookups());
+  sort_lookups(extents, geometry.index, indices, offsets, Reduction::kSelects, sorted);
+  if constexpr (kIsUsual<T, Index> && !Reduction::kSelects) {
+    using Assembly = AssemblePieces<Reduction>;
+    if (Assembly::fits(extents) && takes(Strategy::assembled, Assembly::pays(extents))) {
+      announce(Strategy::assembled);
+      return assemble(reduction, extents, sorted, updates, values);
+    }
+  }
+  reduce_runs(reduction, extents, sorted, updates, result);
+}
+
+// The same for bags.
+template <class Index, class Reduction, class T>
+  requires(!Reduction::kDivides && Reduction::kSelects == Reduction::kTracksOffsets)
+void reduce_bags(const Reduction& reduction, const GatherGeometry& geometry, const T* params,
+                 const void* indices, const int64_t* offsets, T* values, int64_t* winners) {
+  const Extents extents = Extents::of_bags(geometry);
+  const LabelledLookups<Index> listed(extents.all_lookups());
+  list_bags(extents, geometry.index, indices, offsets, listed);
+  reduce_runs(reduction, extents, listed, params, Destination<T, Index>{values, winners});
 }
 
 }  // namespace torch_ops::cuda

@@ -3,6 +3,7 @@
 #include <cub/block/block_radix_sort.cuh>
 #include <cub/device/device_radix_sort.cuh>
 
+#include "cuda/index/bags.h"
 #include "cuda/index/indices.h"
 #include "cuda/index/sort.h"
 #include "cuda/runtime/launch.h"
@@ -17,34 +18,37 @@ int bits_for(int64_t largest) {
 // Turns lookups into keys and origins.
 template <class Index>
 struct Labeller {
-  Indices indices;  // with strides in bins
+  Indices<Index> indices;  // with strides in bins
+  BagFinder<Index> bags;
   Divider<Index> lookups;
   Index bins, count, last_key;
-  bool source_repeats;
 
-  Labeller(const Extents& extents, const IndexRule& rule, const void* data)
+  Labeller(const Extents& extents, const IndexRule& rule, const void* data,
+           const BagFinder<Index>& bags)
       : indices{rule.in_bins(), data},
+        bags(bags),
         lookups(extents.lookups),
         bins(static_cast<Index>(extents.bins)),
         count(static_cast<Index>(extents.all_lookups())),
-        last_key(static_cast<Index>(extents.last_key())),
-        source_repeats(extents.source_repeats) {}
+        last_key(static_cast<Index>(extents.last_key())) {}
 
   // N lookups, `step` apart. Those from `end` on miss, in the batch entry before it.
   template <int N, class Key, class Origin>
   TORCH_OPS_DEVICE void label(Index first, Index step, Index end, Key (&keys)[N],
                               Origin (&origins)[N]) const {
-    Pack<Index, N> places;
+    Pack<Index, N> places, entries, within;
 #pragma unroll
     for (int i = 0; i < N; ++i) places[i] = lesser(first + i * step, end - 1);
     const Pack<Index, N> found = indices.locate(places);
 #pragma unroll
+    for (int i = 0; i < N; ++i) within[i] = peel(entries[i] = places[i], lookups);
+    const Pack<Index, N> bag = bags.find(places, entries, within);
+#pragma unroll
     for (int i = 0; i < N; ++i) {
-      Index entry = places[i];
-      const Index lookup = peel(entry, lookups);
-      const bool misses = found[i] == IndexRule::kNowhere || first + i * step >= end;
-      keys[i] = entry * (bins + 1) + (misses ? bins : found[i]);
-      origins[i] = source_repeats ? 0 : lookup;
+      const bool misses = found[i] == IndexRule::kNowhere || !is_within(bag[i], bags.count) ||
+                          first + i * step >= end;
+      keys[i] = entries[i] * (bins + 1) + (misses ? bins : found[i]);
+      origins[i] = misses ? 0 : bag[i];
     }
   }
 };
@@ -73,9 +77,10 @@ struct SortChunks {
   Labeller<int32_t> labeller;
   Divider<int32_t> chunks;  // in a *group*, which is one chunk or one batch entry
   int32_t group_lookups, group_keys, key_bits, padded_count;
+  bool keeps_order;
   Labels<int32_t> sorted;
 
-  static void run(const Extents& extents, const Labeller<int32_t>& labeller,
+  static void run(const Extents& extents, const Labeller<int32_t>& labeller, bool keeps_order,
                   const LabelledLookups<int32_t>& sorted) {
     const int64_t entries = std::clamp<int64_t>(kCapacity / extents.lookups, 1, extents.batch);
     const int64_t chunks = ceil_div(extents.lookups, kCapacity);
@@ -87,6 +92,7 @@ struct SortChunks {
                              .group_keys = static_cast<int32_t>(keys),
                              .key_bits = bits_for(keys - 1),
                              .padded_count = static_cast<int32_t>(sorted.padded_count),
+                             .keeps_order = keeps_order,
                              .sorted = Labels(sorted)});
   }
 
@@ -100,7 +106,9 @@ struct SortChunks {
 
     uint32_t keys[kItems];
     uint16_t origins[kItems];
-    labeller.label(first, kThreads, end, keys, origins);
+    // The sort is stable for a thread's own items first, but loads a block apart are quicker.
+    labeller.label(keeps_order ? first + this_thread() * (kItems - 1) : first,
+                   keeps_order ? 1 : kThreads, end, keys, origins);
 #pragma unroll
     for (uint32_t& key : keys) key -= first_key;
     Sort(storage).SortBlockedToStriped(keys, origins, /*begin_bit=*/0, key_bits);
@@ -121,7 +129,6 @@ using SortLargeChunks = SortChunks<512, 16>;
 // lookup's place is the number that come before it, which it finds by searching all chunks at once.
 struct MergeChunks {
   static constexpr int kChunk = SortLargeChunks::kCapacity, kMostChunks = 8;
-  static_assert(kChunk * kMostChunks <= 1 << 16, "a chunk's origins are sorted in 16 bits");
 
   Divider<int32_t> lookups;
   int32_t count;
@@ -174,50 +181,81 @@ void sort_across_blocks(const Labeller<Index>& labeller, const LabelledLookups<I
   const LabelledLookups<Index> unsorted(labeller.count);
   const Labels from(unsorted), to(sorted);
   launch(count, ListLookups<Index>{labeller, from});
-  size_t bytes = 0;
-  const auto sort = [&](void* workspace) {
-    check_status(cub::DeviceRadixSort::SortPairs(
+  with_workspace([&](void* workspace, size_t& bytes) {
+    return cub::DeviceRadixSort::SortPairs(
         workspace, bytes, from.keys, to.keys, from.origins, to.origins, count,
-        /*begin_bit=*/0, bits_for(labeller.last_key), current_stream()));
-  };
-  sort(nullptr);  // only sets `bytes`, and never to 0
-  sort(allocate_scratch(static_cast<int64_t>(bytes)).get());
+        /*begin_bit=*/0, bits_for(labeller.last_key), current_stream());
+  });
 }
 
-void sort_in_chunks(const Extents& extents, const Labeller<int32_t>& labeller,
+void sort_in_chunks(const Extents& extents, const Labeller<int32_t>& labeller, bool keeps_order,
                     const LabelledLookups<int32_t>& sorted) {
   if (extents.lookups <= SortSmallChunks::kCapacity) {
-    return SortSmallChunks::run(extents, labeller, sorted);
+    return SortSmallChunks::run(extents, labeller, keeps_order, sorted);
   }
   if (extents.lookups <= SortLargeChunks::kCapacity) {
-    return SortLargeChunks::run(extents, labeller, sorted);
+    return SortLargeChunks::run(extents, labeller, keeps_order, sorted);
   }
   const LabelledLookups<int32_t> chunked(labeller.count);
-  SortLargeChunks::run(extents, labeller, chunked);
+  SortLargeChunks::run(extents, labeller, keeps_order, chunked);
   launch(sorted.padded_count,
          MergeChunks{labeller.lookups, labeller.count, Labels(chunked), Labels(sorted)});
 }
+
+// A lookup outside every bag joins the nearest, to be skipped there.
+template <class Index>
+struct ListBags {
+  Indices<Index> indices;  // with strides in origins
+  BagFinder<Index> bags;
+  Divider<Index> lookups;
+  Labels<Index> listed;
+
+  TORCH_OPS_DEVICE void operator()(Index place) const {
+    const Index origin = indices.locate(Pack<Index, 1>{place})[0];
+    Index entry = place;
+    const Index lookup = peel(entry, lookups);
+    const Index bag = bags.template find<1>({place}, {entry}, {lookup})[0];
+    listed.put(place, entry * (bags.count + 1) + lesser(greater(bag, 0), bags.count - 1),
+               is_within(bag, bags.count) ? origin : IndexRule::kNowhere);
+  }
+};
 
 }  // namespace
 
 template <class Index>
 void sort_lookups(const Extents& extents, const IndexRule& rule, const void* indices,
-                  const LabelledLookups<Index>& sorted) {
-  const Labeller<Index> labeller(extents, rule, indices);
+                  const int64_t* offsets, bool keeps_order, const LabelledLookups<Index>& sorted) {
+  const Bags<Index> bags(extents.batch, extents.lookups, extents.origins, offsets);
+  const Labeller<Index> labeller(extents, rule, indices, bags.finder);
   if constexpr (std::is_same_v<Index, int32_t>) {
     const bool is_short =
-        extents.lookups <= SortLargeChunks::kCapacity || MergeChunks::pays(extents);
+        (extents.lookups <= SortLargeChunks::kCapacity || MergeChunks::pays(extents)) &&
+        extents.origins <= 1 << 16;  // a chunk's are sorted in 16 bits
     // Forcing the general scatter forces the general sort too.
     if (is_short && !takes(Strategy::sorted, /*is_best=*/false)) {
-      return sort_in_chunks(extents, labeller, sorted);
+      return sort_in_chunks(extents, labeller, keeps_order, sorted);
     }
   }
   sort_across_blocks(labeller, sorted);
 }
 
-template void sort_lookups(const Extents&, const IndexRule&, const void*,
+template <class Index>
+void list_bags(const Extents& extents, const IndexRule& rule, const void* indices,
+               const int64_t* offsets, const LabelledLookups<Index>& listed) {
+  const Bags<Index> bags(extents.batch, extents.lookups, extents.bins, offsets);
+  launch(
+      extents.all_lookups(),
+      ListBags<Index>{
+          {rule.in_bins(), indices}, bags.finder, Divider<Index>(extents.lookups), Labels(listed)});
+}
+
+template void sort_lookups(const Extents&, const IndexRule&, const void*, const int64_t*, bool,
                            const LabelledLookups<int32_t>&);
-template void sort_lookups(const Extents&, const IndexRule&, const void*,
+template void sort_lookups(const Extents&, const IndexRule&, const void*, const int64_t*, bool,
                            const LabelledLookups<int64_t>&);
+template void list_bags(const Extents&, const IndexRule&, const void*, const int64_t*,
+                        const LabelledLookups<int32_t>&);
+template void list_bags(const Extents&, const IndexRule&, const void*, const int64_t*,
+                        const LabelledLookups<int64_t>&);
 
 }  // namespace torch_ops::cuda

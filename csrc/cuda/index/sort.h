@@ -1,4 +1,4 @@
-// The first step of a scatter: bringing together the lookups that go to one place.
+// The first step of a reduction: listing together the lookups that go to one place.
 #pragma once
 
 #include "core/gather_geometry.h"
@@ -6,23 +6,46 @@
 
 namespace torch_ops::cuda {
 
-// The source is [batch][outer][origins()][slice], and the result [batch][outer][bins][slice].
+// The source is [batch][outer][origins][slice], and the result [batch][outer][bins][slice]. In a
+// scatter the indices name bins. In a reduction of bags they name origins, and a bin is a bag.
 struct Extents {
-  int64_t batch, outer, lookups, bins, slice;
-  bool source_repeats;  // then one slice stands for all of a table's lookups
+  int64_t batch, outer, lookups, origins, bins, slice;
+  // Of the source.
+  int64_t origin_stride = slice;
+  int64_t outer_stride = origins * origin_stride;
+  int64_t batch_stride = outer * outer_stride;
 
-  int64_t origins() const { return source_repeats ? 1 : lookups; }
+  static Extents of_scatter(const GatherGeometry& g) {
+    return {g.batch.count(), g.outer.count(), g.lookups,
+            g.slices(),      g.index.bins(),  g.slice.count()};
+  }
+
+  static Extents of_bags(const GatherGeometry& g) {
+    return {
+        g.batch.count(), g.outer.count(),         g.lookups,          g.index.axes.sizes[0], g.bags,
+        g.slice.count(), g.index.axes.strides[0], g.outer.strides[0], g.batch.strides[0]};
+  }
+
   int64_t all_lookups() const { return batch * lookups; }
+  int64_t results() const { return batch * outer * bins * slice; }
   // A *key* is a batch entry and a bin. Each entry has one more bin, for lookups that miss.
   int64_t keys_per_entry() const { return bins + 1; }
   int64_t last_key() const { return batch * keys_per_entry() - 1; }
+
+  // No index that a kernel computes is larger.
+  int64_t largest_index() const {
+    const int64_t source = (batch - 1) * batch_stride + (outer - 1) * outer_stride +
+                           (origins - 1) * origin_stride + slice;
+    const int64_t slices = greatest(all_lookups(), batch * (greatest(bins, origins) + 1));
+    return greatest(source, slices * outer * slice);
+  }
 };
 
 // How many neighbours in the sorted order a thread takes.
 inline constexpr int kSpan = 8;
 
-// Every lookup's key, and its *origin*: which slice it takes from a table of the source. Lookups
-// that miss follow as padding, a whole aligned span at least.
+// Every lookup's key, and its *origin*: which slice it takes from a table of the source. They are
+// in order of key, so a batch entry keeps its places, and those with one key are a *run*.
 template <class Index>
 struct LabelledLookups {
   int64_t padded_count;
@@ -32,12 +55,18 @@ struct LabelledLookups {
       : padded_count(round_up(count, kSpan) + kSpan), keys(padded_count), origins(padded_count) {}
 };
 
-// Puts them in order of key, so a batch entry keeps its places. Those with one key are a *run*,
-// whose order is the same on every call. There must be a lookup.
-//
-// This alone reads the indices, so another thread that changes them cannot confuse later steps.
+// These alone read the indices and the offsets, so another thread that changes them cannot confuse
+// later steps. There must be a lookup.
+
+// For a scatter. Lookups that miss follow as padding, a whole aligned span at least. A run's order
+// is the same on every call, and with `keeps_order` it is that of the indices.
 template <class Index>
 void sort_lookups(const Extents& extents, const IndexRule& rule, const void* indices,
-                  const LabelledLookups<Index>& sorted);
+                  const int64_t* offsets, bool keeps_order, const LabelledLookups<Index>& sorted);
+
+// For bags, which are in order already. A lookup that is to be skipped has the origin kNowhere.
+template <class Index>
+void list_bags(const Extents& extents, const IndexRule& rule, const void* indices,
+               const int64_t* offsets, const LabelledLookups<Index>& listed);
 
 }  // namespace torch_ops::cuda

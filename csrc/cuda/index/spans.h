@@ -1,5 +1,5 @@
-// The general scatter: a segmented reduction of the sorted lookups, whose work is dealt out evenly
-// however often an index repeats.
+// The general way to scatter, and to reduce bags: a segmented reduction of labelled lookups. Its
+// work is dealt out evenly however long a run is, and each run is merged in order.
 //
 // A block takes a *tile* of neighbouring lookups, as rows of one span each, and a stripe of the
 // *columns*, which are the elements that a lookup sends from all outer tables. It finishes the runs
@@ -25,16 +25,19 @@ struct Tables {
   };
 
   Divider<Index> slice, keys_per_entry;
-  Index outer, origins, bins, columns, last_key;
+  Index outer, bins, columns, last_key;
+  Index origin_stride, outer_stride, batch_stride;
 
   explicit Tables(const Extents& extents)
       : slice(extents.slice),
         keys_per_entry(extents.keys_per_entry()),
         outer(static_cast<Index>(extents.outer)),
-        origins(static_cast<Index>(extents.origins())),
         bins(static_cast<Index>(extents.bins)),
         columns(static_cast<Index>(extents.outer * extents.slice)),
-        last_key(static_cast<Index>(extents.last_key())) {}
+        last_key(static_cast<Index>(extents.last_key())),
+        origin_stride(static_cast<Index>(extents.origin_stride)),
+        outer_stride(static_cast<Index>(extents.outer_stride)),
+        batch_stride(static_cast<Index>(extents.batch_stride)) {}
 
   TORCH_OPS_DEVICE Column column(Index number) const {
     Index table = number;
@@ -42,13 +45,25 @@ struct Tables {
     return {number, table, element};
   }
 
-  TORCH_OPS_DEVICE Index address(Index entry, Index table_slices, Index which,
-                                 const Column& column) const {
-    return ((entry * outer + column.outer) * table_slices + which) * slice.divisor + column.element;
+  TORCH_OPS_DEVICE Index in_source(Index entry, Index origin, const Column& column) const {
+    return entry * batch_stride + origin * origin_stride +
+           (column.outer * outer_stride + column.element);
+  }
+
+  TORCH_OPS_DEVICE Index in_result(Index entry, Index bin, const Column& column) const {
+    return ((entry * outer + column.outer) * bins + bin) * slice.divisor + column.element;
   }
 };
 
-// The terms of the first level: N neighbouring cells of the source.
+// Where a reduction's results go.
+template <class Cell, class Index>
+struct Destination {
+  Cell* values;
+  int64_t* winners = nullptr;  // which are origins over `columns`
+  Divider<Index> columns{1};
+};
+
+// The terms of the first level: N neighbouring cells of the source. An offset is an origin.
 template <class Reduction, int N, class Index>
 struct SourceTerms {
   static constexpr int kSlots = N, kMostSlots = kPackSize<typename Reduction::Cell>;
@@ -56,15 +71,17 @@ struct SourceTerms {
   const Index* origins;
   const typename Reduction::Cell* source;
 
-  TORCH_OPS_DEVICE auto locate(const Tables<Index>& tables, Index place, Index key,
-                               const typename Tables<Index>::Column& column) const {
+  TORCH_OPS_DEVICE Index origin(Index place) const { return read_only(origins + place); }
+
+  TORCH_OPS_DEVICE auto fetch(const Tables<Index>& tables, Index origin, Index key,
+                              const typename Tables<Index>::Column& column) const {
     const Index entry = tables.keys_per_entry.quotient(key);
-    return source + tables.address(entry, tables.origins, read_only(origins + place), column);
+    return load<N>(source + tables.in_source(entry, greater(origin, 0), column));
   }
 
   TORCH_OPS_DEVICE static auto lift(const Slotwise<Reduction, N>& slotwise,
-                                    const Pack<typename Reduction::Cell, N>& cells) {
-    return slotwise.lift(cells);
+                                    const Pack<typename Reduction::Cell, N>& cells, Index origin) {
+    return slotwise.lift(cells, static_cast<typename Slotwise<Reduction, N>::Offset>(origin));
   }
 };
 
@@ -75,13 +92,15 @@ struct CarriedTerms {
 
   const typename Reduction::Total* totals;  // [place][column]
 
-  TORCH_OPS_DEVICE auto locate(const Tables<Index>& tables, Index place, Index,
-                               const typename Tables<Index>::Column& column) const {
-    return totals + (place * tables.columns + column.number);
+  TORCH_OPS_DEVICE Index origin(Index place) const { return place; }
+
+  TORCH_OPS_DEVICE auto fetch(const Tables<Index>& tables, Index place, Index,
+                              const typename Tables<Index>::Column& column) const {
+    return load<1>(totals + (place * tables.columns + column.number));
   }
 
   TORCH_OPS_DEVICE static auto lift(const Slotwise<Reduction, 1>&,
-                                    const Pack<typename Reduction::Total, 1>& total) {
+                                    const Pack<typename Reduction::Total, 1>& total, Index) {
     return total;
   }
 };
@@ -89,8 +108,11 @@ struct CarriedTerms {
 template <class Reduction, class Terms, class Index>
 struct ReduceSpans {
   static constexpr int N = Terms::kSlots;
-  static constexpr int kResidentBlocks = sizeof(Index) == 8 ? 2 : N > 4 ? 3 : 4;
   using Totals = typename Slotwise<Reduction, N>::Totals;
+  static constexpr bool kIsHeavy = N > 1 || kIsPair<typename Reduction::Total>;
+  static constexpr int kResidentBlocks = sizeof(Index) == 8 || sizeof(Totals) > 32 ? 2
+                                         : kIsHeavy                                ? 3
+                                                                                   : 4;
   using Column = typename Tables<Index>::Column;
 
   Slotwise<Reduction, N> slotwise;
@@ -102,7 +124,7 @@ struct ReduceSpans {
   Terms terms;
   Index* carried_keys;  // two for each tile, or null if there is one tile
   typename Reduction::Total* carried_totals;
-  typename Reduction::Cell* result;
+  Destination<typename Reduction::Cell, Index> result;
 
   TORCH_OPS_DEVICE void operator()(int32_t block) const {
     // A span's totals for the run that it finds open, and for the one that it leaves open.
@@ -116,16 +138,17 @@ struct ReduceSpans {
 
     const Index tile_key = key_at(tile * rows * kSpan);
     const Index head_key = key_at(row == 0 ? first : first - 1);
-    Index span_keys[kSpan];
-    decltype(terms.locate(tables, 0, 0, column)) places[kSpan];
-    decltype(load<N>(places[0])) span_terms[kSpan];
+    Index span_keys[kSpan], origins[kSpan];
+    decltype(terms.fetch(tables, 0, 0, column)) span_terms[kSpan];
 #pragma unroll
     for (int i = 0; i < kSpan; ++i) {
       span_keys[i] = key_at(first + i);
-      places[i] = terms.locate(tables, lesser(first + i, count - 1), span_keys[i], column);
+      origins[i] = terms.origin(lesser(first + i, count - 1));
     }
 #pragma unroll
-    for (int i = 0; i < kSpan; ++i) span_terms[i] = load<N>(places[i]);
+    for (int i = 0; i < kSpan; ++i) {
+      span_terms[i] = terms.fetch(tables, origins[i], span_keys[i], column);
+    }
 
     Index key = head_key;
     Totals totals = slotwise.identity();
@@ -140,7 +163,8 @@ struct ReduceSpans {
         key = span_keys[i];
         totals = slotwise.identity();
       }
-      slotwise.append(totals, Terms::lift(slotwise, span_terms[i]));
+      if (origins[i] != IndexRule::kNowhere)
+        slotwise.append(totals, Terms::lift(slotwise, span_terms[i], origins[i]));
     }
     scan_tails(tails, key, row > 0 && key == head_key, totals);
 
@@ -173,7 +197,11 @@ struct ReduceSpans {
     tails[thread] = totals;
     tail_keys[thread] = key;
     for (int32_t back = 1 << row_bits; __syncthreads_or(reaches_back); back *= 2) {
-      if (reaches_back) slotwise.append(totals, tails[thread - back]);
+      if (reaches_back) {
+        const Totals later = totals;
+        totals = tails[thread - back];
+        slotwise.append(totals, later);
+      }
       __syncthreads();
       tails[thread] = totals;
       reaches_back = thread >= 2 * back && tail_keys[thread - 2 * back] == key;
@@ -183,7 +211,18 @@ struct ReduceSpans {
   TORCH_OPS_DEVICE void finish(Index key, const Column& column, const Totals& totals) const {
     const Index bin = peel(key, tables.keys_per_entry);
     if (bin == tables.bins) return;
-    store(result + tables.address(key, tables.bins, bin, column), slotwise.finish(totals));
+    const Index address = tables.in_result(key, bin, column);
+    store(result.values + address, slotwise.finish(totals));
+    if constexpr (Reduction::kTracksOffsets) {
+      if (result.winners == nullptr) return;
+      Pack<int64_t, N> winners;
+#pragma unroll
+      for (int slot = 0; slot < N; ++slot) {
+        const Index origin = totals[slot].second;
+        winners[slot] = origin < 0 ? origin : result.columns.quotient(origin);
+      }
+      store(result.winners + address, winners);
+    }
   }
 
   TORCH_OPS_DEVICE void carry(Index place, Index key, const Column& column,
@@ -207,7 +246,8 @@ inline int64_t threads_in_a_row(const Extents& extents, int slots, int64_t count
 // Writes the bins that have a run, and no others.
 template <class Reduction, class Terms, class Index>
 void reduce_spans(const Reduction& reduction, const Extents& extents, int64_t count,
-                  const Index* keys, const Terms& terms, typename Reduction::Cell* result) {
+                  const Index* keys, const Terms& terms,
+                  const Destination<typename Reduction::Cell, Index>& result) {
   const int64_t columns = extents.outer * extents.slice;
   // The rows set the order of sums, so they are laid out as if the source were aligned.
   const int slots = extents.slice % Terms::kMostSlots == 0 ? Terms::kMostSlots : 1;

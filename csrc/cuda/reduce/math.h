@@ -74,4 +74,11 @@ struct ScalarMath {
   }
 };
 
+// For offsets that count through a whole tensor.
+template <class Index>
+struct IndexingMath : ScalarMath {
+  template <class V>
+  using Offset = Index;
+};
+
 }  // namespace torch_ops::cuda

@@ -14,17 +14,24 @@ struct CellReduction : Reduction<R, kTracks> {
   using Total = typename Reduction<R, kTracks>::template Total<typename R::Number>;
 };
 
+template <class T, Reducer R>
+struct CellContest : Contest<R> {
+  using Cell = T;
+  using Total = typename Contest<R>::template Total<typename R::Number>;
+};
+
 // A reduction at work in N slots.
 template <class Reduction, int N>
 struct Slotwise {
   using Cell = typename Reduction::Cell;
   using Number = typename Reduction::Number;
+  using Offset = typename Reduction::template Offset<Number>;
   using Cells = Pack<Cell, N>;
   using Totals = Pack<typename Reduction::Total, N>;
 
   Reduction reduction;
 
-  TORCH_OPS_DEVICE Totals identity(int32_t first_real = 0) const {
+  TORCH_OPS_DEVICE Totals identity(Offset first_real = 0) const {
     Totals totals;
 #pragma unroll
     for (int slot = 0; slot < N; ++slot)
@@ -32,7 +39,7 @@ struct Slotwise {
     return totals;
   }
 
-  TORCH_OPS_DEVICE Totals lift(const Cells& cells, int32_t offset = 0) const {
+  TORCH_OPS_DEVICE Totals lift(const Cells& cells, Offset offset = 0) const {
     Totals totals;
 #pragma unroll
     for (int slot = 0; slot < N; ++slot) {

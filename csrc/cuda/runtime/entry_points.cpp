@@ -4,8 +4,7 @@ namespace torch_ops {
 
 const Kernels& cuda_kernels() {
 #define TORCH_OPS_ENTRY(name) .name = cuda::name,
-  static constexpr Kernels kKernels{TORCH_OPS_FOR_EACH_KERNEL(TORCH_OPS_ENTRY)
-                                        TORCH_OPS_ENTRY(checked_gather)};
+  static constexpr Kernels kKernels{TORCH_OPS_FOR_EACH_KERNEL(TORCH_OPS_ENTRY)};
 #undef TORCH_OPS_ENTRY
   return kKernels;
 }

@@ -9,7 +9,6 @@ namespace torch_ops::cuda {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a declarator
 #define TORCH_OPS_DECLARE(name) std::remove_pointer_t<decltype(Kernels::name)> name;
 TORCH_OPS_FOR_EACH_KERNEL(TORCH_OPS_DECLARE)
-TORCH_OPS_DECLARE(checked_gather)
 #undef TORCH_OPS_DECLARE
 
 }  // namespace torch_ops::cuda

@@ -1,4 +1,4 @@
-// Gathers. `params` may have any dtype and strides, and `indices` are int16, int32 or int64.
+// Gathers and scatters. Tensors may have any strides, and `indices` are int16, int32 or int64.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -12,8 +12,17 @@ namespace torch_ops {
 
 enum class OutOfRange : uint8_t {
   error,  // throws c10::IndexError; on CUDA, it waits for the stream
-  zero,
+  zero,   // gives zeros in a gather, and is skipped in a reduction
   clamp,
+};
+
+// Where nothing arrives, the result is 0. Of tied values the first wins, and a NaN beats any other.
+enum class Reduce : uint8_t {
+  sum,
+  mean,
+  max,
+  min,
+  last,  // for scatters only
 };
 
 struct GatherOptions {
@@ -24,9 +33,46 @@ struct GatherOptions {
   bool sparse_grad = false;    // give params a sparse gradient, which needs axis 0
 };
 
-// As in GatherOptions.
+// The fields of the others mean the same.
 struct GatherNdOptions {
   int64_t batch_dims = 0;
+  OutOfRange out_of_range = OutOfRange::error;
+  bool wrap_negative = false;
+};
+
+struct GatherElementsOptions {
+  int64_t axis = 0;
+  OutOfRange out_of_range = OutOfRange::error;
+  bool wrap_negative = false;
+};
+
+struct GatherReduceOptions {
+  std::optional<int64_t> axis = {};
+  int64_t batch_dims = 0;
+  Reduce reduce = Reduce::sum;
+  std::optional<at::Tensor> offsets = {};  // bag i is indices[offsets[i]:offsets[i + 1]]
+  OutOfRange out_of_range = OutOfRange::error;
+  bool wrap_negative = false;
+};
+
+struct ScatterOptions {
+  std::optional<int64_t> axis = {};  // of the result
+  int64_t batch_dims = 0;
+  Reduce reduce = Reduce::sum;
+  OutOfRange out_of_range = OutOfRange::error;
+  bool wrap_negative = false;
+};
+
+struct ScatterNdOptions {
+  int64_t batch_dims = 0;
+  Reduce reduce = Reduce::sum;
+  OutOfRange out_of_range = OutOfRange::error;
+  bool wrap_negative = false;
+};
+
+struct ScatterElementsOptions {
+  int64_t axis = 0;
+  Reduce reduce = Reduce::sum;
   OutOfRange out_of_range = OutOfRange::error;
   bool wrap_negative = false;
 };
@@ -40,5 +86,25 @@ TORCH_OPS_API at::Tensor gather(const at::Tensor& params, const at::Tensor& indi
 // indices[:-1] + params[batch_dims + m:].
 TORCH_OPS_API at::Tensor gather_nd(const at::Tensor& params, const at::Tensor& indices,
                                    const GatherNdOptions& options = {});
+
+// An element of `params` for each index, as at::gather takes them. Off the axis, `indices` is no
+// larger than `params`.
+TORCH_OPS_API at::Tensor gather_elements(const at::Tensor& params, const at::Tensor& indices,
+                                         const GatherElementsOptions& options = {});
+
+// gather(), and then a reduction over the last axis of `indices`, without holding what is gathered.
+TORCH_OPS_API at::Tensor gather_reduce(const at::Tensor& params, const at::Tensor& indices,
+                                       const GatherReduceOptions& options = {});
+
+// Each scatter mirrors the gather of its name. `updates` is shaped as that gather's result, and the
+// result as its params, with `size` on the indexed axes.
+TORCH_OPS_API at::Tensor scatter(const at::Tensor& updates, const at::Tensor& indices, int64_t size,
+                                 const ScatterOptions& options = {});
+
+TORCH_OPS_API at::Tensor scatter_nd(const at::Tensor& updates, const at::Tensor& indices,
+                                    at::IntArrayRef size, const ScatterNdOptions& options = {});
+
+TORCH_OPS_API at::Tensor scatter_elements(const at::Tensor& updates, const at::Tensor& indices,
+                                          int64_t size, const ScatterElementsOptions& options = {});
 
 }  // namespace torch_ops

@@ -1,94 +1,110 @@
-// The public gathers: an index check, and then a private gather.
-#include "ops/dtypes.h"
-#include "ops/index/indexing.h"
+// The public gathers: an index check, and then a private operator.
+#include "ops/index/options.h"
 #include "ops/index/shortcut.h"
 #include "ops/records.h"
-#include "torch_ops/index.h"
+#include "ops/untracked.h"
 
 namespace torch_ops {
 namespace {
 
-// In the order of OutOfRange.
-constexpr std::string_view kOutOfRangeNames[] = {"error", "zero", "clamp"};
-
-OutOfRange read_out_of_range(Arguments& arguments) {
-  return static_cast<OutOfRange>(arguments.option("out_of_range", kOutOfRangeNames));
+IndexingOptions read_gather_axes(Arguments& arguments) {
+  const int64_t rank = arguments.data().dim();
+  CHECK_ARGUMENT(arguments.op(), rank >= 1, "params must have rank 1 or more, but is a scalar");
+  return read_axes(arguments, "params", [=](int64_t) { return rank; });
 }
 
-Named out_of_range_argument(OutOfRange rule) {
-  return {"out_of_range", kOutOfRangeNames[static_cast<int>(rule)]};
-}
-
-Tensor gather_with(const Indexing& indexing, const Tensor& params, OutOfRange rule,
-                   bool sparse_grad) {
+Tensor gather_with(const Indexing& indexing, const Tensor& params, const RangeRule& rule,
+                   bool sparse_grad = false) {
   static const auto dense = find_operator("_gather");
   static const auto sparse = find_operator("_sparse_gather");
   // The index check comes first, and needs axes that params really has.
   const Sizes shape = indexing.result_shape(params.sym_sizes());
   if (sparse_grad) indexing.check_allows_sparse_grad();
-  if (rule == OutOfRange::error) {
+  if (rule.raises()) {
     if (auto result = gather_while_checking(indexing, params, shape)) return *result;
   }
-  const auto checked_sizes = rule == OutOfRange::error
-                                 ? std::optional(indexing.axis_sizes(params.sym_sizes()))
-                                 : std::nullopt;
-  return call(sparse_grad ? sparse : dense, params, indexing.arguments(checked_sizes))[0];
+  return call(sparse_grad ? sparse : dense, params,
+              rule.arguments(indexing, indexing.axis_sizes(params.sym_sizes())))[0];
 }
 
 Results run_gather(Arguments& arguments) {
-  const std::string_view op = arguments.op();
-  const Tensor& params = arguments.data();
-  const Tensor& indices = arguments.tensor("indices");
-  const auto optional_axis = arguments["axis"].toOptional<int64_t>();
-  const int64_t batch_dims = arguments.integer("batch_dims");
-  const OutOfRange rule = read_out_of_range(arguments);
-
-  const int64_t axis = optional_axis.value_or(batch_dims);
-  CHECK_ARGUMENT(op, params.dim() >= 1, "params must have rank 1 or more, but is a scalar");
-  CHECK_ARGUMENT(op, batch_dims >= -indices.dim() && batch_dims <= indices.dim(), "batch_dims ",
-                 batch_dims, " is out of range for indices of shape ", indices.sym_sizes());
-  CHECK_ARGUMENT(op, axis >= -params.dim() && axis < params.dim(), "axis ", axis,
-                 optional_axis ? "" : " (which defaults to batch_dims)",
-                 " is out of range for params of shape ", params.sym_sizes());
-  const Indexing indexing(op, indices,
-                          {.axis = axis < 0 ? axis + params.dim() : axis,
-                           .batch_dims = batch_dims < 0 ? batch_dims + indices.dim() : batch_dims,
-                           .clamp = rule == OutOfRange::clamp,
-                           .wrap_negative = arguments.flag("wrap_negative")});
-  return {gather_with(indexing, params, rule, arguments.flag("sparse_grad"))};
+  const RangeRule rule(arguments);
+  const Indexing indexing = rule.indexing(arguments.tensor("indices"), read_gather_axes(arguments));
+  return {gather_with(indexing, arguments.data(), rule, arguments.flag("sparse_grad"))};
 }
 
 Results run_gather_nd(Arguments& arguments) {
-  const Tensor& params = arguments.data();
-  const Tensor& indices = arguments.tensor("indices");
   const int64_t batch_dims = arguments.integer("batch_dims");
-  const OutOfRange rule = read_out_of_range(arguments);
-  const Indexing indexing(arguments.op(), indices,
-                          {.axis = batch_dims,
-                           .batch_dims = batch_dims,
-                           .tuples = true,
-                           .clamp = rule == OutOfRange::clamp,
-                           .wrap_negative = arguments.flag("wrap_negative")});
-  return {gather_with(indexing, params, rule, /*sparse_grad=*/false)};
+  const RangeRule rule(arguments);
+  const Indexing indexing = rule.indexing(
+      arguments.tensor("indices"), {.axis = batch_dims, .batch_dims = batch_dims, .tuples = true});
+  return {gather_with(indexing, arguments.data(), rule)};
+}
+
+// As in torch.gather, a scalar counts as a vector of one.
+Results run_gather_elements(Arguments& arguments) {
+  const std::string_view op = arguments.op();
+  const Tensor& given_params = arguments.data();
+  const Tensor& given_indices = arguments.tensor("indices");
+  const RangeRule rule(arguments);
+  Tensor params = given_params.dim() == 0 ? given_params.unsqueeze(0) : given_params;
+  const Tensor indices = given_indices.dim() == 0 ? given_indices.unsqueeze(0) : given_indices;
+  CHECK_ARGUMENT(op, indices.dim() == params.dim(), "indices of shape ", given_indices.sym_sizes(),
+                 " must have the rank of params, whose shape is ", given_params.sym_sizes());
+  const Indexing indexing = rule.indexing(indices, read_element_axis(arguments, "params", params));
+
+  for (int64_t dim = 0; dim < params.dim(); ++dim) {
+    const SymInt wanted = indices.sym_size(dim), size = params.sym_size(dim);
+    if (dim == indexing.axis || TORCH_STATICALLY_KNOWN_TRUE(wanted.sym_eq(size))) continue;
+    CHECK_ARGUMENT(op, wanted.sym_le(size), "indices of shape ", indices.sym_sizes(),
+                   " must be no larger than params of shape ", given_params.sym_sizes(),
+                   " on axis ", dim);
+    params = params.narrow_symint(dim, 0, wanted);
+  }
+  const Tensor result = gather_with(indexing, params, rule);
+  return {given_indices.dim() == 0 ? untracked(result.squeeze(0)) : result};
+}
+
+Results run_gather_reduce(Arguments& arguments) {
+  static const auto linear = find_operator("_gather_sum");
+  static const auto extreme = find_operator("_gather_extreme");
+  const Tensor& params = arguments.data();
+  const Reduce reduce =
+      read_reduce(arguments, {Reduce::sum, Reduce::mean, Reduce::max, Reduce::min});
+  const RangeRule rule(arguments);
+  IndexingOptions options = read_gather_axes(arguments);
+  options.has_bags = true;
+  options.offsets = arguments.optional_tensor("offsets");
+  CHECK_ARGUMENT(arguments.op(), !options.offsets.defined() || options.batch_dims == 0,
+                 "with offsets, batch_dims must be 0, but got ", options.batch_dims);
+  const Indexing indexing = rule.indexing(arguments.tensor("indices"), std::move(options));
+  indexing.result_shape(params.sym_sizes());  // bad shapes are refused before bad indices
+
+  auto named = rule.arguments(indexing, indexing.axis_sizes(params.sym_sizes()));
+  named.push_back(reduce_argument(reduce));
+  return call(is_extreme(reduce) ? extreme : linear, params, named);
 }
 
 }  // namespace
 
 Records gather_records() {
-  const std::string rule =
-      "int batch_dims=0, *, str out_of_range=\"error\", bool wrap_negative=False";
+  const auto record = [](const char* head, const char* tail, Implementation run, Dtypes dtypes) {
+    return Record{.schema = c10::str(head, ", ", kRuleSchema, tail, ") -> Tensor"),
+                  .run = run,
+                  .dtypes = dtypes,
+                  .split = Split::gather,
+                  .derivative = Composite{}};
+  };
   return {
-      {.schema = "gather(Tensor params, Tensor indices, int? axis=None, " + rule +
-                 ", bool sparse_grad=False) -> Tensor",
-       .run = run_gather,
-       .dtypes = kAnyDtype,
-       .split = Split::gather,
-       .derivative = Composite{}},
-      {.schema = "gather_nd(Tensor params, Tensor indices, " + rule + ") -> Tensor",
-       .run = run_gather_nd,
-       .dtypes = kAnyDtype,
-       .split = Split::gather,
-       .derivative = Composite{}},
+      record("gather(Tensor params, Tensor indices, int? axis=None, int batch_dims=0, *",
+             ", bool sparse_grad=False", run_gather, kAnyDtype),
+      record("gather_nd(Tensor params, Tensor indices, int batch_dims=0, *", "", run_gather_nd,
+             kAnyDtype),
+      record("gather_elements(Tensor params, Tensor indices, int axis=0, *", "",
+             run_gather_elements, kAnyDtype),
+      record("gather_reduce(Tensor params, Tensor indices, int? axis=None, int batch_dims=0, *, "
+             "str reduce=\"sum\", Tensor? offsets=None",
+             "", run_gather_reduce, kOrderedDtypes),
   };
 }
 
@@ -108,6 +124,29 @@ Tensor gather_nd(const Tensor& params, const Tensor& indices, const GatherNdOpti
   return call(op, params,
               {{"indices", indices},
                {"batch_dims", options.batch_dims},
+               out_of_range_argument(options.out_of_range),
+               {"wrap_negative", options.wrap_negative}})[0];
+}
+
+Tensor gather_elements(const Tensor& params, const Tensor& indices,
+                       const GatherElementsOptions& options) {
+  static const auto op = find_operator("gather_elements");
+  return call(op, params,
+              {{"indices", indices},
+               {"axis", options.axis},
+               out_of_range_argument(options.out_of_range),
+               {"wrap_negative", options.wrap_negative}})[0];
+}
+
+Tensor gather_reduce(const Tensor& params, const Tensor& indices,
+                     const GatherReduceOptions& options) {
+  static const auto op = find_operator("gather_reduce");
+  return call(op, params,
+              {{"indices", indices},
+               {"axis", options.axis},
+               {"batch_dims", options.batch_dims},
+               reduce_argument(options.reduce),
+               {"offsets", options.offsets},
                out_of_range_argument(options.out_of_range),
                {"wrap_negative", options.wrap_negative}})[0];
 }

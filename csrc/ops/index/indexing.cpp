@@ -1,6 +1,7 @@
 #include "ops/index/indexing.h"
 
 #include "ops/dtypes.h"
+#include "ops/layout.h"
 
 namespace torch_ops {
 namespace {
@@ -13,13 +14,194 @@ StridedAxes merged_axes(const Tensor& tensor, int64_t first, int64_t last) {
   return axes;
 }
 
-Element index_element(std::string_view op, const Tensor& indices) {
-  TORCH_CHECK_TYPE(kIndexDtypes.holds(indices.scalar_type()), op, ": ", kIndexDtypes.rule,
-                   ", but is ", name_of(indices.scalar_type()));
-  return element_of(indices);
+IndexingOptions read_indexing(Arguments& arguments) {
+  IndexingOptions options{.axis = arguments.integer("axis"),
+                          .batch_dims = arguments.integer("batch_dims"),
+                          .clamp = arguments.flag("clamp"),
+                          .wrap_negative = arguments.flag("wrap_negative")};
+  if (const IValue* inner_dims = arguments.find("inner_dims")) {
+    options.inner_dims = inner_dims->toInt();
+    options.tuples = arguments.flag("tuples");
+  } else {
+    options.has_bags = true;
+    options.offsets = arguments.optional_tensor("offsets");
+  }
+  return options;
 }
 
 }  // namespace
+
+Indexing::Indexing(std::string_view op, Tensor given, IndexingOptions options)
+    : IndexingOptions(std::move(options)), op(op), indices(std::move(given)) {
+  TORCH_CHECK_TYPE(kIndexDtypes.holds(indices.scalar_type()), op, ": ", kIndexDtypes.rule,
+                   ", but is ", name_of(indices.scalar_type()));
+  const auto shape = indices.sym_sizes();
+  CHECK_ARGUMENT(op, !(tuples || has_bags) || !shape.empty(),
+                 "indices must have rank 1 or more, with ",
+                 tuples ? "the coordinates" : "what is reduced", " on the last axis");
+  const int64_t rank = indices.dim() - (tuples || has_bags ? 1 : 0);
+  CHECK_ARGUMENT(op, batch_dims >= 0 && batch_dims <= rank, "batch_dims must be from 0 to ", rank,
+                 " for indices of shape ", shape, ", but got ", batch_dims);
+  CHECK_ARGUMENT(op, axis >= batch_dims, "axis ", axis, " must not be less than batch_dims ",
+                 batch_dims);
+  CHECK_ARGUMENT(op, inner_dims >= 0 && inner_dims <= (tuples ? 0 : rank - batch_dims),
+                 "inner_dims ", inner_dims, " is out of range for indices of shape ", shape);
+  if (tuples) coordinates_ = shape.back().guard_int(__FILE__, __LINE__);
+  picked_shape_.assign(shape.begin() + batch_dims, shape.begin() + (rank - inner_dims));
+  if (!offsets.defined()) return;
+  check_offsets();
+  picked_shape_.push_back(offsets.sym_size(-1) - 1);
+}
+
+Indexing::Indexing(Arguments& arguments)
+    : Indexing(arguments.op(), arguments.tensor("indices"), read_indexing(arguments)) {}
+
+void Indexing::check_offsets() const {
+  TORCH_CHECK_TYPE(kIndexDtypes.holds(offsets.scalar_type()), op,
+                   ": the dtype of offsets must be int16, int32 or int64, but is ",
+                   name_of(offsets.scalar_type()));
+  CHECK_ARGUMENT(op, indices.dim() == batch_dims + 1 && offsets.dim() == batch_dims + 1,
+                 "indices and offsets must both have rank ", batch_dims + 1, ", but have shapes ",
+                 indices.sym_sizes(), " and ", offsets.sym_sizes());
+  Sizes shape(indices.sym_sizes());
+  shape.back() = offsets.sym_size(-1);
+  check_shape(op, "offsets", offsets, shape);
+  CHECK_ARGUMENT(op, shape.back().sym_ge(1),
+                 "offsets must have one element more than there are bags, but is empty");
+}
+
+c10::SmallVector<Named, 9> Indexing::arguments(
+    std::optional<c10::SymIntArrayRef> checked_sizes) const {
+  static const auto check_indices = find_operator("_checked_indices");
+  static const auto check_offsets = find_operator("_checked_offsets");
+  c10::SmallVector<Named, 9> named{{"indices", indices},
+                                   {"axis", axis},
+                                   {"batch_dims", batch_dims},
+                                   {"clamp", clamp},
+                                   {"wrap_negative", wrap_negative}};
+  if (checked_sizes) {
+    named[0].value =
+        call(check_indices, indices,
+             {{"axis_sizes", *checked_sizes}, {"wrap_negative", wrap_negative}, {"caller", op}})[0];
+  }
+  if (!has_bags) {
+    named.append({{"tuples", tuples}, {"inner_dims", inner_dims}});
+  } else if (offsets.defined() && checked_sizes) {
+    named.push_back({"offsets", call(check_offsets, offsets,
+                                     {{"count", indices.sym_size(-1)}, {"caller", op}})[0]});
+  } else {
+    named.push_back({"offsets", offsets.defined() ? IValue(offsets) : IValue()});
+  }
+  return named;
+}
+
+Sizes Indexing::result_shape(c10::SymIntArrayRef params) const {
+  const auto shape = indices.sym_sizes();
+  CHECK_ARGUMENT(op, coordinates_ + inner_dims <= std::ssize(params) - axis, "indices of shape ",
+                 shape, " address ", coordinates_ + inner_dims, " axes from axis ", axis,
+                 ", which is more than params of shape ", params, " has");
+  check_axis_sizes(op, axis_sizes(params));
+  for (int64_t i = 0; i < batch_dims; ++i) {
+    CHECK_ARGUMENT(op, params[i].sym_eq(shape[i]), "with batch_dims ", batch_dims,
+                   ", params of shape ", params, " and indices of shape ", shape,
+                   " must have the same size on axis ", i);
+  }
+  for (int64_t i = 0; i < inner_dims; ++i) {
+    CHECK_ARGUMENT(op, params[axis + 1 + i].sym_eq(shape[indices.dim() - inner_dims + i]),
+                   "indices of shape ", shape, " must end in the ", inner_dims,
+                   " axes that follow axis ", axis, " in params of shape ", params);
+  }
+  for (const SymInt& size : clamp ? axis_sizes(params) : c10::SymIntArrayRef()) {
+    TORCH_CHECK_INDEX(holds(size.sym_gt(0) | indices.sym_numel().sym_eq(0)), op,
+                      ": out_of_range=\"clamp\" needs a valid index to clamp to, but params of ",
+                      "shape ", params, " is empty on an indexed axis");
+  }
+  Sizes result(params.begin(), params.begin() + axis);
+  result.append(picked_shape_);
+  result.append(params.begin() + axis + coordinates_, params.end());
+  return result;
+}
+
+Sizes Indexing::params_shape(std::string_view name, const Tensor& updates,
+                             c10::SymIntArrayRef axis_sizes) const {
+  const auto shape = updates.sym_sizes();
+  CHECK_ARGUMENT(op, std::ssize(axis_sizes) == coordinates_, "axis_sizes must have ", coordinates_,
+                 " values, but got ", axis_sizes);
+  CHECK_ARGUMENT(op, axis <= updates.dim() - std::ssize(picked_shape_) - inner_dims, name,
+                 " of shape ", shape, " has too few axes for axis ", axis, " and indices of shape ",
+                 indices.sym_sizes());
+  // The axes that the indices have too are taken from them, so that a mismatch names the updates.
+  Sizes params(indices.sym_sizes().slice(0, batch_dims));
+  params.append(shape.begin() + batch_dims, shape.begin() + axis);
+  params.append(axis_sizes.begin(), axis_sizes.end());
+  params.append(indices.sym_sizes().end() - inner_dims, indices.sym_sizes().end());
+  params.append(shape.begin() + picked_axes().end + inner_dims, shape.end());
+  check_shape(op, name, updates, result_shape(params));
+  return params;
+}
+
+void Indexing::check_allows_sparse_grad() const {
+  CHECK_ARGUMENT(op, axis == 0 && !tuples && inner_dims == 0,
+                 "sparse_grad needs axis 0 and batch_dims 0, but got axis ", axis,
+                 " and batch_dims ", batch_dims);
+}
+
+Indexing Indexing::for_kernels() const {
+  Indexing plain = *this;
+  const auto drops = [&](int64_t dim) {
+    const int64_t size = plain.indices.size(dim);
+    if (size != 1 && (size == 0 || plain.indices.stride(dim) != 0)) return false;
+    plain.indices = plain.indices.select(dim, 0);
+    return true;
+  };
+  if (!indices.is_contiguous()) {
+    while (plain.inner_dims > 0 && drops(-1)) --plain.inner_dims;
+    while (plain.batch_dims > 0 && !offsets.defined() && drops(plain.batch_dims - 1))
+      --plain.batch_dims;
+  }
+  plain.indices = densify(plain.indices.resolve_neg());
+  if (offsets.defined()) plain.offsets = densify(offsets.to(at::kLong));
+  return plain;
+}
+
+Tensor Indexing::readable(const Tensor& params) const {
+  const int64_t inner = axis + coordinates_, slice = inner + inner_dims;
+  const auto merge = [&](int64_t first, int64_t last) {
+    return last - first <= 1 || merged_axes(params, first, last).rank <= 1;
+  };
+  const bool fits = params.dim() <= StridedAxes::kMaxRank && merge(inner, slice) &&
+                    (!has_bags || (merge(0, batch_dims) && merge(batch_dims, axis) &&
+                                   merged_axes(params, slice, params.dim()).is_contiguous()));
+  return fits ? params : densify(params);
+}
+
+GatherGeometry Indexing::geometry(const Tensor& params) const {
+  const int64_t inner = axis + coordinates_, slice = inner + inner_dims;
+  const StridedAxes columns = merged_axes(params, inner, slice);
+  const auto lookups = indices.sizes().slice(batch_dims, indices.dim() - batch_dims - tuples);
+  GatherGeometry result{
+      .batch = merged_axes(params, 0, batch_dims),
+      .outer = merged_axes(params, batch_dims, axis),
+      .index = {.type = element_of(indices),
+                .wrap_negative = wrap_negative,
+                .clamp = clamp,
+                .columns = columns.count(),
+                .column_stride = columns.strides[0]},
+      .slice = merged_axes(params, slice, params.dim()),
+      .lookups = c10::multiply_integers(lookups),
+  };
+  if (has_bags) result.bags = c10::multiply_integers(picked_shape_).expect_int();
+  StridedAxes& indexed = result.index.axes;
+  for (; indexed.rank < coordinates_; ++indexed.rank) {
+    indexed.sizes[indexed.rank] = params.size(axis + indexed.rank);
+    indexed.strides[indexed.rank] = params.stride(axis + indexed.rank);
+  }
+  return result;
+}
+
+const int64_t* Indexing::offsets_data() const {
+  return offsets.defined() ? offsets.const_data_ptr<int64_t>() : nullptr;
+}
 
 void check_axis_sizes(std::string_view op, c10::SymIntArrayRef axis_sizes) {
   CHECK_ARGUMENT(op, axis_sizes.size() <= StridedAxes::kMaxRank, "an index may have at most ",
@@ -29,119 +211,17 @@ void check_axis_sizes(std::string_view op, c10::SymIntArrayRef axis_sizes) {
   }
 }
 
-Indexing::Indexing(std::string_view op, const Tensor& indices, const IndexingOptions& options)
-    : IndexingOptions(options), op(op), indices(indices), type_(index_element(op, indices)) {
-  const auto shape = indices.sym_sizes();
-  CHECK_ARGUMENT(op, !tuples || !shape.empty(),
-                 "indices must have rank 1 or more, with the coordinates on the last axis");
-  const int64_t rank = indices.dim() - (tuples ? 1 : 0);
-  CHECK_ARGUMENT(op, batch_dims >= 0 && batch_dims <= rank, "batch_dims must be from 0 to ", rank,
-                 " for indices of shape ", shape, ", but got ", batch_dims);
-  CHECK_ARGUMENT(op, axis >= batch_dims, "axis ", axis, " must not be less than batch_dims ",
-                 batch_dims);
-  if (tuples) coordinates_ = shape.back().guard_int(__FILE__, __LINE__);
-  lookups_shape_ = shape.slice(batch_dims, rank - batch_dims);
+c10::SmallVector<Named, 2> describe_params(Arguments& arguments) {
+  return {{"axis_sizes", Indexing(arguments).axis_sizes(arguments.data().sym_sizes())}};
 }
 
-Indexing::Indexing(Arguments& arguments)
-    : Indexing(arguments.op(), arguments.tensor("indices"),
-               {.axis = arguments.integer("axis"),
-                .batch_dims = arguments.integer("batch_dims"),
-                .tuples = arguments.flag("tuples"),
-                .clamp = arguments.flag("clamp"),
-                .wrap_negative = arguments.flag("wrap_negative")}) {}
-
-c10::SmallVector<Named, 7> Indexing::arguments(
-    std::optional<c10::SymIntArrayRef> checked_sizes) const {
-  static const auto check = find_operator("_checked_indices");
-  const Tensor checked = checked_sizes ? call(check, indices,
-                                              {{"axis_sizes", *checked_sizes},
-                                               {"wrap_negative", wrap_negative},
-                                               {"caller", op}})[0]
-                                       : indices;
-  return {{"indices", checked}, {"axis", axis},   {"batch_dims", batch_dims},
-          {"tuples", tuples},   {"clamp", clamp}, {"wrap_negative", wrap_negative}};
-}
-
-Sizes Indexing::result_shape(c10::SymIntArrayRef params) const {
-  CHECK_ARGUMENT(op, coordinates_ <= std::ssize(params) - axis, "indices of shape ",
-                 indices.sym_sizes(), " address ", coordinates_, " axes from axis ", axis,
-                 ", which is more than params of shape ", params, " has");
-  check_axis_sizes(op, axis_sizes(params));
-  for (int64_t i = 0; i < batch_dims; ++i) {
-    CHECK_ARGUMENT(op, params[i].sym_eq(indices.sym_size(i)), "with batch_dims ", batch_dims,
-                   ", params of shape ", params, " and indices of shape ", indices.sym_sizes(),
-                   " must have the same size on axis ", i);
+Tensor without_repeats(Tensor tensor, Range axes) {
+  for (int64_t axis = axes.begin; axis < axes.end; ++axis) {
+    if (TORCH_GUARD_OR_FALSE(tensor.sym_stride(axis).sym_eq(0)) &&
+        TORCH_GUARD_OR_FALSE(tensor.sym_size(axis).sym_gt(1)))
+      tensor = tensor.narrow(axis, 0, 1);
   }
-  for (const SymInt& size : clamp ? axis_sizes(params) : c10::SymIntArrayRef()) {
-    TORCH_CHECK_INDEX(holds(size.sym_gt(0) | indices.sym_numel().sym_eq(0)), op,
-                      ": out_of_range=\"clamp\" needs a valid index to clamp to, but params of ",
-                      "shape ", params, " is empty on an indexed axis");
-  }
-  Sizes result(params.begin(), params.begin() + axis);
-  result.append(lookups_shape_.begin(), lookups_shape_.end());
-  result.append(params.begin() + axis + coordinates_, params.end());
-  return result;
-}
-
-Sizes Indexing::params_shape(const Tensor& grad, c10::SymIntArrayRef axis_sizes) const {
-  const auto shape = grad.sym_sizes();
-  const auto lookups_rank = std::ssize(lookups_shape_);
-  CHECK_ARGUMENT(op, std::ssize(axis_sizes) == coordinates_, "axis_sizes must have ", coordinates_,
-                 " values, but got ", axis_sizes);
-  CHECK_ARGUMENT(op, axis <= grad.dim() - lookups_rank, "grad of shape ", shape, " has too few ",
-                 "axes for axis ", axis, " and indices of shape ", indices.sym_sizes());
-  Sizes params(shape.begin(), shape.begin() + axis);
-  params.append(axis_sizes.begin(), axis_sizes.end());
-  params.append(shape.begin() + axis + lookups_rank, shape.end());
-  check_shape(op, "grad", grad, result_shape(params));
-  return params;
-}
-
-GatherGeometry Indexing::geometry(const Tensor& params) const {
-  GatherGeometry result{
-      .batch = merged_axes(params, 0, batch_dims),
-      .outer = merged_axes(params, batch_dims, axis),
-      .index = {.type = type_, .wrap_negative = wrap_negative, .clamp = clamp},
-      .slice = merged_axes(params, axis + coordinates_, params.dim()),
-      .lookups = c10::multiply_integers(C10_AS_INTARRAYREF_SLOW(lookups_shape_)),
-  };
-  StridedAxes& indexed = result.index.axes;
-  for (; indexed.rank < coordinates_; ++indexed.rank) {
-    indexed.sizes[indexed.rank] = params.size(axis + indexed.rank);
-    indexed.strides[indexed.rank] = params.stride(axis + indexed.rank);
-  }
-  return result;
-}
-
-void Indexing::check_allows_sparse_grad() const {
-  CHECK_ARGUMENT(op, axis == 0 && !tuples, "sparse_grad needs axis 0 and batch_dims 0, but got ",
-                 "axis ", axis, " and batch_dims ", batch_dims);
-}
-
-void raise_bad_index(std::string_view op, const Tensor& indices, int64_t flat_position,
-                     const IndexRule& rule) {
-  at::DimVector position(indices.dim());
-  for (int64_t axis = indices.dim() - 1, rest = flat_position; axis >= 0; --axis) {
-    position[axis] = rest % indices.size(axis);
-    rest /= indices.size(axis);
-  }
-  const auto value = indices.view(-1)[flat_position].item<int64_t>();
-  const int64_t size = rule.axes.sizes[flat_position % rule.axes.rank];
-  const bool would_wrap = value < 0 && value >= -size && op.starts_with("gather");
-  C10_THROW_ERROR(
-      IndexError,
-      c10::str(op, ": indices", position.empty() ? "" : c10::str(c10::IntArrayRef(position)), " = ",
-               value, " is out of range [", rule.wrap_negative ? -size : 0, ", ", size, ")",
-               would_wrap ? "; pass wrap_negative=True to count from the end" : ""));
-}
-
-GatherGeometry with_two_parts_per_element(GatherGeometry geometry) {
-  for (StridedAxes* axes : {&geometry.batch, &geometry.outer, &geometry.index.axes}) {
-    for (int64_t& stride : axes->strides) stride *= 2;
-  }
-  geometry.slice = {.rank = 1, .sizes = {2 * geometry.slice.count()}, .strides = {1}};
-  return geometry;
+  return tensor;
 }
 
 }  // namespace torch_ops

@@ -1,4 +1,10 @@
-// Gather's one shape step: checks how indices address params, and gives shapes and geometry.
+// The family's one shape step: checks how indices address params, and gives shapes and geometry.
+//
+//   params    [batch][outer][indexed axes][inner][slice]
+//   indices   [batch]       [lookups]     [inner]         and then the coordinates, for tuples
+//   result    [batch][outer][lookups]     [inner][slice]
+//
+// A scatter's updates are shaped as that result, and its result as params.
 #pragma once
 
 #include "core/gather_geometry.h"
@@ -6,59 +12,78 @@
 
 namespace torch_ops {
 
+// The arguments of the private operators. Those of the first kind also take `inner_dims`.
 inline constexpr char kIndexingSchema[] =
     "Tensor indices, int axis, int batch_dims, bool tuples, bool clamp, bool wrap_negative";
+inline constexpr char kBagsSchema[] =
+    "Tensor indices, Tensor? offsets, int axis, int batch_dims, bool clamp, bool wrap_negative";
 
 struct IndexingOptions {
   int64_t axis = 0;
   int64_t batch_dims = 0;
+  int64_t inner_dims = 0;
   bool tuples = false;  // whether the last axis of the indices holds coordinates, as in gather_nd
   bool clamp = false;
   bool wrap_negative = false;
+  // With bags, the result lacks the lookups' last axis, or else has it cut up at the offsets.
+  bool has_bags = false;
+  Tensor offsets;  // [batch][bags + 1]
 };
 
 class Indexing : public IndexingOptions {
  public:
-  Indexing(std::string_view op, const Tensor& indices, const IndexingOptions& options);
+  Indexing(std::string_view op, Tensor indices, IndexingOptions options);
 
-  // Reads the arguments of kIndexingSchema.
+  // Reads the arguments of either schema.
   explicit Indexing(Arguments& arguments);
 
-  // Those arguments. The indices are first checked against `checked_sizes`, if there are any.
-  c10::SmallVector<Named, 7> arguments(std::optional<c10::SymIntArrayRef> checked_sizes) const;
+  // Those arguments. The indices and offsets are first checked, if there are `checked_sizes`.
+  c10::SmallVector<Named, 9> arguments(std::optional<c10::SymIntArrayRef> checked_sizes) const;
 
   // The result's shape. Refuses params that the indices do not fit.
   Sizes result_shape(c10::SymIntArrayRef params) const;
 
-  // The shape of the params with these indexed axes that gather to `grad`. Refuses a mismatch.
-  Sizes params_shape(const Tensor& grad, c10::SymIntArrayRef axis_sizes) const;
+  // The shape of the params with these indexed axes that gather to `updates`. Refuses a mismatch.
+  Sizes params_shape(std::string_view name, const Tensor& updates,
+                     c10::SymIntArrayRef axis_sizes) const;
 
   c10::SymIntArrayRef axis_sizes(c10::SymIntArrayRef params) const {
     return params.slice(axis, coordinates_);
   }
 
-  // The result's axes that come from the indices.
-  Range picked_axes() const { return {axis, axis + std::ssize(lookups_shape_)}; }
+  // The result's axes that come from the lookups.
+  Range picked_axes() const { return {axis, axis + std::ssize(picked_shape_)}; }
 
-  GatherGeometry geometry(const Tensor& params) const;
   void check_allows_sparse_grad() const;
 
+  // The rest is for real data.
+
+  // The same, but with dense indices, and int64 offsets. Batch and inner axes that the indices were
+  // expanded along become outer axes and axes of the slice, where their place allows.
+  Indexing for_kernels() const;
+
+  // `params`, or a copy if the kernels cannot follow its strides.
+  Tensor readable(const Tensor& params) const;
+
+  GatherGeometry geometry(const Tensor& params) const;
+  const int64_t* offsets_data() const;
+
   std::string_view op;
-  const Tensor& indices;
+  Tensor indices;
 
  private:
-  Element type_;
+  void check_offsets() const;
+
   int64_t coordinates_ = 1;
-  c10::SymIntArrayRef lookups_shape_;  // the indices' axes between the batch and the coordinates
+  Sizes picked_shape_;
 };
 
 void check_axis_sizes(std::string_view op, c10::SymIntArrayRef axis_sizes);
 
-// Raises IndexError for the element at `flat_position` of dense `indices`.
-[[noreturn]] void raise_bad_index(std::string_view op, const Tensor& indices, int64_t flat_position,
-                                  const IndexRule& rule);
+// What a gather's adjoint has to be told.
+c10::SmallVector<Named, 2> describe_params(Arguments& arguments);
 
-// The geometry of dense complex params, seen as real numbers.
-GatherGeometry with_two_parts_per_element(GatherGeometry geometry);
+// One element of each of these axes that `tensor` is broadcast along.
+Tensor without_repeats(Tensor tensor, Range axes);
 
 }  // namespace torch_ops

@@ -1,6 +1,7 @@
 #include "ops/index/shortcut.h"
 
 #include "autograd/linear.h"
+#include "ops/index/moves.h"
 #include "ops/layout.h"
 #include "platform/devices.h"
 
@@ -22,17 +23,14 @@ bool goes_straight_to_kernel(const Tensor& tensor) {
 
 std::optional<Tensor> gather_while_checking(const Indexing& indexing, const Tensor& params,
                                             c10::SymIntArrayRef result_shape) {
-  if (!goes_straight_to_kernel(params)) return {};
-  const auto checked_gather = kernels_for(params).checked_gather;
   // A derivative keeps the check's copy of the indices, which leaves the caller free to reuse them.
-  if (checked_gather == nullptr || wants_derivative(params) ||
-      !goes_straight_to_kernel(indexing.indices) || params.dim() > StridedAxes::kMaxRank) {
+  if (!goes_straight_to_kernel(params) || !goes_straight_to_kernel(indexing.indices) ||
+      wants_derivative(params)) {
     return {};
   }
   Tensor result = allocate(params, result_shape, params.scalar_type());
   if (needs_kernel(result) &&
-      checked_gather(indexing.geometry(params), params.element_size(), params.const_data_ptr(),
-                     densify(indexing.indices).const_data_ptr(), result.mutable_data_ptr())) {
+      gather_into(result, indexing.for_kernels(), params, /*checks=*/true)) {
     return result;
   }
   return {};

@@ -1,4 +1,4 @@
-// On a GPU, checking the indices by themselves costs a launch and a pass over them. An eager call
+// Checking the indices by themselves costs a pass over them, and on a GPU a launch. An eager call
 // that nothing observes can have the gather's own kernel check them instead.
 #pragma once
 
@@ -6,7 +6,7 @@
 
 namespace torch_ops {
 
-// Gives nothing if the call or the device does not allow that, or if an index is out of range. The
+// Gives nothing if the call does not allow that, or if an index is out of range. The
 // caller then goes through `_checked_indices`, which says what is wrong.
 std::optional<Tensor> gather_while_checking(const Indexing& indexing, const Tensor& params,
                                             c10::SymIntArrayRef result_shape);

@@ -1,4 +1,5 @@
-// Unpooling. Given its indices it is linear, and the public operator is that map with a check.
+// Unpooling is a scatter of elements in which the last wins, but in either layout. Given its
+// indices it is linear, and the public operator is that map with a check.
 #include <c10/util/safe_numerics.h>
 
 #include "ops/dtypes.h"
@@ -34,12 +35,15 @@ class Unpooling {
     return shape;
   }
 
-  UnpoolGeometry geometry(bool channels_last) const {
+  // In channels-last, each channel is a column.
+  GatherGeometry geometry(bool channels_last) const {
     const c10::IntArrayRef leading = indices.sizes().slice(0, indices.dim() - rank());
-    return {.planes = channels_last ? leading[0] : c10::multiply_integers(leading),
-            .input_pixels = c10::multiply_integers(indices.sizes().slice(leading.size())),
-            .output_pixels = output_pixels().expect_int(),
-            .channels = channels_last ? leading[1] : 1};
+    const int64_t planes = channels_last ? leading[0] : c10::multiply_integers(leading);
+    return {.batch = {.rank = 1, .sizes = {planes}},
+            .index = {.axes = {.rank = 1, .sizes = {output_pixels().expect_int()}},
+                      .columns = channels_last ? leading[1] : 1},
+            .lookups = indices.numel() / planes,
+            .indices_rise = true};
   }
 
   Tensor dense_indices(bool channels_last) const {
@@ -65,11 +69,11 @@ Results run_unpool(Arguments& arguments) {
       allocate(input, unpooling.output_shape(), input.scalar_type(), channels_last);
   bool in_range = !needs_kernel(input);
   if (needs_kernel(output)) {
-    in_range = kernels_for(input).unpool(
-        unpooling.geometry(channels_last), input.element_size(),
-        densify(input, channels_last).const_data_ptr(),
-        unpooling.dense_indices(channels_last).template const_data_ptr<int64_t>(),
-        output.mutable_data_ptr(), kChecks);
+    in_range =
+        kernels_for(input).scatter_last(unpooling.geometry(channels_last), input.element_size(),
+                                        densify(input, channels_last).const_data_ptr(),
+                                        unpooling.dense_indices(channels_last).const_data_ptr(),
+                                        output.mutable_data_ptr(), kChecks);
   }
   if (kChecks && !in_range) {  // this finds the first bad index, and raises
     call(check, unpooling.indices,
@@ -91,10 +95,10 @@ Results run_unpool_adjoint(Arguments& arguments) {
   const Tensor grad_input = allocate(grad, shape, grad.scalar_type(), channels_last);
   if (!needs_kernel(grad_input)) return {grad_input};
   if (grad.numel() == 0) return {grad_input.zero_()};
-  kernels_for(grad).unpool_adjoint(unpooling.geometry(channels_last), grad.element_size(),
-                                   densify(grad, channels_last).const_data_ptr(),
-                                   unpooling.dense_indices(channels_last).const_data_ptr<int64_t>(),
-                                   grad_input.mutable_data_ptr());
+  kernels_for(grad).scatter_last_adjoint(unpooling.geometry(channels_last), grad.element_size(),
+                                         densify(grad, channels_last).const_data_ptr(),
+                                         unpooling.dense_indices(channels_last).const_data_ptr(),
+                                         grad_input.mutable_data_ptr());
   return {grad_input};
 }
 

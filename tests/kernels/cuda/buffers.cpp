@@ -45,7 +45,7 @@ int64_t offset_bytes(const PoolGeometry& g) {
 }
 
 int64_t params_size(const GatherGeometry& g) {
-  int64_t last = 0;
+  int64_t last = (g.index.columns - 1) * g.index.column_stride;
   for (const StridedAxes& axes : {g.batch, g.outer, g.index.axes, g.slice}) {
     if (axes.count() == 0) return 0;
     last += axes.address(axes.count() - 1);
@@ -54,7 +54,15 @@ int64_t params_size(const GatherGeometry& g) {
 }
 
 int64_t result_size(const GatherGeometry& g) {
-  return g.batch.count() * g.outer.count() * (g.grad_repeats ? 1 : g.lookups) * g.slice.count();
+  return g.tables() * g.slices() * g.slice.count();
+}
+
+int64_t bins_size(const GatherGeometry& g) {
+  return g.tables() * g.index.bins() * g.slice.count();
+}
+
+int64_t offset_bytes(const GatherGeometry& g) {
+  return g.batch.count() * (g.bags + 1) * 8;
 }
 
 int64_t index_bytes(const GatherGeometry& g) {

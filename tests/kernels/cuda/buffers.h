@@ -38,6 +38,8 @@ int64_t output_size(const torch_ops::PoolGeometry& geometry);
 int64_t offset_bytes(const torch_ops::PoolGeometry& geometry);
 int64_t params_size(const torch_ops::GatherGeometry& geometry);  // from the first to the last
 int64_t result_size(const torch_ops::GatherGeometry& geometry);
+int64_t bins_size(const torch_ops::GatherGeometry& geometry);  // of a scatter's result
+int64_t offset_bytes(const torch_ops::GatherGeometry& geometry);
 int64_t index_bytes(const torch_ops::GatherGeometry& geometry);
 
 }  // namespace tests

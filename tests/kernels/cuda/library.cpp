@@ -66,23 +66,6 @@ constexpr Kernels kChecked{
                        fills("the output", output, output_size(g))},
                       [&] { gpu.quantized_avg_pool(g, rule, type, input, output); });
         },
-    .unpool =
-        [](auto& g, auto element_bytes, auto input, auto indices, auto output, auto checks) {
-          bool in_range = false;
-          with_arrays(
-              {reads("the input", input, g.inputs() * element_bytes),
-               reads("the indices", indices, g.inputs() * 8),
-               fills("the output", output, g.outputs() * element_bytes)},
-              [&] { in_range = gpu.unpool(g, element_bytes, input, indices, output, checks); });
-          return in_range;
-        },
-    .unpool_adjoint =
-        [](auto& g, auto element_bytes, auto grad, auto indices, auto result) {
-          with_arrays({reads("the gradient", grad, g.outputs() * element_bytes),
-                       reads("the indices", indices, g.inputs() * 8),
-                       fills("the result", result, g.inputs() * element_bytes)},
-                      [&] { gpu.unpool_adjoint(g, element_bytes, grad, indices, result); });
-        },
     .check_indices =
         [](auto& rule, auto count, auto indices, auto copy) {
           int64_t first_bad = 0;
@@ -92,31 +75,61 @@ constexpr Kernels kChecked{
           return first_bad;
         },
     .gather =
-        [](auto& g, auto element_bytes, auto params, auto indices, auto result) {
-          with_arrays({reads("params", params, params_size(g) * element_bytes),
-                       reads("the indices", indices, index_bytes(g)),
-                       fills("the result", result, result_size(g) * element_bytes)},
-                      [&] { gpu.gather(g, element_bytes, params, indices, result); });
-        },
-    .gather_adjoint =
-        [](auto& g, auto type, auto grad, auto indices, auto result) {
-          with_arrays({reads("the gradient", grad, result_size(g) * bytes_of(type)),
-                       reads("the indices", indices, index_bytes(g)),
-                       fills("the result", result, params_size(g) * bytes_of(type))},
-                      [&] { gpu.gather_adjoint(g, type, grad, indices, result); });
-        },
-    .depth_to_space = permute<&Kernels::depth_to_space>,
-    .space_to_depth = permute<&Kernels::space_to_depth>,
-    .checked_gather =
-        [](auto& g, auto element_bytes, auto params, auto indices, auto result) {
+        [](auto& g, auto element_bytes, auto params, auto indices, auto result, auto checks) {
           bool in_range = false;
           with_arrays(
               {reads("params", params, params_size(g) * element_bytes),
                reads("the indices", indices, index_bytes(g)),
                fills("the result", result, result_size(g) * element_bytes)},
-              [&] { in_range = gpu.checked_gather(g, element_bytes, params, indices, result); });
+              [&] { in_range = gpu.gather(g, element_bytes, params, indices, result, checks); });
           return in_range;
         },
+    .scatter_sum =
+        [](auto& g, auto type, auto updates, auto indices, auto offsets, auto result) {
+          with_arrays({reads("the updates", updates, result_size(g) * bytes_of(type)),
+                       reads("the indices", indices, index_bytes(g)),
+                       reads("the offsets", offsets, offset_bytes(g)),
+                       fills("the result", result, bins_size(g) * bytes_of(type))},
+                      [&] { gpu.scatter_sum(g, type, updates, indices, offsets, result); });
+        },
+    .gather_reduce =
+        [](auto& g, auto how, auto type, auto params, auto indices, auto offsets, auto result,
+           auto winners) {
+          with_arrays(
+              {reads("params", params, params_size(g) * bytes_of(type)),
+               reads("the indices", indices, index_bytes(g)),
+               reads("the offsets", offsets, offset_bytes(g)),
+               fills("the result", result, result_size(g) * bytes_of(type)),
+               fills("the winners", winners, result_size(g) * 8)},
+              [&] { gpu.gather_reduce(g, how, type, params, indices, offsets, result, winners); });
+        },
+    .scatter_reduce =
+        [](auto& g, auto how, auto type, auto updates, auto indices, auto result, auto winners) {
+          with_arrays({reads("the updates", updates, result_size(g) * bytes_of(type)),
+                       reads("the indices", indices, index_bytes(g)),
+                       fills("the result", result, bins_size(g) * bytes_of(type)),
+                       fills("the winners", winners, bins_size(g) * 8)},
+                      [&] { gpu.scatter_reduce(g, how, type, updates, indices, result, winners); });
+        },
+    .scatter_last =
+        [](auto& g, auto bytes, auto updates, auto indices, auto result, auto checks) {
+          bool in_range = false;
+          with_arrays(
+              {reads("the updates", updates, result_size(g) * bytes),
+               reads("the indices", indices, index_bytes(g)),
+               fills("the result", result, bins_size(g) * bytes)},
+              [&] { in_range = gpu.scatter_last(g, bytes, updates, indices, result, checks); });
+          return in_range;
+        },
+    .scatter_last_adjoint =
+        [](auto& g, auto bytes, auto grad, auto indices, auto result) {
+          with_arrays({reads("the gradient", grad, bins_size(g) * bytes),
+                       reads("the indices", indices, index_bytes(g)),
+                       fills("the result", result, result_size(g) * bytes)},
+                      [&] { gpu.scatter_last_adjoint(g, bytes, grad, indices, result); });
+        },
+    .depth_to_space = permute<&Kernels::depth_to_space>,
+    .space_to_depth = permute<&Kernels::space_to_depth>,
 };
 
 }  // namespace

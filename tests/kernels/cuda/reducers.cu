@@ -6,10 +6,11 @@
 
 using namespace torch_ops;
 using namespace tests;
+using torch_ops::cuda::CellContest;
+using torch_ops::cuda::CellReduction;
 
 struct Cuda {
   using Math = torch_ops::cuda::ScalarMath;
-  static constexpr bool kScattersSelections = false;
 
   template <bool kTracks, class R>
   static void pool(const R& reducer, const PoolGeometry& g, const float* input, float* output,
@@ -26,7 +27,35 @@ struct Cuda {
     with_arrays({reads("the source", source, result_size(g) * 4),
                  reads("the indices", indices, index_bytes(g)),
                  fills("the result", result, params_size(g) * 4)},
-                [&] { torch_ops::cuda::scatter(reducer, g, source, indices, result); });
+                [&] {
+                  torch_ops::cuda::scatter<int32_t>(CellReduction<float, R>{{reducer}}, g, source,
+                                                    indices, nullptr, result);
+                });
+  }
+
+  template <class R>
+  static void scatter_selection(const R& reducer, const GatherGeometry& g, const float* source,
+                                const void* indices, float* result, int64_t* winners) {
+    with_arrays({reads("the source", source, result_size(g) * 4),
+                 reads("the indices", indices, index_bytes(g)),
+                 fills("the result", result, params_size(g) * 4),
+                 fills("the winners", winners, params_size(g) * 8)},
+                [&] {
+                  torch_ops::cuda::scatter<int32_t>(CellContest<float, R>{{{reducer}}}, g, source,
+                                                    indices, nullptr, result, winners);
+                });
+  }
+
+  template <class R>
+  static void reduce_bags(const R& reducer, const GatherGeometry& g, const float* params,
+                          const void* indices, float* result) {
+    with_arrays(
+        {reads("params", params, params_size(g) * 4), reads("the indices", indices, index_bytes(g)),
+         fills("the result", result, result_size(g) * 4)},
+        [&] {
+          torch_ops::cuda::reduce_bags<int32_t>(CellReduction<float, R>{{reducer}}, g, params,
+                                                indices, nullptr, result, nullptr);
+        });
   }
 };
 

@@ -1,19 +1,20 @@
-// Unpooling, without races and without a zeroing pass. A block owns a *tile*: a run of the output.
-// A first launch finds the span of the input whose indices reach each tile, which is short if they
-// came from a pool. In the second, a block reads its span and notes in shared memory the *owner* of
-// each cell, which is the last input to name it.
-#include "cuda/runtime/entry_points.h"
+// The last of single elements, as unpooling has them, without races and without a zeroing pass. A
+// block owns a *tile*: a run of the output. A first launch finds the span of the input whose
+// indices reach each tile, which is short if they came from a pool. In the second, a block reads
+// its span and notes in shared memory the *owner* of each cell, which is the last input to name it.
+#pragma once
+
+#include "core/gather_geometry.h"
 #include "cuda/runtime/launch.h"
 #include "cuda/simd/divider.h"
 #include "cuda/simd/in_flight.h"
-#include "cuda/simd/words.h"
+#include "cuda/simd/pack.h"
 
 namespace torch_ops::cuda {
-namespace {
 
-constexpr int kTileCells = 4096;
-constexpr int kIndicesInFlight = 8;
-constexpr int kNowhere = -1;
+inline constexpr int kTileCells = 4096;
+inline constexpr int kIndicesInFlight = 8;
+inline constexpr int kNowhere = IndexRule::kNowhere;
 
 // Both ends only ever fall, from all ones, which is an empty span.
 struct Span {
@@ -24,22 +25,22 @@ struct Span {
 template <class Index>
 struct Targets {
   const int64_t* indices;
-  Divider<Index> plane_inputs, channels;
-  Index inputs, output_pixels;
+  Divider<Index> lookups, columns;
+  Index inputs, size;
 
-  Targets(const UnpoolGeometry& geometry, const int64_t* indices)
+  Targets(const GatherGeometry& geometry, const int64_t* indices)
       : indices(indices),
-        plane_inputs(greatest(geometry.input_pixels * geometry.channels, 1)),
-        channels(geometry.channels),
-        inputs(static_cast<Index>(geometry.inputs())),
-        output_pixels(static_cast<Index>(geometry.output_pixels)) {}
+        lookups(greatest(geometry.lookups, 1)),
+        columns(geometry.index.columns),
+        inputs(static_cast<Index>(geometry.tables() * geometry.lookups)),
+        size(static_cast<Index>(geometry.index.axes.count())) {}
 
   TORCH_OPS_DEVICE int64_t index(Index input) const { return read_only(indices + input); }
 
   TORCH_OPS_DEVICE Index cell(Index input, int64_t index) const {
-    const Index pixel = plane_inputs.quotient(input) * output_pixels + static_cast<Index>(index);
-    const Index cell = pixel * channels.divisor + peel(input, channels);
-    return is_within(index, output_pixels) ? cell : kNowhere;
+    const Index row = lookups.quotient(input) * size + static_cast<Index>(index);
+    const Index cell = row * columns.divisor + peel(input, columns);
+    return is_within(index, size) ? cell : kNowhere;
   }
 };
 
@@ -126,7 +127,7 @@ struct Tiles {
 };
 
 template <class Word, class Index>
-struct Unpool {
+struct FillTiles {
   static constexpr int N = kPackSize<Index>;
   static constexpr int kPacks = kTileCells / N / kBlockThreads;
 
@@ -163,7 +164,7 @@ struct Unpool {
 };
 
 template <class Word, class Index>
-struct UnpoolAdjoint {
+struct CollectTiles {
   Tiles<Index> tiles;
   const Word* grad;
   Word* grad_input;
@@ -188,47 +189,22 @@ struct UnpoolAdjoint {
 // Finds the spans, and then calls second_launch(count, tiles). Returns whether a check found no bad
 // index.
 template <class Launch>
-bool run_tiles(const UnpoolGeometry& geometry, const int64_t* indices, int64_t element_bytes,
+bool run_tiles(const GatherGeometry& geometry, const int64_t* indices, int64_t element_bytes,
                void* zeroed, bool checks, const Launch& second_launch) {
-  const int64_t tiles = ceil_div(geometry.outputs(), kTileCells);
+  const int64_t tiles = ceil_div(geometry.tables() * geometry.index.bins(), kTileCells);
   const Scratch<Span> spans(tiles + 1);
   int64_t* first_bad = &spans.get()[tiles].begin;
   fill_bytes(spans.get(), -1, (tiles + 1) * sizeof(Span));
-  const int64_t largest = greatest(geometry.inputs(), geometry.outputs());
+  const int64_t largest =
+      greatest(geometry.tables() * geometry.lookups, geometry.tables() * geometry.index.bins());
   with_index(is_narrow(largest), [&]<class Index>(Index) {
     const Targets<Index> targets(geometry, indices);
-    launch_blocks(ceil_div(geometry.inputs(), FindSpans<Index>::kBlockInputs),
+    launch_blocks(ceil_div(geometry.tables() * geometry.lookups, FindSpans<Index>::kBlockInputs),
                   FindSpans<Index>{targets, spans.get(), first_bad, static_cast<std::byte*>(zeroed),
                                    static_cast<int32_t>(element_bytes)});
     second_launch(tiles, Tiles<Index>{targets, spans.get()});
   });
   return !checks || read_range_check(first_bad) < 0;
-}
-
-}  // namespace
-
-bool unpool(const UnpoolGeometry& geometry, int64_t element_bytes, const void* input,
-            const int64_t* indices, void* output, bool checks) {
-  const auto fill = [&]<class Index>(int64_t count, const Tiles<Index>& tiles) {
-    with_word<1, 8>(element_bytes, [&]<class Word>(Word) {
-      launch_blocks(count, Unpool<Word, Index>{tiles, static_cast<const Word*>(input),
-                                               static_cast<Word*>(output),
-                                               static_cast<Index>(geometry.outputs())});
-    });
-  };
-  return run_tiles(geometry, indices, element_bytes, nullptr, checks, fill);
-}
-
-void unpool_adjoint(const UnpoolGeometry& geometry, int64_t element_bytes, const void* grad,
-                    const int64_t* indices, void* grad_input) {
-  const auto collect = [&]<class Index>(int64_t count, const Tiles<Index>& tiles) {
-    with_word<2, 8>(element_bytes, [&]<class Word>(Word) {
-      launch_blocks(count, UnpoolAdjoint<Word, Index>{tiles, static_cast<const Word*>(grad),
-                                                      static_cast<Word*>(grad_input),
-                                                      static_cast<Index>(geometry.outputs())});
-    });
-  };
-  run_tiles(geometry, indices, element_bytes, grad_input, /*checks=*/false, collect);
 }
 
 }  // namespace torch_ops::cuda

@@ -1,0 +1,236 @@
+// Reduces bags of slices, a few vectors of columns at a time, with the totals in registers. A bag
+// goes by *chains* of at most kShortChain lookups. A long one is cut into *pieces* of many chains,
+// whose totals are merged in order at the end, so that one bag can use every thread. No cut depends
+// on the number of threads.
+#pragma once
+
+#include "cpu/index/bags.isa.h"
+#include "cpu/index/chains.isa.h"
+#include "cpu/index/elementwise.isa.h"
+#include "cpu/runtime/parallel.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+template <class Reduction, class Stored>
+class BagReducer {
+  using Number = typename Reduction::Number;
+  static constexpr bool kTracks = Reduction::kTracksOffsets;
+  // Between chains, a sum needs the precision, and a winner needs lanes of 64 bits.
+  using Long = std::conditional_t<Reduction::kDrifts || kTracks, double, Number>;
+
+  static constexpr int64_t kMaxColumns = 2048;
+  static constexpr int64_t kMostPieces = 64;
+
+ public:
+  BagReducer(const Reduction& reduction, const GatherGeometry& geometry, const Stored* params,
+             const void* indices, const Bags& bags, Stored* result, int64_t* winners)
+      : reduction_(reduction),
+        geometry_(geometry),
+        params_(params),
+        indices_(indices),
+        bags_(bags),
+        result_(result),
+        winners_(winners),
+        outers_(geometry.outer.count()),
+        width_(geometry.slice.count()),
+        columns_(least(width_, kMaxColumns)),
+        strips_(ceil_div(width_, columns_)),
+        pitch_(round_up(columns_, kLanes<Number>) + kLanes<Number>),
+        lookups_(bags[bags.count - 1].end),
+        piece_(round_up(greatest(ceil_div(outers_ * strips_ * lookups_, kMostPieces),
+                                 ceil_div(kElementsPerThread, columns_)),
+                        kShortChain)) {}
+
+  // A *pass* is one outer position and one strip of columns, through all the bags. Threads take
+  // equal shares of the cost: lookups to read plus bags to write.
+  void run() const {
+    const int64_t passes = outers_ * strips_, pass_cost = lookups_ + bags_.count;
+    const Pieces pieces(lookups_ < 2 * piece_ ? 0 : passes * lookups_ / piece_, pitch_);
+    parallel_for(passes * pass_cost, columns_, [&](Range share) {
+      Worker worker(*this);
+      for (int64_t pass = share.begin / pass_cost; pass * pass_cost < share.end; ++pass)
+        run_pass(worker, pass, share.shifted(-pass * pass_cost), pieces);
+    });
+    merge_pieces(pieces);
+  }
+
+ private:
+  struct Target {
+    int64_t address;  // in the result
+    int64_t columns;
+  };
+
+  // What is known of more than one chain. Its offsets are positions on the axis.
+  struct LongTotals {
+    Totals<Reduction, Long> totals;
+    int64_t count;  // of real lookups
+  };
+
+  struct Piece {
+    Target target;  // with no columns, if this is no piece
+    int64_t count;
+  };
+
+  // Pieces are at least piece_ long, so where one starts gives it a place of its own.
+  struct Pieces {
+    Pieces(int64_t count, int64_t pitch)
+        : count(count), list(count, kZeroed), totals(count * pitch, kZeroed) {}
+
+    int64_t count;
+    Scratch<Piece> list;
+    ScratchTotals<Reduction, Long> totals;
+  };
+
+  struct Worker {
+    explicit Worker(const BagReducer& reducer)
+        : chains(reducer.geometry_.index, reducer.indices_, reducer.lookups_,
+                 reducer.columns_ * int64_t{sizeof(Stored)}),
+          of_chain(reducer.pitch_, kZeroed),
+          of_bag(reducer.pitch_, kZeroed) {}
+
+    Chains chains;
+    ScratchTotals<Reduction> of_chain;
+    ScratchTotals<Reduction, Long> of_bag;
+  };
+
+  // Does the bags and the pieces that start in `share`.
+  void run_pass(Worker& worker, int64_t pass, Range share, const Pieces& pieces) const {
+    const int64_t outer = pass / strips_, column = pass % strips_ * columns_;
+    const int64_t per_batch = bags_.count / geometry_.batch.count();
+    const Bags bags = bags_;
+    int64_t bag = bags.first_where([&](int64_t i) { return bags[i].end + i >= share.begin; });
+    for (int64_t batch = bag / per_batch; bag < bags.count; ++batch) {
+      const Stored* table =
+          params_ + geometry_.batch.address(batch) + geometry_.outer.address(outer) + column;
+      const int64_t first_slice = (batch * (outers_ - 1) + outer) * per_batch;
+      for (; bag < (batch + 1) * per_batch; ++bag) {
+        const Range all = bags[bag];
+        if (all.begin + bag >= share.end) return;
+        const Target target{(first_slice + bag) * width_ + column,
+                            least(columns_, width_ - column)};
+        if (all.size() < 2 * piece_) {
+          if (all.begin + bag >= share.begin) reduce_bag(worker, table, all, target);
+          continue;
+        }
+        for (int64_t first = all.begin; first + piece_ <= all.end; first += piece_) {
+          if (!share.contains(first + bag)) continue;
+          const int64_t place = (pass * lookups_ + first) / piece_;
+          const Range piece{first, first + 2 * piece_ > all.end ? all.end : first + piece_};
+          LongTotals long_totals{pieces.totals.view().from(place * pitch_), 0};
+          reduce_chains(worker, table, piece, target.columns, long_totals);
+          pieces.list[place] = {target, long_totals.count};
+        }
+      }
+    }
+  }
+
+  TORCH_OPS_INLINE void reduce_bag(Worker& worker, const Stored* table, Range lookups,
+                                   Target target) const {
+    if (lookups.size() > kShortChain) {
+      LongTotals long_totals{worker.of_bag.view(), 0};
+      reduce_chains(worker, table, lookups, target.columns, long_totals);
+      return write(target, long_totals);
+    }
+    const Chain chain = worker.chains.read(lookups);
+    if (chain.count == 0) return write_nothing(target);
+    const auto totals = worker.of_chain.view();
+    reduce_chain(reduction_, table, chain, target.columns, totals);
+    write_values(target, totals, chain.count);
+    if constexpr (kTracks) {
+      int64_t* const winners = winners_ + target.address;
+      for (int64_t i = 0; i < target.columns; ++i) winners[i] = chain.positions[totals.seconds[i]];
+    }
+  }
+
+  void reduce_chains(Worker& worker, const Stored* table, Range lookups, int64_t columns,
+                     LongTotals& all) const {
+    constexpr int N = kLanes<Long>;
+    const auto totals = worker.of_chain.view();
+    for (int64_t first = lookups.begin; first < lookups.end; first += kShortChain) {
+      const Chain chain = worker.chains.read({first, least(first + kShortChain, lookups.end)});
+      if (chain.count == 0) continue;
+      reduce_chain(reduction_, table, chain, columns, totals);
+      for (int64_t i = 0; i < columns; i += N) {
+        const auto later = lengthened(totals.template get<N>(i), chain);
+        all.totals.set(
+            i, all.count == 0 ? later : reduction_.merge(all.totals.template get<N>(i), later));
+      }
+      all.count += chain.count;
+    }
+  }
+
+  // Lanes beyond the columns hold offsets of some earlier chain, which can be read too.
+  template <class Total>
+  TORCH_OPS_INLINE static auto lengthened(Total total, const Chain& chain) {
+    if constexpr (kTracks) {
+      Vec<int64_t> positions{};
+      TORCH_OPS_UNROLL for (int lane = 0; lane < kLanes<Long>; ++lane) positions[lane] =
+          chain.positions[total.second[lane]];
+      return Pair<Vec<Long>, Vec<int64_t>>{convert<Long>(total.first), positions};
+    } else {
+      return map_parts([](auto part) TORCH_OPS_LAMBDA_INLINE { return convert<Long>(part); },
+                       total);
+    }
+  }
+
+  void merge_pieces(const Pieces& pieces) const {
+    for (int64_t place = 0; place < pieces.count;) {
+      const Target target = pieces.list[place].target;
+      LongTotals all{pieces.totals.view().from(place * pitch_), 0};
+      do {
+        const auto later = pieces.totals.view().from(place * pitch_);
+        if (all.count == 0) {
+          all.totals = later;
+        } else if (pieces.list[place].count > 0) {
+          merge_totals(reduction_, all.totals, later, target.columns);
+        }
+        all.count += pieces.list[place].count;
+      } while (++place < pieces.count && target.columns > 0 &&
+               pieces.list[place].target.columns > 0 &&
+               pieces.list[place].target.address == target.address);
+      if (target.columns > 0) write(target, all);
+    }
+  }
+
+  void write(Target target, const LongTotals& all) const {
+    if (all.count == 0) return write_nothing(target);
+    write_values(target, all.totals, all.count);
+    if constexpr (kTracks)
+      std::memcpy(winners_ + target.address, all.totals.seconds, target.columns * sizeof(int64_t));
+  }
+
+  void write_nothing(Target target) const {
+    std::memset(result_ + target.address, 0, target.columns * sizeof(Stored));
+    if constexpr (kTracks)
+      std::memset(winners_ + target.address, -1, target.columns * sizeof(int64_t));
+  }
+
+  template <class Any>
+  TORCH_OPS_INLINE void write_values(Target target, Totals<Reduction, Any> totals,
+                                     int64_t count) const {
+    constexpr int N = kLanes<Any>;
+    const auto divisor = splat<Vec<Any>>(static_cast<Any>(count));
+    Stored* const to = result_ + target.address;
+    const auto finished = [&](int64_t i) TORCH_OPS_LAMBDA_INLINE {
+      return narrow<Stored>(reduction_.finish(totals.template get<N>(i), divisor));
+    };
+    int64_t i = 0;
+    for (; i + N <= target.columns; i += N) store(to + i, finished(i));
+    if (i < target.columns) store_first(to + i, finished(i), target.columns - i);
+  }
+
+  Reduction reduction_;
+  const GatherGeometry& geometry_;
+  const Stored* params_;
+  const void* indices_;
+  Bags bags_;
+  Stored* result_;
+  int64_t* winners_;
+  int64_t outers_, width_;
+  int64_t columns_, strips_;  // in a strip, and in a slice
+  int64_t pitch_;             // of totals
+  int64_t lookups_;           // in all batch entries
+  int64_t piece_;
+};
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

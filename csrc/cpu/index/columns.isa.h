@@ -1,0 +1,221 @@
+// The scatter of single elements, for which sorting would cost more than the work itself. A thread
+// takes a table, or a *stripe* of its columns, and follows the indices in order.
+#pragma once
+
+#include <bit>
+
+#include "core/strategy.h"
+#include "cpu/index/elementwise.isa.h"
+#include "cpu/index/indices.isa.h"
+#include "cpu/reduce/short_chain.h"
+#include "cpu/runtime/parallel.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// They do not depend on the number of threads, because each chooses the precision of its sums.
+struct ColumnStripes {
+  static constexpr int64_t kEnough = 8, kNarrowest = 16, kWidest = 1024;
+
+  explicit ColumnStripes(const GatherGeometry& geometry)
+      : width(least(
+            least(round_up(ceil_div(geometry.index.columns, ceil_div(kEnough, geometry.tables())),
+                           kNarrowest),
+                  kWidest),
+            geometry.index.columns)),
+        per_table(ceil_div(geometry.index.columns, width)),
+        count(geometry.tables() * per_table) {}
+
+  int64_t width, per_table, count;
+};
+
+// Notices if some total may have had more than kShortChain cells. Totals share its counters.
+class ChainWatch {
+  static_assert(kShortChain == 1 << 7, "a counter's top bit tells");
+
+ public:
+  explicit ChainWatch(int64_t cells)
+      : bits_(static_cast<int>(std::bit_width(static_cast<uint64_t>(cells / 16 + 1)))),
+        counters_(int64_t{1} << bits_, kZeroed) {}
+
+  bool stays_short(const int64_t* slots, int64_t count) const {
+    constexpr uint64_t kScramble = 0x9e3779b97f4a7c15;
+    uint8_t* const counters = counters_.data();
+    const int shift = 64 - bits_;
+    uint8_t seen = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      if (slots[i] != IndexRule::kNowhere) seen |= ++counters[slots[i] * kScramble >> shift];
+    }
+    return seen < kShortChain;
+  }
+
+ private:
+  int bits_;
+  Scratch<uint8_t> counters_;
+};
+
+// A selection must be a Contest. Its offsets are rows.
+template <class Reduction, class Stored>
+  requires(!Reduction::kDivides && Reduction::kSelects == Reduction::kTracksOffsets)
+class ColumnScatter {
+  using ShortNumber = typename Reduction::Number;
+  static constexpr bool kTracks = Reduction::kTracksOffsets;
+  static_assert(!kTracks || sizeof(ShortNumber) == sizeof(int64_t));
+
+  static constexpr int64_t kBlock = ColumnStripes::kWidest, kLead = 32;
+
+ public:
+  ColumnScatter(const Reduction& reduction, const GatherGeometry& geometry, const Stored* updates,
+                const void* indices, Stored* result, int64_t* winners = nullptr)
+      : reduction_(reduction),
+        geometry_(geometry),
+        stripes_(geometry),
+        updates_(updates),
+        indices_(indices),
+        result_(result),
+        winners_(winners),
+        rows_(geometry.rows()),
+        size_(geometry.index.axes.count()),
+        pitch_(geometry.index.columns) {}
+
+  void run() const {
+    announce(Strategy::columns);
+    if constexpr (kIsInPlace<ShortNumber>) {
+      parallel_for(stripes_.per_table > 1 ? geometry_.tables() * size_ * pitch_ : 0, 1,
+                   [&](Range some) { start_run(reduction_, in_place(some.begin), some.size()); });
+    }
+    parallel_for(stripes_.count, (rows_ + size_) * stripes_.width, [&](Range numbers) {
+      for (int64_t number = numbers.begin; number < numbers.end; ++number) {
+        const int64_t first = number % stripes_.per_table * stripes_.width;
+        const Stripe stripe{number / stripes_.per_table,
+                            {first, least(first + stripes_.width, pitch_)}};
+        if (!reduce<ShortNumber>(stripe)) {
+          if constexpr (Reduction::kDrifts) reduce<double>(stripe);
+        }
+      }
+    });
+  }
+
+ private:
+  struct Stripe {
+    int64_t table;
+    Range columns;
+  };
+
+  template <class Number>
+  static constexpr bool kIsInPlace =
+      std::is_same_v<Number, Stored> && !Totals<Reduction>::kHasSeconds &&
+      std::is_same_v<decltype(Reduction::Rule::finish), Unchanged>;
+
+  Totals<Reduction, Stored> in_place(int64_t address) const { return {result_ + address}; }
+
+  // Returns false, and leaves the stripe unfinished, if a chain may be too long for a Number.
+  template <class Number>
+  bool reduce(Stripe stripe) const {
+    const int64_t width = stripe.columns.size();
+    const int64_t address = stripe.table * size_ * pitch_ + stripe.columns.begin;
+    if constexpr (kIsInPlace<Number>) {
+      if (width == pitch_) start_run(reduction_, in_place(address), size_ * width);
+      return follow(stripe, in_place(address), pitch_);
+    } else {
+      const int64_t padded = size_ * width + kLanes<Number>;
+      const ScratchTotals<Reduction, Number> totals(padded);
+      start_run(reduction_, totals.view(), padded);
+      if (!follow(stripe, totals.view(), width)) return false;
+      const int64_t run = width == pitch_ ? size_ : 1;
+      for (int64_t bin = 0; bin < size_; bin += run)
+        write(totals.view().from(bin * width), address + bin * pitch_, run * width);
+      return true;
+    }
+  }
+
+  // The totals' rows are `pitch` apart.
+  template <class Number>
+  bool follow(Stripe stripe, Totals<Reduction, Number> totals, int64_t pitch) const {
+    const int64_t width = stripe.columns.size(), block_rows = kBlock / width;
+    const bool watches = Reduction::kDrifts && sizeof(Number) == 4 && rows_ > kShortChain;
+    const ChainWatch watch(watches ? rows_ * width : 0);
+    IndexRule rule = geometry_.index;
+    rule.columns = pitch;
+    rule = rule.in_bins();
+    rule.columns = pitch_;
+
+    const int64_t first_row = stripe.table / geometry_.outer.count() * rows_;
+    int64_t slots[kBlock + kLead] = {};
+    Number cells[kBlock];
+    for (int64_t row = 0; row < rows_; row += block_rows) {
+      const int64_t count = least(block_rows, rows_ - row);
+      const Range rows{first_row + row, first_row + row + count};
+      const Stored* from = updates_ + (stripe.table * rows_ + row) * pitch_ + stripe.columns.begin;
+      if (width == pitch_) {
+        locate_lookups(rule, indices_, {rows.begin * width, rows.end * width}, slots);
+        load_run(cells, from, count * width, kStreamAhead);
+      } else {
+        locate_stripe(rule, indices_, rows, stripe.columns, slots);
+        for (int64_t i = 0; i < count; ++i)
+          load_run(cells + i * width, from + i * pitch_, width, count * pitch_ * sizeof(Stored));
+      }
+      if (watches && !watch.stays_short(slots, count * width)) return false;
+      merge_block(reduction_, totals, slots, cells, count * width, row, width);
+    }
+    return true;
+  }
+
+  template <class Number>
+  TORCH_OPS_INLINE static void load_run(Number* to, const Stored* from, int64_t count,
+                                        int64_t ahead) {
+    int64_t i = 0;
+    for (; i + kLanes<Number> <= count; i += kLanes<Number>) {
+      prefetch(from + i, ahead);
+      store(to + i, load_as<Vec<Number>>(from + i));
+    }
+    for (; i < count; ++i) to[i] = load_one<Number>(from + i);
+  }
+
+  template <class Number>
+  static void merge_block(const Reduction reduction, Totals<Reduction, Number> totals,
+                          const int64_t* slots, const Number* cells, int64_t count, int64_t row,
+                          int64_t width) {
+    using V = Vec<Number, 1>;
+    using Offset = typename Reduction::template Offset<V>;
+#pragma GCC unroll 2
+    for (int64_t i = 0, column = 0; i < count; ++i) {
+      prefetch(totals.firsts, slots[i + kLead] * int64_t{sizeof(Number)});
+      if (slots[i] != IndexRule::kNowhere) [[likely]] {
+        const auto earlier = totals.template get<1>(slots[i]);
+        const auto later =
+            reduction.lift(V{cells[i]}, splat<Offset>(static_cast<LaneOf<Offset>>(row)));
+        totals.set(slots[i], reduction.merge(earlier, later));
+      }
+      if (kTracks && ++column == width) {
+        column = 0;
+        ++row;
+      }
+    }
+  }
+
+  template <class Number>
+  void write(Totals<Reduction, Number> totals, int64_t address, int64_t count) const {
+    constexpr int N = kLanes<Number>;
+    for (int64_t i = 0; i < count; i += N) {
+      const auto stored = narrow<Stored>(reduction_.finish(totals.template get<N>(i), 0));
+      i + N <= count ? store(result_ + address + i, stored)
+                     : store_first(result_ + address + i, stored, count - i);
+    }
+    if constexpr (kTracks) {
+      if (winners_ != nullptr)
+        std::memcpy(winners_ + address, totals.seconds, count * sizeof(int64_t));
+    }
+  }
+
+  Reduction reduction_;
+  const GatherGeometry& geometry_;
+  ColumnStripes stripes_;
+  const Stored* updates_;
+  const void* indices_;
+  Stored* result_;
+  int64_t* winners_;
+  int64_t rows_, size_;  // in a table of the updates, and of the result
+  int64_t pitch_;
+};
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -1,0 +1,104 @@
+// In general, a first pass finds each bin's *owner*: the last lookup to name it. The result is then
+// a gather of the owners' slices, and the adjoint is one too.
+#include "core/strategy.h"
+#include "cpu/index/indices.isa.h"
+#include "cpu/index/last_columns.isa.h"
+#include "cpu/runtime/entry_points.isa.h"
+#include "cpu/simd/words.isa.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+namespace {
+
+// Calls body(batch entry) for each, after setting its `count` of `places` to kNowhere.
+template <class Body>
+void for_each_entry(const GatherGeometry& geometry, int64_t* places, int64_t count,
+                    const Body& body) {
+  parallel_for(geometry.batch.count(), geometry.lookups + geometry.index.bins(), [&](Range some) {
+    for (int64_t batch = some.begin; batch < some.end; ++batch) {
+      std::memset(places + batch * count, IndexRule::kNowhere, count * sizeof(int64_t));
+      body(batch, places + batch * count);
+    }
+  });
+}
+
+// Returns whether every index was in range.
+bool find_owners(const GatherGeometry& geometry, const void* indices, int64_t* all_owners) {
+  constexpr int64_t kBlock = 1024;
+  announce(Strategy::owners);
+  const IndexRule rule = geometry.index.in_bins();
+  const int64_t lookups = geometry.lookups;
+  bool in_range = true;
+  for_each_entry(geometry, all_owners, rule.bins(), [&](int64_t batch, int64_t* owners) {
+    int64_t bins[kBlock];
+    for (int64_t first = 0; first < lookups; first += kBlock) {
+      const Range block{first, least(first + kBlock, lookups)};
+      if (!locate_lookups(rule, indices, block.shifted(batch * lookups), bins))
+        __atomic_store_n(&in_range, false, __ATOMIC_RELAXED);
+      for (int64_t i = 0; i < block.size(); ++i) {
+        if (bins[i] != IndexRule::kNowhere) owners[bins[i]] = first + i;
+      }
+    }
+  });
+  return in_range;
+}
+
+}  // namespace
+
+bool scatter_last(const GatherGeometry& geometry, int64_t element_bytes, const void* updates,
+                  const void* indices, void* result, bool /*checks*/) {
+  bool in_range = true;
+  if (!geometry.has_plain_elements() || element_bytes > 8 || !takes(Strategy::columns)) {
+    const int64_t bins = geometry.index.bins();
+    const Scratch<int64_t> owners(geometry.batch.count() * bins);
+    in_range = find_owners(geometry, indices, owners.data());
+    gather(geometry.dense_gather(geometry.lookups, bins), element_bytes, updates, owners.data(),
+           result, /*checks=*/false);
+    return in_range;
+  }
+  announce(Strategy::columns);
+  const ElementTables shape(geometry);
+  with_word<1, 8>(element_bytes, [&]<class Word>(Word) {
+    shape.for_each_stripe<1>(element_bytes, [&] {
+      return [&](int64_t update, int64_t bin, int64_t width) {
+        if (!write_stripe(shape, width, static_cast<const Word*>(updates) + update,
+                          static_cast<const int64_t*>(indices) + update,
+                          static_cast<Word*>(result) + bin))
+          __atomic_store_n(&in_range, false, __ATOMIC_RELAXED);
+      };
+    });
+  });
+  return in_range;
+}
+
+void scatter_last_adjoint(const GatherGeometry& geometry, int64_t element_bytes, const void* grad,
+                          const void* indices, void* grad_updates) {
+  const int64_t bins = geometry.index.bins();
+  if (!geometry.has_plain_elements() || element_bytes < 2 || element_bytes > 8 ||
+      !takes(Strategy::columns)) {
+    const Scratch<int64_t> owners(geometry.batch.count() * bins);
+    const Scratch<int64_t> owned(geometry.batch.count() * geometry.lookups);
+    find_owners(geometry, indices, owners.data());
+    for_each_entry(geometry, owned.data(), geometry.lookups, [&](int64_t batch, int64_t* own) {
+      for (int64_t bin = 0; bin < bins; ++bin) {
+        const int64_t owner = owners[batch * bins + bin];
+        if (owner != IndexRule::kNowhere) own[owner] = bin;
+      }
+    });
+    gather(geometry.dense_gather(bins, geometry.lookups), element_bytes, grad, owned.data(),
+           grad_updates, /*checks=*/false);
+    return;
+  }
+  announce(Strategy::columns);
+  const ElementTables shape(geometry);
+  with_word<2, 8>(element_bytes, [&]<class Word>(Word) {
+    shape.for_each_stripe<-1>(element_bytes, [&] {
+      return [&, marks = Marks(bins)](int64_t update, int64_t bin, int64_t width) {
+        collect_stripe(shape, width, marks, static_cast<const Word*>(grad) + bin,
+                       static_cast<const int64_t*>(indices) + update,
+                       static_cast<Word*>(grad_updates) + update);
+      };
+    });
+  });
+}
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

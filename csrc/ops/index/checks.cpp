@@ -1,0 +1,105 @@
+// The operators that raise on a bad index or offset. Each returns a copy for the next operator to
+// read, which keeps compilers from dropping or reordering it.
+#include "ops/dtypes.h"
+#include "ops/index/indexing.h"
+#include "ops/layout.h"
+#include "ops/records.h"
+#include "platform/devices.h"
+
+namespace torch_ops {
+namespace {
+
+// As in "[1, 2] = 7", for an element of a dense tensor.
+std::string describe_element(const Tensor& tensor, int64_t flat_position) {
+  at::DimVector position(tensor.dim());
+  for (int64_t axis = tensor.dim() - 1, rest = flat_position; axis >= 0; --axis) {
+    position[axis] = rest % tensor.size(axis);
+    rest /= tensor.size(axis);
+  }
+  return c10::str(position.empty() ? "" : c10::str(c10::IntArrayRef(position)), " = ",
+                  tensor.view(-1)[flat_position].item<int64_t>());
+}
+
+[[noreturn]] void raise_bad_index(std::string_view op, const Tensor& indices, int64_t flat_position,
+                                  const IndexRule& rule) {
+  const auto value = indices.view(-1)[flat_position].item<int64_t>();
+  const int64_t size = rule.axes.sizes[flat_position % rule.axes.rank];
+  const bool would_wrap =
+      value < 0 && value >= -size && (op.starts_with("gather") || op.starts_with("scatter"));
+  C10_THROW_ERROR(IndexError,
+                  c10::str(op, ": indices", describe_element(indices, flat_position),
+                           " is out of range [", rule.wrap_negative ? -size : 0, ", ", size, ")",
+                           would_wrap ? "; pass wrap_negative=True to count from the end" : ""));
+}
+
+// Indices that were expanded stay so.
+Results checked_indices(Arguments& arguments) {
+  const Tensor& given = arguments.data();
+  const Sizes axis_sizes = arguments.sizes("axis_sizes");
+  const bool wrap_negative = arguments.flag("wrap_negative");
+  const std::string_view op = arguments["caller"].toStringView();
+  const auto coordinates = std::ssize(axis_sizes);
+  check_axis_sizes(op, axis_sizes);
+  CHECK_ARGUMENT(op, coordinates == 1 || (given.dim() > 0 && given.sym_size(-1) == coordinates),
+                 "indices of shape ", given.sym_sizes(), " do not hold tuples of ", coordinates);
+
+  const Tensor distinct = without_repeats(given, {0, given.dim() - (coordinates == 1 ? 0 : 1)});
+  const Tensor copy = allocate(given, distinct.sym_sizes(), given.scalar_type());
+  if (needs_kernel(copy)) {
+    IndexRule rule{.type = element_of(given), .wrap_negative = wrap_negative};
+    for (const SymInt& size : axis_sizes) rule.axes.sizes[rule.axes.rank++] = size.expect_int();
+    const Tensor indices = densify(distinct);
+    const int64_t bad = kernels_for(indices).check_indices(
+        rule, indices.numel(), indices.const_data_ptr(), copy.mutable_data_ptr());
+    if (bad >= 0) raise_bad_index(op, indices, bad, rule);
+  }
+  return {distinct.is_same(given) ? copy : copy.expand_symint(given.sym_sizes())};
+}
+
+// There are few offsets, and this waits for the device anyway, so the host reads them.
+Results checked_offsets(Arguments& arguments) {
+  const Tensor& given = arguments.data();
+  const SymInt count = arguments["count"].toSymInt();
+  const std::string_view op = arguments["caller"].toStringView();
+  CHECK_ARGUMENT(op, given.dim() > 0, "offsets must have rank 1 or more, but is a scalar");
+
+  const Tensor copy = allocate(given, given.sym_sizes(), at::kLong);
+  if (!needs_kernel(copy)) return {copy};
+  const Tensor offsets = copy.copy_(given).cpu();
+  const int64_t* values = offsets.const_data_ptr<int64_t>();
+  const int64_t length = offsets.size(-1);
+  const auto expect = [&](bool condition, int64_t position, const auto&... rule) {
+    TORCH_CHECK_INDEX(condition, op, ": offsets must ", rule..., ", but offsets",
+                      describe_element(offsets, position));
+  };
+  for (int64_t first = 0; first < offsets.numel(); first += length) {
+    const int64_t last = first + length - 1;
+    const int64_t fall = std::is_sorted_until(values + first, values + last + 1) - values;
+    expect(values[first] == 0, first, "start at 0");
+    expect(fall > last, fall, "not decrease from ", values[fall - 1]);
+    expect(values[last] == count, last, "end at the number of indices, which is ", count);
+  }
+  return {copy};
+}
+
+}  // namespace
+
+Records index_check_records() {
+  return {
+      {.schema = "_checked_indices(Tensor indices, SymInt[] axis_sizes, bool wrap_negative, str "
+                 "caller) -> Tensor",
+       .run = checked_indices,
+       .dtypes = kIndexDtypes,
+       .split = Split::lookups,
+       .derivative = NotDifferentiable{},
+       .waits_for_device = true},
+      {.schema = "_checked_offsets(Tensor offsets, SymInt count, str caller) -> Tensor",
+       .run = checked_offsets,
+       .dtypes = kIndexDtypes,
+       .split = Split::offsets,
+       .derivative = NotDifferentiable{},
+       .waits_for_device = true},
+  };
+}
+
+}  // namespace torch_ops

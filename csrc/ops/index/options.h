@@ -1,0 +1,99 @@
+// The options that the public gathers and scatters share.
+#pragma once
+
+#include "ops/dtypes.h"
+#include "ops/index/indexing.h"
+#include "torch_ops/index.h"
+
+namespace torch_ops {
+
+inline constexpr char kRuleSchema[] = "str out_of_range=\"error\", bool wrap_negative=False";
+
+// In the order of OutOfRange, and of Reduce.
+inline constexpr std::string_view kOutOfRangeNames[] = {"error", "zero", "clamp"};
+inline constexpr std::string_view kReduceNames[] = {"sum", "mean", "max", "min", "last"};
+
+// What happens to an index that is out of range.
+class RangeRule {
+ public:
+  explicit RangeRule(Arguments& arguments)
+      : op_(arguments.op()),
+        out_of_range_(static_cast<OutOfRange>(arguments.option("out_of_range", kOutOfRangeNames))),
+        wrap_negative_(arguments.flag("wrap_negative")) {}
+
+  bool raises() const { return out_of_range_ == OutOfRange::error; }
+
+  Indexing indexing(const Tensor& indices, IndexingOptions options) const {
+    options.clamp = out_of_range_ == OutOfRange::clamp;
+    options.wrap_negative = wrap_negative_;
+    return {op_, indices, std::move(options)};
+  }
+
+  // Those of a private operator, after the checks that the rule asks for.
+  auto arguments(const Indexing& indexing, c10::SymIntArrayRef axis_sizes) const {
+    return indexing.arguments(raises() ? std::optional(axis_sizes) : std::nullopt);
+  }
+
+ private:
+  std::string_view op_;
+  OutOfRange out_of_range_;
+  bool wrap_negative_;
+};
+
+inline Named out_of_range_argument(OutOfRange rule) {
+  return {"out_of_range", kOutOfRangeNames[static_cast<int>(rule)]};
+}
+
+inline Named reduce_argument(Reduce reduce) {
+  return {"reduce", kReduceNames[static_cast<int>(reduce)]};
+}
+
+inline bool is_extreme(Reduce reduce) {
+  return reduce == Reduce::max || reduce == Reduce::min;
+}
+
+// Refuses one that is not among `choices`, or that does not take the data's dtype.
+inline Reduce read_reduce(Arguments& arguments, std::initializer_list<Reduce> choices) {
+  constexpr Dtypes kDtypes[] = {kSumDtypes, kFloats, kOrderedDtypes, kOrderedDtypes,
+                                kUnquantizedDtypes};
+  c10::SmallVector<std::string_view, std::size(kReduceNames)> names;
+  for (const Reduce choice : choices) names.push_back(kReduceNames[static_cast<int>(choice)]);
+  const size_t chosen = arguments.option("reduce", names);
+  const Reduce reduce = std::data(choices)[chosen];
+  const Dtypes& dtypes = kDtypes[static_cast<int>(reduce)];
+  const at::ScalarType dtype = arguments.data().scalar_type();
+  TORCH_CHECK_TYPE(dtypes.holds(dtype), arguments.op(), ": with reduce=\"", names[chosen], "\" ",
+                   dtypes.rule, ", but is ", name_of(dtype));
+  return reduce;
+}
+
+// `axis` and `batch_dims`, as gather takes them. `name` is the tensor that has the indexed axis,
+// and rank(batch_dims) is its rank.
+template <class Rank>
+IndexingOptions read_axes(Arguments& arguments, std::string_view name, const Rank& rank_for) {
+  const std::string_view op = arguments.op();
+  const Tensor& indices = arguments.tensor("indices");
+  const auto optional_axis = arguments["axis"].toOptional<int64_t>();
+  int64_t batch_dims = arguments.integer("batch_dims");
+  const int64_t axis = optional_axis.value_or(batch_dims);
+  CHECK_ARGUMENT(op, batch_dims >= -indices.dim() && batch_dims <= indices.dim(), "batch_dims ",
+                 batch_dims, " is out of range for indices of shape ", indices.sym_sizes());
+  if (batch_dims < 0) batch_dims += indices.dim();
+  const int64_t rank = rank_for(batch_dims);
+  CHECK_ARGUMENT(op, axis >= -rank && axis < rank, "axis ", axis,
+                 optional_axis ? "" : " (which defaults to batch_dims)", " is out of range for ",
+                 name, " of shape ", arguments.data().sym_sizes());
+  return {.axis = axis < 0 ? axis + rank : axis, .batch_dims = batch_dims};
+}
+
+// For indices that have every axis of the data, whose name is `name` and whose rank is 1 or more.
+inline IndexingOptions read_element_axis(Arguments& arguments, std::string_view name,
+                                         const Tensor& data) {
+  int64_t axis = arguments.integer("axis");
+  CHECK_ARGUMENT(arguments.op(), axis >= -data.dim() && axis < data.dim(), "axis ", axis,
+                 " is out of range for ", name, " of shape ", arguments.data().sym_sizes());
+  if (axis < 0) axis += data.dim();
+  return {.axis = axis, .batch_dims = axis, .inner_dims = data.dim() - 1 - axis};
+}
+
+}  // namespace torch_ops

@@ -1,0 +1,219 @@
+// The private operators that reduce the slices of a bag, or those that reach a bin. Given the
+// indices, a sum, a mean and "last" are linear. A max or a min picks *winners*, and then is the
+// gather of their elements.
+#include <ATen/OpMathType.h>
+#include <ATen/ops/ones.h>
+
+#include "ops/index/moves.h"
+#include "ops/index/options.h"
+#include "ops/layout.h"
+#include "ops/records.h"
+#include "platform/devices.h"
+
+namespace torch_ops {
+namespace {
+
+Statistic statistic_of(Reduce reduce) {
+  constexpr Statistic kStatistics[] = {Statistic::sum, Statistic::mean, Statistic::max,
+                                       Statistic::min};
+  return kStatistics[static_cast<int>(reduce)];
+}
+
+// The values, and with `has_winners` where each came from.
+Results reduce_into_new(const Tensor& data, const Indexing& given, c10::SymIntArrayRef shape,
+                        Reduce reduce, bool has_winners = false) {
+  Results results{allocate(data, shape, data.scalar_type())};
+  if (has_winners) results.push_back(allocate(data, shape, at::kLong));
+  const Tensor& result = results[0];
+  if (!needs_kernel(result)) return results;
+
+  const Kernels& kernels = kernels_for(data);
+  const Indexing indexing = given.for_kernels();
+  const void* indices = indexing.indices.const_data_ptr();
+  int64_t* winners = has_winners ? results[1].mutable_data_ptr<int64_t>() : nullptr;
+  if (data.numel() == 0 || (indexing.has_bags && indexing.indices.numel() == 0)) {
+    result.zero_();
+    if (has_winners) results[1].fill_(-1);
+  } else if (indexing.has_bags) {
+    const Tensor params = indexing.readable(data);
+    kernels.gather_reduce(indexing.geometry(params), statistic_of(reduce), element_of(data),
+                          params.const_data_ptr(), indices, indexing.offsets_data(),
+                          result.mutable_data_ptr(), winners);
+  } else if (reduce == Reduce::last) {
+    kernels.scatter_last(indexing.geometry(result), data.element_size(),
+                         densify(data).const_data_ptr(), indices, result.mutable_data_ptr(),
+                         /*checks=*/false);
+  } else {
+    kernels.scatter_reduce(indexing.geometry(result), statistic_of(reduce), element_of(data),
+                           densify(data).const_data_ptr(), indices, result.mutable_data_ptr(),
+                           winners);
+  }
+  return results;
+}
+
+// Each mean's gradient over the number of its terms, in the precision of sums.
+Tensor shared_out(const Tensor& grad, const Indexing& indexing, c10::SymIntArrayRef terms_shape) {
+  // One outer position and one element of a slice are enough to count with.
+  const auto thinned = [&](c10::SymIntArrayRef shape, int64_t slice_dims) {
+    Sizes thin(shape);
+    std::fill(thin.begin() + indexing.batch_dims, thin.begin() + indexing.axis, 1);
+    std::fill(thin.end() - slice_dims, thin.end(), 1);
+    return thin;
+  };
+  const int64_t slice_dims = (indexing.has_bags ? grad.dim() : std::ssize(terms_shape)) -
+                             indexing.picked_axes().end - indexing.inner_dims;
+  const Sizes shape = thinned(grad.sym_sizes(), slice_dims);
+  const Tensor ones =
+      at::ones({}, grad.options().dtype(at::kLong)).expand_symint(thinned(terms_shape, slice_dims));
+  const Tensor counts = indexing.has_bags ? reduce_into_new(ones, indexing, shape, Reduce::sum)[0]
+                                          : allocate(grad, shape, at::kLong);
+  if (!indexing.has_bags) sum_into(counts, indexing, ones);
+  return grad.div(counts.clamp_min_(1).to(at::toOpMathType(grad.scalar_type())));
+}
+
+Results run_gather_sum(Arguments& arguments) {
+  const Tensor& params = arguments.data();
+  const Indexing indexing(arguments);
+  const Reduce reduce = read_reduce(arguments, {Reduce::sum, Reduce::mean});
+  return reduce_into_new(params, indexing, indexing.result_shape(params.sym_sizes()), reduce);
+}
+
+Results run_gather_sum_adjoint(Arguments& arguments) {
+  const Tensor& grad = arguments.data();
+  const Indexing given(arguments);
+  const Reduce reduce = read_reduce(arguments, {Reduce::sum, Reduce::mean});
+  const Sizes shape = given.params_shape("grad", grad, arguments.sizes("axis_sizes"));
+  const at::ScalarType dtype = grad.scalar_type();
+
+  const Tensor sums =
+      allocate(grad, shape, reduce == Reduce::mean ? at::toOpMathType(dtype) : dtype);
+  if (needs_kernel(sums)) {
+    const Indexing indexing = given.for_kernels();
+    sum_into(sums, indexing, reduce == Reduce::mean ? shared_out(grad, indexing, shape) : grad);
+  }
+  return {sums.to(dtype)};
+}
+
+template <bool kHasWinners>
+Results run_gather_extreme(Arguments& arguments) {
+  const Tensor& params = arguments.data();
+  const Indexing indexing(arguments);
+  const Reduce reduce = read_reduce(arguments, {Reduce::max, Reduce::min});
+  return reduce_into_new(params, indexing, indexing.result_shape(params.sym_sizes()), reduce,
+                         kHasWinners);
+}
+
+Results run_linear_scatter(Arguments& arguments) {
+  const Tensor& updates = arguments.data();
+  const Indexing indexing(arguments);
+  const Reduce reduce = read_reduce(arguments, {Reduce::mean, Reduce::last});
+  const Sizes shape = indexing.params_shape("updates", updates, arguments.sizes("axis_sizes"));
+  return reduce_into_new(updates, indexing, shape, reduce);
+}
+
+// Its data are the gradient, and are named for their shape.
+Results run_linear_scatter_adjoint(Arguments& arguments) {
+  const Tensor& grad = arguments.data();
+  const Indexing given(arguments);
+  const Reduce reduce = read_reduce(arguments, {Reduce::mean, Reduce::last});
+  const Sizes shape = given.result_shape(grad.sym_sizes());
+  const Tensor result = allocate(grad, shape, grad.scalar_type());
+  check_shape(arguments.op(), "params", grad,
+              given.params_shape("params", result, arguments.sizes("axis_sizes")));
+  if (!needs_kernel(result)) return {result};
+  if (grad.numel() == 0) return {result.zero_()};
+
+  const Indexing indexing = given.for_kernels();
+  if (reduce == Reduce::mean) {
+    gather_into(result, indexing, shared_out(grad, indexing, shape).to(grad.scalar_type()),
+                /*checks=*/false);
+  } else {
+    const Tensor tables = densify(grad);
+    kernels_for(grad).scatter_last_adjoint(
+        indexing.geometry(tables), grad.element_size(), tables.const_data_ptr(),
+        indexing.indices.const_data_ptr(), result.mutable_data_ptr());
+  }
+  return {result};
+}
+
+template <bool kHasWinners>
+Results run_scatter_extreme(Arguments& arguments) {
+  const Tensor& updates = arguments.data();
+  const Indexing indexing(arguments);
+  const Reduce reduce = read_reduce(arguments, {Reduce::max, Reduce::min});
+  CHECK_ARGUMENT(arguments.op(), indexing.picked_axes().size() == 1, "indices of shape ",
+                 indexing.indices.sym_sizes(), " must have their lookups along one axis");
+  const Sizes shape = indexing.params_shape("updates", updates, arguments.sizes("axis_sizes"));
+  return reduce_into_new(updates, indexing, shape, reduce, kHasWinners);
+}
+
+c10::SmallVector<Named, 7> describe_winners(Arguments& arguments) {
+  const int64_t axis = arguments.integer("axis");
+  return {{"batch_dims", axis},
+          {"inner_dims", arguments.data().dim() - 1 - axis},
+          {"tuples", false},
+          {"clamp", false},
+          {"wrap_negative", false}};
+}
+
+}  // namespace
+
+Records index_reduction_records() {
+  const std::string bags = c10::str(kBagsSchema, ", str reduce");
+  const std::string bins =
+      c10::str(kIndexingSchema, ", int inner_dims, SymInt[] axis_sizes, str reduce");
+  return {
+      {.schema = "_gather_sum(Tensor params, " + bags + ") -> Tensor",
+       .run = run_gather_sum,
+       .dtypes = kSumDtypes,
+       .split = Split::gather,
+       .derivative = Linear{"_gather_sum_adjoint", describe_params},
+       .integer_tensors = {"indices", "offsets"}},
+      {.schema = "_gather_sum_adjoint(Tensor grad, " + bags + ", SymInt[] axis_sizes) -> Tensor",
+       .run = run_gather_sum_adjoint,
+       .dtypes = kFloats,
+       .split = Split::scatter,
+       .derivative = AdjointOf{"_gather_sum"},
+       .integer_tensors = {"indices", "offsets"}},
+      {.schema = "_gather_extreme(Tensor params, " + bags + ") -> Tensor",
+       .run = run_gather_extreme<false>,
+       .dtypes = kOrderedDtypes,
+       .split = Split::gather,
+       .derivative = Selection{"_gather_extreme_with_winners"},
+       .integer_tensors = {"indices", "offsets"}},
+      {.schema = "_gather_extreme_with_winners(Tensor params, " + bags + ") -> (Tensor, Tensor)",
+       .run = run_gather_extreme<true>,
+       .dtypes = kFloats,
+       .split = Split::gather,
+       .derivative = Recording{"_gather", describe_winners},
+       .integer_tensors = {"indices", "offsets"},
+       .known_as = "_gather_extreme"},
+      {.schema = "_scatter(Tensor updates, " + bins + ") -> Tensor",
+       .run = run_linear_scatter,
+       .dtypes = kUnquantizedDtypes,
+       .split = Split::bins,
+       .derivative = Linear{"_scatter_adjoint"},
+       .integer_tensors = {"indices"}},
+      {.schema = "_scatter_adjoint(Tensor params, " + bins + ") -> Tensor",
+       .run = run_linear_scatter_adjoint,
+       .dtypes = kUnquantizedDtypes,
+       .split = Split::bins,
+       .derivative = AdjointOf{"_scatter"},
+       .integer_tensors = {"indices"}},
+      {.schema = "_scatter_extreme(Tensor updates, " + bins + ") -> Tensor",
+       .run = run_scatter_extreme<false>,
+       .dtypes = kOrderedDtypes,
+       .split = Split::bins,
+       .derivative = Selection{"_scatter_extreme_with_winners"},
+       .integer_tensors = {"indices"}},
+      {.schema = "_scatter_extreme_with_winners(Tensor updates, " + bins + ") -> (Tensor, Tensor)",
+       .run = run_scatter_extreme<true>,
+       .dtypes = kFloats,
+       .split = Split::bins,
+       .derivative = Recording{"_gather", describe_winners},
+       .integer_tensors = {"indices"},
+       .known_as = "_scatter_extreme"},
+  };
+}
+
+}  // namespace torch_ops

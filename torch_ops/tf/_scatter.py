@@ -1,0 +1,207 @@
+"""TensorFlow's scatters and segment reductions."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
+
+import torch
+import torch.fx
+from torch import Tensor
+
+from torch_ops._arguments import integer, integers
+from torch_ops._library import ops
+from torch_ops._types import Size
+from torch_ops.tf._values import as_indices, as_tensor, out_of_range_for, placed_beside
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Value: TypeAlias = "Tensor | ArrayLike"
+
+# They read ranks and shapes, which a proxy does not have, so torch.fx records each as one call.
+torch.fx.wrap("_scatter_into_zeros")
+torch.fx.wrap("_scatter_onto")
+torch.fx.wrap("_reduce_segments")
+
+
+def _added(scatter: Callable[..., Tensor], terms: Tensor, reduce: str = "sum") -> Tensor:
+    """TensorFlow also adds complex numbers, narrow integers and, as a logical or, booleans."""
+    if terms.is_complex():
+        parts = torch.view_as_real(terms.resolve_conj())
+        return torch.view_as_complex(scatter(parts, reduce=reduce))
+    if terms.is_floating_point() or terms.dtype in (torch.int32, torch.int64):
+        return scatter(terms, reduce=reduce)
+    return scatter(terms.long(), reduce=reduce).to(terms.dtype)
+
+
+def _reached(scatter: Callable[..., Tensor], terms: Tensor, lookups: int) -> Tensor:
+    """Whether anything arrives at each slice, for terms whose first axes are those of lookups."""
+    one_per_slice = (*terms.shape[:lookups], *[1] * (terms.dim() - lookups))
+    return scatter(terms.new_ones(one_per_slice, dtype=torch.bool), reduce="last")
+
+
+def _scatter_to(
+    op: str, shape: list[int], indices: Tensor, updates: Tensor, policy: str
+) -> Callable[..., Tensor]:
+    """The operator, with all but its updates and ``reduce``."""
+    if indices.dim() == 0 or indices.shape[-1] > len(shape):
+        raise ValueError(
+            f"{op}: indices of shape {list(indices.shape)} must have at most {len(shape)} "
+            f"coordinates on their last axis, for a result of shape {shape}"
+        )
+    coordinates = indices.shape[-1]
+    expected = [*indices.shape[:-1], *shape[coordinates:]]
+    if list(updates.shape) != expected:
+        raise ValueError(f"{op}: updates must have shape {expected}, but has {list(updates.shape)}")
+    rule = out_of_range_for(op, policy)
+    return partial(ops.scatter_nd, indices=indices, size=shape[:coordinates], out_of_range=rule)
+
+
+def _scatter_into_zeros(indices: Any, updates: Any, shape: Any, policy: str) -> Tensor:
+    op = "tf.scatter_nd"
+    updates = as_tensor(op, "updates", updates)
+    indices = as_indices(op, "indices", indices, updates)
+    updates = placed_beside(indices, updates)
+    return _added(_scatter_to(op, integers(op, "shape", shape), indices, updates, policy), updates)
+
+
+def _scatter_onto(how: str, tensor: Any, indices: Any, updates: Any, policy: str) -> Tensor:
+    op = f"tf.tensor_scatter_nd_{how}"
+    tensor = as_tensor(op, "tensor", tensor)
+    is_untyped = not hasattr(updates, "dtype")
+    updates = as_tensor(op, "updates", updates, tensor.dtype if is_untyped else None)
+    if updates.dtype != tensor.dtype:
+        raise TypeError(f"{op}: updates must have dtype {tensor.dtype}, but has {updates.dtype}")
+    updates = placed_beside(tensor, updates.to(tensor.device))
+    indices = as_indices(op, "indices", indices, updates)
+    scatter = _scatter_to(op, list(tensor.shape), indices, updates, policy)
+    if how in ("add", "sub"):
+        sums = _added(scatter, updates)
+        return tensor + sums if how == "add" else tensor - sums
+
+    arrived = scatter(updates, reduce="last" if how == "update" else how)
+    replaces = _reached(scatter, updates, indices.dim() - 1)
+    if how != "update":  # the tensor's own value comes first
+        holds = tensor >= arrived if how == "max" else tensor <= arrived
+        replaces = replaces & ~(holds | tensor.isnan())
+    return torch.where(replaces, arrived, tensor)
+
+
+def _reduce_segments(reduce: str, data: Any, segment_ids: Any, num_segments: Any) -> Tensor:
+    op = f"tf.unsorted_segment_{reduce}"
+    data = as_tensor(op, "data", data)
+    ids = as_indices(op, "segment_ids", segment_ids, data)
+    data = placed_beside(ids, data)
+    count = integer(op, "num_segments", num_segments)
+    if data.shape[: ids.dim()] != ids.shape:
+        raise ValueError(
+            f"{op}: data of shape {list(data.shape)} must start with the shape of segment_ids, "
+            f"which is {list(ids.shape)}"
+        )
+    # A negative id is dropped, but one that is too large is an error.
+    checked = ops._checked_indices(ids.clamp(min=0), [torch.sym_max(count, 1)], False, op)
+    ids = torch.where(ids < 0, ids, checked)
+    scatter = partial(ops.scatter, indices=ids, size=count, out_of_range="zero")
+    if reduce == "mean" and not (data.is_floating_point() or data.is_complex()):
+        data = data.double() if data.dtype.itemsize >= 4 else data.float()  # as TensorFlow divides
+    if reduce in ("sum", "mean"):
+        return _added(scatter, data, reduce)
+
+    best: Tensor = scatter(data, reduce=reduce)
+    limits = torch.finfo(data.dtype) if data.is_floating_point() else torch.iinfo(data.dtype)
+    start = limits.min if reduce == "max" else limits.max
+    falls_short = best < start if reduce == "max" else best > start
+    return best.masked_fill(falls_short | ~_reached(scatter, data, ids.dim()), start)
+
+
+def scatter_nd(
+    indices: Value,
+    updates: Value,
+    shape: "Size | Tensor",
+    bad_indices_policy: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """``tf.scatter_nd``: adds the updates into zeros of this shape.
+
+    A bad index raises IndexError, or is skipped if ``bad_indices_policy`` is ``"IGNORE"``.
+    """
+    return _scatter_into_zeros(indices, updates, shape, bad_indices_policy)
+
+
+def tensor_scatter_nd_update(
+    tensor: Value, indices: Value, updates: Value, name: str | None = None
+) -> Tensor:
+    """``tf.tensor_scatter_nd_update``. Of equal indices the last wins, on every device."""
+    return _scatter_onto("update", tensor, indices, updates, "")
+
+
+def tensor_scatter_nd_add(
+    tensor: Value,
+    indices: Value,
+    updates: Value,
+    bad_indices_policy: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """``tf.tensor_scatter_nd_add``, with bad indices as in :func:`scatter_nd`."""
+    return _scatter_onto("add", tensor, indices, updates, bad_indices_policy)
+
+
+def tensor_scatter_nd_sub(
+    tensor: Value,
+    indices: Value,
+    updates: Value,
+    bad_indices_policy: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """``tf.tensor_scatter_nd_sub``, with bad indices as in :func:`scatter_nd`."""
+    return _scatter_onto("sub", tensor, indices, updates, bad_indices_policy)
+
+
+def tensor_scatter_nd_max(
+    tensor: Value,
+    indices: Value,
+    updates: Value,
+    bad_indices_policy: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """``tf.tensor_scatter_nd_max``. The first of tied values takes the whole gradient."""
+    return _scatter_onto("max", tensor, indices, updates, bad_indices_policy)
+
+
+def tensor_scatter_nd_min(
+    tensor: Value,
+    indices: Value,
+    updates: Value,
+    bad_indices_policy: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """``tf.tensor_scatter_nd_min``. The first of tied values takes the whole gradient."""
+    return _scatter_onto("min", tensor, indices, updates, bad_indices_policy)
+
+
+def unsorted_segment_sum(
+    data: Value, segment_ids: Value, num_segments: SupportsIndex, name: str | None = None
+) -> Tensor:
+    """``tf.math.unsorted_segment_sum``. A negative id is dropped."""
+    return _reduce_segments("sum", data, segment_ids, num_segments)
+
+
+def unsorted_segment_mean(
+    data: Value, segment_ids: Value, num_segments: SupportsIndex, name: str | None = None
+) -> Tensor:
+    """``tf.math.unsorted_segment_mean``. An empty segment gives 0."""
+    return _reduce_segments("mean", data, segment_ids, num_segments)
+
+
+def unsorted_segment_max(
+    data: Value, segment_ids: Value, num_segments: SupportsIndex, name: str | None = None
+) -> Tensor:
+    """``tf.math.unsorted_segment_max``. An empty segment gives the lowest finite value."""
+    return _reduce_segments("max", data, segment_ids, num_segments)
+
+
+def unsorted_segment_min(
+    data: Value, segment_ids: Value, num_segments: SupportsIndex, name: str | None = None
+) -> Tensor:
+    """``tf.math.unsorted_segment_min``. An empty segment gives the highest finite value."""
+    return _reduce_segments("min", data, segment_ids, num_segments)
