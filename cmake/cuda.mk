@@ -13,6 +13,7 @@ interpreted: build $(VENV)/test.installed $(VENV)/cuda.installed
 	$(WITH_CUDA_TOOLS) $(COMPILE) interpreted_ops interpreted_stock
 
 INTERPRETED_TESTS := $(wildcard $(addprefix tests/*/test_,kernels.py examples.py strategies.py)) \
+  $(addprefix tests/index/test_,reductions.py reduction_examples.py) \
   $(addprefix tests/pool/test_,adaptive.py unpool.py) \
   $(addprefix tests/operators/test_,operators.py autograd.py long_sums.py bad_input.py errors.py) \
   tests/kernels/cuda/test_variants.py tests/kernels/cuda/interpreter_checks.py

@@ -90,10 +90,12 @@ class Groups:
         return result
 
     def gradient(self, data, grad):
-        result = np.zeros(data.size, grad.dtype)
+        shares = [[] for _ in range(data.size)]
         for target, members, count in self.weights(data):
-            np.add.at(result, members, grad.flat[target] / count)
-        return result.reshape(data.shape)
+            for member in members:
+                shares[member].append(grad.flat[target] / count)
+        total = sum if np.iscomplexobj(grad) else math.fsum
+        return np.array([total(some) for some in shares], grad.dtype).reshape(data.shape)
 
 
 def numbered(shape):

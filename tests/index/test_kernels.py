@@ -2,12 +2,12 @@
 
 import itertools
 
-import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.index.checks import draw_indices, rules, shapes, skewed
 from tests.support.helpers import (
     ANY_STRIDES,
     MOVABLE,
@@ -17,24 +17,6 @@ from tests.support.helpers import (
     small_integers,
 )
 from tests.support.moves import check_moves
-
-INDEX_DTYPES = [torch.int64, torch.int32, torch.int16]
-rules = st.fixed_dictionaries(
-    {"out_of_range": st.sampled_from(["error", "zero", "clamp"]), "wrap_negative": st.booleans()}
-)
-
-
-def shapes(most):
-    return st.lists(st.sampled_from([1, 2, 2, 3, 3, 4, 5, 9, 0]), max_size=most)
-
-
-def draw_indices(data, shape, sizes, device):
-    """Mostly valid for axes of these sizes, and sometimes far out on both sides."""
-    rng = np.random.default_rng(data.draw(st.integers(0, 99)))
-    low, high = data.draw(st.sampled_from([(0, 1), (0, 1), (-1, 1), (-3, 3)]))
-    values = np.floor(rng.uniform(low, high, shape) * sizes)
-    indices = torch.as_tensor(values).to(device, data.draw(st.sampled_from(INDEX_DTYPES)))
-    return data.draw(st.sampled_from(ANY_STRIDES))(indices)
 
 
 @given(shapes(2), shapes(2), shapes(2), shapes(2), st.integers(0, 7), rules, st.data())
@@ -69,10 +51,6 @@ def test_gather_every_narrow_width(device, dtype):
         check_moves(
             "gather", small_integers((11, width), dtype, device), indices, out_of_range="zero"
         )
-
-
-def skewed(count, size):
-    return torch.as_tensor(np.random.default_rng(0).zipf(1.2, count) % size)
 
 
 # params' shape, indices, axis and batch_dims

@@ -1,9 +1,10 @@
-"""Each strategy of gather and of its adjoint, forced, against the reference."""
+"""Each strategy of the gathers and the scatters, forced, against the reference."""
 
 import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from tests.index.checks import check_reduction
 from tests.support.helpers import ops, small_integers
 from tests.support.moves import check_moves
 from tests.support.strategies import CPU, CUDA, EVERYWHERE, probe, skip_unless_among, strategies_of
@@ -32,6 +33,30 @@ def test_a_forced_strategy_runs_and_is_right(device, strategy, builds, slice_sha
 
 
 @pytest.mark.parametrize(
+    ("strategy", "builds", "reductions"),
+    [
+        ("columns", CPU, "sum mean max min last"),
+        ("columns", CUDA, "sum mean"),
+        ("sorted", EVERYWHERE, "sum mean max min"),
+        ("unsorted", CPU, "sum"),
+        ("assembled", CUDA, "sum mean"),
+        ("owners", EVERYWHERE, "last"),
+        ("tiles", CUDA, "last"),
+    ],
+)
+def test_a_forced_scatter_of_elements_runs_and_is_right(device, strategy, builds, reductions):
+    skip_unless_among(builds, device)
+    indices = torch.randint(-2, 13, (2, 30, 19), device=device)
+    for reduce in reductions.split():
+        for dtype in (torch.float32, torch.float16, torch.bfloat16):
+            updates = small_integers(indices.shape, dtype, device)
+            options = {"reduce": reduce, "out_of_range": "zero"}
+            with probe(strategy) as ran:
+                check_reduction("scatter_elements", updates, indices, 11, 1, **options)
+            assert strategy in ran
+
+
+@pytest.mark.parametrize(
     ("shape", "lookups", "strategy"),
     [
         ((2, 3000), 100, "assembled"),
@@ -57,8 +82,31 @@ def test_many_tables_of_narrow_words_are_staged(device, tables, strategy):
     assert strategies_of(lambda: check_moves("gather", params, indices, 1)) == {strategy}
 
 
-def test_an_eager_gather_checks_its_own_indices(device):
+@pytest.mark.parametrize("strategy", ["direct", "sorted"])
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max", "min"])
+def test_a_forced_reduction_of_bags_runs_and_is_right(device, strategy, reduce):
     skip_unless_among(CUDA, device)
+    indices = torch.randint(-9, 9, (2, 5, 6), device=device)
+    indices[0, 0] = -9
+    for dtype in (torch.float32, torch.float16, torch.bfloat16):
+        params = small_integers((2, 3, 7, 16), dtype, device)
+        if reduce == "max":
+            params[..., 0], params[:, :, 3:, 1] = -torch.inf, torch.nan
+        options = {"reduce": reduce, "out_of_range": "zero", "wrap_negative": True}
+        with probe(strategy) as ran:
+            check_reduction("gather_reduce", params, indices, 2, 1, **options)
+        assert strategy in ran
+
+
+def test_unpooling_takes_the_kernels_of_the_last_scatter(device):
+    values = torch.ones(2, 3, 4, device=device)
+    indices = torch.randint(9, values.shape, device=device)
+    unpooling = strategies_of(lambda: ops.max_unpool(values, indices, [9]))
+    scattering = strategies_of(lambda: ops.scatter_elements(values, indices, 9, 2, reduce="last"))
+    assert unpooling == scattering != set()
+
+
+def test_an_eager_gather_checks_its_own_indices(device):
     params, indices = torch.ones(5, 3, device=device), torch.tensor([4, 0], device=device)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         ops.gather(params, indices)

@@ -97,6 +97,23 @@ def test_every_operator_and_module_with_dynamic_sizes(device, calls, layout, tmp
     assert_runs_as_eager(package, model, larger)
 
 
+def test_ragged_bags_with_dynamic_sizes(device, tmp_path):
+    def bags(x, rows, offsets):
+        mean, best = (
+            ops.gather_reduce(x, rows, reduce=r, offsets=offsets) for r in ("mean", "max")
+        )
+        return mean + best + ops.scatter(x[rows], rows, x.shape[0]).sum()
+
+    def inputs(size, offsets):
+        rows = torch.randint(size, (offsets[-1],), device=device)
+        x = small_integers((size, 2), torch.float32, device)
+        return [[x, rows, torch.tensor(offsets, device=device)]]
+
+    model = Calls([bags])
+    package = packaged(model, inputs(3, [0, 1, 1, 5]), tmp_path, lambda x: [0])
+    assert_runs_as_eager(package, model, inputs(7, [0, 0, 4, 6, 9]))
+
+
 def test_special_cases(device, tmp_path):
     unshuffle = torch.nn.Sequential(torch.nn.PixelUnshuffle(2), torch.nn.Flatten())
     growing = torch_ops.nn.MaxPool2d(3, 1, 2)

@@ -196,6 +196,52 @@ def test_export_with_a_data_dependent_number_of_indices(device):
     assert_same(program.module()(params, 1 - mask), params[1:2])
 
 
+def test_reductions_with_data_dependent_sizes(device):
+    def function(x, targets, keep):
+        rows, count = keep.nonzero().flatten(), targets.max().item() + 1
+        offsets = torch.cat([rows.new_zeros(1), keep.cumsum(0)])
+        columns = rows[:, None].expand(-1, x.shape[1])
+        return (
+            *(
+                torch_ops.scatter(x[rows], targets[rows], count, reduce=reduce)
+                for reduce in ("sum", "mean", "max", "last")
+            ),
+            torch_ops.gather_reduce(x, rows, reduce="min", offsets=offsets),
+            torch_ops.scatter_elements(torch_ops.gather_elements(x, columns), columns, len(x)),
+        )
+
+    x = torch.randn(4, 3, device=device, requires_grad=True)
+    targets, keep = (torch.tensor(v, device=device) for v in ([2, 0, 2, 1], [1, 0, 1, 1]))
+    compiled = torch.compile(function, backend="aot_eager", fullgraph=True)
+    exported = torch.export.export(Call(function), (x, targets, keep)).run_decompositions().module()
+    for inputs in [(x, targets, keep), (x, 2 * targets, 1 - keep), (x, targets, 0 * keep)]:
+        for captured in (compiled, exported):
+            torch.testing.assert_close(captured(*inputs), function(*inputs), rtol=0, atol=0)
+
+
+def test_whether_indices_are_expanded_is_not_built_into_a_program(device):
+    def function(x, indices):
+        picked = torch_ops.gather_elements(x, indices, 1)
+        return torch_ops.scatter_elements(picked, indices, 5, 1, reduce="max")
+
+    x = torch.randn(2, 5, 4, device=device, requires_grad=True)
+    dense = torch.randint(5, (2, 3, 4), device=device)
+    expanded = dense[..., :1].expand_as(dense)
+    compiled = torch.compile(lambda x, rows: function(x, rows[..., :1].expand_as(rows) + 0))
+    assert_same_training_step(compiled, lambda x, _: function(x, expanded), [x, dense])
+    assert_same_training_step(torch.compile(function), function, [x, expanded])
+    exported = torch.export.export(Call(function), (x, expanded)).run_decompositions().module()
+    assert_same_training_step(exported, function, [x, dense])
+
+
+def test_bad_offsets_raise_in_compiled_code(device):
+    compiled = torch.compile(torch_ops.gather_reduce, fullgraph=True)
+    x, rows = torch.ones(3, device=device), torch.tensor([2, 0], device=device)
+    assert compiled(x, rows, offsets=rows.flip(0)).tolist() == [2]
+    with pytest.raises(IndexError, match="gather_reduce: offsets must start at 0"):
+        compiled(x, rows, offsets=rows.clone())
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_data_dependent_batch_size(device, layout):
     def function(x, keep):

@@ -87,6 +87,22 @@ def check_calls_that_differ_in_one_argument(mesh):
         assert_close(result.full_tensor(), call(x))
 
 
+def check_ragged_bags(mesh):
+    tensors = [torch.randn(5, 4).double(), torch.randint(5, (6,)), torch.tensor([0, 1, 1, 6])]
+    for reduce in ("mean", "min"):
+
+        def call(x, rows, offsets, reduce=reduce):
+            return ops.gather_reduce(x, rows, reduce=reduce, offsets=offsets)
+
+        expected = results_and_derivatives(call, tensors, torch.enable_grad())
+        for dims in [(1, None, None), (None, 0, 0)]:
+            shards = [
+                distributed(mesh, t.detach(), dim) for t, dim in zip(tensors, dims, strict=True)
+            ]
+            actual = results_and_derivatives(call, shards, torch.enable_grad())
+            assert_close([result.full_tensor() for result in actual], expected)
+
+
 def small_model(nn):
     torch.manual_seed(0)
     layers = [nn.MaxPool2d(3, 2, 1), nn.PixelShuffle(2), nn.AvgPool2d(2)]
@@ -113,6 +129,9 @@ def check_tensorflow_style_calls(mesh):
         lambda x: tf.max_pool(x, 3, 2, "SAME"),
         lambda x: tf.avg_pool(x, [1, 1, 1, 2], [1, 1, 1, 2], "SAME"),
         lambda x: tf.depth_to_space(x, 2),
+        lambda x: tf.unsorted_segment_max(x, [1, -1, 1, 0], 3),
+        lambda x: tf.scatter_nd([[1], [0], [1], [2]], x, [3, 6, 6, 4]),
+        lambda x: tf.tensor_scatter_nd_update(x, [[3, 1, 0, 2]], [7.0]),
     ]:
         for dim in (None, 0, 3):
             assert_close(call(distributed(mesh, x, dim)).full_tensor(), call(x))
@@ -155,15 +174,36 @@ def sharded_cases():
     yield Sample("gather_nd", (4, 3, 3), (pairs, 1)), (0, 0), 0
     yield Sample("gather_nd", (3, 4, 2), (pairs,)), (None, 2), None
 
+    elements, targets = indices((4, 6, 2), 0, 3), indices((6,), 0, 3)
+    for dim in (0, 2):
+        yield Sample("gather_elements", (4, 3, 2), (elements, 1)), (dim, dim), dim
+    yield Sample("gather_elements", (4, 3, 2), (elements, 1)), (None, 1), 1
+    for reduce in ("sum", "mean", "max", "last"):
+        call = partial(Sample, options={"reduce": reduce}, only=[torch.float64])
+        yield call("scatter", (6, 4), (targets, 3)), (1, None), 1
+        yield call("scatter", (6, 2), (targets, 4)), (0, 0), None
+        yield call("scatter", (4, 6, 2), (rows, 3, 1, 1)), (0, 0), 0
+        yield call("scatter", (4, 6, 3), (rows, 3)), (1, 1), None
+        yield call("scatter_nd", (4, 3, 2), (pairs, [3, 3])), (2, None), 2
+        yield call("scatter_elements", (4, 6, 2), (elements, 3, 1)), (2, 2), 2
+        if reduce != "last":
+            yield call("gather_reduce", (3, 2), (rows,)), (None, 0), 0
+            yield call("gather_reduce", (3, 3), (rows,)), (None, 1), None
+            yield call("gather_reduce", (3, 4), (rows,)), (1, None), 1
+            yield call("gather_reduce", (4, 3, 2), (elements, 1, 1)), (0, 0), 0
+
 
 CHECKS = {
-    f"{sample.op}-{sample.shape}-{dims}": partial(check_sharded, sample, dims, result_dim)
+    f"{sample.op}{sample.options.get('reduce', '')}-{sample.shape}-{dims}": partial(
+        check_sharded, sample, dims, result_dim
+    )
     for sample, dims, result_dim in sharded_cases()
 } | {
     check.__name__: check
     for check in (
         check_calls_that_differ_in_one_argument,
         check_converted_modules,
+        check_ragged_bags,
         check_data_parallel_step,
         check_tensorflow_style_calls,
     )

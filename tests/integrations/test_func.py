@@ -98,6 +98,21 @@ def test_vmap_over_no_examples(sample, device):
         assert (result.shape, result.dtype) == ((0, *one.shape), one.dtype)
 
 
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
+def test_vmap_over_ragged_bags(device, reduce):
+    def bags(x, rows, cuts):
+        offsets = torch.nn.functional.pad(cuts.sort().values, (1, 0))
+        return torch_ops.gather_reduce(x, rows, 1, reduce=reduce, offsets=offsets)
+
+    x, rows = torch.randn(2, 5, 3, device=device).double(), torch.randint(5, (7,), device=device)
+    cuts = torch.tensor([[7, 2, 2], [0, 7, 4], [7, 7, 1]], device=device)
+    for function in (bags, grad(cubic_loss(bags)), jacfwd(cubic_loss(bags))):
+        for dims in mapped_dims(2):
+            assert_maps_like_a_loop(function, [x, rows, cuts[0]], (*dims, None))
+        looped = torch.stack([function(x, rows, example) for example in cuts])
+        assert_close(vmap(function, (None, None, 1))(x, rows, cuts.T), looped)
+
+
 def test_vmap_over_empty_batches(device):
     x = torch.zeros(3, 0, 4, 6, 6, device=device)
     assert vmap(torch_ops.nn.MaxPool2d(2))(x).shape == (3, 0, 4, 3, 3)

@@ -1,10 +1,13 @@
 """Every operator exported to ONNX: its dtypes, its nodes and its refusals."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
 
 import torch_ops
+from tests.index.definitions import reduction
 from tests.support.helpers import INTEGERS, ops, small_integers
 from tests.support.onnx_export import (
     Exported,
@@ -29,7 +32,9 @@ def test_every_sample(opset):
 
 def test_other_dtypes():
     refused = {torch.float64: ["avg_pool"], torch.int64: ["max_pool", "max_pool_with_indices"]}
-    one_for_each_path = {(s.op, s.options.get("out_of_range")): s for s in reversed(SAMPLES)}
+    one_for_each_path = {
+        (s.op, *map(s.options.get, ("out_of_range", "reduce"))): s for s in reversed(SAMPLES)
+    }
     cases = [
         (sample, small_integers(sample.shape, dtype))
         for dtype in [torch.float16, torch.float64, torch.uint64, *INTEGERS]
@@ -117,6 +122,57 @@ def test_gather_in_every_mode():
     check_samples(samples, [sample.input() for sample in samples])
 
 
+def test_reductions_in_every_mode():
+    calls = [
+        ("scatter", (4, 3), (4, 3), (3,)),
+        ("scatter", (2,), (), (3,)),
+        ("scatter", (2, 3, 4, 2), (2, 4, 2), (3, -1, -2)),
+        ("scatter_nd", (2, 5, 2), (2, 5, 2), ([3, 4], 1)),
+        ("scatter_nd", (3, 2), (3, 0), ([],)),
+        ("scatter_elements", (2, 5, 2), (2, 5, 2), (3, -2)),
+        ("gather_reduce", (3, 2), (4,), ()),
+        ("gather_reduce", (2, 2, 3), (2, 3, 2), (-1, 1)),
+    ]
+    rules = itertools.cycle(itertools.product(["error", "zero", "clamp"], [False, True]))
+    samples, inputs = [], []
+    for reduce in ("sum", "mean", "max", "min", "last"):
+        for op, shape, indices_shape, rest in calls[: -2 if reduce == "last" else None]:
+            rule, wrap = next(rules)
+            low, high = (-3 * wrap, 3) if rule == "error" else (-5, 5)
+            arguments = (indices(indices_shape, low, high, torch.int16), *rest)
+            samples.append(
+                reduction(op, shape, arguments, reduce, out_of_range=rule, wrap_negative=wrap)
+            )
+            inputs.append(samples[-1].input())
+            if reduce in ("max", "min"):
+                inputs[-1].view(-1)[:2] = torch.tensor([torch.nan, -torch.inf])
+        next(rules)
+    check_samples(samples, inputs)
+
+
+def test_reductions_at_other_sizes():
+    def function(x, rows, offsets):
+        return (
+            *(
+                torch_ops.gather_reduce(x, rows, reduce=reduce, offsets=offsets, out_of_range=rule)
+                for reduce, rule in [("sum", "clamp"), ("mean", "zero"), ("max", "zero")]
+            ),
+            torch_ops.gather_reduce(x.T, rows.clamp(min=0), 1, offsets=offsets),
+            torch_ops.gather_reduce(x, rows, reduce="min", out_of_range="zero"),
+            torch_ops.scatter(x[rows], rows, x.shape[0], reduce="last", wrap_negative=True),
+            torch_ops.tf.unsorted_segment_max(x[rows], rows, x.shape[0]),
+            torch_ops.gather_elements(x, rows[:, None], wrap_negative=True),
+        )
+
+    example = (torch.zeros(3, 2), torch.zeros(5).long(), torch.tensor([0, 1, 1, 5]))
+    exported = Exported(function, *example, dynamic=(0,))
+    x = small_integers((4, 2), torch.float32)
+    for rows, offsets in [([3, -1, 0, 3, 1, -1], [0, 0, 3, 5, 6, 6]), ([], [0, 0]), ([2], [0, 1])]:
+        inputs = (x, torch.tensor(rows).long(), torch.tensor(offsets))
+        for actual, expected in zip(exported(*inputs), function(*inputs), strict=True):
+            torch.testing.assert_close(torch.from_numpy(actual), expected)
+
+
 def test_indices_and_sizes_known_only_at_run_time():
     def function(x, rows):
         return [torch_ops.gather(x, rows, 1, 1, out_of_range=rule) for rule in ("zero", "clamp")]
@@ -152,13 +208,32 @@ def test_wide_integers_stay_exact():
     check_samples(samples, inputs)
 
 
-@pytest.mark.parametrize("gather", [torch_ops.gather, torch_ops.gather_nd])
+def gather_an_element(x, rows):
+    return torch_ops.gather_elements(x, rows[0])
+
+
+def scatter_three_times(x, rows):
+    return torch_ops.scatter(x, rows[0].expand(3), 3, reduce="max").sum()
+
+
+@pytest.mark.parametrize(
+    "gather",
+    [
+        torch_ops.gather,
+        torch_ops.gather_nd,
+        torch_ops.gather_reduce,
+        gather_an_element,
+        scatter_three_times,
+    ],
+)
 def test_a_bad_index_is_still_an_error(gather):
     x = torch.tensor([10.0, 20, 30])
     exported = Exported(gather, x, torch.tensor([[0]]))
     assert exported(x, torch.tensor([[2]]))[0].item() == 30
     for bad in (3, -1):
-        with pytest.raises(RUNTIME_ERRORS.InvalidArgument, match=r"indices|index"):
+        with pytest.raises(
+            (RUNTIME_ERRORS.InvalidArgument, RUNTIME_ERRORS.Fail), match=r"indices|index"
+        ):
             exported(x, torch.tensor([[bad]]))
 
 

@@ -15,6 +15,12 @@ onnx = pytest.importorskip("onnx")
 
 NODES = ["MaxPool", "AveragePool", "LpPool", "GlobalMaxPool", "GlobalAveragePool", "MaxUnpool"]
 NODES += ["Gather", "GatherND", "DepthToSpace", "SpaceToDepth"]
+NODES += ["GatherElements", "ScatterElements", "ScatterND"]
+
+
+def attributes_of(case):
+    (node,) = case.model.graph.node
+    return {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
 
 
 def node_cases():
@@ -22,7 +28,10 @@ def node_cases():
     package = importlib.import_module("onnx.backend.test.case.node")
     for node in NODES:
         importlib.import_module(f"{package.__name__}.{node.lower()}")
-    return [case for case in package._NodeTestCases if "expanded" not in case.name]
+    cases = [case for case in package._NodeTestCases if "expanded" not in case.name]
+    # Our scatters have no product, and no mean of integers.
+    cases = [case for case in cases if attributes_of(case).get("reduction") != b"mul"]
+    return [case for case in cases if not case.name.endswith("mean_integer")]
 
 
 def run_pool(op, x, attributes):
@@ -67,7 +76,26 @@ def run_unpool(x, indices, output_shape=None, *, attributes):
     return [getattr(torch_ops, f"max_unpool{x.dim() - 2}d")(x, indices, *window, 0, output_shape)]
 
 
+def run_scatter(op, data, indices, updates, attributes):
+    """ONNX scatters onto `data`. Here its elements are the first updates to arrive."""
+    reduce = {b"none": "last", b"add": "sum", b"max": "max", b"min": "min", b"mean": "mean"}
+    options = {"reduce": reduce[attributes.get("reduction", b"none")], "wrap_negative": True}
+    if op == "ScatterND":
+        size = data.shape[: indices.shape[-1]]
+        own = torch.ones(size, device=data.device).nonzero()
+        updates = torch.cat([data.flatten(0, len(size) - 1), updates])
+        return [ops.scatter_nd(updates, torch.cat([own, indices]), size, **options)]
+    axis = attributes.get("axis", 0)
+    own = torch.ones_like(data).cumsum(axis).long() - 1
+    pairs = (torch.cat(pair, axis) for pair in [(data, updates), (own, indices)])
+    return [ops.scatter_elements(*pairs, data.shape[axis], axis, **options)]
+
+
 def run_node(op, inputs, attributes):
+    if op.startswith("Scatter"):
+        return run_scatter(op, *inputs, attributes)
+    if op == "GatherElements":
+        return [ops.gather_elements(*inputs, attributes.get("axis", 0), wrap_negative=True)]
     if op == "MaxUnpool":
         return run_unpool(*inputs, attributes=attributes)
     if op.startswith("Global"):
@@ -94,13 +122,13 @@ if Version(onnx.__version__) < Version("1.24"):  # where its values are still ou
 
 def test_every_node_has_cases():
     assert {case.model.graph.node[0].op_type for case in CASES} == set(NODES)
-    assert len(CASES) >= 59
+    assert len(CASES) >= 72
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_node_case(device, case):
     (node,) = case.model.graph.node
-    attributes = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
+    attributes = attributes_of(case)
     attributes["divisor"] = DIVISORS.get(case.name)
     for inputs, outputs in case.data_sets:
         results = run_node(

@@ -1,5 +1,7 @@
 """PyTorch's own samples and error inputs, through our stand-ins for its functions."""
 
+from functools import partial
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -21,7 +23,7 @@ def stock_inputs(tmp_path_factory):
     path = tmp_path_factory.mktemp("op_info") / "saved"
     run_python("-m", "tests.integrations.save_op_info", path)
     samples, errors = torch.load(path)
-    assert set(samples) == set(NAMES)
+    assert set(samples) == {*NAMES, "gather"}
     return samples, errors
 
 
@@ -73,8 +75,8 @@ ACCEPTED = {
 
 def test_error_inputs(device, stock_inputs):
     accepted, refusals = {}, []
-    for name, errors in stock_inputs[1].items():
-        for x, arguments, options in errors:
+    for name in NAMES:
+        for x, arguments, options in stock_inputs[1].get(name, []):
             try:
                 result = ours(name)(x.to(device), *on(device, arguments), **options)
             except ValueError as error:
@@ -86,3 +88,25 @@ def test_error_inputs(device, stock_inputs):
     assert len(refusals) >= 60
     for name, message in refusals:
         assert message.startswith(name[:-2]), message
+
+
+def test_gather_samples(device, stock_inputs):
+    compared = 0
+    for x, (axis, indices), _ in stock_inputs[0]["gather"]:
+        ours = partial(torch_ops.gather_elements, indices=indices.to(device), axis=axis)
+        if indices.dtype == torch.uint8:  # stock checks nothing about empty indices
+            with pytest.raises((TypeError, ValueError), match=r"dtype of indices|rank of params"):
+                ours(x.to(device))
+            continue
+        expected = with_gradient(torch.gather, x, (axis, indices), {})
+        torch.testing.assert_close(with_gradient(ours, x.to(device), (), {}), expected)
+        compared += 1
+    assert compared >= 4
+
+
+def test_gather_error_inputs(device, stock_inputs):
+    calls = [call for call in stock_inputs[1]["gather"] if "out" not in call[2]]
+    assert len(calls) >= 4
+    for x, (axis, indices), _ in calls:
+        with pytest.raises((ValueError, IndexError), match=r"^gather_elements: indices"):
+            torch_ops.gather_elements(x.to(device), indices.to(device), axis)

@@ -374,6 +374,10 @@ CALLS_ON_AN_IMAGE = [
     lambda x: tf.depth_to_space(x, 2),
     lambda x: tf.space_to_depth(x, 2),
     lambda x: tf.gather(x, [1, 0]),
+    lambda x: tf.scatter_nd([[2], [0]], x, [3, 4, 6, 8]),
+    lambda x: tf.tensor_scatter_nd_update(x, [[1, 2, 3, 4]], [5]),
+    lambda x: tf.unsorted_segment_mean(x, [1, 1], 2),
+    lambda x: tf.unsorted_segment_max(x, [1, 0], 2),
 ]
 
 

@@ -347,7 +347,7 @@ void test_reducers(std::initializer_list<Strategy> pooling,
       Device::reduce_bags(fingerprint, c.g, params.data(), c.indices.data(), result.data());
       std::vector<Floats> bags(result.size());
       c.for_each_move([&](int64_t, int64_t to, int64_t from) { bags[to].push_back(params[from]); });
-      // Every reducer of the library's gives 0 for an empty bag, and the CPU does not ask.
+      // Every reducer of the library's gives 0 for an empty bag, and not every strategy asks.
       for (size_t at = 0; at < result.size(); ++at)
         CHECK_THAT(bags[at].empty() || result[at] == fingerprint_of(bags[at]));
     }

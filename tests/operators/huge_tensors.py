@@ -65,6 +65,23 @@ def test_gather(device):
     assert flipped.count_nonzero() == 64
 
 
+def test_reductions(device):
+    x = marked((FAR,), device)
+    rows, ends = x.view(-1, 64), torch.tensor([[0, FAR - 1], [FAR - 64, 5]], device=device)
+    assert ops.gather_reduce(x, ends, reduce="max").tolist() == [64, 1]
+    assert ops.gather_elements(rows, torch.full((1, 64), len(rows) - 1, device=device)).equal(
+        rows[-1:]
+    )
+    halves = (torch.arange(len(rows), device=device) % 2).int()
+    assert ops.scatter(rows, halves, 2, reduce="max").amax(0).equal(rows[-1])
+    del x, rows
+    updates = torch.arange(1, 129, dtype=torch.uint8, device=device).view(2, 64)
+    for reduce in ("min", "last"):
+        spread = ops.scatter(updates, ends[0] // 64, FAR // 64, reduce=reduce)
+        assert spread[[0, -1]].equal(updates)
+        del spread
+
+
 def test_gradients(device):
     x = marked((1, 1, FAR), device, torch.float16).requires_grad_()
     last = torch.tensor([FAR - 1] * 2, device=device)
@@ -74,5 +91,6 @@ def test_gradients(device):
         (lambda: ops.adaptive_max_pool(x, [7]), [0, 0, 0, 1]),
         (lambda: ops.adaptive_avg_pool(x, [FAR // 8 + 1]), [0.125] * 4),
         (lambda: ops.gather(x, last, 2), [0, 0, 0, 2]),
+        (lambda: ops.gather_reduce(x, last, 2, reduce="max"), [0, 0, 0, 1]),
     ]:
         assert torch.autograd.grad(function().sum(), x)[0][0, 0, -4:].tolist() == expected

@@ -73,6 +73,33 @@ def test_gathers_backward_pass_needs_little_beyond_its_result():
     assert max(extra) < 4 * MB, extra  # the gradients have 32 to 128 MB
 
 
+BAG_PEAKS = """
+torch.set_num_threads(2)
+def peaks(reduce, count, ragged):
+    table = torch.rand(2000, 256, requires_grad=True)
+    indices = torch.randint(2000, (count,), dtype=torch.int32)
+    offsets = torch.arange(0, count + 1, 512) if ragged else None
+    bags = lambda: torch_ops.gather_reduce(
+        table, indices if ragged else indices.view(-1, 512), reduce=reduce, offsets=offsets
+    )
+    output = bags()
+    grad = torch.rand_like(output)
+    return peak_during(bags), peak_during(lambda: torch.autograd.grad(output, table, grad)[0])
+
+for reduce in ("sum", "mean", "max", "min"):
+    peaks(reduce, 2**12, True)  # loads what a first call loads
+    print(*peaks(reduce, 2**18, False), *peaks(reduce, 2**18, True))
+"""
+
+
+def test_bags_hold_a_few_words_for_each_index_and_each_result():
+    printed = run_python("-c", MEASURING + BAG_PEAKS, MALLOC_MMAP_THRESHOLD_="131072")
+    extra = list(map(int, printed.split()))
+    indices, results = 2**18, 2**18 // 512 * 256
+    assert len(extra) == 16
+    assert max(extra) < 2 * 8 * (indices + results), extra  # 6 MB, where the gather has 256
+
+
 LEFT_BEHIND = """
 table = torch.ones(1024, 1024)
 start = status("VmRSS")

@@ -78,7 +78,12 @@ def test_the_records_have_the_documented_dtypes(names, dtypes):
         assert [dtype for dtype in MOVABLE if str(dtype) in RECORDS[name].dtypes] == dtypes
 
 
-@each([sample for sample in SAMPLES if set(sample.dtypes) != set(MOVABLE)])
+def refuses_some_dtypes(sample):
+    by_record = not set(map(str, MOVABLE)) <= set(sample.record.dtypes)
+    return by_record or sample.options.get("reduce", "last") != "last"
+
+
+@each(list(filter(refuses_some_dtypes, SAMPLES)))
 def test_every_other_dtype_is_refused(device, sample):
     for dtype in set(MOVABLE) - set(sample.dtypes):
         with pytest.raises(TypeError, match=f"{sample.op}: .*, but is {dtype}"):

@@ -143,6 +143,16 @@ for rule in ("clamp", "zero", "error"):
     race(rows, [0, 199_999, 2**40, -5], lambda: trained(ops.gather, table, rows, out_of_range=rule))
     race(rows, [0, 9, 2**40], lambda: trained(ops.gather, few, rows, out_of_range=rule))
     race(pairs, [0, 7, 2**30], lambda: trained(ops.gather_nd, table, pairs, out_of_range=rule))
+bounds, many = torch.zeros(1_000, dtype=torch.int64), torch.zeros(300_000, 2, requires_grad=True)
+for reduce in ("mean", "max", "last"):
+    options = {"reduce": reduce, "out_of_range": "zero"}
+    spread = lambda: trained(ops.scatter, many, rows, size=9_999, **options)
+    race(rows, [0, 9_998, -1], spread)
+    race(pairs, [0, 9, -1], lambda: trained(ops.scatter_elements, many, pairs, size=10, **options))
+    if reduce != "last":
+        bags = lambda: trained(ops.gather_reduce, table, rows, offsets=bounds, **options)
+        race(bounds, [0, 150_000, 2**40, -5], bags)
+        race(rows, [0, 199_999, -1], lambda: trained(ops.gather_reduce, table, rows, **options))
 sparse = {"out_of_range": "zero", "sparse_grad": True}
 race(rows, [0, 2**40], lambda: trained(ops.gather, table, rows, **sparse))
 

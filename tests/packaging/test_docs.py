@@ -7,7 +7,7 @@ import re
 import pytest
 
 import torch_ops
-from tests.support.helpers import ROOT
+from tests.support.helpers import ROOT, run_python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -70,3 +70,13 @@ def test_links(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+@pytest.mark.slow
+def test_the_graph_network_learns_as_with_stock_operators():
+    printed = run_python("examples/train_graph_network.py", "--steps", "8")
+    figures = r"([\d.]+) ms a step .* \+ *(\d+) MiB .* loss ([\d.]+)"
+    (_, stock_memory, stock_loss), (_, memory, loss) = re.findall(figures, printed)
+    assert float(loss) == pytest.approx(float(stock_loss), abs=0.01)
+    assert float(loss) < 0.5  # guessing gives 0.69
+    assert int(memory) < int(stock_memory)

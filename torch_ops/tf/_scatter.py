@@ -68,8 +68,9 @@ def _scatter_into_zeros(indices: Any, updates: Any, shape: Any, policy: str) -> 
 def _scatter_onto(how: str, tensor: Any, indices: Any, updates: Any, policy: str) -> Tensor:
     op = f"tf.tensor_scatter_nd_{how}"
     tensor = as_tensor(op, "tensor", tensor)
-    is_untyped = not hasattr(updates, "dtype")
-    updates = as_tensor(op, "updates", updates, tensor.dtype if is_untyped else None)
+    given, updates = updates, as_tensor(op, "updates", updates)
+    if not hasattr(given, "dtype") and torch.can_cast(updates.dtype, tensor.dtype):
+        updates = as_tensor(op, "updates", given, tensor.dtype)
     if updates.dtype != tensor.dtype:
         raise TypeError(f"{op}: updates must have dtype {tensor.dtype}, but has {updates.dtype}")
     updates = placed_beside(tensor, updates.to(tensor.device))

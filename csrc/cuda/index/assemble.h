@@ -5,8 +5,8 @@
 
 #include <cub/block/block_scan.cuh>
 
+#include "cuda/index/run_total.h"
 #include "cuda/index/sort.h"
-#include "cuda/reduce/slotwise.h"
 #include "cuda/runtime/launch.h"
 #include "cuda/simd/divider.h"
 
@@ -23,11 +23,7 @@ struct AssemblePieces {
   static constexpr int kMostLookups = (16 << 10) / sizeof(Cell);
   static constexpr int kMostPieceBins = (24 << 10) / sizeof(Cell);
 
-  // The total of a run so far.
-  struct Partial {
-    int32_t key;
-    typename Single::Totals totals;
-  };
+  using Partial = RunTotal<Reduction>;
   using Scan = cub::BlockScan<Partial, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
 
   Single single;
@@ -87,11 +83,7 @@ struct AssemblePieces {
   TORCH_OPS_DEVICE void reduce_runs(int32_t entry, int32_t first_key, int32_t size,
                                     const Cell* cells, Cell* piece) const {
     __shared__ typename Scan::TempStorage storage;
-    const auto extend = [&](Partial earlier, const Partial& later) {
-      if (earlier.key != later.key) return later;
-      single.append(earlier.totals, later.totals);
-      return earlier;
-    };
+    const typename Partial::Extend extend{single};
     Partial open{-1, single.identity()};
     auto carry_over = [&](const Partial& last) {
       const Partial before = open;
@@ -116,9 +108,7 @@ struct AssemblePieces {
       for (int i = 0; i < kSpan; ++i) {
         const bool ends_run = span_keys[i] != (i + 1 < kSpan ? span_keys[i + 1] : key_after);
         const int32_t bin = span_keys[i] - first_key;
-        auto whole = single.identity();  // so that a sum of negative zeros is +0, as elsewhere
-        single.append(whole, partials[i].totals);
-        if (ends_run && is_within(bin, size)) piece[bin] = single.finish(whole)[0];
+        if (ends_run && is_within(bin, size)) piece[bin] = partials[i].finish(single);
       }
       __syncthreads();
     }

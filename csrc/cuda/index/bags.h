@@ -1,10 +1,7 @@
 // Which bag each lookup is in.
 #pragma once
 
-#include <thrust/iterator/counting_iterator.h>
-#include <thrust/iterator/transform_iterator.h>
-
-#include <cub/device/device_scan.cuh>
+#include <cub/block/block_scan.cuh>
 #include <optional>
 
 #include "cuda/runtime/launch.h"
@@ -45,23 +42,45 @@ struct BagFinder {
   }
 };
 
-// Each batch entry's bounds lie beyond the last one's, so one running maximum clamps them all.
+// Each batch entry's bounds lie beyond the last one's, so one running maximum clamps them all. A
+// block takes a *tile* of offsets. If there are several, a first launch finds each one's maximum.
 template <class Index>
-struct ClampOffset {
+struct ClampOffsets {
+  static constexpr int kItems = 8, kTile = kItems * kBlockThreads;
+  using Scan = cub::BlockScan<Index, kBlockThreads, cub::BLOCK_SCAN_WARP_SCANS>;
+
   Divider<Index> per_entry;
-  Index lookups;
+  Index lookups, count;
   const int64_t* offsets;
+  Index* maxima;
+  Index* bounds;  // null in the first launch
 
-  TORCH_OPS_INLINE Index operator()(Index place) const {
-    return per_entry.quotient(place) * lookups +
-           static_cast<Index>(least(greatest(offsets[place], 0), lookups));
-  }
-};
-
-struct Greater {
-  template <class Index>
-  TORCH_OPS_INLINE Index operator()(Index a, Index b) const {
-    return greater(a, b);
+  TORCH_OPS_DEVICE void operator()(int32_t tile) const {
+    __shared__ typename Scan::TempStorage storage;
+    const Index first = Index{tile} * kTile + this_thread() * kItems;
+    Index items[kItems], earlier = 0;
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) {
+      const Index place = lesser(first + i, count - 1);
+      items[i] = per_entry.quotient(place) * lookups +
+                 static_cast<Index>(least(greatest(read_only(offsets + place), 0), lookups));
+    }
+#pragma unroll 1
+    for (int32_t i = this_thread(); bounds != nullptr && i < tile; i += kBlockThreads)
+      earlier = greater(earlier, maxima[i]);
+    const auto maximum = [](Index a, Index b) { return greater(a, b); };
+    Index of_earlier_tiles, of_this_tile;
+    Scan(storage).InclusiveScan(earlier, earlier, maximum, of_earlier_tiles);
+    __syncthreads();
+    Scan(storage).InclusiveScan(items, items, maximum, of_this_tile);
+    if (bounds == nullptr) {
+      if (this_thread() == 0) maxima[tile] = of_this_tile;
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) {
+      if (first + i < count) bounds[first + i] = greater(items[i], of_earlier_tiles);
+    }
   }
 };
 
@@ -72,15 +91,18 @@ class Bags {
   Bags(int64_t batch, int64_t lookups, int64_t count, const int64_t* offsets)
       : finder{Divider<Index>(greatest(lookups / count, 1)), static_cast<Index>(count), nullptr} {
     if (offsets == nullptr) return;
-    const auto size = static_cast<Index>(batch * (count + 1));
-    Index* const bounds = bounds_.emplace(size).get();
-    const auto clamped = thrust::make_transform_iterator(
-        thrust::counting_iterator<Index>(0),
-        ClampOffset<Index>{Divider<Index>(count + 1), static_cast<Index>(lookups), offsets});
-    with_workspace([&](void* workspace, size_t& bytes) {
-      return cub::DeviceScan::InclusiveScan(workspace, bytes, clamped, bounds, Greater(), size,
-                                            current_stream());
-    });
+    using Clamp = ClampOffsets<Index>;
+    const int64_t size = batch * (count + 1), tiles = ceil_div(size, Clamp::kTile);
+    Index* const bounds = bounds_.emplace(size + tiles).get();
+    Clamp clamp{.per_entry = Divider<Index>(count + 1),
+                .lookups = static_cast<Index>(lookups),
+                .count = static_cast<Index>(size),
+                .offsets = offsets,
+                .maxima = bounds + size,
+                .bounds = nullptr};
+    launch_blocks(tiles - 1, clamp);
+    clamp.bounds = bounds;
+    launch_blocks(tiles, clamp);
     finder.bounds = bounds;
   }
 

@@ -22,15 +22,29 @@ struct Picker {
     return coordinates;
   }
 
+  TORCH_OPS_DEVICE Pack<int64_t, kWords> read_run(int32_t first) const {
+    Pack<int64_t, kWords> coordinates;
+    indices.with_coordinates([&](const auto* all) {
+#pragma unroll
+      for (int i = 0; i < kWords; ++i) coordinates[i] = read_only(all + first + i);
+    });
+    return coordinates;
+  }
+
+  // As nearly all are. Then the rule, in 64 bits, has nothing to say.
+  TORCH_OPS_DEVICE bool are_plain(const Pack<int64_t, kWords>& coordinates) const {
+    bool all = true;
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) all &= is_within(coordinates[i], indices.rule.axes.sizes[0]);
+    return all;
+  }
+
   // Each word is fetch(i, position), or zero if it has no position.
   template <class Word, class Fetch>
   TORCH_OPS_DEVICE void pick(const Pack<int64_t, kWords>& coordinates, Word (&words)[kWords],
                              const Fetch& fetch) const {
     const int64_t size = indices.rule.axes.sizes[0];
-    bool all_plain = true;  // as nearly all are: then the rule, in 64 bits, has nothing to say
-#pragma unroll
-    for (int i = 0; i < kWords; ++i) all_plain &= is_within(coordinates[i], size);
-    if (all_plain) {
+    if (are_plain(coordinates)) {
 #pragma unroll
       for (int i = 0; i < kWords; ++i) words[i] = fetch(i, static_cast<int32_t>(coordinates[i]));
       return;

@@ -6,6 +6,13 @@
 namespace torch_ops::cuda {
 namespace {
 
+// Its numbers and its offsets are equally wide, so that a total has no padding to copy.
+template <class T, class Index, class Offset = std::conditional_t<sizeof(T) == 8, int64_t, Index>>
+using ExtremeFor =
+    Extreme<std::conditional_t<std::is_integral_v<T>, Offset,
+                               std::conditional_t<sizeof(Offset) == 8, double, float>>,
+            IndexingMath<Offset>>;
+
 // Calls visit(reduction, Index{}).
 template <class Visit>
 void with_reduction(Statistic statistic, Element element, const Extents& extents,
@@ -26,7 +33,7 @@ void with_reduction(Statistic statistic, Element element, const Extents& extents
       });
     }
     with_element(element, [&]<class T>(T) {
-      using Rule = Extreme<Compute<T>, IndexingMath<Index>>;
+      using Rule = ExtremeFor<T, Index>;
       visit(CellContest<T, Rule>{{{Rule(statistic == Statistic::min)}}}, index);
     });
   });

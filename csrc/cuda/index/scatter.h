@@ -3,6 +3,8 @@
 #pragma once
 
 #include "cuda/index/assemble.h"
+#include "cuda/index/columns.h"
+#include "cuda/index/short_bags.h"
 #include "cuda/index/spans.h"
 
 namespace torch_ops::cuda {
@@ -78,6 +80,14 @@ void scatter(const Reduction& reduction, const GatherGeometry& geometry, const T
   const Extents extents = Extents::of_scatter(geometry);
   const Destination<T, Index> result{values, winners, Divider<Index>(geometry.index.columns)};
   if (extents.lookups == 0 || extents.origins == 0) return clear_bins(reduction, extents, result);
+  if constexpr (kIsUsual<T, Index> && !Reduction::kSelects) {
+    using Stripes = SortStripes<Reduction>;
+    if (Stripes::fits(geometry) && takes(Strategy::columns, Stripes::pays(geometry))) {
+      announce(Strategy::columns);
+      clear_bins(reduction, extents, result);
+      return Stripes::run(reduction, geometry, updates, indices, values);
+    }
+  }
   const LabelledLookups<Index> sorted(extents.all_lookups());
   sort_lookups(extents, geometry.index, indices, offsets, Reduction::kSelects, sorted);
   if constexpr (kIsUsual<T, Index> && !Reduction::kSelects) {
@@ -96,6 +106,23 @@ template <class Index, class Reduction, class T>
 void reduce_bags(const Reduction& reduction, const GatherGeometry& geometry, const T* params,
                  const void* indices, const int64_t* offsets, T* values, int64_t* winners) {
   const Extents extents = Extents::of_bags(geometry);
+  if constexpr (kIsUsual<T, Index>) {
+    using Direct = ReduceShortBags<Reduction>;
+    if (offsets == nullptr && is_in_packs(extents, params) && Direct::fits(extents) &&
+        takes(Strategy::direct, Direct::pays(extents))) {
+      announce(Strategy::direct);
+      const auto run = [&]<class Any>(const Any& any) {
+        ReduceShortBags<Any>::run(any, extents, geometry.index, params, indices, values, winners);
+      };
+      if constexpr (Reduction::kSelects) {  // a thread knows if its bag is empty
+        using Rule = typename Reduction::Rule;
+        return winners != nullptr ? run(CellReduction<T, Rule, true>{{reduction.reducer}})
+                                  : run(CellReduction<T, Rule>{{reduction.reducer}});
+      } else {
+        return run(reduction);
+      }
+    }
+  }
   const LabelledLookups<Index> listed(extents.all_lookups());
   list_bags(extents, geometry.index, indices, offsets, listed);
   reduce_runs(reduction, extents, listed, params, Destination<T, Index>{values, winners});

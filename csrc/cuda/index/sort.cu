@@ -181,11 +181,14 @@ void sort_across_blocks(const Labeller<Index>& labeller, const LabelledLookups<I
   const LabelledLookups<Index> unsorted(labeller.count);
   const Labels from(unsorted), to(sorted);
   launch(count, ListLookups<Index>{labeller, from});
-  with_workspace([&](void* workspace, size_t& bytes) {
-    return cub::DeviceRadixSort::SortPairs(
+  size_t bytes = 0;
+  const auto sort = [&](void* workspace) {
+    check_status(cub::DeviceRadixSort::SortPairs(
         workspace, bytes, from.keys, to.keys, from.origins, to.origins, count,
-        /*begin_bit=*/0, bits_for(labeller.last_key), current_stream());
-  });
+        /*begin_bit=*/0, bits_for(labeller.last_key), current_stream()));
+  };
+  sort(nullptr);  // only sets `bytes`, and never to 0
+  sort(allocate_scratch(static_cast<int64_t>(bytes)).get());
 }
 
 void sort_in_chunks(const Extents& extents, const Labeller<int32_t>& labeller, bool keeps_order,

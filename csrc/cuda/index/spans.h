@@ -218,7 +218,7 @@ struct ReduceSpans {
       Pack<int64_t, N> winners;
 #pragma unroll
       for (int slot = 0; slot < N; ++slot) {
-        const Index origin = totals[slot].second;
+        const auto origin = static_cast<Index>(totals[slot].second);
         winners[slot] = origin < 0 ? origin : result.columns.quotient(origin);
       }
       store(result.winners + address, winners);

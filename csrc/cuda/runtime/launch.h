@@ -76,14 +76,6 @@ void launch(int64_t items, const Body& body) {
   launch_blocks(ceil_div(items, kBlockThreads), EachItem<Body>{items, body});
 }
 
-// For one of CUB's algorithms. Its first call only sets `bytes`, and never to 0.
-template <class Run>
-void with_workspace(const Run& run) {
-  size_t bytes = 0;
-  check_status(run(nullptr, bytes));
-  check_status(run(allocate_scratch(static_cast<int64_t>(bytes)).get(), bytes));
-}
-
 inline bool is_narrow(int64_t largest_index) {
   return largest_index <= largest_narrow_index();
 }

@@ -7,18 +7,19 @@ from pathlib import Path
 import tensorflow as tf
 
 
-def evaluate(name, x, arguments, options, order):
+def evaluate(name, x, arguments, options, order, position):
     """The outputs, then `order` derivatives, of the losses that the test uses too."""
-    function = getattr(tf if name.startswith("gather") else tf.nn, name)
+    function = getattr(next(m for m in (tf.nn, tf.math, tf) if hasattr(m, name)), name)
     x = tf.constant(x)
     with tf.GradientTape() as outer:
         with tf.GradientTape() as inner:
             if order:
                 outer.watch(x)
                 inner.watch(x)
-            outputs = function(x, *arguments, **options)
+            outputs = function(*arguments[:position], x, *arguments[position:], **options)
             outputs = list(outputs) if isinstance(outputs, tuple) else [outputs]
-            loss = tf.reduce_sum(outputs[0] * outputs[0] * outputs[0])
+            if order:
+                loss = tf.reduce_sum(outputs[0] * outputs[0] * outputs[0])
         if order >= 1:
             outputs.append(tf.convert_to_tensor(inner.gradient(loss, x)))
             loss = tf.reduce_sum(outputs[-1] * outputs[-1])

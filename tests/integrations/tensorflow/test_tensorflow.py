@@ -30,6 +30,7 @@ class Call(NamedTuple):
     arguments: tuple
     options: dict
     order: int = 2  # how many derivatives to compare
+    position: int = 0  # of x among the arguments
 
 
 def values(rng, shape, ties=True, dtype=np.float32):
@@ -137,6 +138,63 @@ def gather_nd(rng):
     return Call("gather_nd", x, (indices,), options, order=2 * has_gradient)
 
 
+def scattered(rng, ignores):
+    """A shape, indices into it, and the shape of their updates."""
+    shape = sizes(rng, rng.randint(1, 3), 1, 4)
+    count, lookups = rng.randint(1, len(shape)), sizes(rng, rng.randint(1, 2), 1, 4)
+    indices = random_indices(rng, [*lookups, count], np.add(shape[:count], ignores))
+    return shape, indices, lookups + shape[count:]
+
+
+def integers(rng, shape, dtype):
+    return np.random.default_rng(rng.getrandbits(32)).integers(-99, 99, shape).astype(dtype)
+
+
+def scatter_nd(rng):
+    ignores = rng.random() < 0.2
+    shape, indices, updates_shape = scattered(rng, ignores)
+    dtype = rng.choice([np.float64] * 4 + [np.int8, np.uint8, np.int32, np.complex64, np.bool_])
+    is_real = dtype is np.float64
+    updates = (
+        values(rng, updates_shape, dtype=dtype) if is_real else integers(rng, updates_shape, dtype)
+    )
+    options = {"bad_indices_policy": "IGNORE" if ignores else ""}
+    arguments = (indices, np.array(shape, indices.dtype))
+    return Call("scatter_nd", updates, arguments, options, 2 * (is_real and not ignores), 1)
+
+
+def tensor_scatter(rng):
+    how = rng.choice(["update", "add", "sub", "max", "min"])
+    ignores = how != "update" and rng.random() < 0.2
+    shape, indices, updates_shape = scattered(rng, ignores)
+    # No two values tie, and no difference comes near zero.
+    tensor = values(rng, shape, False, np.float64) + (1000 if how == "sub" else 1 / 8)
+    updates = values(rng, updates_shape, False, np.float64)
+    options = {"bad_indices_policy": "IGNORE"} if ignores else {}
+    order = 0 if ignores else 1 if how in ("max", "min") else 2
+    name = f"tensor_scatter_nd_{how}"
+    # TensorFlow gives a gradient to an update that was overwritten.
+    if rng.random() < 0.5 or how == "update":
+        return Call(name, tensor, (indices, updates), options, order)
+    return Call(name, updates, (tensor, indices), options, order, 2)
+
+
+def segments(rng):
+    how, count = rng.choice(["sum", "mean", "max", "min"]), rng.randint(1, 5)
+    shape = sizes(rng, rng.randint(1, 3), 1, 5)
+    ids = random_indices(rng, shape[: rng.randint(1, len(shape))], count + 2) - 2
+    dtype = rng.choice([np.float64] * 4 + [np.float32, np.int16, np.int32, np.int64])
+    name = f"unsorted_segment_{how}"
+    if np.issubdtype(dtype, np.integer):
+        return Call(name, integers(rng, shape, dtype), (ids, count), {}, order=0)
+    data = values(rng, shape, False, dtype)
+    if how in ("max", "min") and rng.random() < 0.3:
+        data[data < 1] = -np.inf if how == "max" else np.inf
+        return Call(name, data, (ids, count), {}, order=0)
+    # The cube of an empty segment's extreme overflows, which spoils a second derivative.
+    return Call(name, data, (ids, count), {}, order=2 if how in ("sum", "mean") else 1)
+
+
 def depth_space(rng):
     block, (batch, height, width, channels) = rng.randint(2, 3), sizes(rng, 4, 1, 3)
     name, shape = rng.choice(
@@ -156,16 +214,20 @@ KINDS = [
     depthwise,
     gather,
     gather_nd,
+    scatter_nd,
+    tensor_scatter,
+    segments,
     depth_space,
     pool,
 ]
 
 
 def evaluate(call, device):
-    x = torch.tensor(call.x, device=device, requires_grad=True)
-    outputs = getattr(torch_ops.tf, call.name)(x, *call.arguments, **call.options)
+    x = torch.tensor(call.x, device=device, requires_grad=call.order > 0)
+    arguments = (*call.arguments[: call.position], x, *call.arguments[call.position :])
+    outputs = getattr(torch_ops.tf, call.name)(*arguments, **call.options)
     outputs = list(outputs) if isinstance(outputs, tuple) else [outputs]
-    loss = outputs[0].pow(3).sum()
+    loss = outputs[0].pow(3).sum() if call.order else None
     for _ in range(call.order):
         outputs += torch.autograd.grad(loss, x, create_graph=True)
         loss = outputs[-1].square().sum()
@@ -195,13 +257,14 @@ def test_values_and_derivatives(kind, answered, device):
                 number == 0
                 and kind is not avg_pool
                 and not (kind is pool and "AVG" in call.arguments)
+                and not call.name.endswith("mean")
             )
             np.testing.assert_allclose(
                 actual.numpy(),
                 wanted,
                 rtol=0
-                if is_exact
-                else 16 * np.finfo(call.x.dtype).eps * actual.is_floating_point(),
+                if is_exact or wanted.dtype.kind not in "fc"
+                else 16 * np.finfo(wanted.dtype).eps,
                 err_msg=f"result {number} of {description}",
                 strict=True,
             )

@@ -18,7 +18,7 @@ from tests.support.programs import run_test_program
 @pytest.mark.parametrize(
     ("program", "last_test"),
     [
-        ("kernels/cuda/cuda_reducers", "scattering a reducer of two parts"),
+        ("kernels/cuda/cuda_reducers", "bags, with a reducer of two parts"),
         ("ptx/ptx_faults", "the orders of blocks and warps"),
         ("ptx/ptx_semantics", "counts"),
     ],

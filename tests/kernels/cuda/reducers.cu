@@ -61,5 +61,6 @@ struct Cuda {
 
 int main() {
   using enum Strategy;
-  test_reducers<Cuda>({direct, strips, cubes, tiles, teams, bands, wide}, {sorted, assembled});
+  test_reducers<Cuda>({direct, strips, cubes, tiles, teams, bands, wide},
+                      {sorted, assembled, columns});
 }

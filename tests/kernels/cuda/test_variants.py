@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from tests.index.test_kernels import INDEX_DTYPES
+from tests.index.checks import INDEX_DTYPES, check_reduction
+from tests.index.definitions import REDUCED_DTYPES
 from tests.pool.test_kernels import check_avg_pool, check_both
 from tests.pool.test_unpool import check_unpool
 from tests.support import reference
@@ -345,6 +346,25 @@ def test_gather_adjoint_around_what_a_block_sorts(device, batch, lookups):
 def test_gather_adjoint_in_pieces(device, dtype, lookups, bins):
     with probe("assembled"):
         check_scatter(torch.randint(-1, bins + 1, (3, lookups)), bins, 2, 1, dtype, device)
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
+def test_reductions_of_runs_that_span_tiles(device, reduce):
+    lengths = torch.tensor([300, 0, 1, 2100, 7])
+    offsets = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)]).to(device)
+    indices = torch.randint(-1, 40, (int(lengths.sum()),), device=device)
+    options = {"reduce": reduce, "out_of_range": "zero"}
+    for dtype in REDUCED_DTYPES[reduce]:
+        for width in (1, 8):
+            params = small_integers((40, width), dtype, device)
+            check_reduction("gather_reduce", params, indices, offsets=offsets, **options)
+
+
+@pytest.mark.parametrize(("batch", "lookups"), [(5, 341), (2, 1025), (1, 8193)])
+def test_the_first_tie_wins_however_it_is_sorted(device, batch, lookups):
+    updates = small_integers((batch, lookups), torch.float32, device, limit=1)
+    indices = torch.randint(9, updates.shape, device=device)
+    check_reduction("scatter", updates, indices, 9, 1, 1, reduce="max")
 
 
 @each_dtype(WORDS)

@@ -135,6 +135,62 @@ void gathers() {
   });
 }
 
+void reductions() {
+  const at::Tensor table = floats({1, 2, 3, 4, 5, 6}, {2, 3});
+  tests::run("gather_elements", [&] {
+    CHECK_THAT(has(gather_elements(table, longs({1, 0, 1}, {1, 3})), {4, 2, 6}));
+    CHECK_THAT(
+        has(gather_elements(table, longs({-1, 3}, {2, 1}),
+                            {.axis = 1, .out_of_range = OutOfRange::zero, .wrap_negative = true}),
+            {3, 0}));
+  });
+  tests::run("gather_reduce", [&] {
+    CHECK_THAT(has(gather_reduce(table, longs({1, 1, 0})), {9, 12, 15}));
+    CHECK_THAT(has(gather_reduce(table, longs({0, 1, 2}),
+                                 {.axis = 1, .reduce = Reduce::max, .offsets = longs({0, 2, 3})}),
+                   {2, 3, 5, 6}));
+    CHECK_THAT(has(gather_reduce(table, longs({0, -1, 5, 1}, {2, 2}),
+                                 {.batch_dims = 1,
+                                  .reduce = Reduce::mean,
+                                  .out_of_range = OutOfRange::zero,
+                                  .wrap_negative = true}),
+                   {2, 5}));
+    CHECK_THAT(tests::throws("but got \"last\"",
+                             [&] { gather_reduce(table, longs({0}), {.reduce = Reduce::last}); }));
+  });
+  tests::run("scatter", [&] {
+    CHECK_THAT(has(scatter(table, longs({1, 1}), 2), {0, 0, 0, 5, 7, 9}));
+    CHECK_THAT(has(scatter(table, longs({-1, 1, 7}), 2,
+                           {.axis = 1,
+                            .reduce = Reduce::min,
+                            .out_of_range = OutOfRange::zero,
+                            .wrap_negative = true}),
+                   {0, 1, 0, 4}));
+    CHECK_THAT(has(scatter(table, longs({1, 0}), 2, {.axis = 2, .batch_dims = 1}),
+                   {0, 1, 0, 2, 0, 3, 4, 0, 5, 0, 6, 0}));
+    CHECK_THAT(has(gradient(scatter(table, longs({0, 0}), 1, {.reduce = Reduce::last}), table),
+                   {0, 0, 0, 4, 5, 6}));
+  });
+  tests::run("scatter_nd", [&] {
+    CHECK_THAT(has(scatter_nd(table, longs({0, 1, 0, 1}, {2, 2}), {1, 2}), {0, 0, 0, 5, 7, 9}));
+    CHECK_THAT(has(scatter_nd(table, longs({-2, 9}, {2, 1}), {2},
+                              {.batch_dims = 1,
+                               .reduce = Reduce::max,
+                               .out_of_range = OutOfRange::clamp,
+                               .wrap_negative = true}),
+                   {1, 2, 3, 0, 0, 0, 0, 0, 0, 4, 5, 6}));
+  });
+  tests::run("scatter_elements", [&] {
+    const at::Tensor indices = longs({0, 0, 1, -1, 5, 1}, {2, 3});
+    CHECK_THAT(has(scatter_elements(table, indices, 2,
+                                    {.axis = 1,
+                                     .reduce = Reduce::mean,
+                                     .out_of_range = OutOfRange::zero,
+                                     .wrap_negative = true}),
+                   {1.5, 3, 0, 5}));
+  });
+}
+
 void permutations() {
   tests::run("depth_to_space", [] {
     const at::Tensor depth = floats({1, 2, 3, 4}, {1, 4, 1});
@@ -156,5 +212,6 @@ int main() {
   pooling();
   pooling_to_a_size();
   gathers();
+  reductions();
   permutations();
 }
