@@ -113,6 +113,33 @@ def test_bags_of_every_narrow_width(device, reduce, dtype):
         check_reduction("gather_reduce", params, indices, reduce=reduce, out_of_range="zero")
 
 
+@pytest.mark.parametrize("reduce", BAGGED)
+def test_bags_of_channels_first_points(device, reduce):
+    params, indices = (
+        small_integers((2, 2, 3, 4), torch.float32, device),
+        torch.randint(-1, 4, (2, 5, 3)),
+    )
+    options = {"reduce": reduce, "out_of_range": "zero"}
+    check_reduction("gather_reduce", params, indices.to(device), 3, 1, **options)
+    offsets = torch.tensor([0, 7, 7, 30], device=device)
+    check_reduction(
+        "gather_reduce", params, indices.flatten().to(device), 3, offsets=offsets, **options
+    )
+
+
+@pytest.mark.parametrize("shape", [(701, 3), (301, 5, 2), (70, 63), (70, 65)], ids=str)
+def test_many_small_tables(device, shape):
+    indices = torch.randint(-1, 6, shape, device=device)
+    for some in (indices, indices[:1].expand(shape)):
+        params = small_integers((shape[0], 6, *shape[2:]), torch.float32, device)
+        check_moves("gather_elements", params, some, 1, out_of_range="zero")
+        for reduce in ("sum", "max", "last"):
+            updates = small_integers(shape, torch.float32, device)
+            check_reduction(
+                "scatter_elements", updates, some, 6, 1, reduce=reduce, out_of_range="zero"
+            )
+
+
 def stock_segments(terms, segments, count, reduce):
     """Stock PyTorch's reduction of float64 rows or elements, with the first winner made to count."""
     zeros = terms.new_zeros(count, *terms.shape[1:])

@@ -9,7 +9,9 @@ import torch.fx
 from torch import Tensor
 
 from torch_ops._arguments import integer, integers
+from torch_ops._functional import scatter as scatters
 from torch_ops._library import ops
+from torch_ops._scripting import has_traced_sizes, scripted
 from torch_ops._types import Size
 from torch_ops.tf._values import as_indices, as_tensor, out_of_range_for, placed_beside
 
@@ -54,7 +56,9 @@ def _scatter_to(
     if list(updates.shape) != expected:
         raise ValueError(f"{op}: updates must have shape {expected}, but has {list(updates.shape)}")
     rule = out_of_range_for(op, policy)
-    return partial(ops.scatter_nd, indices=indices, size=shape[:coordinates], out_of_range=rule)
+    return partial(
+        scatters.scatter_nd, indices=indices, size=shape[:coordinates], out_of_range=rule
+    )
 
 
 def _scatter_into_zeros(indices: Any, updates: Any, shape: Any, policy: str) -> Tensor:
@@ -62,7 +66,8 @@ def _scatter_into_zeros(indices: Any, updates: Any, shape: Any, policy: str) -> 
     updates = as_tensor(op, "updates", updates)
     indices = as_indices(op, "indices", indices, updates)
     updates = placed_beside(indices, updates)
-    return _added(_scatter_to(op, integers(op, "shape", shape), indices, updates, policy), updates)
+    sizes = list(shape) if has_traced_sizes(shape) else integers(op, "shape", shape)
+    return _added(_scatter_to(op, sizes, indices, updates, policy), updates)
 
 
 def _scatter_onto(how: str, tensor: Any, indices: Any, updates: Any, policy: str) -> Tensor:
@@ -88,21 +93,27 @@ def _scatter_onto(how: str, tensor: Any, indices: Any, updates: Any, policy: str
     return torch.where(replaces, arrived, tensor)
 
 
+def _checked_ids(op: str, ids: Tensor, limit: Any) -> Tensor:
+    """One that is too large is an error. A negative one stays, to be dropped."""
+    checked = ops._checked_indices(ids.clamp(min=0), integers(op, "num_segments", limit), False, op)
+    return torch.where(ids < 0, ids, checked)
+
+
 def _reduce_segments(reduce: str, data: Any, segment_ids: Any, num_segments: Any) -> Tensor:
     op = f"tf.unsorted_segment_{reduce}"
     data = as_tensor(op, "data", data)
     ids = as_indices(op, "segment_ids", segment_ids, data)
     data = placed_beside(ids, data)
-    count = integer(op, "num_segments", num_segments)
+    is_traced = has_traced_sizes(num_segments)
+    count = num_segments if is_traced else integer(op, "num_segments", num_segments)
     if data.shape[: ids.dim()] != ids.shape:
         raise ValueError(
             f"{op}: data of shape {list(data.shape)} must start with the shape of segment_ids, "
             f"which is {list(ids.shape)}"
         )
-    # A negative id is dropped, but one that is too large is an error.
-    checked = ops._checked_indices(ids.clamp(min=0), [torch.sym_max(count, 1)], False, op)
-    ids = torch.where(ids < 0, ids, checked)
-    scatter = partial(ops.scatter, indices=ids, size=count, out_of_range="zero")
+    limit = count.clamp(min=1) if is_traced else torch.sym_max(count, 1)
+    ids = (scripted(_checked_ids) if is_traced else _checked_ids)(op, ids, limit)
+    scatter = partial(scatters.scatter, indices=ids, size=count, out_of_range="zero")
     if reduce == "mean" and not (data.is_floating_point() or data.is_complex()):
         data = data.double() if data.dtype.itemsize >= 4 else data.float()  # as TensorFlow divides
     if reduce in ("sum", "mean"):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torch_ops._scripting import holds_tensor
+from torch_ops._types import OutOfRange
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -45,7 +46,7 @@ def as_indices(op: str, name: str, value: Any, data: Tensor) -> Tensor:
     return placed_beside(data, indices.long() if is_untyped else indices)
 
 
-def out_of_range_for(op: str, bad_indices_policy: str) -> str:
+def out_of_range_for(op: str, bad_indices_policy: str) -> OutOfRange:
     policy = bad_indices_policy.upper()
     if policy not in ("", "DEFAULT", "ERROR", "IGNORE"):
         raise ValueError(

@@ -138,7 +138,11 @@ class BagReducer {
     write_values(target, totals, chain.count);
     if constexpr (kTracks) {
       int64_t* const winners = winners_ + target.address;
-      for (int64_t i = 0; i < target.columns; ++i) winners[i] = chain.positions[totals.seconds[i]];
+      for (int64_t i = 0; i < target.columns; i += kLanes<int64_t>) {
+        prefetch(winners + i, kStreamAhead);
+        store_first(winners + i, lengthened(totals.template get<kLanes<int64_t>>(i), chain).second,
+                    least(target.columns - i, kLanes<int64_t>));
+      }
     }
   }
 
@@ -215,7 +219,10 @@ class BagReducer {
       return narrow<Stored>(reduction_.finish(totals.template get<N>(i), divisor));
     };
     int64_t i = 0;
-    for (; i + N <= target.columns; i += N) store(to + i, finished(i));
+    for (; i + N <= target.columns; i += N) {
+      prefetch(to + i, kStreamAhead);
+      store(to + i, finished(i));
+    }
     if (i < target.columns) store_first(to + i, finished(i), target.columns - i);
   }
 

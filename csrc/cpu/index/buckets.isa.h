@@ -162,6 +162,7 @@ class Buckets {
     // overflow, and none may keep garbage.
     for_each_index(
         [entries = entries_.data(), make = entry_maker()](Range& room, int64_t slice, int64_t bin) {
+          prefetch(entries + room.begin, kCacheLine);
           if (room.begin < room.end) entries[room.begin++] = make(slice, bin);
         });
     for (int64_t i = 0; i < count * chunks; ++i) {

@@ -1,5 +1,6 @@
 // The scatter of single elements, for which sorting would cost more than the work itself. A thread
-// takes a table, or a *stripe* of its columns, and follows the indices in order.
+// takes a *stripe*, which is some columns of a table or a few whole tables, and follows the indices
+// in order.
 #pragma once
 
 #include <bit>
@@ -14,7 +15,7 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 // They do not depend on the number of threads, because each chooses the precision of its sums.
 struct ColumnStripes {
-  static constexpr int64_t kEnough = 8, kNarrowest = 16, kWidest = 1024;
+  static constexpr int64_t kEnough = 8, kNarrowest = 16, kWidest = 256, kMostBins = 4096;
 
   explicit ColumnStripes(const GatherGeometry& geometry)
       : width(least(
@@ -23,9 +24,16 @@ struct ColumnStripes {
                   kWidest),
             geometry.index.columns)),
         per_table(ceil_div(geometry.index.columns, width)),
-        count(geometry.tables() * per_table) {}
+        tables(geometry.outer.count() > 1 || per_table > 1
+                   ? 1
+                   : greatest(least(kWidest / greatest(geometry.lookups, 1),
+                                    kMostBins / geometry.index.bins()),
+                              1)),
+        count(ceil_div(geometry.tables(), tables) * per_table) {}
 
-  int64_t width, per_table, count;
+  int64_t width, per_table;
+  int64_t tables;  // in a stripe, which has several only if all their lookups make one block
+  int64_t count;
 };
 
 // Notices if some total may have had more than kShortChain cells. Totals share its counters.
@@ -35,18 +43,20 @@ class ChainWatch {
  public:
   explicit ChainWatch(int64_t cells)
       : bits_(static_cast<int>(std::bit_width(static_cast<uint64_t>(cells / 16 + 1)))),
-        counters_(int64_t{1} << bits_, kZeroed) {}
+        counters_(cells == 0 ? 0 : int64_t{1} << bits_, kZeroed) {}
 
-  bool stays_short(const int64_t* slots, int64_t count) const {
-    constexpr uint64_t kScramble = 0x9e3779b97f4a7c15;
-    uint8_t* const counters = counters_.data();
-    const int shift = 64 - bits_;
+  // Loops take a copy, so that it lives in registers.
+  struct Counter {
+    uint8_t* counters;
+    int bits;
+    uint64_t mask;
     uint8_t seen = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      if (slots[i] != IndexRule::kNowhere) seen |= ++counters[slots[i] * kScramble >> shift];
-    }
-    return seen < kShortChain;
-  }
+
+    TORCH_OPS_INLINE void note(uint64_t slot) { seen |= ++counters[(slot ^ slot >> bits) & mask]; }
+    TORCH_OPS_INLINE bool all_are_short() const { return seen < kShortChain; }
+  };
+
+  Counter counter() const { return {counters_.data(), bits_, (uint64_t{1} << bits_) - 1}; }
 
  private:
   int bits_;
@@ -61,7 +71,7 @@ class ColumnScatter {
   static constexpr bool kTracks = Reduction::kTracksOffsets;
   static_assert(!kTracks || sizeof(ShortNumber) == sizeof(int64_t));
 
-  static constexpr int64_t kBlock = ColumnStripes::kWidest, kLead = 32;
+  static constexpr int64_t kBlock = ColumnStripes::kWidest, kLead = 24, kGroup = 8;
 
  public:
   ColumnScatter(const Reduction& reduction, const GatherGeometry& geometry, const Stored* updates,
@@ -83,21 +93,24 @@ class ColumnScatter {
       parallel_for(stripes_.per_table > 1 ? geometry_.tables() * size_ * pitch_ : 0, 1,
                    [&](Range some) { start_run(reduction_, in_place(some.begin), some.size()); });
     }
-    parallel_for(stripes_.count, (rows_ + size_) * stripes_.width, [&](Range numbers) {
-      for (int64_t number = numbers.begin; number < numbers.end; ++number) {
-        const int64_t first = number % stripes_.per_table * stripes_.width;
-        const Stripe stripe{number / stripes_.per_table,
-                            {first, least(first + stripes_.width, pitch_)}};
-        if (!reduce<ShortNumber>(stripe)) {
-          if constexpr (Reduction::kDrifts) reduce<double>(stripe);
-        }
-      }
-    });
+    parallel_for(stripes_.count, stripes_.tables * (rows_ + size_) * stripes_.width,
+                 [&](Range numbers) {
+                   for (int64_t number = numbers.begin; number < numbers.end; ++number) {
+                     const int64_t first = number % stripes_.per_table * stripes_.width;
+                     const int64_t table = number / stripes_.per_table * stripes_.tables;
+                     const Stripe stripe{table,
+                                         least(stripes_.tables, geometry_.tables() - table),
+                                         {first, least(first + stripes_.width, pitch_)}};
+                     if (!reduce<ShortNumber>(stripe)) {
+                       if constexpr (Reduction::kDrifts) reduce<double>(stripe);
+                     }
+                   }
+                 });
   }
 
  private:
   struct Stripe {
-    int64_t table;
+    int64_t table, tables;
     Range columns;
   };
 
@@ -111,18 +124,18 @@ class ColumnScatter {
   // Returns false, and leaves the stripe unfinished, if a chain may be too long for a Number.
   template <class Number>
   bool reduce(Stripe stripe) const {
-    const int64_t width = stripe.columns.size();
+    const int64_t width = stripe.columns.size(), size = stripe.tables * size_;
     const int64_t address = stripe.table * size_ * pitch_ + stripe.columns.begin;
     if constexpr (kIsInPlace<Number>) {
-      if (width == pitch_) start_run(reduction_, in_place(address), size_ * width);
+      if (width == pitch_) start_run(reduction_, in_place(address), size * width);
       return follow(stripe, in_place(address), pitch_);
     } else {
-      const int64_t padded = size_ * width + kLanes<Number>;
+      const int64_t padded = size * width + kLanes<Number>;
       const ScratchTotals<Reduction, Number> totals(padded);
       start_run(reduction_, totals.view(), padded);
       if (!follow(stripe, totals.view(), width)) return false;
-      const int64_t run = width == pitch_ ? size_ : 1;
-      for (int64_t bin = 0; bin < size_; bin += run)
+      const int64_t run = width == pitch_ ? size : 1;
+      for (int64_t bin = 0; bin < size; bin += run)
         write(totals.view().from(bin * width), address + bin * pitch_, run * width);
       return true;
     }
@@ -140,10 +153,10 @@ class ColumnScatter {
     rule.columns = pitch_;
 
     const int64_t first_row = stripe.table / geometry_.outer.count() * rows_;
-    int64_t slots[kBlock + kLead] = {};
+    int64_t slots[kBlock + kGroup + kLead] = {};
     Number cells[kBlock];
-    for (int64_t row = 0; row < rows_; row += block_rows) {
-      const int64_t count = least(block_rows, rows_ - row);
+    for (int64_t row = 0; row < stripe.tables * rows_; row += block_rows) {
+      const int64_t count = least(block_rows, stripe.tables * rows_ - row);
       const Range rows{first_row + row, first_row + row + count};
       const Stored* from = updates_ + (stripe.table * rows_ + row) * pitch_ + stripe.columns.begin;
       if (width == pitch_) {
@@ -154,8 +167,18 @@ class ColumnScatter {
         for (int64_t i = 0; i < count; ++i)
           load_run(cells + i * width, from + i * pitch_, width, count * pitch_ * sizeof(Stored));
       }
-      if (watches && !watch.stays_short(slots, count * width)) return false;
-      merge_block(reduction_, totals, slots, cells, count * width, row, width);
+      for (int64_t table = 1, i = rows_ * width; table < stripe.tables; ++table) {
+        for (const int64_t end = i + rows_ * width; i < end; ++i)
+          slots[i] += slots[i] == IndexRule::kNowhere ? 0 : table * size_ * width;
+      }
+      std::memset(slots + count * width, IndexRule::kNowhere, kGroup * sizeof(int64_t));
+      auto counter = watch.counter();
+      const auto merge = [&](const auto& note) TORCH_OPS_LAMBDA_INLINE {
+        merge_block(reduction_, totals, slots, cells, count * width, row, rows_, width, note);
+      };
+      watches ? merge([&](int64_t slot) TORCH_OPS_LAMBDA_INLINE { counter.note(slot); })
+              : merge([](int64_t) {});
+      if (!counter.all_are_short()) return false;
     }
     return true;
   }
@@ -171,24 +194,35 @@ class ColumnScatter {
     for (; i < count; ++i) to[i] = load_one<Number>(from + i);
   }
 
-  template <class Number>
-  static void merge_block(const Reduction reduction, Totals<Reduction, Number> totals,
-                          const int64_t* slots, const Number* cells, int64_t count, int64_t row,
-                          int64_t width) {
+  template <class Number, class Note>
+  TORCH_OPS_INLINE static void merge_block(const Reduction reduction,
+                                           Totals<Reduction, Number> totals, const int64_t* slots,
+                                           const Number* cells, int64_t count, int64_t row,
+                                           int64_t rows, int64_t width, const Note& note) {
     using V = Vec<Number, 1>;
     using Offset = typename Reduction::template Offset<V>;
-#pragma GCC unroll 2
-    for (int64_t i = 0, column = 0; i < count; ++i) {
-      prefetch(totals.firsts, slots[i + kLead] * int64_t{sizeof(Number)});
-      if (slots[i] != IndexRule::kNowhere) [[likely]] {
-        const auto earlier = totals.template get<1>(slots[i]);
-        const auto later =
-            reduction.lift(V{cells[i]}, splat<Offset>(static_cast<LaneOf<Offset>>(row)));
-        totals.set(slots[i], reduction.merge(earlier, later));
+    const auto fetch = [&](int64_t i) TORCH_OPS_LAMBDA_INLINE {
+      prefetch(totals.firsts, slots[i] * int64_t{sizeof(Number)});
+    };
+    for (int64_t i = 0; i < kLead; ++i) fetch(i);
+    // A load may have to wait for the addresses of the stores before it, so a group's come first.
+    for (int64_t first = 0, column = 0; first < count; first += kGroup) {
+      int64_t group[kGroup];
+      TORCH_OPS_UNROLL for (int i = 0; i < kGroup; ++i) {
+        group[i] = slots[first + i];
+        fetch(first + i + kLead);
       }
-      if (kTracks && ++column == width) {
-        column = 0;
-        ++row;
+      TORCH_OPS_UNROLL for (int i = 0; i < kGroup; ++i) {
+        if (group[i] != IndexRule::kNowhere) [[likely]] {
+          const auto offset = splat<Offset>(static_cast<LaneOf<Offset>>(row));
+          const auto later = reduction.lift(V{cells[first + i]}, offset);
+          totals.set(group[i], reduction.merge(totals.template get<1>(group[i]), later));
+          note(group[i]);
+        }
+        if (kTracks && ++column == width) {
+          column = 0;
+          row = row + 1 == rows ? 0 : row + 1;
+        }
       }
     }
   }

@@ -1,6 +1,7 @@
 // Element-wise work on a run of totals.
 #pragma once
 
+#include "cpu/reduce/sum.isa.h"
 #include "cpu/reduce/totals.isa.h"
 #include "cpu/simd/elements.isa.h"
 
@@ -30,6 +31,11 @@ TORCH_OPS_INLINE void for_each_vector(int64_t count, const Prepare& prepare, con
 template <class Reduction, class Number>
 __attribute__((noinline)) void start_run(const Reduction& reduction,
                                          Totals<Reduction, Number> totals, int64_t count) {
+  // Unlike stores, a long memset does not first read the lines that it fills.
+  if constexpr (std::is_same_v<Reduction, Summation<typename Reduction::Number>>) {
+    std::memset(totals.firsts, 0, count * sizeof(Number));
+    return;
+  }
   for_each_vector<kLanes<Number>>(
       count, [](int64_t) {},
       [&](int64_t i, auto lanes) TORCH_OPS_LAMBDA_INLINE {

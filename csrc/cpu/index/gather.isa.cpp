@@ -1,7 +1,7 @@
 // Gather moves bytes. Indices are first turned into addresses, a block at a time, which lets the
 // copy loop prefetch far ahead of itself, and lets tables that share their indices share that work.
 #include "core/strategy.h"
-#include "cpu/index/indices.isa.h"
+#include "cpu/index/blocks.isa.h"
 #include "cpu/runtime/copy.isa.h"
 #include "cpu/runtime/entry_points.isa.h"
 #include "cpu/runtime/parallel.h"
@@ -9,63 +9,14 @@
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 namespace {
 
-constexpr int64_t kBlockLookups = 2048;
-constexpr int64_t kMaxSlicesAhead = 48;
+// Where addresses are neither shared nor prefetched, short blocks let the indices arrive meanwhile.
+constexpr int64_t kShortBlockLookups = 128;
 
 // Two tables, the one in use and the one arriving, should fit in L2.
 constexpr int64_t kMaxStreamedTableBytes = 256 << 10;
 
 // Wider slices are cut into pieces, so that even one is shared between threads.
 constexpr int64_t kPieceBytes = 256 << 10;
-
-// Some slices to take from one place in params. Addresses are in bytes, and kMaxSlicesAhead more of
-// them than `count` can be read.
-struct Block {
-  const char* params;
-  const int64_t* addresses;
-  int64_t first_lookup, count;
-  char* result;
-};
-
-// Calls move(block) on blocks that cover `slices` of the result. Returns whether every index was in
-// range.
-template <class Move>
-bool for_each_block(const GatherGeometry& geometry, int64_t element_bytes, Range slices,
-                    const void* params, const void* indices, void* result, const Move& move) {
-  IndexRule rule = geometry.index;
-  for (int axis = 0; axis < rule.axes.rank; ++axis) rule.axes.strides[axis] *= element_bytes;
-  rule.column_stride *= element_bytes;
-  const int64_t lookups = geometry.lookups;
-  const int64_t outers = geometry.outer.count();
-  const int64_t slice_bytes = geometry.slice.count() * element_bytes;
-
-  int64_t addresses[kBlockLookups + kMaxSlicesAhead];
-  Range located;
-  bool in_range = true;
-  int64_t batch = slices.begin / lookups / outers;
-  int64_t outer = slices.begin / lookups % outers;
-  int64_t lookup = slices.begin % lookups;
-  for (int64_t slice = slices.begin; slice < slices.end;) {
-    const int64_t count = least(least(lookups - lookup, slices.end - slice), kBlockLookups);
-    const Range wanted{batch * lookups + lookup, batch * lookups + lookup + count};
-    if (wanted != located) {
-      located = wanted;
-      in_range &= locate_lookups(rule, indices, wanted, addresses);
-      std::memset(addresses + count, 0, kMaxSlicesAhead * sizeof(int64_t));
-    }
-    const int64_t base = geometry.batch.address(batch) + geometry.outer.address(outer);
-    move(Block{static_cast<const char*>(params) + base * element_bytes, addresses, lookup, count,
-               static_cast<char*>(result) + slice * slice_bytes});
-    slice += count;
-    lookup += count;
-    if (lookup < lookups) continue;
-    lookup = 0;
-    if (++outer < outers) continue;
-    outer = 0;
-    ++batch;
-  }
-  return in_range;
-}
 
 // `ahead(i)` is how far from slice i to prefetch.
 template <class Copy, class Ahead>
@@ -116,11 +67,6 @@ bool gather(const GatherGeometry& geometry, int64_t element_bytes, const void* p
   const int64_t slices = geometry.tables() * geometry.lookups;
   const int64_t slice_size = geometry.slice.count();
   const int64_t slice_bytes = slice_size * element_bytes;
-  bool in_range = true;
-  const auto run = [&](Range some, const auto& move) {
-    if (!for_each_block(geometry, element_bytes, some, params, indices, result, move))
-      __atomic_store_n(&in_range, false, __ATOMIC_RELAXED);
-  };
 
   // When the indices touch most cache lines of a small table, it is quicker to stream in the next
   // table than to ask for each line several times, in random order.
@@ -131,6 +77,14 @@ bool gather(const GatherGeometry& geometry, int64_t element_bytes, const void* p
   const bool streams =
       slice_bytes < kCacheLine && sweep > 0 &&
       takes(Strategy::streamed, sweep <= kCacheLine && table_bytes <= kMaxStreamedTableBytes);
+
+  const int64_t block_lookups =
+      streams && geometry.outer.count() == 1 ? kShortBlockLookups : Block::kMost;
+  bool in_range = true;
+  const auto run = [&](Range some, const auto& move) {
+    if (!BlockWalk(geometry, element_bytes, params, indices, result).run(some, block_lookups, move))
+      __atomic_store_n(&in_range, false, __ATOMIC_RELAXED);
+  };
 
   if (!geometry.slice.is_contiguous() ||
       !(streams || takes(Strategy::plain, slice_bytes <= kPieceBytes))) {
@@ -148,14 +102,14 @@ bool gather(const GatherGeometry& geometry, int64_t element_bytes, const void* p
 
   announce(streams ? Strategy::streamed : Strategy::plain);
   const int64_t lead = round_up(kStreamAhead, greatest(table_bytes, 1));
-  const int64_t slices_ahead = ceil_div(kMaxSlicesAhead, ceil_div(slice_bytes, kCacheLine));
+  const int64_t slices_ahead = ceil_div(Block::kReadableBeyond, ceil_div(slice_bytes, kCacheLine));
 
   with_copier(slice_bytes, [&](auto copy) {
     parallel_for(slices, slice_bytes / 4 + 4, [&](Range some) {
       run(some, [=](Block block) {
         if (copy.kIsShort && streams) {
           copy_slices(block, copy, [=](int64_t i) {
-            return lead + (block.first_lookup + i) * sweep - block.addresses[i];
+            return lead + block.first_table + (block.first_lookup + i) * sweep - block.addresses[i];
           });
         } else {
           copy_slices(block, copy, [=](int64_t i) {

@@ -32,7 +32,8 @@ struct ElementTables {
       const auto body = make_body();
       for (int64_t i = 0; i < some.size(); ++i) {
         const int64_t number = kDirection > 0 ? some.begin + i : some.end - 1 - i;
-        const int64_t table = number / stripes, column = number % stripes * width;
+        const int64_t table = floor_div(number, stripes),
+                      column = (number - table * stripes) * width;
         body(table * rows * columns + column, table * size * columns + column,
              least(width, columns - column));
       }
@@ -71,7 +72,8 @@ bool write_stripe(const ElementTables shape, int64_t width, const Word* updates,
                   const int64_t* indices, Word* result) {
   constexpr int64_t kZeroedBytes = 1024;
   const auto size = static_cast<uint64_t>(shape.size);
-  const int64_t step = ceil_div(kZeroedBytes, width * sizeof(Word));
+  const bool is_large = shape.size * width * int64_t{sizeof(Word)} > kZeroedBytes;
+  const int64_t step = is_large ? ceil_div(kZeroedBytes, width * sizeof(Word)) : shape.size;
   uint64_t zeroed = 0;
   bool in_range = true;
   // Returns `end`. It is not inlined, so that the loop around it stays small.
@@ -79,7 +81,7 @@ bool write_stripe(const ElementTables shape, int64_t width, const Word* updates,
     const uint64_t run = width == shape.columns ? end - begin : 1;
     for (; begin < end; begin += run) {
       Word* bins = result + begin * shape.columns;
-      prefetch_span<kZeroedBytes>(bins, kStreamAhead);
+      if (is_large) prefetch_span<kZeroedBytes>(bins, kStreamAhead);
       std::memset(bins, 0, run * width * sizeof(Word));
     }
     return end;
@@ -96,7 +98,7 @@ bool write_stripe(const ElementTables shape, int64_t width, const Word* updates,
                        }
                        store(result + index * pitch + column, load<Word>(updates + element));
                      });
-  zero(zeroed, size);
+  if (zeroed < size) zero(zeroed, size);
   return in_range;
 }
 

@@ -148,9 +148,11 @@ TORCH_OPS_INLINE void store_first(void* to, V value, int64_t count) {
 }
 
 // Any address is safe to prefetch, so this one is computed as an integer.
+template <int kCacheLevel = 1>
 TORCH_OPS_INLINE void prefetch(const void* base, int64_t bytes_ahead = 0) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(base) + bytes_ahead;
-  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), /*rw=*/0, 4 - kCacheLevel);
 }
 
 // Prefetches as many lines as `kBytes` of a stream fill.

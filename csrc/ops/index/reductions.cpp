@@ -19,6 +19,19 @@ Statistic statistic_of(Reduce reduce) {
   return kStatistics[static_cast<int>(reduce)];
 }
 
+// Kernels take several elements of a slice at once, but channels-first points have slices of one.
+// Copying params pays if it is read several times over, and is allowed if that is little memory.
+bool should_move_outer_axes_last(const Tensor& params, const Indexing& indexing,
+                                 const Tensor& result) {
+  constexpr int64_t kFewChannels = 4, kMostGrowth = 8;
+  const auto sizes = params.sizes();
+  const int64_t batch = c10::multiply_integers(sizes.slice(0, indexing.batch_dims));
+  const int64_t outer = c10::multiply_integers(sizes.slice(0, indexing.axis)) / batch;
+  return outer >= kFewChannels && params.numel() == batch * outer * sizes[indexing.axis] &&
+         indexing.indices.numel() >= 2 * batch * sizes[indexing.axis] &&
+         params.numel() <= kMostGrowth * (result.numel() + indexing.indices.numel());
+}
+
 // The values, and with `has_winners` where each came from.
 Results reduce_into_new(const Tensor& data, const Indexing& given, c10::SymIntArrayRef shape,
                         Reduce reduce, bool has_winners = false) {
@@ -35,6 +48,19 @@ Results reduce_into_new(const Tensor& data, const Indexing& given, c10::SymIntAr
     result.zero_();
     if (has_winners) results[1].fill_(-1);
   } else if (indexing.has_bags) {
+    if (should_move_outer_axes_last(data, indexing, result)) {
+      const auto moved = [&](Tensor tensor) {
+        for (int64_t i = indexing.batch_dims; i < indexing.axis; ++i)
+          tensor = tensor.movedim(indexing.batch_dims, -1);
+        return tensor;
+      };
+      IndexingOptions options = indexing;
+      options.axis = options.batch_dims;
+      const Results parts = reduce_into_new(moved(data), {indexing.op, indexing.indices, options},
+                                            moved(result).sym_sizes(), reduce, has_winners);
+      for (size_t i = 0; i < parts.size(); ++i) moved(results[i]).copy_(parts[i]);
+      return results;
+    }
     const Tensor params = indexing.readable(data);
     kernels.gather_reduce(indexing.geometry(params), statistic_of(reduce), element_of(data),
                           params.const_data_ptr(), indices, indexing.offsets_data(),
