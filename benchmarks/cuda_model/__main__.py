@@ -14,7 +14,7 @@ from tests.ptx.interpreted import demangled
 
 METHOD = f"""\
 Nothing here is a timing. The counts come from interpreting nvcc's PTX for sm_90 at full size:
-every block of a gather or an unpool and, without --whole, {SAMPLED_BLOCKS} blocks of other
+every block of a gather, scatter or unpool and, without --whole, {SAMPLED_BLOCKS} blocks of other
 launches, scaled up. The last four columns are estimates for an H100: a soft maximum of the DRAM,
 issue, L1 and latency bounds. docs/cuda-checks.md has the rest of the method.
 
@@ -57,7 +57,8 @@ def print_launches(row: Row) -> None:
 def print_summary(rows: list[Row]) -> None:
     groups: dict[str, dict[str, list[float]]] = {}
     for row in (row for row in rows if row.case.distribution == "uniform"):
-        title = f"{row.case.family}, {row.case.layout}" if row.case.layout else row.case.family
+        kind = row.case.op if row.case.family == "gather" else row.case.family
+        title = f"{kind}, {row.case.layout}" if row.case.layout else kind
         groups.setdefault(title, {}).setdefault(row.case.dtype, []).append(row.share)
     print("\nEstimated share of copy speed: the geometric mean, and the worst.\n")
     for title, dtypes in groups.items():

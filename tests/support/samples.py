@@ -66,6 +66,8 @@ def resized(sample, inputs):
         grown = [sample.layout(x.repeat(3, *[1] * (x.dim() - 1)))]
     else:
         grown = [sample.layout(x.repeat([3] * x.dim()))]
+    if sample.op == "gather_elements":
+        return [*grown, tensors[0].repeat([3] * x.dim())]
     for indices in tensors:
         grown.append(indices.repeat(3, *[1] * (indices.dim() - 1)) if indices.dim() else indices)
     return grown
