@@ -1,4 +1,4 @@
-"""Pooling, gather, scatter and depth/space operators for PyTorch, with TensorFlow's and ONNX's semantics."""
+"""Pooling, gather, scatter and depth/space operators, with TensorFlow's and ONNX's semantics."""
 
 import importlib
 from typing import TYPE_CHECKING

@@ -181,9 +181,9 @@ def test_refusals(device, error, cause, call, options):
 
 
 def test_the_argument_orders_of_stock_get_advice():
-    with pytest.raises(TypeError, match="unlike torch.gather's"):
+    with pytest.raises(TypeError, match=r"unlike torch\.gather's"):
         torch_ops.gather_elements(X, 0, X.long())
-    with pytest.raises(TypeError, match="unlike torch.scatter's"):
+    with pytest.raises(TypeError, match=r"unlike torch\.scatter's"):
         torch_ops.scatter(X, 0, X.long(), X)
     with pytest.raises(TypeError, match="size must consist of integers"):
         torch_ops.scatter(X, ROWS, 3.0)

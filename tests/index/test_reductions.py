@@ -141,7 +141,7 @@ def test_many_small_tables(device, shape):
 
 
 def stock_segments(terms, segments, count, reduce):
-    """Stock PyTorch's reduction of float64 rows or elements, with the first winner made to count."""
+    """Stock PyTorch's reduction of float64 rows or elements, in which the first tie wins."""
     zeros = terms.new_zeros(count, *terms.shape[1:])
     if reduce in ("sum", "mean"):
         return zeros.scatter_reduce(0, segments, terms, reduce, include_self=False)

@@ -28,7 +28,7 @@ from torch_ops.onnx._index import gather_slices, resolve
 Combine: TypeAlias = Callable[[Value, str, Value], Value]
 
 
-def _number(value: float, dtype: DataType) -> Value:
+def _number(value: object, dtype: DataType) -> Value:
     return op.Constant(value=tensor(np.array(value, dtype.numpy())))
 
 

@@ -12,7 +12,7 @@ from torch_ops._arguments import integer, integers
 from torch_ops._functional import scatter as scatters
 from torch_ops._library import ops
 from torch_ops._scripting import has_traced_sizes, scripted
-from torch_ops._types import Size
+from torch_ops._types import BagReduce, Size
 from torch_ops.tf._values import as_indices, as_tensor, out_of_range_for, placed_beside
 
 if TYPE_CHECKING:
@@ -70,9 +70,9 @@ def _scatter_into_zeros(indices: Any, updates: Any, shape: Any, policy: str) -> 
     return _added(_scatter_to(op, sizes, indices, updates, policy), updates)
 
 
-def _scatter_onto(how: str, tensor: Any, indices: Any, updates: Any, policy: str) -> Tensor:
+def _scatter_onto(how: str, start: Any, indices: Any, updates: Any, policy: str) -> Tensor:
     op = f"tf.tensor_scatter_nd_{how}"
-    tensor = as_tensor(op, "tensor", tensor)
+    tensor = as_tensor(op, "tensor", start)
     given, updates = updates, as_tensor(op, "updates", updates)
     if not hasattr(given, "dtype") and torch.can_cast(updates.dtype, tensor.dtype):
         updates = as_tensor(op, "updates", given, tensor.dtype)
@@ -99,13 +99,13 @@ def _checked_ids(op: str, ids: Tensor, limit: Any) -> Tensor:
     return torch.where(ids < 0, ids, checked)
 
 
-def _reduce_segments(reduce: str, data: Any, segment_ids: Any, num_segments: Any) -> Tensor:
+def _reduce_segments(reduce: BagReduce, data: Any, segment_ids: Any, num_segments: Any) -> Tensor:
     op = f"tf.unsorted_segment_{reduce}"
     data = as_tensor(op, "data", data)
     ids = as_indices(op, "segment_ids", segment_ids, data)
     data = placed_beside(ids, data)
     is_traced = has_traced_sizes(num_segments)
-    count = num_segments if is_traced else integer(op, "num_segments", num_segments)
+    count: Any = num_segments if is_traced else integer(op, "num_segments", num_segments)
     if data.shape[: ids.dim()] != ids.shape:
         raise ValueError(
             f"{op}: data of shape {list(data.shape)} must start with the shape of segment_ids, "
@@ -119,7 +119,7 @@ def _reduce_segments(reduce: str, data: Any, segment_ids: Any, num_segments: Any
     if reduce in ("sum", "mean"):
         return _added(scatter, data, reduce)
 
-    best: Tensor = scatter(data, reduce=reduce)
+    best = scatter(data, reduce=reduce)
     limits = torch.finfo(data.dtype) if data.is_floating_point() else torch.iinfo(data.dtype)
     start = limits.min if reduce == "max" else limits.max
     falls_short = best < start if reduce == "max" else best > start

@@ -67,11 +67,13 @@ class BagReducer {
   };
 
   struct Piece {
-    Target target;  // with no columns, if this is no piece
+    Target target;
     int64_t count;
+    bool is_last;  // of its bag
   };
 
-  // Pieces are at least piece_ long, so where one starts gives it a place of its own.
+  // Pieces are at least piece_ long, so where one starts gives it a place of its own. The
+  // other places stay zeroed.
   struct Pieces {
     Pieces(int64_t count, int64_t pitch)
         : count(count), list(count, kZeroed), totals(count * pitch, kZeroed) {}
@@ -118,7 +120,7 @@ class BagReducer {
           const Range piece{first, first + 2 * piece_ > all.end ? all.end : first + piece_};
           LongTotals long_totals{pieces.totals.view().from(place * pitch_), 0};
           reduce_chains(worker, table, piece, target.columns, long_totals);
-          pieces.list[place] = {target, long_totals.count};
+          pieces.list[place] = {target, long_totals.count, piece.end == all.end};
         }
       }
     }
@@ -177,22 +179,19 @@ class BagReducer {
     }
   }
 
+  // A bag's pieces have neighbouring places.
   void merge_pieces(const Pieces& pieces) const {
-    for (int64_t place = 0; place < pieces.count;) {
-      const Target target = pieces.list[place].target;
-      LongTotals all{pieces.totals.view().from(place * pitch_), 0};
-      do {
-        const auto later = pieces.totals.view().from(place * pitch_);
-        if (all.count == 0) {
-          all.totals = later;
-        } else if (pieces.list[place].count > 0) {
-          merge_totals(reduction_, all.totals, later, target.columns);
-        }
-        all.count += pieces.list[place].count;
-      } while (++place < pieces.count && target.columns > 0 &&
-               pieces.list[place].target.columns > 0 &&
-               pieces.list[place].target.address == target.address);
-      if (target.columns > 0) write(target, all);
+    LongTotals all{};
+    for (int64_t place = 0; place < pieces.count; ++place) {
+      const auto [target, count, is_last] = pieces.list[place];
+      const auto later = pieces.totals.view().from(place * pitch_);
+      if (all.count == 0) {
+        all.totals = later;
+      } else if (count > 0) {
+        merge_totals(reduction_, all.totals, later, target.columns);
+      }
+      all.count += count;
+      if (is_last) write(target, std::exchange(all, {}));
     }
   }
 

@@ -87,12 +87,11 @@ TORCH_OPS_INLINE void reduce_columns(const Reduction& reduction, const Stored* t
     prefetch_span<kBytes>(table, ahead);
     if constexpr (kVectors == 1) prefetch(table, ahead + kBytes - 1);
     const Stored* cells = table + chain.positions[i] * chain.stride;
-    TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-      held[v] =
-          reduction.merge(held[v], reduction.lift(load(V(), cells + ptrdiff_t{v} * N), offset));
+    TORCH_OPS_UNROLL for (int64_t v = 0; v < kVectors; ++v) {
+      held[v] = reduction.merge(held[v], reduction.lift(load(V(), cells + v * N), offset));
     }
   }
-  TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) totals.set(ptrdiff_t{v} * N, held[v]);
+  TORCH_OPS_UNROLL for (int64_t v = 0; v < kVectors; ++v) totals.set(v * N, held[v]);
 }
 
 // Sets the totals of the first `columns`, and perhaps a few more. A last vector may overlap the one
