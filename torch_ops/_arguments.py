@@ -42,7 +42,8 @@ def plain(op: str, name: str, value: Any) -> Any:
     is_fraction = isinstance(value, Tensor) and value.is_floating_point()
     if isinstance(value, bool) or is_fraction or not hasattr(value, "__index__"):
         raise TypeError(f"{op}: {name} must consist of integers, but got {value!r}")
-    return operator.index(value)
+    # Under torch.export, item() gives a symbolic size.
+    return value.item() + 0 if isinstance(value, Tensor) else operator.index(value)
 
 
 def _eager_integers(op: str, name: str, value: Any) -> list[int]:
@@ -103,6 +104,8 @@ def _scripted_integers(op: str, name: str, value: Any) -> list[int]:
     if torch.jit.isinstance(value, tuple[int, int, int]):
         return list(value)
     if torch.jit.isinstance(value, tuple[int, int, int, int]):
+        return list(value)
+    if torch.jit.isinstance(value, tuple[int, int, int, int, int]):
         return list(value)
     if torch.jit.isinstance(value, tuple[int, int, int, int, int, int]):
         return list(value)

@@ -37,10 +37,10 @@ struct Kernels {
   void (*scatter_sum)(const GatherGeometry&, Element, const void* updates, const void* indices,
                       const int64_t* offsets, void* result);
 
-  // These two give 0 where nothing arrives, and there is a lookup. For a max or a min of floats,
-  // `winners` is null or gets, for each element of the result, the position on the axis or the row
-  // that it came from, or -1. The first needs one coordinate, one column, a contiguous slice, and
-  // at most one axis each in the batch and the outer axes.
+  // These two need a lookup, and give 0 where nothing arrives. For a max or a min of floats,
+  // `winners` is null or gets, for each element of the result, the position on the data's axis that
+  // it came from, or -1. The first needs one coordinate, one column, a contiguous slice, and a
+  // batch of at most one axis.
   void (*gather_reduce)(const GatherGeometry&, Statistic, Element, const void* params,
                         const void* indices, const int64_t* offsets, void* result,
                         int64_t* winners);

@@ -143,7 +143,7 @@ def scatter_nd_groups(updates, indices, size, batch_dims=0, reduce="sum", **rule
 
 
 def scatter_elements_groups(updates, indices, size, axis=0, reduce="sum", **rule):
-    shape = list(updates.shape)
+    shape = list(updates.shape or [1])
     shape[axis] = size
     return mirrored_groups(lambda x: gather_elements(x, indices, axis, **rule), shape, reduce)
 

@@ -98,7 +98,7 @@ def test_expanded_indices_are_read_in_place(device):
     """Dense, these indices would have eight times the bytes of the data."""
     data = torch.arange(2 * 3 * 4096, device=device).view(2, 3, 4096).to(torch.uint8)
     rows = torch.tensor([[2, 0, 1], [1, 2, 0]], device=device)[..., None].expand(data.shape)
-    checked = ops._checked_indices(rows, [3], False, "caller")
+    checked = ops._checked_indices(rows, [3], False, "caller", keeps_repeats=True)
     assert checked.untyped_storage().nbytes() == 6 * 8
     with torch.profiler.profile(record_shapes=True) as profile:
         picked = ops.gather_elements(data, rows, 1)
@@ -118,6 +118,7 @@ def test_a_bad_expanded_index_is_named_by_its_first_place(tensor):
 def test_scalars_count_as_vectors_of_one(tensor):
     assert ops.gather_elements(tensor(5), tensor([0, 0])).tolist() == [5, 5]
     assert ops.gather_elements(tensor([5, 6]), tensor(1)).tolist() == 6
+    assert ops.scatter_elements(tensor(5), tensor(1), 2, reduce="max").tolist() == [0, 5]
 
 
 X, ROWS = torch.zeros(3, 2), torch.tensor([2, 0, 1])

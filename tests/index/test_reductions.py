@@ -140,6 +140,20 @@ def test_many_small_tables(device, shape):
             )
 
 
+@pytest.mark.parametrize("reduce", BAGGED)
+@pytest.mark.parametrize("layout", ANY_STRIDES)
+def test_a_few_bags_from_a_large_table(device, reduce, layout):
+    params = layout(small_integers((2, 2, 40, 2, 4), torch.float32, device))
+    indices = torch.randint(40, (2, 2, 3), device=device)
+    check_reduction("gather_reduce", params, indices, 2, 1, reduce=reduce)
+
+
+def test_a_bag_from_a_table_that_could_not_be_copied(device):
+    table = torch.tensor([[3.0]], device=device).expand(2**40, 4)
+    rows = torch.tensor([2**40 - 1, 0], device=device)
+    assert ops.gather_reduce(table, rows).tolist() == [6] * 4
+
+
 def stock_segments(terms, segments, count, reduce):
     """Stock PyTorch's reduction of float64 rows or elements, in which the first tie wins."""
     zeros = terms.new_zeros(count, *terms.shape[1:])
@@ -183,6 +197,7 @@ LARGE_SCATTERS = {
     "scalars": ((70_000,), lambda: skewed(70_000, 5_000), 5_000),
     "rows wider than a strip": ((40, 4_200), lambda: torch.randint(5, (40, 1)), 5),
     "stripes of columns": ((600, 70), lambda: torch.randint(500, (600, 70)), 500),
+    "crowded columns, far apart": ((300, 3), lambda: 5 * torch.randint(2, (300, 3)), 9_000),
     "crowded columns": ((3_000, 20), lambda: skewed((3_000, 20), 40), 40),
     "more columns than a stripe": ((9, 9_000), lambda: torch.randint(4, (9, 9_000)), 4),
 }

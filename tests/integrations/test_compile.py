@@ -198,7 +198,7 @@ def test_export_with_a_data_dependent_number_of_indices(device):
 
 def test_reductions_with_data_dependent_sizes(device):
     def function(x, targets, keep):
-        rows, count = keep.nonzero().flatten(), targets.max().item() + 1
+        rows, count = keep.nonzero().flatten(), targets.max() + 1
         offsets = torch.cat([rows.new_zeros(1), keep.cumsum(0)])
         columns = rows[:, None].expand(-1, x.shape[1])
         return (
@@ -232,6 +232,18 @@ def test_whether_indices_are_expanded_is_not_built_into_a_program(device):
     assert_same_training_step(torch.compile(function), function, [x, expanded])
     exported = torch.export.export(Call(function), (x, expanded)).run_decompositions().module()
     assert_same_training_step(exported, function, [x, dense])
+
+
+def test_indices_expanded_to_a_data_dependent_size(device):
+    def function(x, keep, columns):
+        kept = x[keep]
+        return torch_ops.gather_elements(kept, columns.expand(kept.shape[0], -1), 1)
+
+    x, columns = torch.randn(4, 5, device=device), torch.tensor([4, 0, 2], device=device)
+    compiled = torch.compile(function, fullgraph=True)
+    for count in (3, 1, 0):
+        keep = torch.arange(4, device=device) < count
+        assert_same(compiled(x, keep, columns), x[:count, columns])
 
 
 def test_bad_offsets_raise_in_compiled_code(device):

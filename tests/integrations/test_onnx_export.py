@@ -130,6 +130,7 @@ def test_reductions_in_every_mode():
         ("scatter_nd", (2, 5, 2), (2, 5, 2), ([3, 4], 1)),
         ("scatter_nd", (3, 2), (3, 0), ([],)),
         ("scatter_elements", (2, 5, 2), (2, 5, 2), (3, -2)),
+        ("scatter_elements", (), (), (3,)),
         ("gather_reduce", (3, 2), (4,), ()),
         ("gather_reduce", (2, 2, 3), (2, 3, 2), (-1, 1)),
     ]
@@ -144,7 +145,7 @@ def test_reductions_in_every_mode():
                 reduction(op, shape, arguments, reduce, out_of_range=rule, wrap_negative=wrap)
             )
             inputs.append(samples[-1].input())
-            if reduce in ("max", "min"):
+            if reduce in ("max", "min") and shape:
                 inputs[-1].view(-1)[:2] = torch.tensor([torch.nan, -torch.inf])
         next(rules)
     check_samples(samples, inputs)
@@ -161,6 +162,7 @@ def test_reductions_at_other_sizes():
             torch_ops.gather_reduce(x, rows, reduce="min", out_of_range="zero"),
             torch_ops.scatter(x[rows], rows, x.shape[0], reduce="last", wrap_negative=True),
             torch_ops.tf.unsorted_segment_max(x[rows], rows, x.shape[0]),
+            torch_ops.tf.tensor_scatter_nd_max(offsets, [[0]], [3]),
             torch_ops.gather_elements(x, rows[:, None], wrap_negative=True),
         )
 
@@ -206,6 +208,11 @@ def test_wide_integers_stay_exact():
     ]
     inputs[0][0] = 2**60 + torch.randint(2**32, (3, 32))  # these differ only in the low half
     check_samples(samples, inputs)
+
+
+def test_bags_of_wide_integers_stay_exact():
+    samples = [reduction("gather_reduce", (), (indices((2, 40), 0, 9),), r) for r in ("sum", "max")]
+    check_samples(samples, [2**56 + torch.randint(2**32, (9, 2))] * 2)
 
 
 def gather_an_element(x, rows):

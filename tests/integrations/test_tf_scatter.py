@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from tests.support.helpers import assert_same
 from torch_ops import tf
 
 LOWEST, HIGHEST = torch.finfo(torch.float32).min, torch.finfo(torch.float32).max
@@ -59,6 +60,13 @@ def test_the_tensor_wins_a_tie_and_a_nan_wins_from_either_side(device):
     assert [gradient.tolist() for gradient in gradients] == [[1, 1, 0], [0, 0, 1]]
 
 
+def test_adding_onto_a_tensor_rounds_once_and_leaves_the_rest_alone(device):
+    tensor = torch.tensor([-60_000, -0.0], dtype=torch.float16, device=device)
+    assert_same(tf.tensor_scatter_nd_add(tensor, [[0], [0]], [60_000, 60_000]), [60_000, -0.0])
+    unsigned = torch.tensor([5, 6], dtype=torch.uint32, device=device)
+    assert tf.tensor_scatter_nd_sub(unsigned, [[1]], [7]).tolist() == [5, 2**32 - 1]
+
+
 def test_scatter_nd_adds_every_kind_of_number():
     indices = [[1], [1], [5]]
     for updates, total in [
@@ -76,12 +84,20 @@ def test_scatter_nd_adds_every_kind_of_number():
         (lambda: tf.scatter_nd([[0]], [[1.0]], [2, 3]), ValueError, r"must have shape \[1, 3\]"),
         (lambda: tf.scatter_nd([[0, 0]], [1.0], [2]), ValueError, "at most 1 coordinates"),
         (lambda: tf.scatter_nd([[0]], [1.0], [2], "skip"), ValueError, "'IGNORE'"),
-        (lambda: tf.tensor_scatter_nd_add([1.0], [[0]], np.ones(1)), TypeError, "torch.float32"),
+        (
+            lambda: tf.tensor_scatter_nd_add([1.0], [[0]], torch.ones(1).double()),
+            TypeError,
+            "torch.float32",
+        ),
+        (lambda: tf.tensor_scatter_nd_add(np.ones(1, "u1"), [[0]], [300]), TypeError, "overflow"),
+        (lambda: tf.scatter_nd([[0]], [[1.0]], [2, -1]), ValueError, "shape must not be negative"),
         (lambda: tf.tensor_scatter_nd_add([1], [[0]], [0.5]), TypeError, "torch.int64"),
         (lambda: tf.unsorted_segment_sum([1, 2], [0], 2), ValueError, "must start with the shape"),
-        (lambda: tf.unsorted_segment_sum([1], [0.0], 2), TypeError, "dtype of indices"),
+        (lambda: tf.unsorted_segment_sum([1], [0.0], 2), TypeError, "segment_ids must be int16"),
         (lambda: tf.unsorted_segment_sum([1], [0], 2.0), TypeError, "num_segments"),
-        (lambda: tf.unsorted_segment_sum([1], [0], -1), ValueError, "must not be negative"),
+        (lambda: tf.unsorted_segment_sum([1], [0], -1), ValueError, "num_segments must not be"),
+        (lambda: tf.unsorted_segment_sum([1, 2], [-1, 0], 0), IndexError, "no segments.* holds 0"),
+        (lambda: tf.unsorted_segment_max([True], [0], 1), TypeError, "must hold numbers"),
     ],
 )
 def test_refusals(call, error, cause):

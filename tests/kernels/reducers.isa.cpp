@@ -26,10 +26,13 @@ struct Cpu {
   static void scatter(const R& reducer, const GatherGeometry& geometry, const float* source,
                       const void* indices, float* result) {
     const Reduction<R> reduction{reducer};
-    geometry.slice.count() == 1 &&
-            geometry.bags == GatherGeometry::kNoBags&& takes(Strategy::columns)
-        ? kernels::ColumnScatter(reduction, geometry, source, indices, result).run()
-        : kernels::Scatter(reduction, geometry, source, indices, nullptr, result).run();
+    const bool follows_columns = geometry.slice.count() == 1 &&
+                                 geometry.bags == GatherGeometry::kNoBags &&
+                                 takes(Strategy::columns);
+    if (follows_columns &&
+        kernels::ColumnScatter(reduction, geometry, source, indices, result).run())
+      return;
+    kernels::Scatter(reduction, geometry, source, indices, nullptr, result).run();
   }
 
   template <class R>

@@ -100,6 +100,30 @@ def test_bags_hold_a_few_words_for_each_index_and_each_result():
     assert max(extra) < 2 * 8 * (indices + results), extra  # 6 MB, where the gather has 256
 
 
+LARGE_TABLE_PEAKS = """
+torch.set_num_threads(2)
+def peaks(table, indices):
+    bags = lambda: torch_ops.gather_reduce(table.requires_grad_(), indices, reduce="max")
+    output = bags()
+    grad = torch.rand_like(output)
+    return peak_during(bags), peak_during(lambda: torch.autograd.grad(output, table, grad)[0])
+
+few, crowded = torch.randint(9, (8, 4)), torch.zeros(200, 8, dtype=torch.int64)
+peaks(torch.ones(9, 16), crowded)  # loads what a first call loads
+print(*peaks(torch.ones(2**21, 16, dtype=torch.float16), few))
+print(*peaks(torch.ones(2**20, 16), crowded))
+print(*peaks(torch.ones(16, 2**20).T, few))
+print(*peaks(torch.ones(2**19, 2, 32)[..., :16], few))
+"""
+
+
+def test_a_few_bags_need_no_memory_like_their_tables():
+    printed = run_python("-c", MEASURING + LARGE_TABLE_PEAKS, MALLOC_MMAP_THRESHOLD_="131072")
+    extra = list(map(int, printed.split()))
+    assert len(extra) == 8
+    assert max(extra) < 4 * MB, extra  # each table has 64 MB
+
+
 LEFT_BEHIND = """
 table = torch.ones(1024, 1024)
 start = status("VmRSS")

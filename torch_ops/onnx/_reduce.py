@@ -77,9 +77,15 @@ def _last(updates: Value, dtype: DataType, axis: int, numbers: Value, combine: C
     return cast(op.GatherElements(padded, places, axis=axis), wide, dtype)
 
 
-def _bins(indices: Value, sizes: list[Value | int], has_tuples: bool, *rule: str | bool) -> Value:
+def _bins(
+    indices: Value,
+    sizes: list[Value | int],
+    has_tuples: bool,
+    out_of_range: str,
+    wrap_negative: bool,
+) -> Value:
     """In row-major order. A skipped lookup gets the bin after the last, and a bad one no bin."""
-    out_of_range, wrap_negative = str(rule[0]).lower(), bool(rule[1])
+    out_of_range = out_of_range.lower()
     positions, in_range = resolve(
         indices,
         ints(*sizes) if has_tuples else op.Squeeze(ints(*sizes)),
@@ -105,10 +111,15 @@ def _product(sizes: list[Value | int]) -> Value:
 
 
 def _scatter(
-    updates: Value, bins: Value, sizes: list[Value | int], axes: range, shared: int, reduce: str
+    updates: Value,
+    bins: Value,
+    sizes: list[Value | int],
+    axes: range,
+    shared: int | None,
+    reduce: str,
 ) -> Value:
     """``axes`` are those of the lookups in the updates. ``bins`` has the first ``shared`` axes too,
-    and lacks the others, unless ``shared`` is -1: then it has them all."""
+    and lacks the others, unless ``shared`` is None: then it has them all."""
     axis, rank = axes.start, len(updates.shape) - len(axes) + 1
     before, after = op.Shape(updates, end=axis), op.Shape(updates, start=axes.stop)
     lookups = op.ReduceProd(
@@ -116,7 +127,7 @@ def _scatter(
     )
     slice_ones = [1] * (rank - axis - 1)
     terms = updates if len(axes) == 1 else reshape(updates, before, lookups, after)
-    if shared >= 0:
+    if shared is not None:
         batch = op.Shape(updates, end=shared)
         bins = reshape(bins, batch, ints(*[1] * (axis - shared), lookups, *slice_ones))
     combine = partial(_into_bins, bins, _product(sizes), axis)
@@ -172,9 +183,12 @@ def scatter_elements(
     out_of_range: str,
     wrap_negative: bool,
 ) -> Value:
-    axis %= len(updates.shape)
+    rank = len(updates.shape)
+    axis %= max(rank, 1)
     bins = _bins(indices, [size], False, out_of_range, wrap_negative)
-    return _scatter(updates, bins, [size], range(axis, axis + 1), -1, reduce)
+    return _scatter(
+        updates, bins, [size], range(axis, min(axis + 1, rank)), None if rank else 0, reduce
+    )
 
 
 def _bag_numbers(offsets: Value, count: Value) -> Value:
@@ -199,17 +213,22 @@ def gather_reduce(
     axis = (batch_dims if axis is None else axis) % len(params.shape)
     batch_dims += len(indices.shape) if batch_dims < 0 else 0
     rule = (out_of_range, wrap_negative)
-    terms, is_real = gather_slices("gather_reduce", params, indices, axis, batch_dims, *rule)
+    terms, is_real = gather_slices("gather_reduce", params, indices, axis, batch_dims, rule)
     reduced = axis + len(indices.shape) - batch_dims - 1
     along = ints(op.Shape(indices, start=-1), *[1] * (len(params.shape) - axis - 1))
     along = op.Concat(ints(*[1] * reduced), along, axis=0) if reduced else along
 
-    if offsets is not None:
-        count = op.Sub(op.Shape(offsets), 1)
-        bins = reshape(_bag_numbers(offsets, op.Shape(indices)), along)
+    # ONNX Runtime's reductions take integers through float64, so those are scattered too.
+    if offsets is not None or not params.dtype.is_floating_point():
+        if offsets is None:
+            count, bins = ints(1), op.Expand(_number(0, DataType.INT64), along)
+        else:
+            count = op.Sub(op.Shape(offsets), 1)
+            bins = reshape(_bag_numbers(offsets, op.Shape(indices)), along)
         bins = bins if is_real is None else op.Where(is_real, bins, count)
-        combine = partial(_into_bins, bins, count, axis)
-        return _statistic(reduce.lower(), terms, params.dtype, _ones_like(bins), combine)
+        combine = partial(_into_bins, bins, count, reduced)
+        result = _statistic(reduce.lower(), terms, params.dtype, _ones_like(bins), combine)
+        return result if offsets is not None else op.Squeeze(result, ints(reduced))
 
     def along_last_axis(values: Value, how: str, start: Value) -> Value:
         node = {"add": op.ReduceSum, "max": op.ReduceMax, "min": op.ReduceMin}[how]

@@ -26,14 +26,17 @@ torch.fx.wrap("_scatter_onto")
 torch.fx.wrap("_reduce_segments")
 
 
+def _summable(terms: Tensor) -> Tensor:
+    """TensorFlow also adds narrow integers and, as a logical or, booleans."""
+    is_taken = terms.is_floating_point() or terms.is_complex() or terms.dtype == torch.int32
+    return terms if is_taken else terms.long()
+
+
 def _added(scatter: Callable[..., Tensor], terms: Tensor, reduce: str = "sum") -> Tensor:
-    """TensorFlow also adds complex numbers, narrow integers and, as a logical or, booleans."""
     if terms.is_complex():
         parts = torch.view_as_real(terms.resolve_conj())
         return torch.view_as_complex(scatter(parts, reduce=reduce))
-    if terms.is_floating_point() or terms.dtype in (torch.int32, torch.int64):
-        return scatter(terms, reduce=reduce)
-    return scatter(terms.long(), reduce=reduce).to(terms.dtype)
+    return scatter(_summable(terms), reduce=reduce).to(terms.dtype)
 
 
 def _reached(scatter: Callable[..., Tensor], terms: Tensor, lookups: int) -> Tensor:
@@ -67,6 +70,8 @@ def _scatter_into_zeros(indices: Any, updates: Any, shape: Any, policy: str) -> 
     indices = as_indices(op, "indices", indices, updates)
     updates = placed_beside(indices, updates)
     sizes = list(shape) if has_traced_sizes(shape) else integers(op, "shape", shape)
+    if any(type(size) is int and size < 0 for size in sizes):
+        raise ValueError(f"{op}: shape must not be negative, but got {sizes}")
     return _added(_scatter_to(op, sizes, indices, updates, policy), updates)
 
 
@@ -74,7 +79,7 @@ def _scatter_onto(how: str, start: Any, indices: Any, updates: Any, policy: str)
     op = f"tf.tensor_scatter_nd_{how}"
     tensor = as_tensor(op, "tensor", start)
     given, updates = updates, as_tensor(op, "updates", updates)
-    if not hasattr(given, "dtype") and torch.can_cast(updates.dtype, tensor.dtype):
+    if not isinstance(given, Tensor) and torch.can_cast(updates.dtype, tensor.dtype):
         updates = as_tensor(op, "updates", given, tensor.dtype)
     if updates.dtype != tensor.dtype:
         raise TypeError(f"{op}: updates must have dtype {tensor.dtype}, but has {updates.dtype}")
@@ -82,14 +87,16 @@ def _scatter_onto(how: str, start: Any, indices: Any, updates: Any, policy: str)
     indices = as_indices(op, "indices", indices, updates)
     scatter = _scatter_to(op, list(tensor.shape), indices, updates, policy)
     if how in ("add", "sub"):
-        sums = _added(scatter, updates)
-        return tensor + sums if how == "add" else tensor - sums
+        is_half = tensor.dtype in (torch.float16, torch.bfloat16)  # which is to round only once
+        first, terms = (t.float() if is_half else _summable(t) for t in (tensor, updates))
+        # Subtracting leaves a -0 as it is where nothing arrives.
+        return (first - _added(scatter, -terms if how == "add" else terms)).to(tensor.dtype)
 
     arrived = scatter(updates, reduce="last" if how == "update" else how)
     replaces = _reached(scatter, updates, indices.dim() - 1)
     if how != "update":  # the tensor's own value comes first
         holds = tensor >= arrived if how == "max" else tensor <= arrived
-        replaces = replaces & ~(holds | tensor.isnan())
+        replaces = replaces & ~(holds | tensor.isnan() if tensor.is_floating_point() else holds)
     return torch.where(replaces, arrived, tensor)
 
 
@@ -104,6 +111,8 @@ def _reduce_segments(reduce: BagReduce, data: Any, segment_ids: Any, num_segment
     data = as_tensor(op, "data", data)
     ids = as_indices(op, "segment_ids", segment_ids, data)
     data = placed_beside(ids, data)
+    if ids.dtype not in (torch.int16, torch.int32, torch.int64):
+        raise TypeError(f"{op}: segment_ids must be int16, int32 or int64, but is {ids.dtype}")
     is_traced = has_traced_sizes(num_segments)
     count: Any = num_segments if is_traced else integer(op, "num_segments", num_segments)
     if data.shape[: ids.dim()] != ids.shape:
@@ -111,6 +120,10 @@ def _reduce_segments(reduce: BagReduce, data: Any, segment_ids: Any, num_segment
             f"{op}: data of shape {list(data.shape)} must start with the shape of segment_ids, "
             f"which is {list(ids.shape)}"
         )
+    if type(count) is int and count < 0:
+        raise ValueError(f"{op}: num_segments must not be negative, but got {count}")
+    if type(count) is int and count == 0 and bool((ids >= 0).any()):
+        raise IndexError(f"{op}: there are no segments, but segment_ids holds {ids.max().item()}")
     limit = count.clamp(min=1) if is_traced else torch.sym_max(count, 1)
     ids = (scripted(_checked_ids) if is_traced else _checked_ids)(op, ids, limit)
     scatter = partial(scatters.scatter, indices=ids, size=count, out_of_range="zero")
@@ -119,6 +132,8 @@ def _reduce_segments(reduce: BagReduce, data: Any, segment_ids: Any, num_segment
     if reduce in ("sum", "mean"):
         return _added(scatter, data, reduce)
 
+    if data.dtype == torch.bool:
+        raise TypeError(f"{op}: data must hold numbers, but has dtype {data.dtype}")
     best = scatter(data, reduce=reduce)
     limits = torch.finfo(data.dtype) if data.is_floating_point() else torch.iinfo(data.dtype)
     start = limits.min if reduce == "max" else limits.max

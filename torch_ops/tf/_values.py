@@ -24,10 +24,10 @@ def as_tensor(op: str, name: str, value: Any, dtype: torch.dtype | None = None) 
     is_reversed = any(stride < 0 for stride in getattr(value, "strides", ()))
     try:
         return torch.as_tensor(value.copy() if is_reversed else value, dtype=dtype)
-    except (TypeError, RuntimeError) as error:
-        raise TypeError(
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise (ValueError if isinstance(error, ValueError) else TypeError)(
             f"{op}: {name} must be a tensor, or an array or list of numbers, "
-            f"but got {type(value).__name__}"
+            f"but got a {type(value).__name__} that makes no tensor: {error}"
         ) from error
 
 

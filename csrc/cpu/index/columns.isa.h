@@ -87,8 +87,15 @@ class ColumnScatter {
         size_(geometry.index.axes.count()),
         pitch_(geometry.index.columns) {}
 
-  void run() const {
+  // Returns false, with the result unfinished, if totals would have to be kept apart from it and
+  // there are far more of those than lookups. That happens only to a reducer that drifts.
+  bool run() const {
+    constexpr int64_t kMostBinsToALookup = 8;
+    const bool is_sparse =
+        Reduction::kDrifts && size_ > kMostBinsToALookup * greatest(rows_, kShortChain);
+    if (is_sparse && !kIsInPlace<ShortNumber>) return false;
     announce(Strategy::columns);
+    bool is_done = true;
     if constexpr (kIsInPlace<ShortNumber>) {
       parallel_for(stripes_.per_table > 1 ? geometry_.tables() * size_ * pitch_ : 0, 1,
                    [&](Range some) { start_run(reduction_, in_place(some.begin), some.size()); });
@@ -101,11 +108,12 @@ class ColumnScatter {
                      const Stripe stripe{table,
                                          least(stripes_.tables, geometry_.tables() - table),
                                          {first, least(first + stripes_.width, pitch_)}};
-                     if (!reduce<ShortNumber>(stripe)) {
-                       if constexpr (Reduction::kDrifts) reduce<double>(stripe);
-                     }
+                     if (reduce<ShortNumber>(stripe)) continue;
+                     if (is_sparse) return __atomic_store_n(&is_done, false, __ATOMIC_RELAXED);
+                     if constexpr (Reduction::kDrifts) reduce<double>(stripe);
                    }
                  });
+    return is_done;
   }
 
  private:

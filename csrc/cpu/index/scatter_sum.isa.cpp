@@ -17,8 +17,8 @@ void scatter_sum(const GatherGeometry& geometry, Element element, const void* up
     const Summation<Compute<Stored>> sum{};
     const auto* from = static_cast<const Stored*>(updates);
     auto* to = static_cast<Stored*>(result);
-    follows_columns ? ColumnScatter(sum, geometry, from, indices, to).run()
-                    : Scatter(sum, geometry, from, indices, offsets, to).run();
+    if (follows_columns && ColumnScatter(sum, geometry, from, indices, to).run()) return;
+    Scatter(sum, geometry, from, indices, offsets, to).run();
   });
 }
 

@@ -86,9 +86,9 @@ struct ClampOffsets {
 
 // The finder for `count` bags in each batch entry, and the memory behind it.
 template <class Index>
-class Bags {
+class PreparedBags {
  public:
-  Bags(int64_t batch, int64_t lookups, int64_t count, const int64_t* offsets)
+  PreparedBags(int64_t batch, int64_t lookups, int64_t count, const int64_t* offsets)
       : finder{Divider<Index>(greatest(lookups / count, 1)), static_cast<Index>(count), nullptr} {
     if (offsets == nullptr) return;
     using Clamp = ClampOffsets<Index>;

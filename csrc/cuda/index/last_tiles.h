@@ -14,7 +14,6 @@ namespace torch_ops::cuda {
 
 inline constexpr int kTileCells = 4096;
 inline constexpr int kIndicesInFlight = 8;
-inline constexpr int kNowhere = IndexRule::kNowhere;
 
 // Both ends only ever fall, from all ones, which is an empty span.
 struct Span {
@@ -40,7 +39,7 @@ struct Targets {
   TORCH_OPS_DEVICE Index cell(Index input, int64_t index) const {
     const Index row = lookups.quotient(input) * size + static_cast<Index>(index);
     const Index cell = row * columns.divisor + peel(input, columns);
-    return is_within(index, size) ? cell : kNowhere;
+    return is_within(index, size) ? cell : Index{IndexRule::kNowhere};
   }
 };
 
@@ -68,8 +67,8 @@ struct FindSpans {
 #pragma unroll
     for (int i = 0; i < kIndicesInFlight; ++i) {
       const Index cell = targets.cell(input_at(i), indices[i]);
-      tiles[i] = cell == kNowhere ? kNoTile : static_cast<uint32_t>(cell / kTileCells);
-      if (cell == kNowhere) report_bad(input_at(i));
+      tiles[i] = cell == IndexRule::kNowhere ? kNoTile : static_cast<uint32_t>(cell / kTileCells);
+      if (cell == IndexRule::kNowhere) report_bad(input_at(i));
     }
     while (first < end) {
       uint32_t own = kNoTile;
@@ -107,7 +106,7 @@ struct Tiles {
     const Span span = read_only(spans + tile);
     Pack<Index, N> nobody;
 #pragma unroll
-    for (Index& owner : nobody.slots) owner = kNowhere;
+    for (Index& owner : nobody.slots) owner = IndexRule::kNowhere;
 #pragma unroll
     for (int i = 0; i < kTileCells / N; i += kBlockThreads) packs[i + this_thread()] = nobody;
     __syncthreads();
@@ -119,7 +118,7 @@ struct Tiles {
           const Index cell = targets.cell(input, index) - tile * kTileCells;
           if (!is_within(cell, kTileCells)) return;
           const Index rival = keep_greatest(owners + cell, input);
-          if (rival != kNowhere) lose(lesser(rival, input));
+          if (rival != IndexRule::kNowhere) lose(lesser(rival, input));
         });
     __syncthreads();
     return owners;
@@ -145,7 +144,7 @@ struct FillTiles {
       const Pack<Index, N> owner = owners[i * kBlockThreads + this_thread()];
 #pragma unroll
       for (int slot = 0; slot < N; ++slot) {
-        if (owner[slot] != kNowhere) words[i][slot] = read_only(input + owner[slot]);
+        if (owner[slot] != IndexRule::kNowhere) words[i][slot] = read_only(input + owner[slot]);
       }
     }
 #pragma unroll
@@ -181,7 +180,7 @@ struct CollectTiles {
 #pragma unroll
     for (int i = 0; i < kCells; ++i) {
       const Index owner = owners[i * kBlockThreads + this_thread()];
-      if (owner != kNowhere) grad_input[owner] = words[i];
+      if (owner != IndexRule::kNowhere) grad_input[owner] = words[i];
     }
   }
 };

@@ -51,8 +51,8 @@ inline constexpr bool kIsUsual = std::is_same_v<Compute<T>, float> && sizeof(Ind
 // Whether a whole slice can be read in aligned packs.
 template <class T>
 bool is_in_packs(const Extents& extents, const T* source) {
-  const int64_t steps =
-      extents.slice | extents.origin_stride | extents.outer_stride | extents.batch_stride;
+  int64_t steps = extents.slice | extents.origin_stride | extents.batch_stride;
+  for (const int64_t stride : extents.outer_axes.strides) steps |= stride;
   return steps % kPackSize<T> == 0 && is_aligned(source);
 }
 
@@ -63,7 +63,11 @@ void reduce_runs(const Reduction& reduction, const Extents& extents,
   announce(Strategy::sorted);
   clear_bins(reduction, extents, result);
   const auto reduce = [&](const auto& terms) {
-    reduce_spans(reduction, extents, extents.all_lookups(), labelled.keys.get(), terms, result);
+    const int64_t columns = extents.outer * extents.slice, step = columns_at_once(extents);
+    for (int64_t first = 0; first < columns; first += step) {
+      reduce_spans(reduction, extents, Range{first, least(first + step, columns)},
+                   extents.all_lookups(), labelled.keys.get(), terms, result);
+    }
   };
   if constexpr (kIsUsual<T, Index>) {
     if (is_in_packs(extents, source))

@@ -23,8 +23,10 @@ struct Claims {
     int64_t entry = place;
     const int64_t lookup = peel(entry, lookups);
     if (owned != nullptr) {
-      owned[place] = bin != kNowhere && owners[entry * bins + bin] == lookup ? bin : kNowhere;
-    } else if (bin != kNowhere) {
+      owned[place] = bin != IndexRule::kNowhere && owners[entry * bins + bin] == lookup
+                         ? bin
+                         : IndexRule::kNowhere;
+    } else if (bin != IndexRule::kNowhere) {
       keep_greatest(owners + entry * bins + bin, lookup);
     } else {
       alarm.raise();
@@ -44,7 +46,8 @@ class Owners {
                 /*owned=*/nullptr,
                 alarm} {
     announce(Strategy::owners);
-    fill_bytes(owners_.get(), kNowhere, geometry.batch.count() * claims_.bins * sizeof(int64_t));
+    fill_bytes(owners_.get(), IndexRule::kNowhere,
+               geometry.batch.count() * claims_.bins * sizeof(int64_t));
     launch(count_, claims_);
   }
 

@@ -5,6 +5,7 @@
 #include "cuda/index/picker.h"
 #include "cuda/index/sort.h"
 #include "cuda/reduce/slotwise.h"
+#include "cuda/simd/words.h"
 
 namespace torch_ops::cuda {
 
@@ -16,8 +17,9 @@ struct ReduceShortBags {
 
   Slotwise<Reduction, N> slotwise;
   Picker picker;
-  Divider<int32_t> packs, bags, outer;
-  int32_t size, origin_stride, outer_stride, batch_stride;
+  Divider<int32_t> packs, bags;
+  Strides<int32_t> outer;
+  int32_t size, origin_stride, batch_stride;
   const Cell* params;
   Cell* result;
   int64_t* winners;
@@ -40,10 +42,9 @@ struct ReduceShortBags {
                            .picker = {{rule.in_bins(), indices}},
                            .packs = Divider<int32_t>(extents.slice / N),
                            .bags = Divider<int32_t>(extents.bins),
-                           .outer = Divider<int32_t>(extents.outer),
+                           .outer = Strides<int32_t>(extents.outer_axes),
                            .size = static_cast<int32_t>(extents.lookups / extents.bins),
                            .origin_stride = static_cast<int32_t>(extents.origin_stride),
-                           .outer_stride = static_cast<int32_t>(extents.outer_stride),
                            .batch_stride = static_cast<int32_t>(extents.batch_stride),
                            .params = params,
                            .result = result,
@@ -52,8 +53,9 @@ struct ReduceShortBags {
 
   TORCH_OPS_DEVICE void operator()(int32_t item) const {
     int32_t entry = item;
-    const int32_t pack = peel(entry, packs), bag = peel(entry, bags), table = peel(entry, outer);
-    const Cell* const column = params + (entry * batch_stride + table * outer_stride + pack * N);
+    const int32_t pack = peel(entry, packs), bag = peel(entry, bags),
+                  table = peel(entry, outer.count);
+    const Cell* const column = params + (entry * batch_stride + outer.address(table) + pack * N);
     const int32_t first = (entry * bags.divisor + bag) * size, end = first + size;
 
     auto totals = slotwise.identity();

@@ -228,7 +228,7 @@ struct ListBags {
 template <class Index>
 void sort_lookups(const Extents& extents, const IndexRule& rule, const void* indices,
                   const int64_t* offsets, bool keeps_order, const LabelledLookups<Index>& sorted) {
-  const Bags<Index> bags(extents.batch, extents.lookups, extents.origins, offsets);
+  const PreparedBags<Index> bags(extents.batch, extents.lookups, extents.origins, offsets);
   const Labeller<Index> labeller(extents, rule, indices, bags.finder);
   if constexpr (std::is_same_v<Index, int32_t>) {
     const bool is_short =
@@ -245,7 +245,7 @@ void sort_lookups(const Extents& extents, const IndexRule& rule, const void* ind
 template <class Index>
 void list_bags(const Extents& extents, const IndexRule& rule, const void* indices,
                const int64_t* offsets, const LabelledLookups<Index>& listed) {
-  const Bags<Index> bags(extents.batch, extents.lookups, extents.bins, offsets);
+  const PreparedBags<Index> bags(extents.batch, extents.lookups, extents.bins, offsets);
   launch(
       extents.all_lookups(),
       ListBags<Index>{

@@ -12,8 +12,8 @@ struct Extents {
   int64_t batch, outer, lookups, origins, bins, slice;
   // Of the source.
   int64_t origin_stride = slice;
-  int64_t outer_stride = origins * origin_stride;
-  int64_t batch_stride = outer * outer_stride;
+  StridedAxes outer_axes{.rank = 1, .sizes = {outer}, .strides = {origins * origin_stride}};
+  int64_t batch_stride = outer * origins * origin_stride;
 
   static Extents of_scatter(const GatherGeometry& g) {
     return {g.batch.count(), g.outer.count(), g.lookups,
@@ -21,9 +21,8 @@ struct Extents {
   }
 
   static Extents of_bags(const GatherGeometry& g) {
-    return {
-        g.batch.count(), g.outer.count(),         g.lookups,          g.index.axes.sizes[0], g.bags,
-        g.slice.count(), g.index.axes.strides[0], g.outer.strides[0], g.batch.strides[0]};
+    return {g.batch.count(), g.outer.count(),         g.lookups, g.index.axes.sizes[0], g.bags,
+            g.slice.count(), g.index.axes.strides[0], g.outer,   g.batch.strides[0]};
   }
 
   int64_t all_lookups() const { return batch * lookups; }
@@ -34,7 +33,7 @@ struct Extents {
 
   // No index that a kernel computes is larger.
   int64_t largest_index() const {
-    const int64_t source = (batch - 1) * batch_stride + (outer - 1) * outer_stride +
+    const int64_t source = (batch - 1) * batch_stride + outer_axes.address(outer - 1) +
                            (origins - 1) * origin_stride + slice;
     const int64_t slices = greatest(all_lookups(), batch * (greatest(bins, origins) + 1));
     return greatest(source, slices * outer * slice);

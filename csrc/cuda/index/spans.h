@@ -13,7 +13,7 @@
 #include "cuda/index/sort.h"
 #include "cuda/reduce/slotwise.h"
 #include "cuda/runtime/launch.h"
-#include "cuda/simd/divider.h"
+#include "cuda/simd/words.h"
 
 namespace torch_ops::cuda {
 
@@ -21,33 +21,34 @@ namespace torch_ops::cuda {
 template <class Index>
 struct Tables {
   struct Column {
-    Index number, outer, element;
+    Index number;  // among those of this launch
+    Index outer, element, in_source;
   };
 
   Divider<Index> slice, keys_per_entry;
-  Index outer, bins, columns, last_key;
-  Index origin_stride, outer_stride, batch_stride;
+  Strides<Index> outer_axes;
+  Index outer, bins, first_column, columns, last_key, origin_stride, batch_stride;
 
-  explicit Tables(const Extents& extents)
+  Tables(const Extents& extents, Range some_columns)
       : slice(extents.slice),
         keys_per_entry(extents.keys_per_entry()),
+        outer_axes(extents.outer_axes),
         outer(static_cast<Index>(extents.outer)),
         bins(static_cast<Index>(extents.bins)),
-        columns(static_cast<Index>(extents.outer * extents.slice)),
+        first_column(static_cast<Index>(some_columns.begin)),
+        columns(static_cast<Index>(some_columns.size())),
         last_key(static_cast<Index>(extents.last_key())),
         origin_stride(static_cast<Index>(extents.origin_stride)),
-        outer_stride(static_cast<Index>(extents.outer_stride)),
         batch_stride(static_cast<Index>(extents.batch_stride)) {}
 
   TORCH_OPS_DEVICE Column column(Index number) const {
-    Index table = number;
+    Index table = first_column + number;
     const Index element = peel(table, slice);
-    return {number, table, element};
+    return {number, table, element, outer_axes.address(table) + element};
   }
 
   TORCH_OPS_DEVICE Index in_source(Index entry, Index origin, const Column& column) const {
-    return entry * batch_stride + origin * origin_stride +
-           (column.outer * outer_stride + column.element);
+    return entry * batch_stride + origin * origin_stride + column.in_source;
   }
 
   TORCH_OPS_DEVICE Index in_result(Index entry, Index bin, const Column& column) const {
@@ -243,12 +244,20 @@ inline int64_t threads_in_a_row(const Extents& extents, int slots, int64_t count
                   least(whole(extents.outer * extents.slice / slots), spare));
 }
 
+// A column carries a total for about every 64 lookups. Bags never hold what they gather, so wide
+// slices take turns, which keeps that to a few totals for each lookup and one for each result.
+inline int64_t columns_at_once(const Extents& extents) {
+  constexpr int64_t kLookupsToACarry = 64, kFewest = 256;
+  const int64_t spare = extents.results() + kResidentThreads;
+  return round_up(spare * kLookupsToACarry / extents.all_lookups() + 1, kFewest);
+}
+
 // Writes the bins that have a run, and no others.
 template <class Reduction, class Terms, class Index>
-void reduce_spans(const Reduction& reduction, const Extents& extents, int64_t count,
-                  const Index* keys, const Terms& terms,
+void reduce_spans(const Reduction& reduction, const Extents& extents, Range some_columns,
+                  int64_t count, const Index* keys, const Terms& terms,
                   const Destination<typename Reduction::Cell, Index>& result) {
-  const int64_t columns = extents.outer * extents.slice;
+  const int64_t columns = some_columns.size();
   // The rows set the order of sums, so they are laid out as if the source were aligned.
   const int slots = extents.slice % Terms::kMostSlots == 0 ? Terms::kMostSlots : 1;
   const int64_t row_threads = threads_in_a_row(extents, slots, count);
@@ -258,7 +267,7 @@ void reduce_spans(const Reduction& reduction, const Extents& extents, int64_t co
     launch_blocks(tiles * stripes,
                   ReduceSpans<Reduction, Terms, Index>{
                       .slotwise = {reduction},
-                      .tables = Tables<Index>(extents),
+                      .tables = Tables<Index>(extents, some_columns),
                       .stripes = Divider<Index>(stripes),
                       .row_bits = std::countr_zero(static_cast<uint64_t>(row_threads)),
                       .count = static_cast<Index>(count),
@@ -272,7 +281,7 @@ void reduce_spans(const Reduction& reduction, const Extents& extents, int64_t co
   const Scratch<Index> carried_keys(2 * tiles);
   const Scratch<typename Reduction::Total> carried_totals(2 * tiles * columns);
   reduce(carried_keys.get(), carried_totals.get());
-  reduce_spans(reduction, extents, 2 * tiles, carried_keys.get(),
+  reduce_spans(reduction, extents, some_columns, 2 * tiles, carried_keys.get(),
                CarriedTerms<Reduction, Index>{carried_totals.get()}, result);
 }
 

@@ -32,7 +32,7 @@ std::string describe_element(const Tensor& tensor, int64_t flat_position) {
                            would_wrap ? "; pass wrap_negative=True to count from the end" : ""));
 }
 
-// Indices that were expanded stay so.
+// With `keeps_repeats`, indices that were expanded stay so.
 Results checked_indices(Arguments& arguments) {
   const Tensor& given = arguments.data();
   const Sizes axis_sizes = arguments.sizes("axis_sizes");
@@ -43,7 +43,9 @@ Results checked_indices(Arguments& arguments) {
   CHECK_ARGUMENT(op, coordinates == 1 || (given.dim() > 0 && given.sym_size(-1) == coordinates),
                  "indices of shape ", given.sym_sizes(), " do not hold tuples of ", coordinates);
 
-  const Tensor distinct = without_repeats(given, {0, given.dim() - (coordinates == 1 ? 0 : 1)});
+  const int64_t lookup_dims = given.dim() - (coordinates == 1 ? 0 : 1);
+  const Tensor distinct =
+      without_repeats(given, {0, arguments.flag("keeps_repeats") ? lookup_dims : 0});
   const Tensor copy = allocate(given, distinct.sym_sizes(), given.scalar_type());
   if (needs_kernel(copy)) {
     IndexRule rule{.type = element_of(given), .wrap_negative = wrap_negative};
@@ -56,7 +58,7 @@ Results checked_indices(Arguments& arguments) {
   return {distinct.is_same(given) ? copy : copy.expand_symint(given.sym_sizes())};
 }
 
-// There are few offsets, and this waits for the device anyway, so the host reads them.
+// The check of the indices has just waited for the device, so the host can read these at once.
 Results checked_offsets(Arguments& arguments) {
   const Tensor& given = arguments.data();
   const SymInt count = arguments["count"].toSymInt();
@@ -87,7 +89,7 @@ Results checked_offsets(Arguments& arguments) {
 Records index_check_records() {
   return {
       {.schema = "_checked_indices(Tensor indices, SymInt[] axis_sizes, bool wrap_negative, str "
-                 "caller) -> Tensor",
+                 "caller, bool keeps_repeats=False) -> Tensor",
        .run = checked_indices,
        .dtypes = kIndexDtypes,
        .split = Split::lookups,

@@ -51,7 +51,7 @@ Results run_gather_elements(Arguments& arguments) {
   const Tensor indices = given_indices.dim() == 0 ? given_indices.unsqueeze(0) : given_indices;
   CHECK_ARGUMENT(op, indices.dim() == params.dim(), "indices of shape ", given_indices.sym_sizes(),
                  " must have the rank of params, whose shape is ", given_params.sym_sizes());
-  const Indexing indexing = rule.indexing(indices, read_element_axis(arguments, "params", params));
+  const Indexing indexing = rule.indexing(indices, read_element_axis(arguments, "params"));
 
   for (int64_t dim = 0; dim < params.dim(); ++dim) {
     const SymInt wanted = indices.sym_size(dim), size = params.sym_size(dim);

@@ -80,9 +80,11 @@ c10::SmallVector<Named, 9> Indexing::arguments(
                                    {"clamp", clamp},
                                    {"wrap_negative", wrap_negative}};
   if (checked_sizes) {
-    named[0].value =
-        call(check_indices, indices,
-             {{"axis_sizes", *checked_sizes}, {"wrap_negative", wrap_negative}, {"caller", op}})[0];
+    named[0].value = call(check_indices, indices,
+                          {{"axis_sizes", *checked_sizes},
+                           {"wrap_negative", wrap_negative},
+                           {"caller", op},
+                           {"keeps_repeats", true}})[0];
   }
   if (!has_bags) {
     named.append({{"tuples", tuples}, {"inner_dims", inner_dims}});
@@ -113,8 +115,8 @@ Sizes Indexing::result_shape(c10::SymIntArrayRef params) const {
   }
   for (const SymInt& size : clamp ? axis_sizes(params) : c10::SymIntArrayRef()) {
     TORCH_CHECK_INDEX(holds(size.sym_gt(0) | indices.sym_numel().sym_eq(0)), op,
-                      ": out_of_range=\"clamp\" needs a valid index to clamp to, but params of ",
-                      "shape ", params, " is empty on an indexed axis");
+                      ": out_of_range=\"clamp\" needs a valid index to clamp to, but shape ",
+                      params, " is empty on an indexed axis");
   }
   Sizes result(params.begin(), params.begin() + axis);
   result.append(picked_shape_);
@@ -136,7 +138,11 @@ Sizes Indexing::params_shape(std::string_view name, const Tensor& updates,
   params.append(axis_sizes.begin(), axis_sizes.end());
   params.append(indices.sym_sizes().end() - inner_dims, indices.sym_sizes().end());
   params.append(shape.begin() + picked_axes().end + inner_dims, shape.end());
-  check_shape(op, name, updates, result_shape(params));
+  const Sizes expected = result_shape(params);
+  const auto equal = [](const SymInt& a, const SymInt& b) { return holds(a.sym_eq(b)); };
+  CHECK_ARGUMENT(op, std::ranges::equal(shape, expected, equal), name, " must have shape ",
+                 c10::SymIntArrayRef(expected), ", but has ", shape, ": from axis ", axis,
+                 " it needs the axes of indices, whose shape is ", indices.sym_sizes());
   return params;
 }
 
@@ -170,9 +176,17 @@ Tensor Indexing::readable(const Tensor& params) const {
     return last - first <= 1 || merged_axes(params, first, last).rank <= 1;
   };
   const bool fits = params.dim() <= StridedAxes::kMaxRank && merge(inner, slice) &&
-                    (!has_bags || (merge(0, batch_dims) && merge(batch_dims, axis) &&
-                                   merged_axes(params, slice, params.dim()).is_contiguous()));
+                    (!has_bags || (merge(0, batch_dims) && has_contiguous_slices(params)));
   return fits ? params : densify(params);
+}
+
+bool Indexing::has_contiguous_slices(const Tensor& params) const {
+  int64_t span = 1;
+  for (int64_t dim = params.dim() - 1; dim >= axis + coordinates_ + inner_dims; --dim) {
+    if (params.size(dim) != 1 && params.stride(dim) != span) return false;
+    span *= params.size(dim);
+  }
+  return true;
 }
 
 GatherGeometry Indexing::geometry(const Tensor& params) const {
@@ -217,9 +231,13 @@ c10::SmallVector<Named, 2> describe_params(Arguments& arguments) {
 
 Tensor without_repeats(Tensor tensor, Range axes) {
   for (int64_t axis = axes.begin; axis < axes.end; ++axis) {
+    // A size that depends on data is taken to be an ordinary one.
     if (TORCH_GUARD_OR_FALSE(tensor.sym_stride(axis).sym_eq(0)) &&
-        TORCH_GUARD_OR_FALSE(tensor.sym_size(axis).sym_gt(1)))
-      tensor = tensor.narrow(axis, 0, 1);
+        !TORCH_GUARD_OR_FALSE(tensor.sym_size(axis).sym_le(1))) {
+      Sizes sizes(tensor.sym_sizes());
+      sizes[axis] = 1;
+      tensor = tensor.as_strided_symint(sizes, tensor.sym_strides());
+    }
   }
   return tensor;
 }

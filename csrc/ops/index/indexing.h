@@ -65,6 +65,7 @@ class Indexing : public IndexingOptions {
   // `params`, or a copy if the kernels cannot follow its strides.
   Tensor readable(const Tensor& params) const;
 
+  bool has_contiguous_slices(const Tensor& params) const;
   GatherGeometry geometry(const Tensor& params) const;
   const int64_t* offsets_data() const;
 

@@ -5,6 +5,26 @@
 #include "platform/devices.h"
 
 namespace torch_ops {
+namespace {
+
+int64_t* winners_of(const Results& results) {
+  return results.size() > 1 ? results[1].mutable_data_ptr<int64_t>() : nullptr;
+}
+
+// Reduces the bags of move(params), whose indexed axis is `axis`.
+template <class Move>
+void reduce_moved_bags(const Results& results, const Indexing& indexing, const Tensor& params,
+                       Statistic statistic, int64_t axis, const Move& move) {
+  Results parts;
+  for (const Tensor& result : results)
+    parts.push_back(allocate(result, move(result).sym_sizes(), result.scalar_type()));
+  Indexing moved = indexing;
+  moved.axis = axis;
+  reduce_bags_into(parts, moved, move(params), statistic);
+  for (size_t i = 0; i < parts.size(); ++i) move(results[i]).copy_(parts[i]);
+}
+
+}  // namespace
 
 bool gather_into(const Tensor& result, const Indexing& indexing, const Tensor& params,
                  bool checks) {
@@ -44,6 +64,54 @@ void sum_into(const Tensor& result, const Indexing& indexing, const Tensor& upda
                                 indexing.indices.const_data_ptr(), indexing.offsets_data(),
                                 sums.mutable_data_ptr());
   if (!sums.is_same(result)) result.copy_(sums);
+}
+
+// Kernels read a slice as one run, and any strides of the outer axes. Axes can change sides.
+void reduce_bags_into(const Results& results, const Indexing& indexing, const Tensor& params,
+                      Statistic statistic) {
+  constexpr int64_t kFewChannels = 4, kMostGrowth = 8;
+  const int64_t axis = indexing.axis, batch_dims = indexing.batch_dims;
+  const int64_t slice_dims = params.dim() - 1 - axis, lookups = indexing.indices.numel();
+  const int64_t outer = c10::multiply_integers(params.sizes().slice(batch_dims, axis - batch_dims));
+  const int64_t slice = c10::multiply_integers(params.sizes().slice(axis + 1));
+  const bool may_copy = params.numel() / kMostGrowth <= results[0].numel() + lookups;
+
+  // Channels-first points fill no vector. They are worth a copy if they are read several times
+  // over.
+  if (may_copy && slice == 1 && outer >= kFewChannels && lookups >= 2 * (params.numel() / outer)) {
+    return reduce_moved_bags(results, indexing, params, statistic, batch_dims, [=](Tensor tensor) {
+      for (int64_t i = batch_dims; i < axis; ++i) tensor = tensor.movedim(batch_dims, -1);
+      return tensor;
+    });
+  }
+  if (!may_copy && !indexing.has_contiguous_slices(params)) {
+    return reduce_moved_bags(results, indexing, params, statistic, axis + slice_dims,
+                             [=](Tensor tensor) {
+                               for (int64_t i = 0; i < slice_dims; ++i)
+                                 tensor = tensor.movedim(-1, axis);
+                               return tensor;
+                             });
+  }
+  const Tensor source = indexing.readable(params);
+  kernels_for(params).gather_reduce(indexing.geometry(source), statistic, element_of(params),
+                                    source.const_data_ptr(), indexing.indices.const_data_ptr(),
+                                    indexing.offsets_data(), results[0].mutable_data_ptr(),
+                                    winners_of(results));
+}
+
+void reduce_bins_into(const Results& results, const Indexing& indexing, const Tensor& updates,
+                      Statistic statistic) {
+  kernels_for(updates).scatter_reduce(indexing.geometry(results[0]), statistic, element_of(updates),
+                                      densify(updates).const_data_ptr(),
+                                      indexing.indices.const_data_ptr(),
+                                      results[0].mutable_data_ptr(), winners_of(results));
+}
+
+void keep_last_into(const Tensor& result, const Indexing& indexing, const Tensor& updates) {
+  kernels_for(updates).scatter_last(indexing.geometry(result), updates.element_size(),
+                                    densify(updates).const_data_ptr(),
+                                    indexing.indices.const_data_ptr(), result.mutable_data_ptr(),
+                                    /*checks=*/false);
 }
 
 }  // namespace torch_ops

@@ -86,14 +86,14 @@ IndexingOptions read_axes(Arguments& arguments, std::string_view name, const Ran
   return {.axis = axis < 0 ? axis + rank : axis, .batch_dims = batch_dims};
 }
 
-// For indices that have every axis of the data, whose name is `name` and whose rank is 1 or more.
-inline IndexingOptions read_element_axis(Arguments& arguments, std::string_view name,
-                                         const Tensor& data) {
+// For indices that have every axis of the data, whose name is `name`. A scalar has an axis 0.
+inline IndexingOptions read_element_axis(Arguments& arguments, std::string_view name) {
+  const int64_t rank = greatest(arguments.data().dim(), 1);
   int64_t axis = arguments.integer("axis");
-  CHECK_ARGUMENT(arguments.op(), axis >= -data.dim() && axis < data.dim(), "axis ", axis,
+  CHECK_ARGUMENT(arguments.op(), axis >= -rank && axis < rank, "axis ", axis,
                  " is out of range for ", name, " of shape ", arguments.data().sym_sizes());
-  if (axis < 0) axis += data.dim();
-  return {.axis = axis, .batch_dims = axis, .inner_dims = data.dim() - 1 - axis};
+  if (axis < 0) axis += rank;
+  return {.axis = axis, .batch_dims = axis, .inner_dims = rank - 1 - axis};
 }
 
 }  // namespace torch_ops

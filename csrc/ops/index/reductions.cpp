@@ -14,65 +14,25 @@ namespace torch_ops {
 namespace {
 
 Statistic statistic_of(Reduce reduce) {
-  constexpr Statistic kStatistics[] = {Statistic::sum, Statistic::mean, Statistic::max,
-                                       Statistic::min};
-  return kStatistics[static_cast<int>(reduce)];
-}
-
-// Kernels take several elements of a slice at once, but channels-first points have slices of one.
-// Copying params pays if it is read several times over, and is allowed if that is little memory.
-bool should_move_outer_axes_last(const Tensor& params, const Indexing& indexing,
-                                 const Tensor& result) {
-  constexpr int64_t kFewChannels = 4, kMostGrowth = 8;
-  const auto sizes = params.sizes();
-  const int64_t batch = c10::multiply_integers(sizes.slice(0, indexing.batch_dims));
-  const int64_t outer = c10::multiply_integers(sizes.slice(0, indexing.axis)) / batch;
-  return outer >= kFewChannels && params.numel() == batch * outer * sizes[indexing.axis] &&
-         indexing.indices.numel() >= 2 * batch * sizes[indexing.axis] &&
-         params.numel() <= kMostGrowth * (result.numel() + indexing.indices.numel());
+  if (reduce == Reduce::sum) return Statistic::sum;
+  if (reduce == Reduce::mean) return Statistic::mean;
+  return reduce == Reduce::max ? Statistic::max : Statistic::min;
 }
 
 // The values, and with `has_winners` where each came from.
-Results reduce_into_new(const Tensor& data, const Indexing& given, c10::SymIntArrayRef shape,
+Results reduce_into_new(const Tensor& data, const Indexing& indexing, c10::SymIntArrayRef shape,
                         Reduce reduce, bool has_winners = false) {
   Results results{allocate(data, shape, data.scalar_type())};
   if (has_winners) results.push_back(allocate(data, shape, at::kLong));
-  const Tensor& result = results[0];
-  if (!needs_kernel(result)) return results;
-
-  const Kernels& kernels = kernels_for(data);
-  const Indexing indexing = given.for_kernels();
-  const void* indices = indexing.indices.const_data_ptr();
-  int64_t* winners = has_winners ? results[1].mutable_data_ptr<int64_t>() : nullptr;
+  if (!needs_kernel(results[0])) return results;
   if (data.numel() == 0 || (indexing.has_bags && indexing.indices.numel() == 0)) {
-    result.zero_();
+    results[0].zero_();
     if (has_winners) results[1].fill_(-1);
-  } else if (indexing.has_bags) {
-    if (should_move_outer_axes_last(data, indexing, result)) {
-      const auto moved = [&](Tensor tensor) {
-        for (int64_t i = indexing.batch_dims; i < indexing.axis; ++i)
-          tensor = tensor.movedim(indexing.batch_dims, -1);
-        return tensor;
-      };
-      IndexingOptions options = indexing;
-      options.axis = options.batch_dims;
-      const Results parts = reduce_into_new(moved(data), {indexing.op, indexing.indices, options},
-                                            moved(result).sym_sizes(), reduce, has_winners);
-      for (size_t i = 0; i < parts.size(); ++i) moved(results[i]).copy_(parts[i]);
-      return results;
-    }
-    const Tensor params = indexing.readable(data);
-    kernels.gather_reduce(indexing.geometry(params), statistic_of(reduce), element_of(data),
-                          params.const_data_ptr(), indices, indexing.offsets_data(),
-                          result.mutable_data_ptr(), winners);
   } else if (reduce == Reduce::last) {
-    kernels.scatter_last(indexing.geometry(result), data.element_size(),
-                         densify(data).const_data_ptr(), indices, result.mutable_data_ptr(),
-                         /*checks=*/false);
+    keep_last_into(results[0], indexing.for_kernels(), data);
   } else {
-    kernels.scatter_reduce(indexing.geometry(result), statistic_of(reduce), element_of(data),
-                           densify(data).const_data_ptr(), indices, result.mutable_data_ptr(),
-                           winners);
+    (indexing.has_bags ? reduce_bags_into : reduce_bins_into)(results, indexing.for_kernels(), data,
+                                                              statistic_of(reduce));
   }
   return results;
 }

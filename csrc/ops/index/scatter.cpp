@@ -65,11 +65,8 @@ Results run_scatter_elements(Arguments& arguments) {
   const Tensor& updates = arguments.data();
   const Tensor& indices = arguments.tensor("indices");
   const RangeRule rule(arguments);
-  CHECK_ARGUMENT(arguments.op(), updates.dim() >= 1,
-                 "updates must have rank 1 or more, but is a scalar");
   check_shape(arguments.op(), "indices", indices, updates.sym_sizes());
-  const Indexing indexing =
-      rule.indexing(indices, read_element_axis(arguments, "updates", updates));
+  const Indexing indexing = rule.indexing(indices, read_element_axis(arguments, "updates"));
   return scatter_with(arguments, indexing, rule, arguments["size"].toSymInt());
 }
 

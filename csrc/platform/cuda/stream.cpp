@@ -37,7 +37,7 @@ int64_t read_range_check(const int64_t* first_bad) {
   TORCH_CHECK(c10::cuda::currentStreamCaptureStatusMayInitCtx() == c10::cuda::CaptureStatus::None,
               "torch_ops: checking the range of indices waits for the stream, so it cannot be "
               "captured in a CUDA graph. Use torch.compile(mode=\"reduce-overhead\"), or give "
-              "gather or gather_nd out_of_range=\"zero\" or \"clamp\" instead of \"error\".");
+              "a gather or a scatter out_of_range=\"zero\" or \"clamp\" instead of \"error\".");
   int64_t position = 0;
   c10::cuda::memcpy_and_sync(&position, first_bad, sizeof(position), cudaMemcpyDeviceToHost,
                              current_stream());

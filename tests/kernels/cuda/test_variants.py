@@ -360,6 +360,13 @@ def test_reductions_of_runs_that_span_tiles(device, reduce):
             check_reduction("gather_reduce", params, indices, offsets=offsets, **options)
 
 
+def test_columns_that_take_turns(device):
+    """There are so many lookups for each result that their carried totals must share memory."""
+    params = small_integers((3, 272), torch.float32, device)
+    indices = torch.randint(3, (70_000,), device=device)
+    assert_same(ops.gather_reduce(params, indices), indices.bincount().float() @ params)
+
+
 @pytest.mark.parametrize(("batch", "lookups"), [(5, 341), (2, 1025), (1, 8193)])
 def test_the_first_tie_wins_however_it_is_sorted(device, batch, lookups):
     updates = small_integers((batch, lookups), torch.float32, device, limit=1)
