@@ -74,7 +74,7 @@ def test_links(page):
 
 @pytest.mark.slow
 def test_the_graph_network_learns_as_with_stock_operators():
-    printed = run_python("examples/train_graph_network.py", "--steps", "8")
+    printed = run_python("examples/train_graph_network.py", "--steps", "12")
     figures = r"([\d.]+) ms a step .* \+ *(\d+) MiB .* loss ([\d.]+)"
     (_, stock_memory, stock_loss), (_, memory, loss) = re.findall(figures, printed)
     assert float(loss) == pytest.approx(float(stock_loss), abs=0.01)
