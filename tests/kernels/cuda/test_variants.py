@@ -350,9 +350,13 @@ def test_gather_adjoint_in_pieces(device, dtype, lookups, bins):
 
 @pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
 def test_reductions_of_runs_that_span_tiles(device, reduce):
-    lengths = torch.tensor([300, 0, 1, 2100, 7])
-    offsets = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)]).to(device)
-    indices = torch.randint(-1, 40, (int(lengths.sum()),), device=device)
+    # Real lookups come in powers of two, so that the shares of a mean, and their sums, are exact.
+    bags = [
+        torch.cat([torch.randint(40, (real,)), torch.full((skipped,), -1)])
+        for real, skipped in [(256, 44), (0, 0), (1, 0), (2048, 52), (4, 3)]
+    ]
+    indices = torch.cat([bag[torch.randperm(len(bag))] for bag in bags]).to(device)
+    offsets = torch.tensor([0, *map(len, bags)], device=device).cumsum(0)
     options = {"reduce": reduce, "out_of_range": "zero"}
     for dtype in REDUCED_DTYPES[reduce]:
         for width in (1, 8):
