@@ -43,7 +43,7 @@ test-huge: build $(VENV)/test.installed
 test-install: build $(VENV)/test.installed
 	$(BIN)/python -m pytest tests/packaging/installation.py $(ARGS)
 
-bench: build $(VENV)/test.installed $(VENV)/tensorflow.installed
+bench: build $(VENV)/test.installed $(VENV)/tensorflow.installed $(VENV)/peers.installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 fit-costs: build $(VENV)/demo.installed

@@ -2,23 +2,41 @@
 
 import argparse
 import json
-import os
 import re
-import subprocess
 import sys
-from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 
 import torch
 
 import torch_ops
-from benchmarks import chart, report
-from benchmarks.cases import SUITES, Case
+from benchmarks import cases, chart, extremes, report
 from benchmarks.models import NETWORKS
-from benchmarks.worker import PREFIX, RUNTIMES
+from benchmarks.random_layers import random_cases
+from benchmarks.search import search_cases
+from benchmarks.turns import time_cases
+from benchmarks.worker import RUNTIMES
 
-MODULES = {"ONNX Runtime": ["onnx", "onnxruntime"], "TensorFlow": ["tensorflow"]}
+SUITES = {
+    "workloads": cases.workloads,
+    "extras": cases.extras,
+    "adaptive": cases.adaptive,
+    "indexing": cases.indexing,
+    "random": random_cases,
+    "search": search_cases,
+    "cliffs": extremes.cliffs,
+    "sliding": extremes.sliding,
+    "tiny": extremes.tiny,
+    "scaling": extremes.scaling,
+}
+MODULES = {
+    "ONNX Runtime": ["onnx", "onnxruntime"],
+    "OpenVINO": ["onnx", "openvino"],
+    "TensorFlow": ["tensorflow"],
+    "XNNPACK": ["tensorflow", "ai_edge_litert"],
+}
+TURN_SECONDS = 0.03
+SEARCH_TURN_SECONDS = 0.003
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -28,12 +46,18 @@ def parse_arguments() -> argparse.Namespace:
     usual = ["workloads", "extras", "adaptive", "indexing"]
     parser.add_argument("--suite", nargs="+", choices=suites, default=usual)
     parser.add_argument("--filter", default="", help="a regular expression for the cases' labels")
-    parser.add_argument("--peers", nargs="*", choices=peers, default=peers)
+    parser.add_argument("--case", nargs="+", type=json.loads, help="as the search prints them")
+    parser.add_argument("--seed", type=int, default=0, help="of the search")
+    parser.add_argument("--peers", nargs="*", choices=peers, help="the search has only PyTorch")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--rounds", type=int, default=2, help="the best round's median counts")
+    parser.add_argument("--rounds", type=int, default=4, help="how many turns a runtime gets")
     parser.add_argument("--json", type=Path, help="write every time to this file")
     parser.add_argument("--chart", type=Path, help="draw the workloads to this image file")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if arguments.peers is None:
+        is_search = arguments.case or "search" in arguments.suite
+        arguments.peers = [report.STOCK] if is_search else peers
+    return arguments
 
 
 def installed(runtime: str) -> bool:
@@ -41,50 +65,6 @@ def installed(runtime: str) -> bool:
     if missing:
         print(f"Skipping {runtime}: {' and '.join(missing)} is not installed.", file=sys.stderr)
     return not missing
-
-
-def time_runtime(runtime: str, rows: list[report.Row], threads: int, *, checks: bool) -> None:
-    """Keeps in each row the better of its time so far and the new one."""
-    environment = {
-        **os.environ,
-        "TF_CPP_MIN_LOG_LEVEL": "3",
-        "TF_ENABLE_ONEDNN_OPTS": "1",
-        "TF_NUM_INTRAOP_THREADS": str(threads),
-    }
-    command = [sys.executable, "-m", "benchmarks.worker", runtime, str(threads), "check" * checks]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
-    ) as worker:
-        json.dump([asdict(row.case) for row in rows], worker.stdin)
-        worker.stdin.close()
-        results = (
-            json.loads(line[len(PREFIX) :]) for line in worker.stdout if line.startswith(PREFIX)
-        )
-        for done, (row, result) in enumerate(zip(rows, results, strict=False), start=1):
-            if "seconds" in result:
-                row.seconds[runtime] = min(
-                    result["seconds"], row.seconds.get(runtime, float("inf"))
-                )
-            if "problem" in result:
-                print(f"\r{runtime} fails {row.case.label}: {result['problem']}", file=sys.stderr)
-            if sys.stderr.isatty() or done == len(rows):
-                print(f"\r{runtime}: {done}/{len(rows)}", end="", file=sys.stderr, flush=True)
-    print(file=sys.stderr)
-    if worker.returncode != 0:
-        sys.exit(f"Timing {runtime} failed.")
-
-
-def time_cases(
-    cases: list[Case], runtimes: list[str], threads: int, rounds: int
-) -> list[report.Row]:
-    rows = [report.Row(case, {}) for case in cases]
-    for round_number in range(rounds):
-        for runtime in runtimes:
-            # Only what passed its check in the first round is timed again.
-            wanted = [row for row in rows if round_number == 0 or runtime in row.seconds]
-            if wanted:
-                time_runtime(runtime, wanted, threads, checks=round_number == 0)
-    return rows
 
 
 def time_networks(arguments: argparse.Namespace) -> dict[str, dict[str, list[float]]]:
@@ -103,16 +83,24 @@ def main() -> None:
     runtimes = [report.FLOOR, report.OURS, *filter(installed, arguments.peers)]
     info = {**torch_ops.build_info(), "threads": arguments.threads}
     print(info)
-    recorded = {}
-    for suite in arguments.suite:
+    recorded, failures = {}, 0
+    suites = SUITES | {
+        "search": lambda: search_cases(seed=arguments.seed),
+        "given": lambda: [cases.Case(**{"name": "", **fields}) for fields in arguments.case],
+    }
+    for suite in ["given"] if arguments.case else arguments.suite:
         if suite == "models":
             recorded[suite] = time_networks(arguments)
             continue
-        cases = [case for case in SUITES[suite]() if re.search(arguments.filter, case.label)]
-        if not cases:
+        chosen = [case for case in suites[suite]() if re.search(arguments.filter, case.label)]
+        if not chosen:
             continue
-        rows = time_cases(cases, runtimes, arguments.threads, arguments.rounds)
-        print(f"\n{suite}, in milliseconds\n\n{report.table(rows)}\n")
+        turn = SEARCH_TURN_SECONDS if suite == "search" else TURN_SECONDS
+        rows = time_cases(chosen, runtimes, arguments.threads, arguments.rounds, turn)
+        failures += sum(report.OURS not in row.seconds for row in rows)
+        rows = [row for row in rows if report.OURS in row.seconds]
+        shown = report.worst_cases(rows) if suite == "search" else report.table(rows)
+        print(f"\n{suite}, in milliseconds\n\n{shown}\n")
         print(*report.verdicts(suite, rows, info["cpu_capability"]), sep="\n", flush=True)
         recorded[suite] = {row.case.label: row.seconds for row in rows}
         if arguments.chart and suite == "workloads":
@@ -121,6 +109,8 @@ def main() -> None:
         sys.exit(f"No case matches {arguments.filter!r}.")
     if arguments.json:
         arguments.json.write_text(json.dumps({"build": info, "seconds": recorded}, indent=1))
+    if failures:
+        sys.exit(f"torch_ops failed {failures} cases.")
 
 
 if __name__ == "__main__":

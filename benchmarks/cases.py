@@ -2,12 +2,12 @@
 
 import json
 import math
-import random
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -33,11 +33,22 @@ class Case:
     reduce: str = ""
     size: int = 0  # of a scatter's result
     bags: int = 0  # how many, if their lengths differ
+    norm_type: float = 0
+    returns_indices: bool = False
+    expands_grad: bool = False  # as the gradient of a sum does
 
     @property
     def label(self) -> str:
         layout = {"channels_first": "CF", "channels_last": "CL", "": ""}[self.layout]
         return " ".join(filter(None, [self.name, self.mode, layout, "train" * self.trains]))
+
+    @property
+    def arguments(self) -> str:
+        """What `--case` takes to time this again."""
+        plain = asdict(Case("", "", []))
+        return json.dumps(
+            {key: value for key, value in asdict(self).items() if value != plain[key]}
+        )
 
     @property
     def family(self) -> str:
@@ -69,8 +80,14 @@ class Case:
         shape = self.shape
         if self.output_size:
             return [*shape[:2], *self.output_size]
-        if self.op == "scatter":
-            return [self.size, *shape[1:]]
+        if self.op in ("scatter", "scatter_elements"):
+            return [*shape[: self.axis], self.size, *shape[self.axis + 1 :]]
+        if self.op == "scatter_nd":
+            return [self.size] * self.indices_shape[1] + shape[1:]
+        if self.op == "gather_nd":
+            return [self.indices_shape[0], *shape[self.indices_shape[1] :]]
+        if self.op == "depthwise_max_pool":
+            return [shape[0], shape[1] // self.kernel_size[0], *shape[2:]]
         if self.op == "gather_elements":
             return [*self.indices_shape, *shape[len(self.indices_shape) :]]
         if self.family == "gather":
@@ -93,7 +110,8 @@ class Case:
             source += 8 * math.prod(self.shape)
         if self.family != "gather":
             return (source + result) * (2 if self.trains else 1)
-        row = math.prod(self.shape[self.axis + 1 :]) * element
+        indexed = self.indices_shape[1] if self.op == "gather_nd" else 1
+        row = math.prod(self.shape[self.axis + indexed :]) * element
         rows = result // row
         if self.reduce:
             rows = math.prod(self.indices_shape)
@@ -105,9 +123,9 @@ class Case:
         if self.dtype == "quint8":
             values = torch.quantize_per_tensor(values, 1 / 255, 0, torch.quint8)
         else:
-            values = (values * 256 if self.dtype == "uint8" else values).to(
-                getattr(torch, self.dtype)
-            )
+            dtype = getattr(torch, self.dtype)
+            scale = 1 if dtype.is_floating_point else 256 if dtype == torch.uint8 else 100
+            values = (values * scale).to(dtype)
         if self.channels_last:
             values = values.movedim(1, -1).contiguous().movedim(-1, 1)
         return values.to(device)
@@ -122,19 +140,32 @@ class Case:
         cells = torch.arange(4 * height * width, device=device).view(2 * height, 2 * width)
         return taps // 2 * (2 * width) + taps % 2 + cells[::2, ::2]
 
+    def indices(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        shape = self.indices_shape
+        if self.distribution == "distinct":  # along the axis
+            axis = self.axis if len(shape) > 1 else 0
+            order = rng.random([*shape[:axis], size, *shape[axis + 1 :]]).argsort(axis)
+            return order.take(range(shape[axis]), axis)
+        if self.distribution == "equal":
+            return np.full(shape, size // 2)
+        if self.distribution == "zipf":
+            return (rng.zipf(1.2, shape) - 1) % size
+        return rng.integers(size, size=shape)
+
     def inputs(self, device: str = "cpu") -> list[Tensor]:
         data = self.random_tensor(self.shape, device)
         if self.op == "max_unpool":
             return [data, self.winners(device)]
+        if self.op in ("max_pool_grad", "max_pool_grad_grad"):
+            pool = getattr(F, f"max_pool{len(self.kernel_size)}d")
+            pads = [before for before, _ in self.pads]
+            pooled, indices = pool(data, self.kernel_size, self.stride, pads, return_indices=True)
+            return [pooled, indices, data] if self.op == "max_pool_grad" else [data, indices]
         if self.family != "gather":
             return [data]
         rng = np.random.default_rng(0)
         size = self.size or self.shape[self.axis]
-        indices = {
-            "uniform": rng.integers(size, size=self.indices_shape),
-            "zipf": (rng.zipf(1.2, self.indices_shape) - 1) % size,
-            "equal": np.full(self.indices_shape, size // 2),
-        }[self.distribution]
+        indices = self.indices(rng, size)
         tensors = [data, torch.as_tensor(indices, device=device)]
         if self.bags:  # cut at random, so that their lengths are about exponential
             cuts = np.sort(rng.integers(len(indices) + 1, size=self.bags - 1))
@@ -212,168 +243,3 @@ def indexing() -> list[Case]:
         replace(bags, name="bags_ragged", indices_shape=[8192 * 32], bags=8192),
     ]
     return [replace(case, timed=timed) for case in layers for timed in ("forward", "train")]
-
-
-def tiny() -> list[Case]:
-    """Calls whose time is all overhead."""
-    return [
-        Case("tiny_max_pool", "max_pool", [1, 4, 4, 4], kernel_size=[2, 2], stride=[2, 2]),
-        Case("tiny_avg_pool", "avg_pool", [1, 4, 4, 4], kernel_size=[2, 2], stride=[2, 2]),
-        Case("tiny_gather", "gather", [8, 4], indices_shape=[4]),
-        Case("tiny_shuffle", "depth_to_space", [1, 4, 4, 4], block_size=2, mode="CRD"),
-    ]
-
-
-def scaling() -> list[Case]:
-    """Pairs of cases beyond the cache, the second with ten times the batch."""
-    small = [
-        Case(
-            "max_pool",
-            "max_pool",
-            [48, 64, 112, 112],
-            layout="channels_first",
-            kernel_size=[3, 3],
-            stride=[2, 2],
-            padding="same",
-        ),
-        Case(
-            "avg_pool",
-            "avg_pool",
-            [48, 288, 35, 35],
-            layout="channels_last",
-            kernel_size=[3, 3],
-            stride=[1, 1],
-            padding="same",
-        ),
-        Case("gather", "gather", [256, 196, 768], indices_shape=[256, 49], axis=1, batch_dims=1),
-        Case(
-            "shuffle",
-            "depth_to_space",
-            [4, 256, 128, 128],
-            layout="channels_first",
-            block_size=2,
-            mode="CRD",
-        ),
-    ]
-
-    def grown(shape: list[int], times: int) -> list[int]:
-        return [size * times for size in shape[:1]] + shape[1:]
-
-    return [
-        replace(
-            case,
-            name=f"{case.name}_x{times}",
-            shape=grown(case.shape, times),
-            indices_shape=grown(case.indices_shape, times),
-        )
-        for case in small
-        for times in (1, 10)
-    ]
-
-
-PLANES = [
-    (7, 7),
-    (14, 14),
-    (19, 23),
-    (28, 28),
-    (56, 56),
-    (75, 100),
-    (224, 224),
-    (480, 640),
-    (1080, 1920),
-]
-CHANNELS = [1, 3, 8, 21, 32, 64, 88, 256]
-
-
-def _random_pooling(rng: random.Random, op: str) -> Case:
-    spatial = rng.choice([*PLANES, *PLANES, (3000,), (48000,), (8, 28, 28), (20, 33, 47)])
-    sizes = [2, 2, 3, 3, 3, 4, 5] + [7, 9, 13, 25] * (len(spatial) < 3)
-    kernel = (
-        [rng.choice(sizes)] * len(spatial)
-        if rng.random() < 0.7
-        else [rng.choice(sizes) for _ in spatial]
-    )
-    stride = rng.randint(1, 4)
-    dilation = rng.choice([1, 1, 1, 2, 3]) if op == "max_pool" else 1  # stock has no other average
-    padding = [k // 2 for k in kernel] if rng.random() < 0.6 else "valid"
-    name = f"{op} k{'x'.join(map(str, kernel))} s{stride} d{dilation}"
-    return Case(
-        name,
-        op,
-        [1, rng.choice(CHANNELS), *spatial],
-        kernel_size=kernel,
-        stride=[stride] * len(spatial),
-        padding=padding,
-        dilation=dilation,
-    )
-
-
-def _random_blocks(rng: random.Random, op: str) -> Case:
-    block, channels = rng.randint(2, 8), rng.choice(CHANNELS)
-    sizes = [-(-size // block) for size in rng.choice(PLANES)]
-    shape = (
-        [1, channels * block**2, *sizes]
-        if op == "depth_to_space"
-        else [1, channels, *(size * block for size in sizes)]
-    )
-    return Case(f"{op} b{block}", op, shape, block_size=block, mode=rng.choice(["DCR", "CRD"]))
-
-
-def _random_gather(rng: random.Random, op: str) -> Case:
-    size, count = rng.choice([100, 4096, 200_000]), rng.choice([64, 1000, 50_000])
-    shape = [1, size, rng.choice([1, 3, 3, 16, 21, 88, 512])]
-    if rng.random() < 0.3:
-        return Case(
-            f"{op} {count} batched", op, shape, indices_shape=[1, count], axis=1, batch_dims=1
-        )
-    return Case(f"{op} {count}", op, shape, indices_shape=[count], axis=1)
-
-
-def random_cases(count: int = 200) -> list[Case]:
-    """Seeded cases of 1 to 64 MB that stock PyTorch can run. They keep the tuning general."""
-    rng = random.Random(0)
-    makers = {
-        "max_pool": _random_pooling,
-        "avg_pool": _random_pooling,
-        "gather": _random_gather,
-        "depth_to_space": _random_blocks,
-        "space_to_depth": _random_blocks,
-    }
-    cases: list[Case] = []
-    while len(cases) < count:
-        (op,) = rng.choices(list(makers), weights=[7, 6, 3, 2, 2])
-        case = makers[op](rng, op)
-        dtype = rng.choice(["float32"] * 4 + ["float16", "bfloat16"])
-        layout = "" if op == "gather" else rng.choice(["channels_first", "channels_last"])
-        if min(case.output_shape) < 1 or (
-            op == "avg_pool" and len(case.shape) == 5 and dtype != "float32"
-        ):
-            continue
-        largest = (
-            max(math.prod(case.shape), math.prod(case.output_shape))
-            * getattr(torch, dtype).itemsize
-        )
-        batch = math.ceil(2 ** rng.uniform(20, 24) / largest)
-        shape = [batch, *case.shape[1:]]
-        case = replace(
-            case,
-            name=f"{len(cases)}: {case.name} {'x'.join(map(str, shape))} {dtype}",
-            shape=shape,
-            indices_shape=[batch] * case.batch_dims + case.indices_shape[case.batch_dims :],
-            dtype=dtype,
-            layout=layout,
-        )
-        if largest <= 64 << 20 and case.traffic() >= 1 << 20:
-            cases.append(replace(case, timed="train" if rng.random() < 0.25 else "forward"))
-    return cases
-
-
-SUITES = {
-    "workloads": workloads,
-    "extras": extras,
-    "adaptive": adaptive,
-    "indexing": indexing,
-    "random": random_cases,
-    "tiny": tiny,
-    "scaling": scaling,
-}

@@ -11,11 +11,25 @@ import torch_ops
 from benchmarks.cases import Case
 
 Function = Callable[..., Tensor]
-OPERATORS = ("gather_elements", "gather_reduce", "scatter")
+OPERATORS = (
+    "gather_elements",
+    "gather_nd",
+    "gather_reduce",
+    "scatter",
+    "scatter_elements",
+    "scatter_nd",
+)
 
 
 def _expanded(indices: Tensor, shape: list[int]) -> Tensor:
+    if list(indices.shape) == shape:
+        return indices
     return indices[(..., *[None] * (len(shape) - indices.dim()))].expand(shape)
+
+
+def _targets(case: Case, indices: Tensor) -> Tensor:
+    """An index for each of a scatter's updates."""
+    return _expanded(indices[(None,) * case.axis] if case.op == "scatter" else indices, case.shape)
 
 
 def _flat_rows(params: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
@@ -26,8 +40,15 @@ def _flat_rows(params: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
 
 def ours(case: Case) -> Function:
     shape = case.output_shape
-    if case.op == "scatter":
-        return partial(torch_ops.scatter, size=case.size, reduce=case.reduce)
+    if case.op == "gather_nd":
+        return torch_ops.gather_nd
+    if case.op == "scatter_nd":
+        return partial(torch_ops.scatter_nd, size=shape[: case.indices_shape[1]])
+    if case.op in ("scatter", "scatter_elements"):
+        scatter = getattr(torch_ops, case.op)
+        return lambda x, indices, **rule: scatter(
+            x, indices, case.size, case.axis, reduce=case.reduce, **rule
+        )
     if case.op == "gather_elements":
         return lambda x, indices, **rule: torch_ops.gather_elements(
             x, _expanded(indices, shape), case.axis, **rule
@@ -49,14 +70,20 @@ def stock_ways(case: Case) -> list[Function]:
         return table.index_select(0, rows).view(*indices.shape, -1)
 
     def index_add(x: Tensor, indices: Tensor) -> Tensor:
-        return x.new_zeros(shape).index_add_(0, indices, x)
+        return x.new_zeros(shape).index_add_(case.axis, indices, x)
 
-    def scatter_add(x: Tensor, indices: Tensor) -> Tensor:
-        return x.new_zeros(shape).scatter_add_(0, _expanded(indices, case.shape), x)
+    def index_copy(x: Tensor, indices: Tensor) -> Tensor:
+        return x.new_zeros(shape).index_copy_(case.axis, indices, x)
 
-    def scatter_max(x: Tensor, indices: Tensor) -> Tensor:
-        targets = _expanded(indices, case.shape)
-        return x.new_zeros(shape).scatter_reduce_(0, targets, x, "amax", include_self=False)
+    def index_put(x: Tensor, indices: Tensor) -> Tensor:
+        return x.new_zeros(shape).index_put_(indices.unbind(1), x, accumulate=True)
+
+    def scatter(x: Tensor, indices: Tensor) -> Tensor:
+        result, arguments = x.new_zeros(shape), (case.axis, _targets(case, indices), x)
+        if case.reduce in ("sum", "last"):
+            return (result.scatter_add_ if case.reduce == "sum" else result.scatter_)(*arguments)
+        reduce = "amax" if case.reduce == "max" else case.reduce
+        return result.scatter_reduce_(*arguments, reduce, include_self=False)
 
     def embedding_bag(x: Tensor, indices: Tensor, offsets: Tensor | None = None) -> Tensor:
         if case.batch_dims:
@@ -68,25 +95,36 @@ def stock_ways(case: Case) -> list[Function]:
 
     if case.op == "gather_elements":
         return [gather] if case.indices_shape == shape else [gather, select_rows]
-    if case.op == "scatter":
-        return [index_add, scatter_add] if case.reduce == "sum" else [scatter_max]
-    if case.reduce == "max":
+    if case.op == "gather_nd":
+        return [lambda x, indices: x[indices.unbind(1)]]
+    if case.op == "scatter_nd":
+        return [index_put]
+    if case.op == "scatter" and case.reduce in ("sum", "last"):
+        return [index_add if case.reduce == "sum" else index_copy, scatter]
+    if case.op in ("scatter", "scatter_elements"):
+        return [scatter]
+    if case.batch_dims:
         return [lambda x, indices: select_rows(x, indices).max(2).values, embedding_bag]
-    return [embedding_bag] if case.bags else [embedding_bag, lambda x, indices: x[indices].sum(1)]
+    if case.bags or case.reduce != "sum":
+        return [embedding_bag]
+    return [embedding_bag, lambda x, indices: x[indices].sum(1)]
 
 
 def shares_ties(case: Case) -> bool:
     """Whether stock PyTorch splits a gradient between equal maxima, where we choose the first."""
-    return case.op == "scatter" and case.reduce == "max"
+    return case.op.startswith("scatter") and case.reduce == "max"
 
 
 def reference(case: Case) -> Function:
     stock = stock_ways(case)[0]
 
     def first_maximum(x: Tensor, indices: Tensor) -> Tensor:
-        wins = x == stock(x.detach(), indices)[indices]
-        countdown = torch.arange(len(x), 0, -1, device=x.device, dtype=x.dtype)[:, None]
-        first = len(x) - stock(wins * countdown, indices).long()
-        return F.pad(x, (0, 0, 0, 1)).gather(0, first)
+        axis, count = case.axis, x.shape[case.axis]
+        wins = x == stock(x.detach(), indices).gather(axis, _targets(case, indices))
+        countdown = torch.arange(count, 0, -1, device=x.device, dtype=x.dtype)
+        first = (
+            count - stock(wins * countdown.view(-1, *[1] * (x.dim() - axis - 1)), indices).long()
+        )
+        return torch.cat([x, torch.zeros_like(x.narrow(axis, 0, 1))], axis).gather(axis, first)
 
     return first_maximum if shares_ties(case) else stock

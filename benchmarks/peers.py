@@ -1,6 +1,8 @@
-"""The cases in ONNX Runtime and TensorFlow. Each function returns None for a case it cannot run."""
+"""The cases in other runtimes. Each function returns None for a case that it cannot run."""
 
+import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,12 @@ import torch
 from benchmarks.cases import Case
 
 Call = Callable[[], list[Any]]
+
+
+def _is_plain(case: Case) -> bool:
+    """Whether the case is one of those that are written out for the other runtimes."""
+    rare = ("lp_pool", "depthwise_max_pool", "max_pool_grad", "max_pool_grad_grad", "gather_nd")
+    return case.op not in (*rare, "scatter_nd", "scatter_elements") and not case.returns_indices
 
 
 def _onnx_node(case: Case) -> tuple[str, dict[str, object]] | None:
@@ -42,12 +50,11 @@ def _onnx_node(case: Case) -> tuple[str, dict[str, object]] | None:
     return "GatherND", {"batch_dims": case.batch_dims}
 
 
-def onnx_runtime(case: Case) -> Call | None:
-    """Forward and channels-first only, with inputs and outputs bound in advance."""
-    import onnxruntime
+def _onnx_model(case: Case) -> tuple[bytes, dict[str, np.ndarray], np.ndarray] | None:
+    """Forward and channels-first only. With its inputs, and an array for its result."""
     from onnx import helper
 
-    node = _onnx_node(case)
+    node = _onnx_node(case) if _is_plain(case) else None
     if node is None or case.trains or case.channels_last or case.dtype == "bfloat16":
         return None
     op, attributes = node
@@ -68,9 +75,19 @@ def onnx_runtime(case: Case) -> Call | None:
         [described("output", output)],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 22)], ir_version=10)
+    return model.SerializeToString(), inputs, output
+
+
+def onnx_runtime(case: Case) -> Call | None:
+    """With inputs and outputs bound in advance."""
+    import onnxruntime
+
+    if (parts := _onnx_model(case)) is None:
+        return None
+    model, inputs, output = parts
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    session = onnxruntime.InferenceSession(model, options)
     binding = session.io_binding()
     for name, array in inputs.items():
         binding.bind_cpu_input(name, array)
@@ -84,10 +101,34 @@ def onnx_runtime(case: Case) -> Call | None:
     return call
 
 
-def tensorflow(case: Case) -> Call | None:
-    """Channels-last only, as a concrete function. Results come back as TensorFlow shapes them."""
+def openvino(case: Case) -> Call | None:
+    """The ONNX model, in the data's own precision, with inputs and outputs bound in advance."""
+    sys.modules["openvino_telemetry"] = None  # or it would report the import
+    import openvino as ov
+
+    if (parts := _onnx_model(case)) is None:
+        return None
+    model, inputs, output = parts
+    core = ov.Core()
+    options = {"INFERENCE_NUM_THREADS": torch.get_num_threads(), "EXECUTION_MODE_HINT": "ACCURACY"}
+    request = core.compile_model(core.read_model(model), "CPU", options).create_infer_request()
+    for name, array in {**inputs, "output": output}.items():
+        request.set_tensor(name, ov.Tensor(array, shared_memory=True))
+
+    def call() -> list[Any]:
+        request.infer(share_outputs=True)
+        return [output]
+
+    call.keeps_alive = inputs  # type: ignore[attr-defined]
+    return call
+
+
+def _concrete_function(case: Case) -> tuple[Any, list[Any]] | None:
+    """Channels-last only, with its inputs. Results come back as TensorFlow shapes them."""
     import tensorflow as tf
 
+    if not _is_plain(case):
+        return None
     if case.layout == "channels_first" or case.mode == "CRD" or case.dilation > 1:
         return None
     if case.output_size or case.op in ("gather_elements", "gather_reduce"):
@@ -120,5 +161,45 @@ def tensorflow(case: Case) -> Call | None:
     if case.trains:
         inputs.insert(0, converted(case.random_tensor(case.output_shape, "cpu")))
     function = tf.function(train if case.trains else lambda *x: [forward(*x)], autograph=False)
-    concrete = function.get_concrete_function(*inputs)
-    return lambda: concrete(*inputs)
+    return function.get_concrete_function(*inputs), inputs
+
+
+def tensorflow(case: Case) -> Call | None:
+    if (parts := _concrete_function(case)) is None:
+        return None
+    function, inputs = parts
+    return lambda: function(*inputs)
+
+
+def with_named_padding(case: Case) -> Case:
+    """LiteRT has no explicit padding. SAME's is as much work, if it gives the same shape."""
+    if isinstance(case.padding, str):
+        return case
+    same = replace(case, padding="same")
+    return same if same.output_shape == case.output_shape else case
+
+
+def xnnpack(case: Case) -> Call | None:
+    """TensorFlow's function in LiteRT, if all of it goes to XNNPACK. It keeps its own arrays."""
+    import tensorflow as tf
+    from ai_edge_litert.interpreter import Interpreter
+
+    is_supported = len(case.shape) == 4 and case.dtype == "float32" and not case.trains
+    if not is_supported or case.family == "gather":
+        return None
+    if (parts := _concrete_function(with_named_padding(case))) is None:
+        return None
+    function, (data,) = parts
+    model = tf.lite.TFLiteConverter.from_concrete_functions([function], function).convert()
+    interpreter = Interpreter(model_content=model, num_threads=torch.get_num_threads())
+    interpreter.allocate_tensors()
+    if interpreter._get_ops_details()[-1]["op_name"] != "DELEGATE":
+        return None
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], data.numpy())
+    output = interpreter.tensor(interpreter.get_output_details()[0]["index"])
+
+    def call() -> list[Any]:
+        interpreter.invoke()
+        return [output()]
+
+    return call

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from types import ModuleType
 
 import torch
@@ -19,8 +18,28 @@ Function = Callable[..., Tensor]
 def _to_size(library: ModuleType, case: Case) -> Function:
     function = getattr(library, f"{case.op}{len(case.output_size)}d")
     if case.op == "max_unpool":
-        return partial(function, kernel_size=2)
-    return partial(function, output_size=case.output_size)
+        return lambda x, indices: function(x, indices, 2)
+    return _calling(case, function, case.output_size)
+
+
+def _calling(case: Case, function: Function, *arguments: object, **options: object) -> Function:
+    if case.returns_indices:
+        return lambda x: function(x, *arguments, return_indices=True, **options)[0]
+    return lambda x: function(x, *arguments, **options)
+
+
+def _pooling(library: ModuleType, case: Case, padding: object, **options: object) -> Function:
+    """The call as people write it, without the arguments that have their defaults."""
+    function = getattr(library, f"{case.op}{len(case.kernel_size)}d")
+    if case.op == "lp_pool":
+        sizes = [case.kernel_size, case.stride]  # stock's lp_pool1d takes no list
+        return _calling(case, function, case.norm_type, *(n if n[1:] else n[0] for n in sizes))
+    if case.padding != "valid":
+        options["padding"] = padding
+        options |= {"count_include_pad": False} if case.op == "avg_pool" else {}
+    if case.dilation > 1:
+        options["dilation"] = case.dilation
+    return _calling(case, function, case.kernel_size, case.stride, **options)
 
 
 def ours(case: Case) -> Function:
@@ -29,33 +48,42 @@ def ours(case: Case) -> Function:
     if case.output_size:
         return _to_size(torch_ops, case)
     if case.family == "gather":
-        return partial(torch_ops.gather, axis=case.axis, batch_dims=case.batch_dims)
+        return lambda x, indices, **rule: torch_ops.gather(
+            x, indices, case.axis, case.batch_dims, **rule
+        )
     if case.family == "depth/space":
-        return partial(getattr(torch_ops, case.op), block_size=case.block_size, mode=case.mode)
-    options = {"dilation": case.dilation} if case.op == "max_pool" else {"count_include_pad": False}
+        return _calling(case, getattr(torch_ops, case.op), case.block_size, case.mode)
+    if case.op == "depthwise_max_pool":
+        return lambda x: torch_ops.depthwise_max_pool(x, case.kernel_size[0])
+    if case.op in ("max_pool_grad", "max_pool_grad_grad"):
+        return getattr(torch_ops, case.op)
     if case.op == "avg_pool" and case.dtype == "uint8":
         padding = [amount for pair in case.pads for amount in pair]
         window = (case.kernel_size, case.stride, padding)
         return lambda x: torch.ops.torch_ops.quantized_avg_pool(
-            x, 1.0, 0, 1.0, 0, *window, **options
+            x, 1.0, 0, 1.0, 0, *window, count_include_pad=False
         )
-    pool = getattr(torch_ops, f"{case.op}{len(case.kernel_size)}d")
-    return partial(
-        pool, kernel_size=case.kernel_size, stride=case.stride, padding=case.padding, **options
-    )
+    return _pooling(torch_ops, case, case.padding)
 
 
 def _stock_pool(case: Case) -> Function:
+    befores = [before for before, _ in case.pads]
+    if case.op == "max_pool_grad":
+        backward = getattr(torch.ops.aten, f"max_pool{len(befores)}d_with_indices_backward").default
+        window = (case.kernel_size, case.stride, befores, [1] * len(befores), False)
+        return lambda grad, indices, x: backward(grad, x.to(grad.dtype), *window, indices)
+    if case.op == "max_pool_grad_grad":
+        return lambda x, indices: x.flatten(2).gather(2, indices.flatten(2)).view(indices.shape)
     # SAME's extra cell after an axis is what ceil_mode adds.
-    options = {"dilation": case.dilation} if case.op == "max_pool" else {"count_include_pad": False}
-    return partial(
-        getattr(F, f"{case.op}{len(case.kernel_size)}d"),
-        kernel_size=case.kernel_size,
-        stride=case.stride,
-        padding=[before for before, _ in case.pads],
-        ceil_mode=any(after > before for before, after in case.pads),
-        **options,
-    )
+    is_uneven = any(after > before for before, after in case.pads)
+    return _pooling(F, case, befores, **{"ceil_mode": True} if is_uneven else {})
+
+
+def _stock_depthwise(case: Case) -> Function:
+    groups = (-1, case.kernel_size[0])
+    if case.trains:  # amax would share a gradient between ties
+        return lambda x: x.unflatten(1, groups).max(2).values
+    return lambda x: x.unflatten(1, groups).amax(2)
 
 
 def _stock_gather(case: Case) -> Function:
@@ -112,6 +140,8 @@ def stock(case: Case) -> Function:
         return indexing.stock_ways(case)[0]
     if case.output_size:
         return _to_size(F, case)
+    if case.op == "depthwise_max_pool":
+        return _stock_depthwise(case)
     if case.family == "pooling":
         return _stock_pool(case)
     if case.family == "gather":
@@ -131,7 +161,10 @@ def run(case: Case, function: Function, inputs: list[Tensor]) -> Callable[[], li
     if not case.trains:
         return lambda: [function(*inputs)]
     data = inputs[0].requires_grad_()
-    grad = case.random_tensor(case.output_shape, str(data.device)).to(data.dtype)
+    if case.expands_grad:
+        grad = data.new_ones(()).expand(case.output_shape)
+    else:
+        grad = case.random_tensor(case.output_shape, str(data.device)).to(data.dtype)
 
     def train() -> list[Tensor]:
         result = function(*inputs)
@@ -144,8 +177,5 @@ def expected(case: Case, device: str = "cpu") -> list[Tensor]:
     """Stock PyTorch's result on contiguous data, in a dtype that it sums accurately in."""
     data, *indices = case.inputs(device)
     data = data.dequantize() if data.is_quantized else data
-    sums_rows = case.family == "gather" and (case.trains or case.reduce)
-    wide = torch.float64 if sums_rows else torch.float32
-    return [
-        t.detach() for t in run(case, reference(case), [data.to(wide).contiguous(), *indices])()
-    ]
+    wide = data.to(torch.float64, memory_format=torch.contiguous_format)
+    return [tensor.detach() for tensor in run(case, reference(case), [wide, *indices])()]

@@ -57,6 +57,17 @@ def table(rows: list[Row]) -> str:
     )
 
 
+def _beyond_overhead(rows: list[Row]) -> list[Row]:
+    """The tiny suite judges the others."""
+    return [row for row in rows if row.seconds.get(STOCK, 0) > 20e-6]
+
+
+def worst_cases(rows: list[Row], count: int = 20) -> str:
+    """A table of them, and the arguments that time each again."""
+    worst = sorted(_beyond_overhead(rows), key=lambda row: row.over_stock)[:count]
+    return "\n".join([table(worst), "", *(f"--case '{row.case.arguments}'" for row in worst)])
+
+
 def _verdict(measure: str, value: float, relation: str, target: float) -> str:
     met = {"at least": operator.ge, "at most": operator.le}[relation](value, target)
     return f"{'met   ' if met else 'MISSED'} {measure}: {value:.2f} ({relation} {target})"
@@ -81,16 +92,32 @@ def _speeds(name: str, speeds: list[float | None], mean: float, worst: float) ->
     ]
 
 
-def _over_floor(rows: list[Row], target: float) -> str:
+def _over_floor(rows: list[Row], target: float, name: str = "") -> str:
     mean = geometric_mean(row.over_floor for row in rows)
-    return _verdict(f"time / floor, geometric mean of {len(rows)}", mean, "at most", target)
+    return _verdict(f"{name}time / floor, geometric mean of {len(rows)}", mean, "at most", target)
+
+
+def _growth(rows: list[Row]) -> list[str]:
+    """Each grown case beside the one that it grew from. The work is the traffic."""
+    named = {row.case.name: row for row in rows}
+    lines = []
+    for name, row in named.items():
+        if (small := named.get(name.partition(" x10")[0], row)) is not row:
+            work = row.case.traffic() / small.case.traffic()
+            growth = row.seconds[OURS] / small.seconds[OURS] / work
+            lines.append(_verdict(f"{name}, growth of time / of work", growth, "at most", 1.2))
+    return lines
 
 
 def verdicts(suite: str, rows: list[Row], capability: str) -> list[str]:
     over_stock = [row.over_stock for row in rows]
     if suite == "random":
         return _speeds("speed / stock", over_stock, 5, 0.9)
-    if suite == "extras":
+    if suite == "search":
+        speeds = [row.over_stock for row in _beyond_overhead(rows)]
+        lost = f"       {sum(speed < 0.9 for speed in speeds)} cases are below 0.9"
+        return [*_speeds("speed / stock", speeds, 1, 0.9), lost]
+    if suite in ("extras", "cliffs", "sliding", "given"):
         return _speeds("speed / stock", over_stock, 1, 0.95)
     if suite == "adaptive":
         return [*_speeds("speed / stock", over_stock, 2, 0.95), _over_floor(rows, 1.5)]
@@ -105,17 +132,12 @@ def verdicts(suite: str, rows: list[Row], capability: str) -> list[str]:
         ]
     if suite == "tiny":
         return [
-            _verdict(f"{row.case.name}, time / stock", 1 / row.over_stock, "at most", 2)
+            _verdict(f"{row.case.name}, time / stock", 1 / row.over_stock, "at most", 1.5)
             for row in rows
             if row.over_stock
         ]
     if suite == "scaling":
-        ours = {row.case.name: row.seconds[OURS] for row in rows}
-        return [
-            _verdict(f"{name}0, time / {name}", ours[f"{name}0"] / time, "at most", 12)
-            for name, time in ours.items()
-            if f"{name}0" in ours
-        ]
+        return _growth(rows)
     lines = []
     if capability == "AVX2":
         lines += _speeds("AVX2, speed / stock", over_stock, 6, 0.95)
@@ -127,6 +149,8 @@ def verdicts(suite: str, rows: list[Row], capability: str) -> list[str]:
         speeds = [row.over_stock for row in rows if row.case.family == family]
         lines += _speeds(f"{family}, speed / stock", speeds, mean, worst)
     lines.append(_over_floor(rows, 2))
+    if trained := [row for row in rows if row.case.trains]:
+        lines.append(_over_floor(trained, 1.4, "training, "))
     if any(set(row.peers) - {STOCK} for row in rows):
         lines += _speeds("speed / best peer", [row.over_best_peer for row in rows], 3, 0.95)
     return lines

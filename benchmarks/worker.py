@@ -1,6 +1,6 @@
-"""Times one runtime, alone in this process, because idle runtimes' threads spin.
+"""Times one runtime, alone in this process.
 
-Reads a JSON list of cases from standard input, and prints a line of JSON for each.
+It answers each line of JSON on standard input: a case to get ready, or a turn to time it for.
 """
 
 import json
@@ -20,8 +20,8 @@ from benchmarks.cases import Case
 from benchmarks.peers import Call
 
 WARM_UP_CALLS = 20
-WARM_UP_SECONDS = 0.4
-SECONDS_PER_CASE = 0.1
+WARM_UP_TURNS = 8
+TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-3, "bfloat16": 8e-3}
 PREFIX = "result: "  # runtimes print other things too
 
 Way = Callable[[Case], pytorch.Function | None]
@@ -46,7 +46,8 @@ def compiled(case: Case, way: Way = pytorch.stock) -> Call | None:
 
 
 def mkldnn(case: Case) -> Call | None:
-    if len(case.kernel_size) < 2 or case.channels_last or case.trains or case.dilation > 1:
+    is_pool = case.op in ("max_pool", "avg_pool") and len(case.kernel_size) > 1
+    if not is_pool or case.channels_last or case.trains or case.dilation > 1:
         return None
     pool = pytorch.stock(case)
     return pytorch.run(case, lambda x: pool(x.to_mkldnn()).to_dense(), case.inputs())
@@ -61,7 +62,9 @@ RUNTIMES: dict[str, Callable[[Case], Call | None]] = {
     "torch.compile, 2nd way": partial(compiled, way=pytorch.other_stock),
     "mkldnn": mkldnn,
     "ONNX Runtime": peers.onnx_runtime,
+    "OpenVINO": peers.openvino,
     "TensorFlow": peers.tensorflow,
+    "XNNPACK": peers.xnnpack,
 }
 
 
@@ -76,53 +79,62 @@ def check(case: Case, results: list[Any], *, is_ours: bool, device: str = "cpu")
             error = (result.dequantize() - expected).abs().max() / result.q_scale()
             assert error <= 0.501, f"off by {error} codes"
             continue
-        tolerance = {"float32": 1e-4, "float16": 1e-3, "bfloat16": 8e-3, "uint8": 0}[case.dtype]
+        tolerance = TOLERANCES.get(case.dtype, 0)
         tolerance *= 1 if is_ours else 50
-        torch.testing.assert_close(
-            result.detach().to(expected.dtype), expected, rtol=tolerance, atol=1e-6
-        )
+        if case.dtype == "float16":  # a long sum may overflow it
+            expected = expected.where(expected.half().isfinite(), expected.half().double())
+        torch.testing.assert_close(result.detach().double(), expected, rtol=tolerance, atol=1e-6)
 
 
-def median_seconds(call: Call) -> float:
-    """Counts the allocation and release of the result."""
-    # A process's first large allocations are several times slower than its later ones.
-    warm_up_ends = time.perf_counter() + WARM_UP_SECONDS
+def warm_up(call: Call, turn: float) -> None:
+    """A process's first large allocations are several times slower than its later ones."""
+    deadline = time.perf_counter() + WARM_UP_TURNS * turn
     for _ in range(WARM_UP_CALLS):
-        if time.perf_counter() < warm_up_ends:
+        if time.perf_counter() < deadline:
             call()
+
+
+def median_seconds(call: Call, turn: float) -> float:
+    """Counts the allocation and release of the result."""
     times: list[float] = []
-    deadline = time.perf_counter() + SECONDS_PER_CASE
-    while len(times) < 3 or time.perf_counter() < deadline:
+    deadline = time.perf_counter() + turn
+    while len(times) < 2 or time.perf_counter() < deadline:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return statistics.median(times[1:])  # the first follows another runtime's use of the caches
 
 
-def measure(runtime: str, case: Case, *, checks: bool) -> dict[str, object]:
+def prepare(runtime: str, case: Case) -> Call | None:
+    """The call, once its results have been checked."""
     if case.dtype == "quint8" and runtime not in ("floor", "torch_ops", "PyTorch"):
-        return {}
-    try:
-        call = RUNTIMES[runtime](case)
-        if call is None:
-            return {}
-        results = call()
-        if checks and runtime != "floor":
-            check(case, results, is_ours=runtime == "torch_ops")
-    except Exception as error:
-        if runtime in ("torch_ops", "floor"):
-            raise
-        return {"problem": f"{type(error).__name__}: {str(error).strip().splitlines()[0][:100]}"}
-    del results
-    return {"seconds": median_seconds(call)}
+        return None
+    call = RUNTIMES[runtime](case)
+    if call is not None and runtime not in ("floor", "PyTorch"):  # which is the reference
+        as_run = peers.with_named_padding(case) if runtime == "XNNPACK" else case
+        check(as_run, call(), is_ours=runtime == "torch_ops")
+    return call
 
 
 def main() -> None:
-    runtime, threads, checks = sys.argv[1], int(sys.argv[2]), sys.argv[3] == "check"
+    runtime, threads = sys.argv[1], int(sys.argv[2])
     torch.set_num_threads(threads)
     warnings.filterwarnings("ignore", ".*quantized tensor creation")
-    for fields in json.load(sys.stdin):
-        print(PREFIX + json.dumps(measure(runtime, Case(**fields), checks=checks)), flush=True)
+    call = None
+    for request in map(json.loads, sys.stdin):
+        answer = {}
+        if "case" not in request:
+            answer["seconds"] = median_seconds(call, request["turn"])
+        else:
+            try:
+                call = None  # frees the last case's tensors
+                if call := prepare(runtime, Case(**request["case"])):
+                    warm_up(call, request["turn"])
+                    answer["is_ready"] = True
+            except Exception as error:
+                lines = str(error).strip().splitlines()
+                answer["problem"] = f"{type(error).__name__}: {' '.join(lines)[:300]}"
+        print(PREFIX + json.dumps(answer), flush=True)
 
 
 if __name__ == "__main__":

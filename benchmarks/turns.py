@@ -1,0 +1,85 @@
+"""Times runtimes by turns, so that a shared machine's changing speed touches them all alike.
+
+Each has a process, which is stopped between its turns, because idle runtimes' threads spin.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from typing import Any
+
+from benchmarks.cases import Case
+from benchmarks.report import OURS, Row
+from benchmarks.worker import PREFIX
+
+# A case that is lost, or won by less than this, is timed for three times as many turns.
+CLOSE = 1.15
+
+
+class Contender:
+    def __init__(self, runtime: str, process: subprocess.Popen[str]) -> None:
+        self.runtime, self.process = runtime, process
+
+    def ask(self, **request: object) -> dict[str, Any]:
+        self.process.send_signal(signal.SIGCONT)
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+        for line in self.process.stdout:
+            if line.startswith(PREFIX):
+                self.process.send_signal(signal.SIGSTOP)
+                return json.loads(line[len(PREFIX) :])
+        sys.exit(f"{self.runtime} has died on {request}")
+
+    def takes(self, case: Case, turn: float) -> bool:
+        answer = self.ask(case=asdict(case), turn=turn)
+        if "problem" in answer:
+            print(f"\r{self.runtime} fails {case.arguments}: {answer['problem']}", file=sys.stderr)
+        return "is_ready" in answer
+
+
+@contextmanager
+def _started(runtime: str, threads: int) -> Iterator[Contender]:
+    environment = {
+        **os.environ,
+        "TF_CPP_MIN_LOG_LEVEL": "3",
+        "TF_ENABLE_ONEDNN_OPTS": "1",
+        "TF_NUM_INTRAOP_THREADS": str(threads),
+    }
+    command = [sys.executable, "-m", "benchmarks.worker", runtime, str(threads)]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+    ) as process:
+        try:
+            yield Contender(runtime, process)
+        finally:
+            process.send_signal(signal.SIGCONT)
+
+
+def _race(case: Case, contenders: list[Contender], rounds: int, turn: float) -> Row:
+    ready = [contender for contender in contenders if contender.takes(case, turn)]
+    row = Row(case, {contender.runtime: float("inf") for contender in ready})
+    for done in range(3 * rounds if OURS in row.seconds else 0):
+        if done == rounds and (row.over_best_peer or CLOSE) >= CLOSE:
+            break
+        for contender in ready:
+            seconds = contender.ask(turn=turn)["seconds"]
+            row.seconds[contender.runtime] = min(row.seconds[contender.runtime], seconds)
+    return row
+
+
+def time_cases(
+    cases: list[Case], runtimes: list[str], threads: int, rounds: int, turn: float
+) -> list[Row]:
+    """A runtime's time is the best of its turns' medians. A turn lasts at least `turn` seconds."""
+    rows = []
+    with ExitStack() as stack:
+        contenders = [stack.enter_context(_started(runtime, threads)) for runtime in runtimes]
+        for case in cases:
+            rows.append(_race(case, contenders, rounds, turn))
+            if sys.stderr.isatty():
+                print(f"\r{len(rows)}/{len(cases)}", end="", file=sys.stderr, flush=True)
+    return rows
