@@ -120,11 +120,13 @@ def _permuted_blocks(case: Case) -> Function:
     order = [source.index(axis) for axis in target]
     n, c, h, w = case.output_shape
 
+    def moved(x: Tensor) -> Tensor:  # reshape would give a view if nothing moves
+        return x.reshape(split).permute(order).clone(memory_format=torch.contiguous_format)
+
     def rearrange(x: Tensor) -> Tensor:
         if case.channels_last:
-            moved = x.permute(0, 2, 3, 1).reshape(split).permute(order).reshape(n, h, w, c)
-            return moved.permute(0, 3, 1, 2)
-        return x.reshape(split).permute(order).reshape(n, c, h, w)
+            return moved(x.permute(0, 2, 3, 1)).view(n, h, w, c).permute(0, 3, 1, 2)
+        return moved(x).view(n, c, h, w)
 
     return rearrange
 

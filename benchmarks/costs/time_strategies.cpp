@@ -8,6 +8,7 @@
 #include <array>
 #include <bit>
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <functional>
 #include <random>
@@ -52,8 +53,38 @@ PoolGeometry random_layer() {
       axis.pad_before = axis.pad_after = padding;
       axis.output = (size + 2 * padding - axis.extent()) / axis.stride + 1;
     }
-    geometry.planes = one_of({4000, 30000, 200000}) / (geometry.input_pixels() * geometry.channels);
+    geometry.planes =
+        one_of({4000, 30000, 200000, 600000}) / (geometry.input_pixels() * geometry.channels);
     if (geometry.planes > 0 && has_byte_offsets(geometry)) return geometry;
+  }
+}
+
+// As likely to be in one octave as in another.
+int64_t any_size(double most) {
+  return static_cast<int64_t>(
+      std::exp(std::uniform_real_distribution(0., std::log(most + 1))(random_bits)));
+}
+
+// Any window, any stride, and few channels as often as many.
+PoolGeometry random_oddity() {
+  while (true) {
+    PoolGeometry geometry{.channels = one_of({1, 1, any_size(20), any_size(500)}),
+                          .is_adaptive = one_of({0, 0, 0, 1}) == 1};
+    const int64_t rank = one_of({1, 2, 2, 2, 3}), elements = one_of({8000, 40000, 200000, 600000});
+    const int64_t side = 1 + any_size(std::pow(elements / geometry.channels, 1. / rank));
+    const int64_t style = one_of({0, 1, 2}), pads = one_of({0, 1});
+    for (int64_t a = kPoolAxes - rank; a < kPoolAxes; ++a) {
+      PoolAxis& axis = geometry.axes[a];
+      const int64_t kernel = any_size(one_of({least(side, 7), side}));
+      const int64_t stride = style == 0 ? kernel : any_size(style == 1 ? kernel : 4 * kernel);
+      axis = {side, 1, kernel, stride, 1, pads * (kernel / 2), pads * (kernel / 2)};
+      axis.output = (side + 2 * axis.pad_before - kernel) / stride + 1;
+      if (geometry.is_adaptive) axis = adaptive_axis(side, any_size(one_of({8, 2 * side})));
+    }
+    geometry.planes = elements / (greatest(geometry.input_pixels(), geometry.output_pixels()) *
+                                  geometry.channels);
+    if (geometry.planes > 0 && geometry.output_size() * geometry.window_cells() < 20'000'000)
+      return geometry;
   }
 }
 
@@ -80,10 +111,10 @@ void print_terms(Strategy strategy, const TilePlan& plan) {
 }
 
 void time_case(int number, const Build& build) {
-  const PoolGeometry g = random_layer();
+  const PoolGeometry g = one_of({0, 1}) == 0 ? random_layer() : random_oddity();
   const int64_t outputs = g.planes * g.output_pixels() * g.channels;
   std::vector<float> input(g.planes * g.input_pixels() * g.channels), output(outputs);
-  std::vector<uint8_t> offsets(outputs);
+  std::vector<uint8_t> offsets(outputs * sizeof(int32_t));
   std::ranges::generate(input, [] { return static_cast<float>(random_bits() % 1000); });
 
   constexpr Element kFloat = Element::float32;
@@ -99,11 +130,13 @@ void time_case(int number, const Build& build) {
        [&] { k.window_select_adjoint(g, kFloat, output.data(), offsets.data(), input.data()); }},
   };
   jobs[0].second();  // gives the adjoints real offsets
-  const auto& [direction, call] = jobs[number % std::size(jobs)];
-  const TilePlan plan(g, direction, {sizeof(float), build.vector_bytes / 4});
+  const size_t job = number % std::size(jobs);
+  const auto& [direction, call] = jobs[job];
+  const Merge merge = job == 0 ? Merge::tracking : job == 1 ? Merge::selection : Merge::sum;
+  const TilePlan plan(g, direction, {sizeof(float), build.vector_bytes / 4, merge});
 
   using enum Strategy;
-  for (const Strategy strategy : {direct, direct_scalar, rows, staged, scatter}) {
+  for (const Strategy strategy : {direct, rows, staged, sliding, axes, runs, channels, scatter}) {
     const StrategyProbe probe(strategy);
     call();
     if (!probe.saw(strategy)) continue;

@@ -27,7 +27,8 @@ struct Kernels {
   void (*quantized_avg_pool)(const PoolGeometry&, const Requantization&, Element, const void* input,
                              void* output);
 
-  // Copies `count` coordinates. Returns the position of the first that is out of range, or -1.
+  // Copies `count` coordinates. Returns the position of the first that is out of range, or -1. On
+  // the CPU, `copy` may be null.
   int64_t (*check_indices)(const IndexRule&, int64_t count, const void* indices, void* copy);
   // A kernel that `checks` returns whether every index was in range.
   bool (*gather)(const GatherGeometry&, int64_t element_bytes, const void* params,

@@ -143,6 +143,8 @@ struct PoolGeometry {
   TORCH_OPS_INLINE int64_t output_pixels() const {
     return axes[0].output * axes[1].output * axes[2].output;
   }
+  TORCH_OPS_INLINE int64_t input_size() const { return planes * input_pixels() * channels; }
+  TORCH_OPS_INLINE int64_t output_size() const { return planes * output_pixels() * channels; }
   TORCH_OPS_INLINE int64_t window_cells() const {
     return axes[0].kernel * axes[1].kernel * axes[2].kernel;
   }

@@ -31,9 +31,10 @@ struct Mapping {
 };
 
 // New pages are zeroed, which takes as long as a kernel does. So, like malloc, we keep the last few
-// mappings of moderate size. There is no lock, which a forked process might find taken.
+// mappings. The system may take a large one's pages back at any time, if it has a use for them.
+// There is no lock, which a forked process might find taken.
 constexpr size_t kSpares = 4;
-constexpr size_t kMaxSpareBytes = size_t{32} << 20;
+constexpr size_t kMaxFirmBytes = size_t{32} << 20, kMaxSpareBytes = size_t{256} << 20;
 std::atomic<Mapping*> spares[kSpares];
 
 Mapping* take_mapping(size_t bytes) {
@@ -50,7 +51,9 @@ void release_mapping(void* context) {
   static std::atomic<size_t> released;
   auto* const mapping = static_cast<Mapping*>(context);
   c10::profiledCPUMemoryReporter().Delete(mapping->data);
-  const bool is_kept = mapping->capacity <= kMaxSpareBytes;
+  const size_t bytes = mapping->capacity;
+  const bool is_kept = bytes <= kMaxFirmBytes ||
+                       (bytes <= kMaxSpareBytes && madvise(mapping->data, bytes, MADV_FREE) == 0);
   delete (is_kept ? spares[released++ % kSpares].exchange(mapping) : mapping);
 }
 

@@ -97,6 +97,15 @@ inline PoolGeometry random_pool_geometry() {
         axis.output = axis.input + axis.pad_before + axis.pad_after - 2;
       }
     }
+    if (between(0, 11) == 0) {  // windows that slide
+      for (int64_t a = kPoolAxes - rank; a < kPoolAxes; ++a) {
+        PoolAxis& axis = geometry.axes[a];
+        axis = {.input = axis.input, .kernel = between(1, 13)};
+        axis.pad_before = between(greatest(axis.kernel - axis.input, 0), axis.kernel - 1);
+        axis.pad_after = between(0, axis.kernel - 1);
+        axis.output = axis.input + axis.pad_before + axis.pad_after - axis.kernel + 1;
+      }
+    }
     geometry.count_padding = coin();
     geometry.wide_offsets = between(0, 9) == 0;
     geometry.divisor_override = one_of({0, 4});

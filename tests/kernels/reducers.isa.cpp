@@ -3,7 +3,6 @@
 #include "cpu/index/bag_reducer.isa.h"
 #include "cpu/index/columns.isa.h"
 #include "cpu/index/scatter.isa.h"
-#include "cpu/pool/axes/forward.isa.h"
 #include "cpu/pool/forward.isa.h"
 
 using namespace torch_ops;
@@ -17,9 +16,9 @@ struct Cpu {
                    float* output, void* offsets) {
     const Reduction<R, kTracks> reduction{reducer};
     const kernels::PoolArrays<float> arrays(geometry, input, output, offsets);
-    cpu::takes_axes(geometry, cpu::Direction::forward, kernels::kLanes<float>)
-        ? kernels::pool_axes(reduction, geometry, arrays)
-        : kernels::pool(reduction, geometry, arrays);
+    kernels::pool(reduction, geometry, arrays, [&](Strategy strategy) {
+      kernels::pool_generally(strategy, reduction, geometry, arrays);
+    });
   }
 
   template <class R>
@@ -57,6 +56,6 @@ struct Cpu {
 
 int main() {
   using enum Strategy;
-  tests::test_reducers<Cpu>({direct, direct_scalar, global, global_channels, rows, staged, axes},
+  tests::test_reducers<Cpu>({direct, rows, staged, axes, runs, channels, sliding},
                             {sorted, unsorted, columns});
 }

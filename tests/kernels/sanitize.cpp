@@ -21,8 +21,7 @@ namespace {
 using Bytes = std::vector<uint8_t>;
 using enum Strategy;
 
-const std::vector<Strategy> kForward{direct, direct_scalar, global, global_channels,
-                                     rows,   staged,        axes};
+const std::vector<Strategy> kForward{direct, rows, staged, axes, runs, channels, sliding};
 const std::vector<Strategy> kPermutations{permuted, copied, zipped, tabled};
 const std::map<std::string, std::vector<Strategy>> kStrategies{
     {"max_pool", kForward},
@@ -32,7 +31,7 @@ const std::map<std::string, std::vector<Strategy>> kStrategies{
     {"window_indices", {}},
     {"window_select", {}},
     {"window_select_adjoint", {direct, staged, scatter}},
-    {"avg_pool_adjoint", {direct, direct_scalar, global, staged, axes}},
+    {"avg_pool_adjoint", {direct, scatter, global, staged, axes}},
     {"check_indices", {}},
     {"gather", {plain, streamed, strided}},
     {"scatter_sum", {sorted, unsorted, columns}},
@@ -151,8 +150,8 @@ Bytes compare(const char* kernel, Result shape,
   return first;
 }
 
-bool is_built(Strategy strategy, [[maybe_unused]] const std::string& kernel,
-              const cpu::Build& build) {
+bool is_built(Strategy strategy, const std::string& kernel, const cpu::Build& build) {
+  if (strategy == sliding && kernel == "quantized_avg_pool") return false;
 #ifdef __x86_64__
   if (strategy == rows && kernel == "quantized_avg_pool") return build.vector_bytes >= 32;
 #endif

@@ -4,6 +4,8 @@
 // on the number of threads.
 #pragma once
 
+#include <initializer_list>
+
 #include "cpu/index/bags.isa.h"
 #include "cpu/index/chains.isa.h"
 #include "cpu/index/elementwise.isa.h"
@@ -26,7 +28,7 @@ class BagReducer {
              const void* indices, const Bags& bags, Stored* result, int64_t* winners)
       : reduction_(reduction),
         geometry_(geometry),
-        params_(params),
+        params_(params, span_of(geometry)),
         indices_(indices),
         bags_(bags),
         result_(result),
@@ -46,7 +48,7 @@ class BagReducer {
   void run() const {
     const int64_t passes = outers_ * strips_, pass_cost = lookups_ + bags_.count;
     const Pieces pieces(lookups_ < 2 * piece_ ? 0 : passes * lookups_ / piece_, pitch_);
-    parallel_for(passes * pass_cost, columns_, [&](Range share) {
+    parallel_for(passes * pass_cost, columns_ + 4, [&](Range share) {
       Worker worker(*this);
       for (int64_t pass = share.begin / pass_cost; pass * pass_cost < share.end; ++pass)
         run_pass(worker, pass, share.shifted(-pass * pass_cost), pieces);
@@ -55,6 +57,16 @@ class BagReducer {
   }
 
  private:
+  using Table = TableView<Reduction, Stored>;
+
+  // From the first element of the tables to beyond their last.
+  static int64_t span_of(const GatherGeometry& geometry) {
+    int64_t span = geometry.slice.count();
+    for (const StridedAxes* axes : {&geometry.batch, &geometry.outer, &geometry.index.axes})
+      span += axes->address(axes->count() - 1);
+    return span;
+  }
+
   struct Target {
     int64_t address;  // in the result
     int64_t columns;
@@ -86,7 +98,7 @@ class BagReducer {
   struct Worker {
     explicit Worker(const BagReducer& reducer)
         : chains(reducer.geometry_.index, reducer.indices_, reducer.lookups_,
-                 reducer.columns_ * int64_t{sizeof(Stored)}),
+                 reducer.geometry_.lookups, reducer.columns_ * int64_t{sizeof(Stored)}),
           of_chain(reducer.pitch_, kZeroed),
           of_bag(reducer.pitch_, kZeroed) {}
 
@@ -102,8 +114,8 @@ class BagReducer {
     const Bags bags = bags_;
     int64_t bag = bags.first_where([&](int64_t i) { return bags[i].end + i >= share.begin; });
     for (int64_t batch = bag / per_batch; bag < bags.count; ++batch) {
-      const Stored* table =
-          params_ + geometry_.batch.address(batch) + geometry_.outer.address(outer) + column;
+      const Table table = params_.view().from(geometry_.batch.address(batch) +
+                                              geometry_.outer.address(outer) + column);
       const int64_t first_slice = (batch * (outers_ - 1) + outer) * per_batch;
       for (; bag < (batch + 1) * per_batch; ++bag) {
         const Range all = bags[bag];
@@ -126,7 +138,7 @@ class BagReducer {
     }
   }
 
-  TORCH_OPS_INLINE void reduce_bag(Worker& worker, const Stored* table, Range lookups,
+  TORCH_OPS_INLINE void reduce_bag(Worker& worker, const Table& table, Range lookups,
                                    Target target) const {
     if (lookups.size() > kShortChain) {
       LongTotals long_totals{worker.of_bag.view(), 0};
@@ -135,8 +147,17 @@ class BagReducer {
     }
     const Chain chain = worker.chains.read(lookups);
     if (chain.count == 0) return write_nothing(target);
+    if (!kTracks && target.columns <= kLanes<Number>) {
+      const auto finish = [&]<class Total>(Total total) TORCH_OPS_LAMBDA_INLINE {
+        using V =
+            Vec<Number, sizeof(Total) / sizeof(typename Totals<Reduction>::template Total<1>)>;
+        const V divisor = splat<V>(static_cast<Number>(chain.count));
+        store_first_as(result_ + target.address, reduction_.finish(total, divisor), target.columns);
+      };
+      return with_narrow_total<Reduction, Stored>(reduction_, table, chain, target.columns, finish);
+    }
     const auto totals = worker.of_chain.view();
-    reduce_chain(reduction_, table, chain, target.columns, totals);
+    reduce_chain<Reduction, Stored>(reduction_, table, chain, target.columns, totals);
     write_values(target, totals, chain.count);
     if constexpr (kTracks) {
       int64_t* const winners = winners_ + target.address;
@@ -148,14 +169,14 @@ class BagReducer {
     }
   }
 
-  void reduce_chains(Worker& worker, const Stored* table, Range lookups, int64_t columns,
+  void reduce_chains(Worker& worker, const Table& table, Range lookups, int64_t columns,
                      LongTotals& all) const {
     constexpr int N = kLanes<Long>;
     const auto totals = worker.of_chain.view();
     for (int64_t first = lookups.begin; first < lookups.end; first += kShortChain) {
       const Chain chain = worker.chains.read({first, least(first + kShortChain, lookups.end)});
       if (chain.count == 0) continue;
-      reduce_chain(reduction_, table, chain, columns, totals);
+      reduce_chain<Reduction, Stored>(reduction_, table, chain, columns, totals);
       for (int64_t i = 0; i < columns; i += N) {
         const auto later = lengthened(totals.template get<N>(i), chain);
         all.totals.set(
@@ -227,7 +248,7 @@ class BagReducer {
 
   Reduction reduction_;
   const GatherGeometry& geometry_;
-  const Stored* params_;
+  Padded<Stored, kLanes<Number>> params_;
   const void* indices_;
   Bags bags_;
   Stored* result_;

@@ -6,50 +6,49 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-// Some neighbouring slices of the result. Addresses are in bytes.
+// Some neighbouring slices of a gather's result, or of a scatter's updates.
 struct Block {
   static constexpr int64_t kMost = 2048;
-  static constexpr int64_t kReadableBeyond = 48;  // addresses, for prefetching
+  static constexpr int64_t kReadableBeyond = 48;  // addresses, which are kNowhere
 
-  const char* params;
-  const int64_t* addresses;
-  int64_t count;
-  char* result;
+  int64_t first_slice, count;
+  int64_t base;                       // of the addresses
+  const int64_t* addresses;           // in the tables, or kNowhere
   int64_t first_table, first_lookup;  // the first slice's table, by address, and its lookup there
 };
 
 class BlockWalk {
  public:
-  BlockWalk(const GatherGeometry& geometry, int64_t element_bytes, const void* params,
-            const void* indices, void* result)
+  // Addresses count units, of which an element has `element_size`.
+  BlockWalk(const GatherGeometry& geometry, int64_t element_size, const void* indices)
       : geometry_(geometry),
         rule_(geometry.index),
-        element_bytes_(element_bytes),
-        params_(static_cast<const char*>(params)),
-        indices_(indices),
-        result_(static_cast<char*>(result)) {
-    for (int axis = 0; axis < rule_.axes.rank; ++axis) rule_.axes.strides[axis] *= element_bytes;
-    rule_.column_stride *= element_bytes;
+        element_size_(element_size),
+        outers_(geometry.outer.count()),
+        indices_(indices) {
+    for (int axis = 0; axis < rule_.axes.rank; ++axis) rule_.axes.strides[axis] *= element_size;
+    rule_.column_stride *= element_size;
   }
 
-  // Calls move(block) on blocks of at most `most` that cover `slices`. Returns whether every index
-  // was in range.
+  // Calls move(block) on blocks of at most `most` that cover `slices`, for as long as it returns
+  // true.
   template <class Move>
-  bool run(Range slices, int64_t most, const Move& move) {
-    const int64_t lookups = geometry_.lookups,
-                  slice_bytes = geometry_.slice.count() * element_bytes_;
-    Place place{slices.begin / lookups / geometry_.outer.count(),
-                slices.begin / lookups % geometry_.outer.count(), slices.begin % lookups};
+  TORCH_OPS_INLINE bool run(Range slices, int64_t most, const Move& move) {
+    const int64_t lookups = geometry_.lookups;
+    Place place{slices.begin / lookups / outers_, slices.begin / lookups % outers_,
+                slices.begin % lookups};
     for (int64_t slice = slices.begin; slice < slices.end;) {
       const int64_t count = least(slices.end - slice, most);
       Block block =
           lookups < kFewLookups ? across_tables(place, count) : within_table(place, count);
-      block.result = result_ + slice * slice_bytes;
-      move(block);
+      block.first_slice = slice;
+      if (!move(block)) return false;
       slice += block.count;
     }
-    return in_range_;
+    return true;
   }
+
+  bool all_were_in_range() const { return in_range_; }
 
  private:
   static constexpr int64_t kFewLookups = 64;
@@ -60,14 +59,22 @@ class BlockWalk {
 
   TORCH_OPS_INLINE int64_t table_at(Place place) const {
     return (geometry_.batch.address(place.batch) + geometry_.outer.address(place.outer)) *
-           element_bytes_;
+           element_size_;
   }
 
-  TORCH_OPS_INLINE static void next_table(Place& place, int64_t outers) {
-    place.lookup = 0;
-    if (++place.outer < outers) return;
-    place.outer = 0;
-    ++place.batch;
+  // By some tables, but not beyond the first of the next batch entry.
+  TORCH_OPS_INLINE void move_on(Place& place, int64_t tables) const {
+    if (outers_ == 1) {
+      place.batch += tables;
+    } else if ((place.outer += tables) == outers_) {
+      place.outer = 0;
+      ++place.batch;
+    }
+  }
+
+  TORCH_OPS_INLINE static void end_list(int64_t* end) {
+    TORCH_OPS_UNROLL for (int64_t i = 0; i < Block::kReadableBeyond; i += kLanes<int64_t>)
+        store(end + i, splat<Vec<int64_t>>(IndexRule::kNowhere));
   }
 
   // Tables that share their indices share this work.
@@ -75,47 +82,61 @@ class BlockWalk {
     if (lookups == located_) return;
     located_ = lookups;
     in_range_ &= locate_lookups(rule_, indices_, lookups, found_);
-    std::memset(found_ + lookups.size(), 0, Block::kReadableBeyond * sizeof(int64_t));
+    end_list(found_ + lookups.size());
   }
 
   // These two move `place` past their block.
   Block within_table(Place& place, int64_t most) {
     const int64_t lookups = geometry_.lookups, count = least(lookups - place.lookup, most);
     locate(Range{0, count}.shifted(place.batch * lookups + place.lookup));
-    const Block block{params_ + table_at(place), found_, count, nullptr, 0, place.lookup};
+    const Block block{0, count, table_at(place), found_, 0, place.lookup};
     place.lookup += count;
-    if (place.lookup == lookups) next_table(place, geometry_.outer.count());
+    if (place.lookup < lookups) return block;
+    place.lookup = 0;
+    move_on(place, 1);
     return block;
   }
 
-  Block across_tables(Place& start, int64_t count) {
-    const int64_t lookups = geometry_.lookups, outers = geometry_.outer.count();
+  __attribute__((noinline)) Block across_tables(Place& start, int64_t count) {
+    const int64_t lookups = geometry_.lookups;
     const int64_t last_table = (start.lookup + count - 1) / lookups;
-    const int64_t entries = (start.outer + last_table) / outers + 1;
+    const int64_t entries = (start.outer + last_table) / outers_ + 1;
     locate(Range{0, entries * lookups}.shifted(start.batch * lookups));
-    const Block block{params_, addresses_, count, nullptr, table_at(start), start.lookup};
+    const Block block{0, count, 0, addresses_, table_at(start), start.lookup};
 
+    // Tables are evenly spaced along the innermost of their axes.
+    const StridedAxes& axes = outers_ > 1 ? geometry_.outer : geometry_.batch;
+    const int64_t spaced = axes.rank == 0 ? 1 : axes.sizes[axes.rank - 1];
+    const int64_t step = axes.rank == 0 ? 0 : axes.strides[axes.rank - 1] * element_size_;
+    const int64_t fresh = outers_ > 1 ? 0 : lookups;
     Place place = start;
-    for (int64_t done = 0; done < count;) {
-      const int64_t table = table_at(place), some = least(lookups - place.lookup, count - done);
-      const int64_t* found = found_ + (place.batch - start.batch) * lookups + place.lookup;
+    for (int64_t *to = addresses_, *const end = to + count; to < end;) {
+      const int64_t position = outers_ > 1 ? place.outer : place.batch;
+      const int64_t tables = spaced - (position < spaced ? position : position % spaced);
+      const int64_t* const stop = to + least(tables * lookups - place.lookup, end - to);
+      const int64_t* found = found_ + (place.batch - start.batch) * lookups;
+      int64_t table = table_at(place), lookup = place.lookup, passed = 0;
       static_assert(IndexRule::kNowhere == -1);
-      for (int64_t i = 0; i < some; ++i) addresses_[done + i] = (found[i] + table) | found[i] >> 63;
-      done += some;
-      place.lookup += some;
-      if (place.lookup == lookups) next_table(place, outers);
+      for (; to < stop; ++to) {
+        *to = (found[lookup] + table) | found[lookup] >> 63;
+        if (++lookup < lookups) continue;
+        lookup = 0;
+        found += fresh;
+        table += step;
+        ++passed;
+      }
+      place.lookup = lookup;
+      move_on(place, passed);
     }
-    std::memset(addresses_ + count, 0, Block::kReadableBeyond * sizeof(int64_t));
+    end_list(addresses_ + count);
     start = place;
     return block;
   }
 
   const GatherGeometry& geometry_;
   IndexRule rule_;
-  int64_t element_bytes_;
-  const char* params_;
+  int64_t element_size_, outers_;
   const void* indices_;
-  char* result_;
   Range located_;
   bool in_range_ = true;
   int64_t found_[Block::kMost + 2 * kFewLookups + Block::kReadableBeyond];

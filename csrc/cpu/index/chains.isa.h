@@ -4,6 +4,7 @@
 #include "cpu/index/indices.isa.h"
 #include "cpu/reduce/short_chain.h"
 #include "cpu/reduce/totals.isa.h"
+#include "cpu/runtime/padded.isa.h"
 #include "cpu/simd/elements.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
@@ -15,18 +16,22 @@ struct Chain {
   // of later lookups, to prefetch.
   const int64_t* positions;
   int64_t count;
-  int64_t lead;
+  int64_t lead;    // 0 if the table is sure to be in the cache
   int64_t stride;  // of that axis
 };
 
 // Reads the indices a block at a time, for chains that mostly follow one another.
 class Chains {
  public:
-  Chains(const IndexRule& rule, const void* indices, int64_t lookups, int64_t slice_bytes)
+  // `reads` are the lookups of one table.
+  Chains(const IndexRule& rule, const void* indices, int64_t lookups, int64_t reads,
+         int64_t slice_bytes)
       : rule_(rule.in_bins()),
         indices_(indices),
         lookups_(lookups),
-        lead_(ceil_div(kMostLead, ceil_div(slice_bytes, kCacheLine))),
+        lead_(rule.axes.count() * slice_bytes <= kCachedBytes && rule.axes.count() * 4 <= reads
+                  ? 0
+                  : ceil_div(kMostLead, ceil_div(slice_bytes, kCacheLine))),
         stride_(rule.axes.strides[0]) {}
 
   // It lasts until the next call.
@@ -39,7 +44,7 @@ class Chains {
   }
 
  private:
-  static constexpr int64_t kBlock = 1024;
+  static constexpr int64_t kBlock = 1024, kCachedBytes = 128 << 10;
   static constexpr int64_t kMostLead = Chain::kMostLead;
 
   __attribute__((noinline)) void read_block(int64_t first) {
@@ -68,66 +73,89 @@ class Chains {
   int64_t packed_[kShortChain + kMostLead];
 };
 
-// kVectors of N columns each, which load(first cell) reads. An offset is a lookup's number in the
-// chain.
-template <int N, int kVectors, class Reduction, class Stored, class Load>
-TORCH_OPS_INLINE void reduce_columns(const Reduction& reduction, const Stored* table, Chain chain,
-                                     const Load& load, Totals<Reduction> totals) {
+// A table whose slices can be read as whole vectors.
+template <class Reduction, class Stored>
+using TableView = typename Padded<Stored, kLanes<typename Reduction::Number>>::View;
+
+// In all of these, an offset is a lookup's number in the chain.
+
+// For a slice that fits in N lanes. The others get garbage.
+template <int N, class Reduction, class View>
+TORCH_OPS_INLINE auto reduce_narrow(const Reduction& reduction, View table, Chain chain) {
   using V = Vec<typename Reduction::Number, N>;
-  constexpr int kBytes = sizeof(Stored) * kVectors * N;
+  using Offset = typename Reduction::template Offset<V>;
+  const auto lift = [&](int64_t i) TORCH_OPS_LAMBDA_INLINE {
+    if (chain.lead > 0) {
+      const int64_t ahead = chain.positions[i + chain.lead] * chain.stride;
+      prefetch(table.array, ahead * int64_t{sizeof *table.array});
+      prefetch(table.array, (ahead + N - 1) * int64_t{sizeof *table.array});
+    }
+    return reduction.lift(load_as<V>(table.at(chain.positions[i] * chain.stride)),
+                          splat<Offset>(static_cast<LaneOf<Offset>>(i)));
+  };
+  // In pairs, so that the total waits for every other merge.
+  auto total = reduction.template identity<V>();
+  int64_t i = 0;
+  for (; i + 2 <= chain.count; i += 2)
+    total = reduction.merge(total, reduction.merge(lift(i), lift(i + 1)));
+  return i < chain.count ? reduction.merge(total, lift(i)) : total;
+}
+
+// Calls body(total of a narrow slice). Shorter vectors straddle fewer cache lines.
+template <class Reduction, class Stored, class Body>
+TORCH_OPS_INLINE void with_narrow_total(const Reduction& reduction,
+                                        TableView<Reduction, Stored> table, Chain chain,
+                                        int64_t columns, const Body& body) {
+  constexpr int N = kLanes<typename Reduction::Number>, kFew = least(N, 16 / sizeof(Stored));
+  if (kFew < N && columns <= kFew) return body(reduce_narrow<kFew>(reduction, table, chain));
+  body(reduce_narrow<N>(reduction, table, chain));
+}
+
+// kVectors of columns, of which none starts after `last`.
+template <int kVectors, class Reduction, class Stored>
+TORCH_OPS_INLINE void reduce_columns(const Reduction& reduction, const Stored* table, Chain chain,
+                                     int64_t last, Totals<Reduction> totals) {
+  using V = Vec<typename Reduction::Number>;
+  constexpr int N = kWidth<V>, kBytes = sizeof(Stored) * kVectors * N;
   typename Reduction::template Total<V> held[kVectors];
-  TORCH_OPS_UNROLL for (auto& total : held) total = reduction.template identity<V>();
+  int64_t columns[kVectors];
+  TORCH_OPS_UNROLL for (int64_t v = 0; v < kVectors; ++v) {
+    held[v] = reduction.template identity<V>();
+    columns[v] = v < kVectors / 2 ? v * N : least(v * N, last);
+  }
   typename Reduction::template Offset<V> offset{};
   const int64_t step = chain.stride * int64_t{sizeof(Stored)};
   for (int64_t i = 0; i < chain.count; ++i, offset += 1) {
-    // In a large table, much of a slice's wait is for its page's address, so that starts sooner.
-    if constexpr (kBytes > kCacheLine)
-      prefetch<2>(table, chain.positions[i + Chain::kMostLead] * step);
-    const int64_t ahead = chain.positions[i + chain.lead] * step;
-    prefetch_span<kBytes>(table, ahead);
-    if constexpr (kVectors == 1) prefetch(table, ahead + kBytes - 1);
-    const Stored* cells = table + chain.positions[i] * chain.stride;
-    TORCH_OPS_UNROLL for (int64_t v = 0; v < kVectors; ++v) {
-      held[v] = reduction.merge(held[v], reduction.lift(load(V(), cells + v * N), offset));
+    if (chain.lead > 0) {
+      // In a large table, much of a slice's wait is for its page's address, so that starts sooner.
+      if constexpr (kBytes > kCacheLine)
+        prefetch<2>(table, chain.positions[i + Chain::kMostLead] * step);
+      prefetch_span<kBytes>(table, chain.positions[i + chain.lead] * step);
     }
+    const Stored* cells = table + chain.positions[i] * chain.stride;
+    TORCH_OPS_UNROLL for (int64_t v = 0; v < kVectors; ++v) held[v] =
+        reduction.merge(held[v], reduction.lift(load_as<V>(cells + columns[v]), offset));
   }
-  TORCH_OPS_UNROLL for (int64_t v = 0; v < kVectors; ++v) totals.set(v * N, held[v]);
+  TORCH_OPS_UNROLL for (int64_t v = 0; v < kVectors; ++v) totals.set(columns[v], held[v]);
 }
 
-// Sets the totals of the first `columns`, and perhaps a few more. A last vector may overlap the one
-// before it.
+// Sets the totals of the first `columns`, and perhaps a few more.
 template <class Reduction, class Stored>
-void reduce_chain(const Reduction reduction, const Stored* table, const Chain& given,
-                  int64_t columns, Totals<Reduction> totals) {
-  constexpr int N = kLanes<typename Reduction::Number>, kFew = least(N, 4);
+void reduce_chain(const Reduction reduction, const TableView<Reduction, Stored>& table,
+                  const Chain& given, int64_t columns, Totals<Reduction> totals) {
+  constexpr int N = kLanes<typename Reduction::Number>;
   // A copy of the whole struct would be one wide load, which has to wait for its narrow stores.
   const Chain chain{given.positions, given.count, given.lead, given.stride};
-  if (columns < kFew) {
-    const auto load_few = [=]<class V>(V, const Stored* cells) TORCH_OPS_LAMBDA_INLINE {
-      Vec<Bits<Stored>, kFew> bits{};
-      TORCH_OPS_UNROLL for (int lane = 0; lane < kFew - 1; ++lane) {
-        bits[lane] = load<Bits<Stored>>(cells + least(lane, columns - 1));
-      }
-      return load_as<V>(reinterpret_cast<const Stored*>(&bits));
-    };
-    return reduce_columns<kFew, 1>(reduction, table, chain, load_few, totals);
-  }
-
-  const auto load_all = []<class V>(V, const Stored* cells)
-                            TORCH_OPS_LAMBDA_INLINE { return load_as<V>(cells); };
   int64_t done = 0;
-  const auto take = [&]<int kWidth, int kVectors>() TORCH_OPS_LAMBDA_INLINE {
-    constexpr int kColumns = kWidth * kVectors;
-    while (kVectors > 1 ? done + kColumns <= columns : done < columns && kColumns <= columns) {
-      done = least(done, columns - kColumns);
-      reduce_columns<kWidth, kVectors>(reduction, table + done, chain, load_all, totals.from(done));
-      done += kColumns;
-    }
-  };
-  take.template operator()<N, 4>();
-  take.template operator()<N, 2>();
-  take.template operator()<N, 1>();
-  if constexpr (N > kFew) take.template operator()<kFew, 1>();
+  for (; columns - done > 2 * N; done += 4 * N)
+    reduce_columns<4>(reduction, table.array + done, chain, columns - done - N, totals.from(done));
+  if (columns - done > N) {
+    reduce_columns<2>(reduction, table.array + done, chain, columns - done - N, totals.from(done));
+  } else if (columns > done) {
+    with_narrow_total<Reduction, Stored>(reduction, table.from(done), chain, columns - done,
+                                         [&](auto total)
+                                             TORCH_OPS_LAMBDA_INLINE { totals.set(done, total); });
+  }
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -1,13 +1,13 @@
-// The scatter of single elements, for which sorting would cost more than the work itself. A thread
-// takes a *stripe*, which is some columns of a table or a few whole tables, and follows the indices
-// in order.
+// The scatter of single elements or of small tables, for which sorting would cost more than the
+// work itself. A thread takes a *stripe*, which is some columns of a table or a few whole tables,
+// and follows the indices in order.
 #pragma once
 
 #include <bit>
 
 #include "core/strategy.h"
+#include "cpu/index/blocks.isa.h"
 #include "cpu/index/elementwise.isa.h"
-#include "cpu/index/indices.isa.h"
 #include "cpu/reduce/short_chain.h"
 #include "cpu/runtime/parallel.h"
 
@@ -17,24 +17,39 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 struct ColumnStripes {
   static constexpr int64_t kEnough = 8, kNarrowest = 16, kWidest = 256, kMostBins = 4096;
 
-  explicit ColumnStripes(const GatherGeometry& geometry)
-      : width(least(
-            least(round_up(ceil_div(geometry.index.columns, ceil_div(kEnough, geometry.tables())),
-                           kNarrowest),
-                  kWidest),
-            geometry.index.columns)),
-        per_table(ceil_div(geometry.index.columns, width)),
-        tables(geometry.outer.count() > 1 || per_table > 1
-                   ? 1
-                   : greatest(least(kWidest / greatest(geometry.lookups, 1),
-                                    kMostBins / geometry.index.bins()),
-                              1)),
-        count(ceil_div(geometry.tables(), tables) * per_table) {}
+  explicit ColumnStripes(const GatherGeometry& geometry) {
+    const int64_t columns = geometry.index.columns, all = geometry.tables();
+    width = least(least(round_up(ceil_div(columns, ceil_div(kEnough, all)), kNarrowest), kWidest),
+                  columns);
+    per_table = ceil_div(columns, width);
+    if (per_table == 1 && geometry.rows() <= kShortChain) {
+      const int64_t size = greatest(geometry.index.bins(), geometry.lookups);
+      tables = greatest(least(kMostBins / (size * geometry.slice.count()), all / kEnough), 1);
+    }
+    count = ceil_div(all, tables) * per_table;
+  }
+
+  // Whether there are enough whole tables to share out, with chains that are sure to be short.
+  static bool are_small_tables(const GatherGeometry& geometry) {
+    const int64_t size = greatest(geometry.index.bins(), geometry.lookups);
+    return geometry.tables() >= kEnough && geometry.rows() <= kShortChain &&
+           geometry.index.columns == 1 && size * geometry.slice.count() <= kMostBins;
+  }
 
   int64_t width, per_table;
-  int64_t tables;  // in a stripe, which has several only if all their lookups make one block
+  int64_t tables = 1;  // in a stripe
   int64_t count;
 };
+
+// The same scatter, with the strides of its dense tables.
+inline GatherGeometry with_dense_tables(const GatherGeometry& geometry) {
+  const int64_t width = geometry.slice.count();
+  GatherGeometry dense = geometry.dense_gather(geometry.index.bins(), geometry.lookups);
+  dense.index = geometry.index.in_bins();
+  dense.index.column_stride *= width;
+  for (int axis = 0; axis < dense.index.axes.rank; ++axis) dense.index.axes.strides[axis] *= width;
+  return dense;
+}
 
 // Notices if some total may have had more than kShortChain cells. Totals share its counters.
 class ChainWatch {
@@ -63,7 +78,8 @@ class ChainWatch {
   Scratch<uint8_t> counters_;
 };
 
-// A selection must be a Contest. Its offsets are rows.
+// A selection must be a Contest, whose offsets are rows. Slices must be single elements, except in
+// a sum of small tables. There are no bags, or one of all a table's lookups.
 template <class Reduction, class Stored>
   requires(!Reduction::kDivides && Reduction::kSelects == Reduction::kTracksOffsets)
 class ColumnScatter {
@@ -77,7 +93,7 @@ class ColumnScatter {
   ColumnScatter(const Reduction& reduction, const GatherGeometry& geometry, const Stored* updates,
                 const void* indices, Stored* result, int64_t* winners = nullptr)
       : reduction_(reduction),
-        geometry_(geometry),
+        geometry_(with_dense_tables(geometry)),
         stripes_(geometry),
         updates_(updates),
         indices_(indices),
@@ -85,22 +101,28 @@ class ColumnScatter {
         winners_(winners),
         rows_(geometry.rows()),
         size_(geometry.index.axes.count()),
-        pitch_(geometry.index.columns) {}
+        pitch_(geometry.index.columns),
+        slice_(geometry.slice.count()),
+        has_bag_(geometry.bags == 1) {}
 
   // Returns false, with the result unfinished, if totals would have to be kept apart from it and
   // there are far more of those than lookups. That happens only to a reducer that drifts.
   bool run() const {
-    constexpr int64_t kMostBinsToALookup = 8;
-    const bool is_sparse =
-        Reduction::kDrifts && size_ > kMostBinsToALookup * greatest(rows_, kShortChain);
+    constexpr int64_t kMostBinsToALookup = 8, kCachedBins = 1 << 15, kCrowded = 16;
+    const bool is_cached = size_ * stripes_.width <= kCachedBins;
+    const bool is_sparse = Reduction::kDrifts && !is_cached &&
+                           size_ > kMostBinsToALookup * greatest(rows_, kShortChain);
+    // Then float64 costs less than watching the chains would.
+    const bool is_dense =
+        Reduction::kDrifts && rows_ > kShortChain && rows_ >= size_ * (is_cached ? 1 : kCrowded);
     if (is_sparse && !kIsInPlace<ShortNumber>) return false;
     announce(Strategy::columns);
     bool is_done = true;
     if constexpr (kIsInPlace<ShortNumber>) {
-      parallel_for(stripes_.per_table > 1 ? geometry_.tables() * size_ * pitch_ : 0, 1,
+      parallel_for(stripes_.per_table > 1 && !is_dense ? geometry_.tables() * size_ * pitch_ : 0, 1,
                    [&](Range some) { start_run(reduction_, in_place(some.begin), some.size()); });
     }
-    parallel_for(stripes_.count, stripes_.tables * (rows_ + size_) * stripes_.width,
+    parallel_for(stripes_.count, stripes_.tables * (4 * rows_ + size_) * stripes_.width * slice_,
                  [&](Range numbers) {
                    for (int64_t number = numbers.begin; number < numbers.end; ++number) {
                      const int64_t first = number % stripes_.per_table * stripes_.width;
@@ -108,7 +130,7 @@ class ColumnScatter {
                      const Stripe stripe{table,
                                          least(stripes_.tables, geometry_.tables() - table),
                                          {first, least(first + stripes_.width, pitch_)}};
-                     if (reduce<ShortNumber>(stripe)) continue;
+                     if (!is_dense && reduce<ShortNumber>(stripe)) continue;
                      if (is_sparse) return __atomic_store_n(&is_done, false, __ATOMIC_RELAXED);
                      if constexpr (Reduction::kDrifts) reduce<double>(stripe);
                    }
@@ -122,6 +144,15 @@ class ColumnScatter {
     Range columns;
   };
 
+  // Where a block of updates goes. The list is followed by kNowhere, and then by any addresses.
+  struct Slots {
+    const int64_t* list;
+    int64_t count;
+    int64_t shift;        // which takes each to its total
+    int64_t row, column;  // of the first
+  };
+  static_assert(kGroup + kLead <= Block::kReadableBeyond);
+
   template <class Number>
   static constexpr bool kIsInPlace =
       std::is_same_v<Number, Stored> && !Totals<Reduction>::kHasSeconds &&
@@ -132,8 +163,8 @@ class ColumnScatter {
   // Returns false, and leaves the stripe unfinished, if a chain may be too long for a Number.
   template <class Number>
   bool reduce(Stripe stripe) const {
-    const int64_t width = stripe.columns.size(), size = stripe.tables * size_;
-    const int64_t address = stripe.table * size_ * pitch_ + stripe.columns.begin;
+    const int64_t width = stripe.columns.size(), size = stripe.tables * size_ * slice_;
+    const int64_t address = stripe.table * size_ * slice_ * pitch_ + stripe.columns.begin;
     if constexpr (kIsInPlace<Number>) {
       if (width == pitch_) start_run(reduction_, in_place(address), size * width);
       return follow(stripe, in_place(address), pitch_);
@@ -152,43 +183,75 @@ class ColumnScatter {
   // The totals' rows are `pitch` apart.
   template <class Number>
   bool follow(Stripe stripe, Totals<Reduction, Number> totals, int64_t pitch) const {
-    const int64_t width = stripe.columns.size(), block_rows = kBlock / width;
+    const int64_t width = stripe.columns.size(), lookups = geometry_.lookups;
     const bool watches = Reduction::kDrifts && sizeof(Number) == 4 && rows_ > kShortChain;
     const ChainWatch watch(watches ? rows_ * width : 0);
+    Number cells[kBlock];
+    const auto merge = [&](const Slots& slots) __attribute__((noinline)) {
+      auto counter = watch.counter();
+      const auto note = [&](int64_t slot) TORCH_OPS_LAMBDA_INLINE { counter.note(slot); };
+      watches ? merge_block(reduction_, totals, slots, cells, rows_, width, note)
+              : merge_block(reduction_, totals, slots, cells, rows_, width, [](int64_t) {});
+      return counter.all_are_short();
+    };
+
+    if (width == pitch_) {
+      const int64_t origin = stripe.table * size_ * pitch_ * slice_;
+      const Range slices{stripe.table * lookups, (stripe.table + stripe.tables) * lookups};
+      return BlockWalk(geometry_, 1, indices_).run(slices, kBlock, [&](const Block& block) {
+        const Slots slots{block.addresses, block.count, block.base - origin,
+                          block.first_lookup / width, block.first_lookup % width};
+        if (slice_ > 1) return merge_slices(totals, slots, block.first_slice), true;
+        has_bag_ ? load_bags(cells, block.first_slice, block.count)
+                 : load_run(cells, updates_ + block.first_slice, block.count, kStreamAhead);
+        return merge(slots);
+      });
+    }
+
     IndexRule rule = geometry_.index;
     rule.columns = pitch;
     rule = rule.in_bins();
     rule.columns = pitch_;
-
     const int64_t first_row = stripe.table / geometry_.outer.count() * rows_;
     int64_t slots[kBlock + kGroup + kLead] = {};
-    Number cells[kBlock];
-    for (int64_t row = 0; row < stripe.tables * rows_; row += block_rows) {
-      const int64_t count = least(block_rows, stripe.tables * rows_ - row);
-      const Range rows{first_row + row, first_row + row + count};
-      const Stored* from = updates_ + (stripe.table * rows_ + row) * pitch_ + stripe.columns.begin;
-      if (width == pitch_) {
-        locate_lookups(rule, indices_, {rows.begin * width, rows.end * width}, slots);
-        load_run(cells, from, count * width, kStreamAhead);
-      } else {
-        locate_stripe(rule, indices_, rows, stripe.columns, slots);
-        for (int64_t i = 0; i < count; ++i)
-          load_run(cells + i * width, from + i * pitch_, width, count * pitch_ * sizeof(Stored));
-      }
-      for (int64_t table = 1, i = rows_ * width; table < stripe.tables; ++table) {
-        for (const int64_t end = i + rows_ * width; i < end; ++i)
-          slots[i] += slots[i] == IndexRule::kNowhere ? 0 : table * size_ * width;
-      }
+    for (int64_t row = 0; row < rows_; row += kBlock / width) {
+      const int64_t count = least(kBlock / width, rows_ - row);
+      const int64_t first = (stripe.table * rows_ + row) * pitch_ + stripe.columns.begin;
+      locate_stripe(rule, indices_, Range{0, count}.shifted(first_row + row), stripe.columns,
+                    slots);
       std::memset(slots + count * width, IndexRule::kNowhere, kGroup * sizeof(int64_t));
-      auto counter = watch.counter();
-      const auto merge = [&](const auto& note) TORCH_OPS_LAMBDA_INLINE {
-        merge_block(reduction_, totals, slots, cells, count * width, row, rows_, width, note);
-      };
-      watches ? merge([&](int64_t slot) TORCH_OPS_LAMBDA_INLINE { counter.note(slot); })
-              : merge([](int64_t) {});
-      if (!counter.all_are_short()) return false;
+      if (has_bag_) load_bags(cells, first, count * width);
+      for (int64_t i = 0; i < count && !has_bag_; ++i) {
+        load_run(cells + i * width, updates_ + first + i * pitch_, width,
+                 count * pitch_ * sizeof(Stored));
+      }
+      if (!merge({slots, count * width, 0, row, 0})) return false;
     }
     return true;
+  }
+
+  template <class Number>
+  void merge_slices(Totals<Reduction, Number> totals, const Slots& slots, int64_t first) const {
+    if constexpr (std::is_same_v<Reduction, Summation<Number>>) {
+      const int64_t width = slice_;
+      for (int64_t i = 0; i < slots.count; ++i) {
+        if (slots.list[i] == IndexRule::kNowhere) continue;
+        const int64_t slice = has_bag_ ? (first + i) / geometry_.lookups : first + i;
+        merge_cells(reduction_, totals.from(slots.list[i] + slots.shift), updates_ + slice * width,
+                    width, kStreamAhead);
+      }
+    }
+  }
+
+  // The one update of each lookup's table.
+  template <class Number>
+  void load_bags(Number* to, int64_t first, int64_t count) const {
+    const int64_t lookups = geometry_.lookups;
+    for (int64_t table = first / lookups, i = 0; i < count; ++table) {
+      const Number update = load_one<Number>(updates_ + table);
+      for (const int64_t end = least((table + 1) * lookups - first, count); i < end; ++i)
+        to[i] = update;
+    }
   }
 
   template <class Number>
@@ -204,17 +267,21 @@ class ColumnScatter {
 
   template <class Number, class Note>
   TORCH_OPS_INLINE static void merge_block(const Reduction reduction,
-                                           Totals<Reduction, Number> totals, const int64_t* slots,
-                                           const Number* cells, int64_t count, int64_t row,
-                                           int64_t rows, int64_t width, const Note& note) {
+                                           Totals<Reduction, Number> totals, const Slots& given,
+                                           const Number* cells, int64_t rows, int64_t width,
+                                           const Note& note) {
     using V = Vec<Number, 1>;
     using Offset = typename Reduction::template Offset<V>;
+    const int64_t* const slots = given.list;
+    const int64_t count = given.count;
+    int64_t row = given.row, column = given.column;
+    const int64_t shift = given.shift;
     const auto fetch = [&](int64_t i) TORCH_OPS_LAMBDA_INLINE {
-      prefetch(totals.firsts, slots[i] * int64_t{sizeof(Number)});
+      prefetch(totals.firsts, (slots[i] + shift) * int64_t{sizeof(Number)});
     };
     for (int64_t i = 0; i < kLead; ++i) fetch(i);
     // A load may have to wait for the addresses of the stores before it, so a group's come first.
-    for (int64_t first = 0, column = 0; first < count; first += kGroup) {
+    for (int64_t first = 0; first < count; first += kGroup) {
       int64_t group[kGroup];
       TORCH_OPS_UNROLL for (int i = 0; i < kGroup; ++i) {
         group[i] = slots[first + i];
@@ -224,7 +291,8 @@ class ColumnScatter {
         if (group[i] != IndexRule::kNowhere) [[likely]] {
           const auto offset = splat<Offset>(static_cast<LaneOf<Offset>>(row));
           const auto later = reduction.lift(V{cells[first + i]}, offset);
-          totals.set(group[i], reduction.merge(totals.template get<1>(group[i]), later));
+          const int64_t slot = group[i] + shift;
+          totals.set(slot, reduction.merge(totals.template get<1>(slot), later));
           note(group[i]);
         }
         if (kTracks && ++column == width) {
@@ -250,14 +318,15 @@ class ColumnScatter {
   }
 
   Reduction reduction_;
-  const GatherGeometry& geometry_;
+  GatherGeometry geometry_;
   ColumnStripes stripes_;
   const Stored* updates_;
   const void* indices_;
   Stored* result_;
   int64_t* winners_;
   int64_t rows_, size_;  // in a table of the updates, and of the result
-  int64_t pitch_;
+  int64_t pitch_, slice_;
+  bool has_bag_;
 };
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -18,9 +18,15 @@ constexpr int64_t kMaxStreamedTableBytes = 256 << 10;
 // Wider slices are cut into pieces, so that even one is shared between threads.
 constexpr int64_t kPieceBytes = 256 << 10;
 
+// A block, and where its slices come from and go.
+struct Move : Block {
+  const char* params;
+  char* result;
+};
+
 // `ahead(i)` is how far from slice i to prefetch.
 template <class Copy, class Ahead>
-TORCH_OPS_INLINE void copy_slices(Block block, Copy copy, const Ahead& ahead) {
+TORCH_OPS_INLINE void copy_slices(const Move block, Copy copy, const Ahead& ahead) {
   char* to = block.result;
 #pragma GCC unroll 4
   for (int64_t i = 0; i < block.count; ++i, to += copy.bytes) {
@@ -34,7 +40,7 @@ TORCH_OPS_INLINE void copy_slices(Block block, Copy copy, const Ahead& ahead) {
 }
 
 // `part` counts elements of a slice.
-void copy_part(Block block, const StridedAxes& slice, int64_t element_bytes, Range part) {
+void copy_part(const Move& block, const StridedAxes& slice, int64_t element_bytes, Range part) {
   const int64_t run = slice.rank == 0 ? 1 : slice.sizes[slice.rank - 1];
   const int64_t step = (slice.rank == 0 ? 1 : slice.strides[slice.rank - 1]) * element_bytes;
   for (int64_t i = 0; i < block.count; ++i) {
@@ -82,8 +88,13 @@ bool gather(const GatherGeometry& geometry, int64_t element_bytes, const void* p
       streams && geometry.outer.count() == 1 ? kShortBlockLookups : Block::kMost;
   bool in_range = true;
   const auto run = [&](Range some, const auto& move) {
-    if (!BlockWalk(geometry, element_bytes, params, indices, result).run(some, block_lookups, move))
-      __atomic_store_n(&in_range, false, __ATOMIC_RELAXED);
+    BlockWalk walk(geometry, element_bytes, indices);
+    walk.run(some, block_lookups, [&](const Block& block) {
+      move(Move{block, static_cast<const char*>(params) + block.base,
+                static_cast<char*>(result) + block.first_slice * slice_bytes});
+      return true;
+    });
+    if (!walk.all_were_in_range()) __atomic_store_n(&in_range, false, __ATOMIC_RELAXED);
   };
 
   if (!geometry.slice.is_contiguous() ||
@@ -94,7 +105,7 @@ bool gather(const GatherGeometry& geometry, int64_t element_bytes, const void* p
       for (int64_t i = items.begin / slices; i * slices < items.end; ++i) {
         const Range part = Range{i * piece, (i + 1) * piece}.clipped(slice_size);
         run(items.shifted(-i * slices).clipped(slices),
-            [&](Block block) { copy_part(block, geometry.slice, element_bytes, part); });
+            [&](const Move& block) { copy_part(block, geometry.slice, element_bytes, part); });
       }
     });
     return in_range;
@@ -106,7 +117,7 @@ bool gather(const GatherGeometry& geometry, int64_t element_bytes, const void* p
 
   with_copier(slice_bytes, [&](auto copy) {
     parallel_for(slices, slice_bytes / 4 + 4, [&](Range some) {
-      run(some, [=](Block block) {
+      run(some, [=](const Move& block) {
         if (copy.kIsShort && streams) {
           copy_slices(block, copy, [=](int64_t i) {
             return lead + block.first_table + (block.first_lookup + i) * sweep - block.addresses[i];

@@ -32,24 +32,38 @@ class Locator {
   TORCH_OPS_INLINE void run(const Index* indices, int64_t count, int64_t column, int64_t ahead,
                             int64_t* addresses) {
     const int64_t rank = rule_.axes.rank;
-    const int64_t wrap = rule_.wrap_negative ? size_ : 0;
-    const bool adjusts = rule_.wrap_negative || rule_.clamp, clamps = rule_.clamp;
     V columns = first_columns_ + column * column_stride_;
     int64_t i = 0;
-    for (; rank == 1 && i + N <= count; i += N) {
-      prefetch(indices + i, ahead);
-      V index = load_as<V>(indices + i);
-      if (adjusts) [[unlikely]] {
-        index += (index < 0) & wrap;
-        if (clamps) index = index < 0 ? V{} : index;
-        if (clamps) index = index >= size_ ? splat<V>(size_ - 1) : index;
-      }
+    // Adds to the addresses what a vector of indices says of one axis.
+    const auto add = [wraps = rule_.wrap_negative, clamps = rule_.clamp](
+                         V index, int64_t size, uint64_t stride, Unsigned& address, V& is_outside)
+                         TORCH_OPS_LAMBDA_INLINE {
+                           if (wraps || clamps) [[unlikely]] {
+                             if (wraps) index += (index < 0) & size;
+                             if (clamps) index = index < 0 ? V{} : index;
+                             if (clamps) index = index >= size ? splat<V>(size - 1) : index;
+                           }
+                           const auto position = reinterpret<Unsigned>(index);
+                           address += position * stride;
+                           is_outside |= position >= static_cast<uint64_t>(size);
+                         };
+    for (; i + N <= count; i += N) {
       columns -= (columns >= row_stride_) & row_stride_;
-      const auto position = reinterpret<Unsigned>(index);
-      const V address = reinterpret<V>(position * stride_ + reinterpret<Unsigned>(columns));
+      auto address = reinterpret<Unsigned>(columns);
+      V is_outside{};
+      if (rank == 1) {
+        prefetch(indices + i, ahead);
+        add(load_as<V>(indices + i), size_, stride_, address, is_outside);
+      }
+      for (int axis = 0; rank != 1 && axis < rank; ++axis) {
+        prefetch(indices + i * rank + axis * N, ahead);
+        V index{};
+        TORCH_OPS_UNROLL for (int lane = 0; lane < N; ++lane) index[lane] =
+            load_once(indices + (i + lane) * rank + axis);
+        add(index, rule_.axes.sizes[axis], rule_.axes.strides[axis], address, is_outside);
+      }
       static_assert(IndexRule::kNowhere == -1);
-      const V is_outside = position >= static_cast<uint64_t>(size_);
-      store(addresses + i, address | is_outside);
+      store(addresses + i, reinterpret<V>(address) | is_outside);
       misses_ |= is_outside;
       columns += step_;
     }
@@ -89,31 +103,32 @@ int64_t first_out_of_range(const IndexRule& rule, const Index* indices, Range po
   return -1;
 }
 
-// Copies `positions`, and says whether they are all in range.
+// Copies `positions`, unless `copy` is null, and says whether they are all in range.
 template <class Index>
 bool copy_checked(const IndexRule& rule, const Index* indices, Index* copy, Range positions) {
-  using V = Vec<Index>;
-  constexpr int N = kLanes<Index>;
-  if (rule.axes.rank > 1 || positions.size() < N) {
-    std::memcpy(copy + positions.begin, indices + positions.begin,
-                positions.size() * sizeof(Index));
-    return first_out_of_range(rule, copy, positions) < 0;
+  using V = Vec<int64_t>;
+  using Unsigned = Vec<uint64_t>;
+  constexpr int N = kWidth<V>;
+  // The sizes that a vector of coordinates is held to, from any axis on.
+  const int64_t rank = rule.axes.rank, turn = N % rank;
+  int64_t sizes[StridedAxes::kMaxRank + N];
+  for (int i = 0, axis = 0; i < rank + N; ++i, axis = axis + 1 < rank ? axis + 1 : 0)
+    sizes[i] = rule.axes.sizes[axis];
+  const uint64_t wraps = rule.wrap_negative ? ~uint64_t{0} : 0;
+
+  V misses{};
+  int64_t i = positions.begin;
+  for (int64_t axis = i % rank; i + N <= positions.end; i += N) {
+    prefetch(indices + i, kStreamAhead);
+    const auto index = load<Vec<Index, N>>(indices + i);
+    if (copy != nullptr) store(copy + i, index);
+    const auto size = load<Unsigned>(sizes + axis), below = size & wraps;
+    misses |= reinterpret<Unsigned>(convert<int64_t>(index)) + below >= size + below;
+    axis += turn - (axis + turn < rank ? 0 : rank);
   }
-  const auto lower = [](V a, V b) TORCH_OPS_LAMBDA_INLINE { return a < b ? a : b; };
-  const auto higher = [](V a, V b) TORCH_OPS_LAMBDA_INLINE { return a > b ? a : b; };
-  V lowest = load<V>(indices + positions.begin);
-  V highest = lowest;
-  for (int64_t i = positions.begin; i < positions.end; i += N) {
-    const int64_t at = least(i, positions.end - N);
-    prefetch(indices + at, kStreamAhead);
-    const V index = load<V>(indices + at);
-    store(copy + at, index);
-    lowest = lower(lowest, index);
-    highest = higher(highest, index);
-  }
-  const int64_t size = rule.axes.sizes[0];
-  return rule.position(fold_lanes(lowest, lower), size) != IndexRule::kNowhere &&
-         rule.position(fold_lanes(highest, higher), size) != IndexRule::kNowhere;
+  if (copy != nullptr) std::memcpy(copy + i, indices + i, (positions.end - i) * sizeof(Index));
+  return fold_lanes(misses, [](V a, V b) TORCH_OPS_LAMBDA_INLINE { return a | b; }) == 0 &&
+         first_out_of_range(rule, copy != nullptr ? copy : indices, {i, positions.end}) < 0;
 }
 
 }  // namespace
@@ -151,7 +166,8 @@ int64_t check_indices(const IndexRule& rule, int64_t count, const void* indices,
         __atomic_store_n(&any_bad, true, __ATOMIC_RELAXED);
       }
     });
-    if (any_bad) first_bad = first_out_of_range(rule, static_cast<Index*>(copy), {0, count});
+    if (copy != nullptr) from = static_cast<Index*>(copy);
+    if (any_bad) first_bad = first_out_of_range(rule, from, {0, count});
   });
   return first_bad;
 }

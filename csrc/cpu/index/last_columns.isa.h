@@ -1,5 +1,5 @@
-// The last of single elements, as unpooling has them. A thread has whole tables, or stripes of
-// their columns if tables are few, so the order of its own work decides between equal indices.
+// The last of single elements, as unpooling has them. A thread has whole tables or, if they are
+// few, a part of one's result. So the order of its own work decides between equal indices.
 #pragma once
 
 #include <bit>
@@ -10,32 +10,58 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-// The updates and their indices are [tables][rows][columns], and the result
-// [tables][size][columns].
-struct ElementTables {
-  int64_t tables, rows, size, columns;
+// Some columns of a table, and the rows of the result to write there.
+struct ElementStripe {
+  int64_t update, index, bin;  // the addresses of its first
+  int64_t width;
+  Range bins;
+};
 
-  explicit ElementTables(const GatherGeometry& geometry)
+// The updates are [tables][rows][columns], and the result [tables][size][columns]. Each `outers`
+// tables share their indices.
+struct ElementTables {
+  static constexpr int64_t kLead = 32;
+
+  int64_t tables, outers, rows, size, columns;
+  bool is_scattered;  // so that what an index names has to be prefetched
+
+  ElementTables(const GatherGeometry& geometry, int64_t element_bytes)
       : tables(geometry.tables()),
+        outers(geometry.outer.count()),
         rows(geometry.rows()),
         size(geometry.index.axes.count()),
-        columns(geometry.index.columns) {}
+        columns(geometry.index.columns),
+        is_scattered(!geometry.indices_rise && size * columns * element_bytes > (128 << 10)) {}
 
-  // Calls body(first update, first bin, width) for each stripe. `make_body` is called by each
-  // thread.
+  static bool describe(const GatherGeometry& geometry) {
+    const IndexRule& rule = geometry.index;
+    return geometry.slice.count() == 1 && rule.axes.rank == 1 && rule.type == Element::int64 &&
+           !rule.wrap_negative && !rule.clamp;
+  }
+
+  // Calls body(stripe) for each. `make_body` is called by each thread. Going forwards, a stripe
+  // that is too narrow to cut again has its bins shared out, and each part reads all its indices.
   template <int kDirection, class MakeBody>
   void for_each_stripe(int64_t element_bytes, const MakeBody& make_body) const {
-    const int64_t width =
-        round_up(ceil_div(columns, ceil_div(thread_count(), tables)), kCacheLine / element_bytes);
+    constexpr int64_t kMostParts = 4, kNarrowestBytes = kCacheLine * (kDirection > 0 ? 4 : 1);
+    const int64_t work = (4 * rows + size) * columns;
+    const int64_t wanted = least(ceil_div(thread_count(), tables), work / kElementsPerThread + 1);
+    const int64_t cuts = greatest(least(wanted, columns * element_bytes / kNarrowestBytes), 1);
+    const int64_t width = round_up(ceil_div(columns, cuts), kCacheLine / element_bytes);
     const int64_t stripes = ceil_div(columns, width);
-    parallel_for(tables * stripes, (rows + size) * columns / stripes, [&](Range some) {
+    const int64_t parts = kDirection > 0 ? least(ceil_div(wanted, stripes), kMostParts) : 1;
+    parallel_for(tables * stripes * parts, work / (stripes * parts), [&](Range some) {
       const auto body = make_body();
       for (int64_t i = 0; i < some.size(); ++i) {
         const int64_t number = kDirection > 0 ? some.begin + i : some.end - 1 - i;
-        const int64_t table = floor_div(number, stripes),
-                      column = (number - table * stripes) * width;
-        body(table * rows * columns + column, table * size * columns + column,
-             least(width, columns - column));
+        const int64_t stripe = floor_div(number, parts), part = number - stripe * parts;
+        const int64_t table = floor_div(stripe, stripes);
+        const int64_t column = (stripe - table * stripes) * width;
+        body({table * rows * columns + column,
+              floor_div(table, outers) * rows * columns + column,
+              table * size * columns + column,
+              least(width, columns - column),
+              {floor_div(size * part, parts), floor_div(size * (part + 1), parts)}});
       }
     });
   }
@@ -68,37 +94,57 @@ TORCH_OPS_INLINE void for_each_update(const ElementTables& shape, int64_t width,
 // The result is zeroed just ahead of the highest index so far. A pool's indices rise steadily, so
 // what they name is then in the cache. Returns whether they were all in range.
 template <class Word>
-bool write_stripe(const ElementTables shape, int64_t width, const Word* updates,
+bool write_stripe(const ElementTables shape, const ElementStripe& stripe, const Word* updates,
                   const int64_t* indices, Word* result) {
   constexpr int64_t kZeroedBytes = 1024;
-  const auto size = static_cast<uint64_t>(shape.size);
+  const int64_t width = stripe.width, last = (shape.rows - 1) * shape.columns + width - 1;
+  const uint64_t size = shape.size, begin = stripe.bins.begin, end = stripe.bins.end;
   const bool is_large = shape.size * width * int64_t{sizeof(Word)} > kZeroedBytes;
   const int64_t step = is_large ? ceil_div(kZeroedBytes, width * sizeof(Word)) : shape.size;
-  uint64_t zeroed = 0;
+  uint64_t zeroed = begin;
   bool in_range = true;
-  // Returns `end`. It is not inlined, so that the loop around it stays small.
-  const auto zero = [=](uint64_t begin, uint64_t end) __attribute__((noinline)) {
-    const uint64_t run = width == shape.columns ? end - begin : 1;
-    for (; begin < end; begin += run) {
-      Word* bins = result + begin * shape.columns;
+  // Returns `to`. It is not inlined, so that the loop around it stays small.
+  const auto zero = [=](uint64_t from, uint64_t to) __attribute__((noinline)) {
+    const uint64_t run = width == shape.columns ? to - from : 1;
+    for (; from < to; from += run) {
+      Word* bins = result + from * shape.columns;
       if (is_large) prefetch_span<kZeroedBytes>(bins, kStreamAhead);
       std::memset(bins, 0, run * width * sizeof(Word));
     }
-    return end;
+    return to;
   };
-  for_each_update<1>(shape, width, updates, indices,
-                     [&](int64_t element, int64_t column, int64_t pitch) TORCH_OPS_LAMBDA_INLINE {
-                       const int64_t index = load_once(indices + element);
-                       if (static_cast<uint64_t>(index) >= zeroed) [[unlikely]] {
-                         if (static_cast<uint64_t>(index) >= size) {
-                           in_range = false;
-                           return;
-                         }
-                         zeroed = zero(zeroed, least(index + step, shape.size));
-                       }
-                       store(result + index * pitch + column, load<Word>(updates + element));
-                     });
-  if (zeroed < size) zero(zeroed, size);
+  // Only own bins are zeroed, so this one test finds the others too.
+  const auto write = [&](int64_t element, int64_t column, int64_t pitch) TORCH_OPS_LAMBDA_INLINE {
+    const uint64_t index = load_once(indices + element);
+    if (index - begin >= zeroed - begin) [[unlikely]] {
+      in_range &= index < size;
+      if (index - begin >= end - begin) return;
+      zeroed = zero(zeroed, least(index + step, end));
+    }
+    store(result + index * pitch + column, load<Word>(updates + element));
+  };
+  // A branch on whose bin it is would be mispredicted, so others' go to a word that is not used.
+  Word unused;
+  const int64_t drift = ElementTables::kLead % shape.columns * int64_t{sizeof(Word)};
+  const auto bin_of = [&](uint64_t index, int64_t column, int64_t pitch) TORCH_OPS_LAMBDA_INLINE {
+    const uint64_t is_own = -static_cast<uint64_t>(index - begin < end - begin);
+    Word* const places[] = {&unused, result + ((index * pitch + column) & is_own)};
+    return places[is_own & 1];
+  };
+  const auto write_far = [&](int64_t element, int64_t column,
+                             int64_t pitch) TORCH_OPS_LAMBDA_INLINE {
+    prefetch(bin_of(indices[least(element + ElementTables::kLead, last)], column, pitch), drift);
+    const uint64_t index = load_once(indices + element);
+    in_range &= index < size;
+    store(bin_of(index, column, pitch), load<Word>(updates + element));
+  };
+  if (shape.is_scattered) {
+    zeroed = zero(begin, end);
+    for_each_update<1>(shape, width, updates, indices, write_far);
+  } else {
+    for_each_update<1>(shape, width, updates, indices, write);
+  }
+  if (zeroed < end) zero(zeroed, end);
   return in_range;
 }
 
@@ -133,17 +179,20 @@ void collect_stripe(const ElementTables shape, int64_t width, const Marks& marks
                     const int64_t* indices, Word* grad_updates) {
   marks.clear();
   const auto mark = marks.marker();
-  for_each_update<-1>(shape, width, grad_updates, indices,
-                      [&](int64_t element, int64_t column, int64_t pitch) TORCH_OPS_LAMBDA_INLINE {
-                        const auto index = static_cast<uint64_t>(load_once(indices + element));
-                        Word word = 0;
-                        if (index < static_cast<uint64_t>(shape.size)) [[likely]] {
-                          const uint64_t bin = index * pitch + column;
-                          prefetch(grad + bin, -2 * kStreamAhead);
-                          word = load<Word>(grad + bin) & -static_cast<Word>(mark(bin));
-                        }
-                        store(grad_updates + element, word);
-                      });
+  for_each_update<-1>(
+      shape, width, grad_updates, indices,
+      [&](int64_t element, int64_t column, int64_t pitch) TORCH_OPS_LAMBDA_INLINE {
+        const auto index = static_cast<uint64_t>(load_once(indices + element));
+        Word word = 0;
+        if (index < static_cast<uint64_t>(shape.size)) [[likely]] {
+          const uint64_t bin = index * pitch + column;
+          const uint64_t later = indices[greatest(element - ElementTables::kLead, 0)];
+          prefetch(grad + bin,
+                   shape.is_scattered ? (later - index) * pitch * sizeof(Word) : -2 * kStreamAhead);
+          word = load<Word>(grad + bin) & -static_cast<Word>(mark(bin));
+        }
+        store(grad_updates + element, word);
+      });
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

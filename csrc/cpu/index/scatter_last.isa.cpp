@@ -47,7 +47,7 @@ bool find_owners(const GatherGeometry& geometry, const void* indices, int64_t* a
 bool scatter_last(const GatherGeometry& geometry, int64_t element_bytes, const void* updates,
                   const void* indices, void* result, bool /*checks*/) {
   bool in_range = true;
-  if (!geometry.has_plain_elements() || element_bytes > 8 || !takes(Strategy::columns)) {
+  if (!ElementTables::describe(geometry) || element_bytes > 8 || !takes(Strategy::columns)) {
     const int64_t bins = geometry.index.bins();
     const Scratch<int64_t> owners(geometry.batch.count() * bins);
     in_range = find_owners(geometry, indices, owners.data());
@@ -56,13 +56,13 @@ bool scatter_last(const GatherGeometry& geometry, int64_t element_bytes, const v
     return in_range;
   }
   announce(Strategy::columns);
-  const ElementTables shape(geometry);
+  const ElementTables shape(geometry, element_bytes);
   with_word<1, 8>(element_bytes, [&]<class Word>(Word) {
     shape.for_each_stripe<1>(element_bytes, [&] {
-      return [&](int64_t update, int64_t bin, int64_t width) {
-        if (!write_stripe(shape, width, static_cast<const Word*>(updates) + update,
-                          static_cast<const int64_t*>(indices) + update,
-                          static_cast<Word*>(result) + bin))
+      return [&](const ElementStripe& stripe) {
+        if (!write_stripe(shape, stripe, static_cast<const Word*>(updates) + stripe.update,
+                          static_cast<const int64_t*>(indices) + stripe.index,
+                          static_cast<Word*>(result) + stripe.bin))
           __atomic_store_n(&in_range, false, __ATOMIC_RELAXED);
       };
     });
@@ -73,7 +73,7 @@ bool scatter_last(const GatherGeometry& geometry, int64_t element_bytes, const v
 void scatter_last_adjoint(const GatherGeometry& geometry, int64_t element_bytes, const void* grad,
                           const void* indices, void* grad_updates) {
   const int64_t bins = geometry.index.bins();
-  if (!geometry.has_plain_elements() || element_bytes < 2 || element_bytes > 8 ||
+  if (!ElementTables::describe(geometry) || element_bytes < 2 || element_bytes > 8 ||
       !takes(Strategy::columns)) {
     const Scratch<int64_t> owners(geometry.batch.count() * bins);
     const Scratch<int64_t> owned(geometry.batch.count() * geometry.lookups);
@@ -89,13 +89,13 @@ void scatter_last_adjoint(const GatherGeometry& geometry, int64_t element_bytes,
     return;
   }
   announce(Strategy::columns);
-  const ElementTables shape(geometry);
+  const ElementTables shape(geometry, element_bytes);
   with_word<2, 8>(element_bytes, [&]<class Word>(Word) {
     shape.for_each_stripe<-1>(element_bytes, [&] {
-      return [&, marks = Marks(bins)](int64_t update, int64_t bin, int64_t width) {
-        collect_stripe(shape, width, marks, static_cast<const Word*>(grad) + bin,
-                       static_cast<const int64_t*>(indices) + update,
-                       static_cast<Word*>(grad_updates) + update);
+      return [&, marks = Marks(bins)](const ElementStripe& stripe) {
+        collect_stripe(shape, stripe.width, marks, static_cast<const Word*>(grad) + stripe.bin,
+                       static_cast<const int64_t*>(indices) + stripe.index,
+                       static_cast<Word*>(grad_updates) + stripe.update);
       };
     });
   });

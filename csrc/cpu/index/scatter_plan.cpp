@@ -41,11 +41,12 @@ ScatterPlan::ScatterPlan(const GatherGeometry& geometry, int64_t lane_bytes)
       geometry.batch.count() * geometry.outer.count() * bins * geometry.slice.count();
   constexpr int64_t kWord = 8;  // the bytes of a sorted entry, and of a partial sum
   const bool entry_fits = bit_width(geometry.lookups) + bit_width(bins) < 8 * kWord;
-  sorts = !entry_fits ||
-          takes(Strategy::sorted,
-                entries <= std::max(kMinEntriesPerBin * result_size, kSmallBytes / kWord));
-
   const int64_t bin_bytes = columns * lane_bytes;
+  const bool is_one_bucket = bins * bin_bytes <= kMinBucketBytes && targets_per_bucket == 1 &&
+                             geometry.lookups >= kMinEntriesPerBin * bins;
+  const bool fits = entries <= std::max(kMinEntriesPerBin * result_size, kSmallBytes / kWord);
+  sorts = !entry_fits || takes(Strategy::sorted, fits && !is_one_bucket);
+
   const int64_t bucket_bytes =
       bin_bytes < kWideBinBytes
           ? kMaxBucketBytes

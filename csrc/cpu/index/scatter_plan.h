@@ -17,7 +17,8 @@ struct ScatterPlan {
   int64_t strips;
   int64_t targets_per_bucket;  // strips, times the outer positions that share the indices
 
-  // False if the sorted indices would dwarf the result. Each batch entry is then one bucket.
+  // False if the sorted indices would dwarf the result, or if that is small. Each batch entry is
+  // then one bucket.
   bool sorts;
   int bin_bits;  // that number a bin within its bucket
   int64_t bucket_bins;

@@ -32,9 +32,7 @@ void follow_columns(const GatherGeometry& geometry, Statistic statistic, Element
 
 void scatter_reduce(const GatherGeometry& geometry, Statistic statistic, Element element,
                     const void* updates, const void* indices, void* result, int64_t* winners) {
-  // Many small tables that share their indices do better to share a sort.
-  const bool shares = geometry.outer.count() > 1 && geometry.lookups < ColumnStripes::kNarrowest;
-  if (geometry.slice.count() == 1 && takes(Strategy::columns, !shares))
+  if (geometry.slice.count() == 1 && takes(Strategy::columns))
     return follow_columns(geometry, statistic, element, updates, indices, result, winners);
 
   const Buckets bins(geometry, indices, /*offsets=*/nullptr, /*bin_bits=*/0, /*sorts=*/true);

@@ -50,7 +50,7 @@ bool zip(const Rearrangement& job) {
   const BlockGeometry& g = job.geometry;
   const bool by_pixel = g.channels_last;
   const int64_t ways = by_pixel ? g.block_cells() : g.blocks[2];
-  const int64_t length = by_pixel ? g.channels : job.shortest_piece();
+  const int64_t length = by_pixel ? g.channels : job.shortest_piece(job.row());
   const Zipper<Word> zipper = job.to_space != by_pixel
                                   ? widest_zipper<true, Word>(ways, length, by_pixel)
                                   : widest_zipper<false, Word>(ways, length, by_pixel);
@@ -71,8 +71,9 @@ bool zip(const Rearrangement& job) {
 
 // The table holds the depth addresses of a few pixels' worth of a space row.
 template <bool kToSpace, class Word>
-void follow_table(const Rearrangement& job, const int64_t* table, int64_t tabled_pixels) {
-  job.for_each<Word>(of_space, [=, row = job.row()](const Word* from, Word* to, int64_t pixels) {
+void follow_table(const Rearrangement& job, Rearrangement::Rows rows, const int64_t* table,
+                  int64_t tabled_pixels) {
+  job.for_each<Word>(rows, [=, row = job.along(rows)](const Word* from, Word* to, int64_t pixels) {
     for (int64_t pixel = 0; pixel < pixels; pixel += tabled_pixels) {
       const Word* const source = from + pixel * (kToSpace ? row.depth_step : row.space_step);
       Word* const target = to + pixel * (kToSpace ? row.space_step : row.depth_step);
@@ -92,24 +93,36 @@ void follow_table(const Rearrangement& job, const int64_t* table, int64_t tabled
   });
 }
 
+// Whether a row is too short to be worth a call, and a table can hold a whole plane.
+bool has_small_planes(const Rearrangement& job) {
+  constexpr int64_t kShortRow = 8, kSmallPlane = 2048;
+  return !job.geometry.channels_last && job.row().count < kShortRow &&
+         job.channel.space_step <= kSmallPlane;
+}
+
 void move_by_table(const Rearrangement& job) {
   announce(Strategy::tabled);
   constexpr int64_t kTableElements = 256;
-  const Loop row = job.row();
-  const int64_t channels = job.geometry.channels_last ? job.geometry.channels : 1;
+  const Rearrangement::Rows rows = has_small_planes(job) ? of_channels : of_space;
+  const Loop row = job.along(rows);
   const int64_t pixels = least(ceil_div(kTableElements, row.space_step), row.count);
   const Scratch<int64_t> table(pixels * row.space_step);
-  int64_t* entry = table.data();
-  for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-    for (int64_t cell = 0; cell < job.block[2].count; ++cell) {
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        *entry++ = pixel * row.depth_step + cell * job.block[2].depth_step +
-                   channel * job.channel.depth_step;
-      }
-    }
+  // From the innermost loop outwards, each repeats what the table has so far.
+  int64_t size = 1;
+  table[0] = 0;
+  const auto repeat = [&](const Loop& loop) {
+    for (int64_t i = size; i < size * loop.count; ++i) table[i] = table[i - size] + loop.depth_step;
+    size *= loop.count;
+  };
+  if (job.geometry.channels_last) repeat(job.channel);
+  if (rows == of_space) repeat(job.block[2]);
+  for (int a = kBlockAxes - 1; a >= 0 && rows == of_channels; --a) {
+    repeat(job.block[a]);
+    repeat(job.pixel[a]);
   }
+  repeat({pixels, row.depth_step});
   with_word(job.element_bytes, [&]<class Word>(Word) {
-    (job.to_space ? follow_table<true, Word> : follow_table<false, Word>)(job, table.data(),
+    (job.to_space ? follow_table<true, Word> : follow_table<false, Word>)(job, rows, table.data(),
                                                                           pixels);
   });
 }
@@ -125,10 +138,11 @@ void rearrange(const Rearrangement& job) {
 #endif
   const bool has_runs =
       g.channels_last ? g.block_major || g.channels == 1 || g.block_cells() == 1 : g.blocks[2] == 1;
-  if (has_runs && takes(Strategy::copied)) return g.channels_last ? copy_runs(job) : copy_rows(job);
+  if (has_runs && takes(Strategy::copied, !has_small_planes(job)))
+    return g.channels_last ? copy_runs(job) : copy_rows(job);
 
   bool is_done = false;
-  if (!has_runs && takes(Strategy::zipped)) {
+  if (!has_runs && takes(Strategy::zipped, !has_small_planes(job))) {
     with_word(job.element_bytes, [&]<class Word>(Word) {
       if constexpr (std::is_integral_v<Word>) is_done = zip<Word>(job);
     });

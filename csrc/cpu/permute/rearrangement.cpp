@@ -27,9 +27,9 @@ Rearrangement::Rearrangement(const BlockGeometry& g, int64_t element_bytes, bool
   batch = {g.batch, image, image};
 }
 
-int64_t Rearrangement::shortest_piece() const {
+int64_t Rearrangement::shortest_piece(const Loop& along) const {
   constexpr int64_t kPieceElements = 16384;
-  return least(ceil_div(kPieceElements, row().space_step), row().count);
+  return least(ceil_div(kPieceElements, along.space_step), along.count);
 }
 
 int64_t Rearrangement::space_address(int64_t cell) const {
@@ -54,17 +54,18 @@ void Rearrangement::walk(Rows rows, const void* body, Call call) const {
     total *= loop.count;
   };
   add(batch);
-  if (!geometry.channels_last) add(channel);
-  for (int a = 0; a < 2; ++a) {
+  if (!geometry.channels_last && rows != Rows::of_channels) add(channel);
+  for (int a = 0; a < 2 && rows != Rows::of_channels; ++a) {
     add(pixel[a]);
     if (rows == Rows::of_space) add(block[a]);
   }
-  const int64_t piece = shortest_piece();
-  const int64_t pieces = row().count / piece;
-  const int64_t last_piece = row().count - (pieces - 1) * piece;
-  add({pieces, piece * row().depth_step, piece * row().space_step});
+  const Loop& run = along(rows);
+  const int64_t piece = shortest_piece(run);
+  const int64_t pieces = run.count / piece;
+  const int64_t last_piece = run.count - (pieces - 1) * piece;
+  add({pieces, piece * run.depth_step, piece * run.space_step});
 
-  parallel_for(total, piece * row().space_step, [&](Range items) {
+  parallel_for(total, piece * run.space_step, [&](Range items) {
     int64_t counters[kMostLoops];
     const char* from = from_;
     char* to = to_;

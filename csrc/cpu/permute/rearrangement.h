@@ -25,13 +25,18 @@ class Rearrangement {
   }
 
   // Longer rows are cut up, so that even one is shared between threads.
-  int64_t shortest_piece() const;
+  int64_t shortest_piece(const Loop& along) const;
 
   // Where a row-major cell of a block is in the space form, relative to the block's first.
   int64_t space_address(int64_t cell) const;
 
-  // The rows of the space form in its memory order, or those of a channels-last depth form.
-  enum class Rows : uint8_t { of_space, of_depth };
+  // The rows of the space form in its memory order, or those of a channels-last depth form. In
+  // channels-first, a row may also be an image's channels, each of which then counts as a pixel.
+  enum class Rows : uint8_t { of_space, of_depth, of_channels };
+
+  TORCH_OPS_INLINE const Loop& along(Rows rows) const {
+    return rows == Rows::of_channels ? channel : row();
+  }
 
   // Calls body(from, to, depth pixels) on every piece of every row, in parallel.
   template <class Word, class Body>

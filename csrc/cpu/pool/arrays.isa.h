@@ -14,6 +14,8 @@ struct Offsets {
   Offsets(const PoolGeometry& geometry, Void* data)
       : data_(data), are_bytes_(has_byte_offsets(geometry)) {}
 
+  TORCH_OPS_INLINE bool are_wanted() const { return data_ != nullptr; }
+
   template <class Body>
   TORCH_OPS_INLINE void visit(const Body& body) const {
     if (are_bytes_) {
@@ -43,6 +45,18 @@ struct PoolArrays {
     store_as(output + at, reduction.finish(total, divisors));
     if constexpr (Reduction::kTracksOffsets) {
       offsets.visit([&](auto* to) TORCH_OPS_LAMBDA_INLINE { store_as(to + at, total.second); });
+    }
+  }
+
+  // The same for the first `count` lanes, and for a call that may want no offsets after all.
+  template <class Reduction, class Total, class Divisors>
+  TORCH_OPS_INLINE void put_first(int64_t at, const Reduction& reduction, Total total,
+                                  Divisors divisors, int64_t count) const {
+    store_first_as(output + at, reduction.finish(total, divisors), count);
+    if constexpr (Reduction::kTracksOffsets) {
+      if (!offsets.are_wanted()) return;
+      offsets.visit([&](auto* to)
+                        TORCH_OPS_LAMBDA_INLINE { store_first_as(to + at, total.second, count); });
     }
   }
 

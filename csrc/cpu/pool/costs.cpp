@@ -1,7 +1,13 @@
-#include <algorithm>
-
 #include "cpu/pool/costs.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "cpu/pool/axes/plan.h"
+#include "cpu/pool/packing.h"
 #include "cpu/pool/rows/windows.h"
+#include "cpu/pool/sliding/plan.h"
+#include "cpu/pool/windows/streaks.h"
 
 namespace torch_ops::cpu {
 
@@ -15,45 +21,149 @@ double inputs_per_output(const PoolGeometry& geometry) {
   return real(geometry.input_pixels()) / real(geometry.output_pixels());
 }
 
-double direct(const TilePlan& plan, int64_t width, const Costs& costs) {
+// In additions.
+double merge_work(Merge merge) {
+  return merge == Merge::tracking ? 2.5 : merge == Merge::selection ? 1.3 : 1;
+}
+
+// Roughly the mean, over the windows.
+double real_taps(const PoolGeometry& geometry, int a) {
+  const PoolAxis& axis = geometry.axes[a];
+  if (geometry.is_adaptive || axis.pad_before == 0) return real(most_real_taps(axis));
+  const double at_edge = real(axis.real_taps(0).size());
+  const double cut =
+      std::min(2 * real(ceil_div(axis.pad_before, axis.stride)) / real(axis.output), 1.);
+  const double most = real(most_real_taps(axis));
+  return axis.output <= 2 ? at_edge : most - cut * (most - at_edge) / 2;
+}
+
+double real_cells(const PoolGeometry& geometry) {
+  return real_taps(geometry, 0) * real_taps(geometry, 1) * real_taps(geometry, 2);
+}
+
+// Of a window, as the runs and channels strategies walk it.
+double rows_of(const PoolGeometry& geometry) {
+  const int joined = joined_axes(geometry);
+  return (joined < 2 ? real_taps(geometry, 0) : 1) * (joined < 1 ? real_taps(geometry, 1) : 1);
+}
+
+double direct(const TilePlan& plan, const Costs& costs) {
   const PoolGeometry& geometry = plan.geometry;
-  const double taps = real(most_real_cells(geometry));
-  const double results = plan.direction == Direction::forward ? 1 : inputs_per_output(geometry);
-  const double vectors = real(ceil_div(geometry.channels, width));
-  const bool is_lone = width == 1 || vectors < 2;
-  double per_tap = is_lone ? costs.direct_lone_tap : costs.direct_tap;
-  const double listed = plan.direction == Direction::forward ? taps : real(most_readers(geometry));
-  if (listed > kDirectListTaps) per_tap += costs.direct_relisted_tap / (is_lone ? 1 : 2);
-  const double per_pixel = costs.direct_pixel + costs.direct_row / real(geometry.axes[2].output);
+  const double taps = real_cells(geometry);
+  const bool is_forward = plan.direction == Direction::forward;
+  const double results = is_forward ? 1 : inputs_per_output(geometry);
+  const double vectors = real(ceil_div(geometry.channels, plan.lane.per_vector));
+  const double per_tap =
+      (vectors < 2 ? costs.direct_lone_tap : costs.direct_tap) * merge_work(plan.lane.merge);
+  const PoolAxis& width = geometry.axes[2];
+  const double rows = results / real(is_forward ? width.output : width.input);
   // The pixels that a stride skips are only zeroed.
   return (vectors * (taps * per_tap + results * costs.direct_store) +
-          per_pixel * std::min(results, taps)) /
+          costs.direct_pixel * std::min(results, taps) + costs.direct_row * rows) /
          real(geometry.channels);
 }
 
 double rows(const TilePlan& plan, const Costs& costs) {
-  const PoolAxis& axis = plan.geometry.axes[2];
+  const PoolGeometry& geometry = plan.geometry;
+  const PoolAxis& axis = geometry.axes[2];
   const double vectors = real(ceil_div(axis.output, plan.lane.per_vector));
+  const double work = merge_work(plan.lane.merge);
   const double per_row =
-      windows_slide_down(plan.geometry)
-          ? vectors * (real(axis.kernel * axis.stride) * costs.rows_sliding_tap +
+      windows_slide_down(geometry)
+          ? vectors * (real(axis.kernel * axis.stride) * work * costs.rows_sliding_tap +
                        costs.rows_sliding_vector)
-          : vectors * (real(most_real_cells(plan.geometry)) * costs.rows_tap + costs.rows_vector) +
+          : vectors *
+                    (real(most_real_cells(geometry)) * work * costs.rows_tap + costs.rows_vector) +
                 costs.rows_row;
-  return per_row / real(axis.output);
+  return (per_row + costs.rows_plane / real(geometry.axes[1].output)) / real(axis.output);
 }
 
 double staged(const TilePlan& plan, const Costs& costs) {
+  const double cells = real(plan.layout.phase_pitch) * real(plan.phases[0]) * real(plan.phases[1]) *
+                       real(plan.phases[2]);
+  return plan.moves * costs.staged_move + plan.row_moves * costs.staged_row +
+         plan.pass_taps * merge_work(plan.lane.merge) * costs.staged_tap +
+         (cells * costs.staged_tile_cell + costs.staged_call) / real(plan.geometry.output_size());
+}
+
+double sliding(const TilePlan& plan, const Costs& costs) {
   const PoolGeometry& geometry = plan.geometry;
-  const int64_t outputs = geometry.planes * geometry.output_pixels() * geometry.channels;
-  return plan.moves * costs.staged_move + plan.pass_taps * costs.staged_tap +
-         costs.staged_call / real(outputs);
+  const SlidingPlan own(geometry, plan.lane.per_vector);
+  const double parts = plan.lane.merge == Merge::tracking ? 1.5 : 1;
+  const double per_pixel =
+      parts * (costs.sliding_move + (geometry.channels == 1 ? costs.sliding_turn : 0)) +
+      real(own.passes) * merge_work(plan.lane.merge) * costs.sliding_pass;
+  const double pixels = real(own.tile_pixels);
+  const double spill =
+      std::clamp(pixels * parts / 512 - 1, 0., 2.) * (geometry.channels == 1 ? 1 : 2);
+  return real(own.groups * own.bands) *
+         (pixels * (per_pixel + spill * costs.sliding_spill) + costs.sliding_tile) /
+         real(geometry.output_size());
+}
+
+double axes(const TilePlan& plan, const Costs& costs) {
+  using enum AxesPlan::Order;
+  const PoolGeometry& geometry = plan.geometry;
+  const int64_t lanes = plan.lane.per_general_vector();
+  const bool is_adjoint = plan.direction != Direction::forward;
+  const bool in_order = is_adjoint || plan.lane.merge != Merge::sum || geometry.channels >= lanes;
+  const AxesWork work =
+      axes_work(geometry, is_adjoint, in_order ? innermost_first : outermost_first, lanes);
+  const double parts = plan.lane.merge == Merge::tracking ? 2 : 1;
+  const double cost =
+      (real(work.taps) * costs.axes_tap + real(work.lone_taps) * costs.axes_lone_tap) *
+          merge_work(plan.lane.merge) +
+      real(work.windows) * costs.axes_window +
+      parts * (real(work.turns) * costs.axes_turn + real(work.scratch) * costs.axes_scratch) +
+      costs.axes_call;
+  return cost / real(geometry.output_size());
+}
+
+double runs(const TilePlan& plan, const Costs& costs) {
+  const PoolGeometry& geometry = plan.geometry;
+  const Packing packing(geometry, plan.lane.per_general_vector(), joined_axes(geometry));
+  const double rows = rows_of(geometry);
+  const double vectors = real_cells(geometry) / real(packing.taps);
+  const double folds = std::countr_zero(static_cast<uint64_t>(packing.taps));
+  const double work = merge_work(plan.lane.merge == Merge::sum ? Merge::sum : Merge::tracking);
+  const double shared = Streaks(geometry).longest >= Streaks::kWindows ? Streaks::kWindows : 1;
+  return (work * (std::max(vectors, rows) * costs.runs_vector + folds * costs.runs_fold) +
+          costs.runs_window + (rows * costs.runs_row + costs.runs_walk) / shared) /
+         real(geometry.channels);
+}
+
+double channels(const TilePlan& plan, const Costs& costs) {
+  const PoolGeometry& geometry = plan.geometry;
+  const double vectors = real(ceil_div(geometry.channels, plan.lane.per_general_vector()));
+  const double per_pixel =
+      vectors * merge_work(plan.lane.merge) * costs.channels_vector + costs.channels_pixel;
+  return (real_cells(geometry) * per_pixel + rows_of(geometry) * costs.channels_row +
+          vectors * costs.channels_store + costs.channels_window) /
+         real(geometry.channels);
 }
 
 double scatter(const TilePlan& plan, const Costs& costs) {
-  const PoolAxis& axis = plan.geometry.axes[2];
-  return costs.scatter_element + (axis.extent() > 2 * axis.stride ? costs.scatter_overlap : 0) +
-         costs.scatter_clear * inputs_per_output(plan.geometry) / real(plan.lane.per_vector);
+  const PoolGeometry& geometry = plan.geometry;
+  const PoolAxis& axis = geometry.axes[2];
+  const bool waits = geometry.channels == 1 && axis.extent() > 2 * axis.stride;
+  return costs.scatter_element + (waits ? costs.scatter_overlap : 0) +
+         costs.scatter_row / real(axis.output * geometry.channels) +
+         costs.scatter_clear * inputs_per_output(geometry) / real(plan.lane.per_vector);
+}
+
+double shares(const TilePlan& plan, const Costs& costs) {
+  const PoolGeometry& geometry = plan.geometry;
+  const PoolAxis& axis = geometry.axes[2];
+  const int64_t lanes = plan.lane.per_vector;
+  const double steps = std::max(real_taps(geometry, 2) / real(Packing(geometry, lanes).taps), 1.);
+  const double per_window = real(ceil_div(geometry.channels, lanes)) *
+                            (costs.shares_window + steps * costs.shares_vector);
+  const double rows = real_taps(geometry, 0) * real_taps(geometry, 1) + 1;
+  const double per_line =
+      costs.shares_line +
+      rows * real(ceil_div(axis.input * geometry.channels, lanes)) * costs.shares_row_vector;
+  return (per_window + per_line / real(axis.output)) / real(geometry.channels) +
+         costs.shares_clear * inputs_per_output(geometry) / real(lanes);
 }
 
 }  // namespace
@@ -64,18 +174,25 @@ double estimate(Strategy strategy, const TilePlan& plan, const Costs& costs) {
       return rows(plan, costs);
     case Strategy::staged:
       return staged(plan, costs);
+    case Strategy::sliding:
+      return sliding(plan, costs);
+    case Strategy::axes:
+      return axes(plan, costs);
+    case Strategy::runs:
+      return runs(plan, costs);
+    case Strategy::channels:
+      return channels(plan, costs);
     case Strategy::scatter:
-      return scatter(plan, costs);
+      return plan.direction == Direction::select_adjoint ? scatter(plan, costs)
+                                                         : shares(plan, costs);
     default:
-      return direct(plan, strategy == Strategy::direct ? plan.lane.per_vector : 1, costs);
+      return direct(plan, costs);
   }
 }
 
 int64_t most_real_cells(const PoolGeometry& geometry) {
   int64_t cells = 1;
-  for (const PoolAxis& axis : geometry.axes) {
-    cells *= std::min(axis.kernel, ceil_div(axis.input, axis.dilation));
-  }
+  for (const PoolAxis& axis : geometry.axes) cells *= most_real_taps(axis);
   return cells;
 }
 

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <span>
 
+#include "cpu/pool/axes/plan.h"
 #include "cpu/pool/rows/windows.h"
+#include "cpu/pool/sliding/plan.h"
 #include "cpu/pool/strategy.h"
-#include "cpu/reduce/short_chain.h"
+#include "cpu/runtime/parallel.h"
 
 namespace torch_ops::cpu {
 
@@ -24,16 +26,30 @@ bool has_long_runs(const PoolGeometry& geometry) {
          width * geometry.channels >= kLongRun;
 }
 
-bool axes_are_best(const PoolGeometry& geometry, Direction direction, int64_t lanes) {
-  // With few channels, it takes what neither shuffles nor a pass over whole planes can.
-  if (geometry.channels < lanes) {
-    const bool reads_planes = is_global(geometry) && geometry.channels == 1;
-    return geometry.is_adaptive || (geometry.axes[2].kernel > kMaxShuffledStride && !reads_planes);
-  }
-  // With many, it takes what is too long for the direct strategy's lists, but is no stream.
-  if (direction != Direction::forward) return most_readers(geometry) > kDirectListTaps;
-  return geometry.window_cells() > kDirectListTaps && !is_global(geometry) &&
-         !has_long_runs(geometry);
+bool fits_axes(const PoolGeometry& geometry) {
+  const bool could_be_adaptive = geometry.cuts_evenly() && geometry.divisor_override == 0 &&
+                                 std::ranges::all_of(geometry.axes, [](const PoolAxis& axis) {
+                                   return axis.output <= INT64_MAX / 2 / axis.input;
+                                 });
+  return geometry.is_adaptive || could_be_adaptive;
+}
+
+// The axes strategy cannot share such a call between threads.
+bool is_one_large_tile(const PoolGeometry& whole) {
+  const PoolGeometry geometry = folded(whole);
+  const auto* outermost = std::ranges::find_if(
+      geometry.axes, [](const PoolAxis& axis) { return axis.input * axis.output > 1; });
+  const int64_t bands = outermost == std::end(geometry.axes) ? 1 : outermost->output;
+  return geometry.planes * bands < 4 && geometry.input_size() > 2 * kElementsPerThread;
+}
+
+bool fits_direct(const TilePlan& plan) {
+  const PoolGeometry& geometry = plan.geometry;
+  if (geometry.channels < plan.lane.per_vector) return false;
+  if (plan.direction == Direction::forward) return most_real_cells(geometry) <= kDirectListTaps;
+  const bool knows_offsets = !geometry.is_adaptive || geometry.cuts_input();
+  return most_readers(geometry) <= kDirectListTaps &&
+         (plan.direction == Direction::mean_adjoint || knows_offsets);
 }
 
 bool fits_rows(const PoolGeometry& geometry, std::span<const RowWindow> windows) {
@@ -44,52 +60,40 @@ bool fits_rows(const PoolGeometry& geometry, std::span<const RowWindow> windows)
 
 }  // namespace
 
-bool takes_axes(const PoolGeometry& geometry, Direction direction, int64_t lanes) {
-  const bool could_be_adaptive = geometry.cuts_evenly() && geometry.divisor_override == 0 &&
-                                 std::ranges::all_of(geometry.axes, [](const PoolAxis& axis) {
-                                   return axis.output <= INT64_MAX / 2 / axis.input;
-                                 });
-  return (geometry.is_adaptive || could_be_adaptive) &&
-         takes(Strategy::axes, axes_are_best(geometry, direction, lanes));
+Strategy general_strategy(const PoolGeometry& geometry, int64_t lanes) {
+  return geometry.channels > lanes ? Strategy::channels : Strategy::runs;
 }
 
 Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire) {
   const PoolGeometry& geometry = plan.geometry;
+  const bool is_forward = plan.direction == Direction::forward;
   const bool selects = plan.direction == Direction::select_adjoint;
   if (selects && !has_byte_offsets(geometry)) return Strategy::scatter;
 
-  const bool channels_fill_a_vector = geometry.channels >= plan.lane.per_vector;
-  if (repertoire.has_staged_and_global && plan.direction == Direction::forward &&
-      channels_fill_a_vector && geometry.cuts_evenly() &&
-      takes(Strategy::global_channels, is_global(geometry) || has_long_runs(geometry))) {
-    return Strategy::global_channels;
-  }
-  if (repertoire.has_staged_and_global && is_global(geometry)) {
-    const Strategy along_planes = selects ? Strategy::scatter : Strategy::global;
-    if (geometry.channels == 1 && geometry.input_pixels() >= plan.lane.per_vector &&
-        takes(along_planes)) {
-      return along_planes;
-    }
+  Strategy best =
+      is_forward ? general_strategy(geometry, plan.lane.per_general_vector()) : Strategy::scatter;
+  // These two read or write memory in order, which the estimates do not credit.
+  if (best == Strategy::channels && takes(best, is_global(geometry) || has_long_runs(geometry)))
+    return best;
+  if (plan.direction == Direction::mean_adjoint && is_global(geometry) && geometry.channels == 1 &&
+      takes(Strategy::global)) {
+    return Strategy::global;
   }
 
-  Strategy best = selects ? Strategy::scatter : Strategy::direct_scalar;
   double lowest = estimate(best, plan);
   const auto consider = [&](Strategy strategy) {
-    const double cost = estimate(strategy, plan);
+    const bool is_serial = strategy == Strategy::axes && is_one_large_tile(geometry);
+    const double cost = estimate(strategy, plan) * (is_serial ? 4 : 1);
     if (!takes(strategy, cost < lowest)) return;
     best = strategy;
     lowest = cost;
   };
-  // Following offsets is quicker than asking that many windows, so direct has no Carry for it.
-  const bool direct_can_select =
-      geometry.is_adaptive ? geometry.cuts_input() : most_readers(geometry) <= kShortChain;
-  if (channels_fill_a_vector && (!selects || direct_can_select)) consider(Strategy::direct);
+  if (fits_direct(plan)) consider(Strategy::direct);
+  if (!selects && fits_axes(geometry)) consider(Strategy::axes);
   if (fits_rows(geometry, {kRowWindows, repertoire.row_windows})) consider(Strategy::rows);
-  // Staging deals long windows out a vector at a time, and if they abut it saves nothing.
-  const bool is_wasted = channels_fill_a_vector && geometry.cuts_evenly() &&
-                         geometry.axes[2].kernel > kMaxShuffledStride;
-  if (repertoire.has_staged_and_global && plan.fits() && takes(Strategy::staged, !is_wasted))
-    consider(Strategy::staged);
+  if (repertoire.has_sliding && SlidingPlan(geometry, plan.lane.per_vector).fits())
+    consider(Strategy::sliding);
+  if (repertoire.has_staged && plan.fits()) consider(Strategy::staged);
   return best;
 }
 

@@ -5,14 +5,15 @@
 
 namespace torch_ops::cpu {
 
-// What is compiled for a kind of data, besides the direct strategy.
+// What is compiled for a kind of data, besides the direct and the general strategies.
 struct Repertoire {
-  bool has_staged_and_global = true;
+  bool has_staged = true;
+  bool has_sliding = false;
   size_t row_windows = 0;  // how many of kRowWindows
 };
 
-// Asked first, of a forward call or of an average's adjoint. `lanes` are the other strategies'.
-bool takes_axes(const PoolGeometry& geometry, Direction direction, int64_t lanes);
+// The one that can do any forward call.
+Strategy general_strategy(const PoolGeometry& geometry, int64_t lanes);
 
 // The choice sets the order of sums, so it never depends on the number of threads.
 Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire = {});

@@ -34,8 +34,8 @@ struct Visit {
   int64_t at;      // the first pixel's part of the address,
   int64_t offset;  // and of the offset
   int64_t window;
-  Divisor divisor;                 // this axis's factor of it
-  Divisor first_divisors[2] = {};  // in an adjoint, those of the first two windows
+  Divisor divisor;            // this axis's factor of it
+  Divisor first_divisors[2];  // in an adjoint, those of the first two windows
 };
 
 // The real cells of window `o` on axis `a`.
@@ -63,6 +63,16 @@ class CachedVisits {
       for (int64_t i = 0; i < positions.size(); ++i) visits_[i] = find(positions.begin + i);
     }
     return visits_;
+  }
+
+  TORCH_OPS_INLINE void forget() { positions_ = {}; }
+
+  // For a walk along an axis of this `size`.
+  template <class Find>
+  TORCH_OPS_INLINE const Visit<Divisor>& at(int64_t position, int64_t size, const Find& find) {
+    if (!positions_.contains(position)) [[unlikely]]
+      of({position, least(position + kCachedVisits, size)}, find);
+    return visits_[position - positions_.begin];
   }
 
  private:

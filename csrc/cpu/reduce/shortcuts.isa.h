@@ -75,12 +75,8 @@ struct MaximumBesideNaNs : Reduction<Max<float, VectorMath>> {
 
   template <class V>
   TORCH_OPS_INLINE static Pair<V> merge(Pair<V> earlier, Pair<V> later) {
-    if constexpr (kWidth<V> == 1) {
-      return {VectorMath::maximum(earlier.first, later.first), V{}};
-    } else {
-      return {_mm256_max_ps(later.first, earlier.first),
-              _mm256_cmp_ps(earlier.second, later.second, _CMP_UNORD_Q)};
-    }
+    return {_mm256_max_ps(later.first, earlier.first),
+            _mm256_cmp_ps(earlier.second, later.second, _CMP_UNORD_Q)};
   }
 
   // After a merge, the second part is all ones or zero.

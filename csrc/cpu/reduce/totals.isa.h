@@ -39,6 +39,16 @@ struct Totals {
       store(firsts + at, total);
     }
   }
+
+  template <class Any>
+  TORCH_OPS_INLINE void set_first(int64_t at, Any total, int64_t count) const {
+    if constexpr (kHasSeconds) {
+      store_first(firsts + at, total.first, count);
+      store_first(seconds + at, total.second, count);
+    } else {
+      store_first(firsts + at, total, count);
+    }
+  }
 };
 
 // The memory for them.

@@ -17,6 +17,7 @@ TORCH_OPS_INLINE Vec<To, kWidth<V>> convert(V v) {
   constexpr bool kNarrows = kFull && sizeof(From) == 4 && sizeof(To) < 4;
   constexpr bool kFullWords = kIntegers && kWidth<V> == kLanes<int16_t>;
   constexpr bool kBytesToWords = kFullWords && sizeof(From) == 1 && sizeof(To) == 2;
+  constexpr bool kToLongs = kIntegers && kWidth<V> == kLanes<int64_t> && sizeof(To) == 8;
   constexpr bool kSigned = std::is_signed_v<From>;
 #endif
 #if defined(__AVX512F__)
@@ -34,6 +35,10 @@ TORCH_OPS_INLINE Vec<To, kWidth<V>> convert(V v) {
     const auto x = reinterpret<__m256i>(v);
     return reinterpret<Result>(kSigned ? _mm512_maskz_cvtepi16_epi32(kAll, x)
                                        : _mm512_maskz_cvtepu16_epi32(kAll, x));
+  } else if constexpr (kToLongs && sizeof(From) == 1) {
+    const __m128i x = _mm_set1_epi64x(reinterpret<int64_t>(v));  // a plain move crashes GCC 12
+    return reinterpret<Result>(kSigned ? _mm512_maskz_cvtepi8_epi64(0xff, x)
+                                       : _mm512_maskz_cvtepu8_epi64(0xff, x));
   } else if constexpr (kNarrows && sizeof(To) == 1) {
     return reinterpret<Result>(_mm512_maskz_cvtepi32_epi8(kAll, reinterpret<__m512i>(v)));
   } else if constexpr (kNarrows) {
@@ -49,6 +54,9 @@ TORCH_OPS_INLINE Vec<To, kWidth<V>> convert(V v) {
   } else if constexpr (kWidens) {
     const auto x = reinterpret<__m128i>(v);
     return reinterpret<Result>(kSigned ? _mm256_cvtepi16_epi32(x) : _mm256_cvtepu16_epi32(x));
+  } else if constexpr (kToLongs && sizeof(From) == 1) {
+    const __m128i x = _mm_cvtsi32_si128(reinterpret<int32_t>(v));
+    return reinterpret<Result>(kSigned ? _mm256_cvtepi8_epi64(x) : _mm256_cvtepu8_epi64(x));
   } else if constexpr (kNarrows) {
     const auto x = reinterpret<__m256i>(v & (sizeof(To) == 1 ? 0xff : 0xffff));
     const __m128i words =

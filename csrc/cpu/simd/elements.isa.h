@@ -25,8 +25,11 @@ using Bits = std::conditional_t<kIsHalf<Stored>, uint16_t, Stored>;
 
 // For code that only loads, and so need not be compiled for both.
 template <class Stored>
+using Loaded = std::conditional_t<kIsBFloat16<Stored>, BFloat16, Stored>;
+
+template <class Stored>
 TORCH_OPS_INLINE auto* as_loaded(const Stored* array) {
-  return reinterpret_cast<const std::conditional_t<kIsBFloat16<Stored>, BFloat16, Stored>*>(array);
+  return reinterpret_cast<const Loaded<Stored>*>(array);
 }
 
 template <class Stored>
@@ -88,6 +91,13 @@ TORCH_OPS_INLINE void store_as(Stored* to, V value) {
   store(to, narrow<Stored>(value));
 }
 
+// A `count` of all the lanes, or of more, stores them all.
+template <class Stored, class V>
+TORCH_OPS_INLINE void store_first_as(Stored* to, V value, int64_t count) {
+  const auto narrowed = narrow<Stored>(value);
+  count >= kWidth<V> ? store(to, narrowed) : store_first(to, narrowed, count);
+}
+
 template <class Number, class Stored>
 TORCH_OPS_INLINE Number load_one(const Stored* from) {
   return load_as<Vec<Number, 1>>(from)[0];
@@ -103,7 +113,10 @@ template <class Stored, class Number>
 TORCH_OPS_INLINE void store_run(Stored* to, const Number* from, int64_t count) {
   constexpr int N = kLanes<Number>;
   if (count < N) return store_first(to, narrow<Stored>(load<Vec<Number>>(from)), count);
-  for (int64_t i = 0; i + N < count; i += N) store_as(to + i, load<Vec<Number>>(from + i));
+  for (int64_t i = 0; i + N < count; i += N) {
+    prefetch(to + i, kStreamAhead);
+    store_as(to + i, load<Vec<Number>>(from + i));
+  }
   store_as(to + count - N, load<Vec<Number>>(from + count - N));
 }
 

@@ -20,6 +20,18 @@ TORCH_OPS_INLINE V shuffle(V a, V b, Pick) {
   }(std::make_integer_sequence<int, kWidth<V>>());
 }
 
+// Lane i of the result is lane `picks[i]`, modulo the width.
+template <class V>
+TORCH_OPS_INLINE V permute(V v, IntsFor<V> picks) {
+#ifdef __clang__
+  V result;
+  for (int lane = 0; lane < kWidth<V>; ++lane) result[lane] = v[picks[lane] & (kWidth<V> - 1)];
+  return result;
+#else
+  return __builtin_shuffle(v, picks);
+#endif
+}
+
 // Lane i of the result is lane `Pick()(i)` of all the vectors laid end to end.
 template <class Pick, class V, int kCount>
 TORCH_OPS_INLINE V shuffle_many(const V (&vectors)[kCount]) {

@@ -24,7 +24,7 @@ Tensor gather_with(const Indexing& indexing, const Tensor& params, const RangeRu
     if (auto result = gather_while_checking(indexing, params, shape)) return *result;
   }
   return call(sparse_grad ? sparse : dense, params,
-              rule.arguments(indexing, indexing.axis_sizes(params.sym_sizes())))[0];
+              rule.arguments(indexing, params, indexing.axis_sizes(params.sym_sizes())))[0];
 }
 
 Results run_gather(Arguments& arguments) {
@@ -80,7 +80,7 @@ Results run_gather_reduce(Arguments& arguments) {
   const Indexing indexing = rule.indexing(arguments.tensor("indices"), std::move(options));
   indexing.result_shape(params.sym_sizes());  // bad shapes are refused before bad indices
 
-  auto named = rule.arguments(indexing, indexing.axis_sizes(params.sym_sizes()));
+  auto named = rule.arguments(indexing, params, indexing.axis_sizes(params.sym_sizes()));
   named.push_back(reduce_argument(reduce));
   return call(is_extreme(reduce) ? extreme : linear, params, named);
 }

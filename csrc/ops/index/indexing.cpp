@@ -1,6 +1,7 @@
 #include "ops/index/indexing.h"
 
 #include "ops/dtypes.h"
+#include "ops/index/shortcut.h"
 #include "ops/layout.h"
 
 namespace torch_ops {
@@ -70,31 +71,36 @@ void Indexing::check_offsets() const {
                  "offsets must have one element more than there are bags, but is empty");
 }
 
-c10::SmallVector<Named, 9> Indexing::arguments(
-    std::optional<c10::SymIntArrayRef> checked_sizes) const {
-  static const auto check_indices = find_operator("_checked_indices");
-  static const auto check_offsets = find_operator("_checked_offsets");
+c10::SmallVector<Named, 9> Indexing::arguments() const {
   c10::SmallVector<Named, 9> named{{"indices", indices},
                                    {"axis", axis},
                                    {"batch_dims", batch_dims},
                                    {"clamp", clamp},
                                    {"wrap_negative", wrap_negative}};
-  if (checked_sizes) {
-    named[0].value = call(check_indices, indices,
-                          {{"axis_sizes", *checked_sizes},
+  if (has_bags) {
+    named.push_back({"offsets", offsets.defined() ? IValue(offsets) : IValue()});
+  } else {
+    named.append({{"tuples", tuples}, {"inner_dims", inner_dims}});
+  }
+  return named;
+}
+
+Indexing Indexing::checked(const Tensor& data, c10::SymIntArrayRef axis_sizes) const {
+  static const auto check_indices = find_operator("_checked_indices");
+  static const auto check_offsets = find_operator("_checked_offsets");
+  Indexing result = *this;
+  if (!passes_check_in_place(*this, data, axis_sizes)) {
+    result.indices = call(check_indices, indices,
+                          {{"axis_sizes", axis_sizes},
                            {"wrap_negative", wrap_negative},
                            {"caller", op},
                            {"keeps_repeats", true}})[0];
   }
-  if (!has_bags) {
-    named.append({{"tuples", tuples}, {"inner_dims", inner_dims}});
-  } else if (offsets.defined() && checked_sizes) {
-    named.push_back({"offsets", call(check_offsets, offsets,
-                                     {{"count", indices.sym_size(-1)}, {"caller", op}})[0]});
-  } else {
-    named.push_back({"offsets", offsets.defined() ? IValue(offsets) : IValue()});
+  if (offsets.defined()) {
+    result.offsets =
+        call(check_offsets, offsets, {{"count", indices.sym_size(-1)}, {"caller", op}})[0];
   }
-  return named;
+  return result;
 }
 
 Sizes Indexing::result_shape(c10::SymIntArrayRef params) const {

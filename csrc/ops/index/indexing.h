@@ -37,8 +37,11 @@ class Indexing : public IndexingOptions {
   // Reads the arguments of either schema.
   explicit Indexing(Arguments& arguments);
 
-  // Those arguments. The indices and offsets are first checked, if there are `checked_sizes`.
-  c10::SmallVector<Named, 9> arguments(std::optional<c10::SymIntArrayRef> checked_sizes) const;
+  // Those arguments.
+  c10::SmallVector<Named, 9> arguments() const;
+
+  // The same, after a check of the indices and offsets for a call on `data`.
+  Indexing checked(const Tensor& data, c10::SymIntArrayRef axis_sizes) const;
 
   // The result's shape. Refuses params that the indices do not fit.
   Sizes result_shape(c10::SymIntArrayRef params) const;

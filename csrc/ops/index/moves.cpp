@@ -42,8 +42,11 @@ bool gather_into(const Tensor& result, const Indexing& indexing, const Tensor& p
 // result. What repeats along the lookups makes one bag of them all.
 void sum_into(const Tensor& result, const Indexing& indexing, const Tensor& updates) {
   const Range picked = indexing.picked_axes();
-  Tensor terms = without_repeats(updates, {indexing.batch_dims, picked.begin});
-  terms = without_repeats(terms, {picked.end + indexing.inner_dims, updates.dim()});
+  Tensor terms = updates;
+  if (updates.numel() > result.numel()) {
+    terms = without_repeats(terms, {indexing.batch_dims, picked.begin});
+    terms = without_repeats(terms, {picked.end + indexing.inner_dims, updates.dim()});
+  }
   const Sizes shape =
       indexing.params_shape("updates", terms, indexing.axis_sizes(result.sym_sizes()));
   const Tensor sums =

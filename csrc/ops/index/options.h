@@ -30,8 +30,9 @@ class RangeRule {
   }
 
   // Those of a private operator, after the checks that the rule asks for.
-  auto arguments(const Indexing& indexing, c10::SymIntArrayRef axis_sizes) const {
-    return indexing.arguments(raises() ? std::optional(axis_sizes) : std::nullopt);
+  auto arguments(const Indexing& indexing, const Tensor& data,
+                 c10::SymIntArrayRef axis_sizes) const {
+    return raises() ? indexing.checked(data, axis_sizes).arguments() : indexing.arguments();
   }
 
  private:

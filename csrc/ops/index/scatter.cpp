@@ -18,7 +18,7 @@ Results scatter_with(Arguments& arguments, const Indexing& indexing, const Range
   indexing.params_shape("updates", updates, sizes);  // bad shapes are refused before bad indices
 
   // An error gives its position in the indices as the caller shaped them.
-  auto named = rule.arguments(indexing, sizes);
+  auto named = rule.arguments(indexing, updates, sizes);
   named.push_back({"axis_sizes", sizes});
   if (reduce == Reduce::sum) return call(sum, updates, named);
   named.push_back(reduce_argument(reduce));

@@ -1,33 +1,38 @@
 #include "ops/index/shortcut.h"
 
 #include "autograd/linear.h"
+#include "ops/dtypes.h"
 #include "ops/index/moves.h"
 #include "ops/layout.h"
+#include "ops/unobserved.h"
 #include "platform/devices.h"
 
 namespace torch_ops {
 namespace {
 
-// Whether the dispatcher would take an operator on this tensor straight to the CPU's or the GPU's
-// kernel. Tracers, modes, transforms, subclasses and lazy views all add a key.
-bool goes_straight_to_kernel(const Tensor& tensor) {
-  constexpr c10::DispatchKeySet kHarmless =
-      c10::DispatchKeySet{c10::DispatchKey::CPU, c10::DispatchKey::CUDA} |
-      c10::default_included_set | c10::autograd_dispatch_keyset | c10::autocast_dispatch_keyset;
-  return (tensor.is_cpu() || tensor.is_cuda()) &&
-         kHarmless.isSupersetOf(tensor.key_set() |
-                                c10::impl::tls_local_dispatch_key_set().included_);
+// A derivative keeps the check's copy of the indices, which leaves the caller free to reuse them.
+bool allows_shortcut(const Indexing& indexing, const Tensor& data) {
+  return goes_straight_to_kernel(data) && goes_straight_to_kernel(indexing.indices) &&
+         !wants_derivative(data);
 }
 
 }  // namespace
 
+bool passes_check_in_place(const Indexing& indexing, const Tensor& data,
+                           c10::SymIntArrayRef axis_sizes) {
+  const Tensor& indices = indexing.indices;
+  if (!allows_shortcut(indexing, data) || !data.is_cpu() || indices.numel() == 0) return false;
+  if (!(indexing.tuples ? indices.is_contiguous() : indices.is_non_overlapping_and_dense()))
+    return false;
+  IndexRule rule{.type = element_of(indices), .wrap_negative = indexing.wrap_negative};
+  for (const SymInt& size : axis_sizes) rule.axes.sizes[rule.axes.rank++] = size.expect_int();
+  return kernels_for(data).check_indices(rule, indices.numel(), indices.const_data_ptr(),
+                                         /*copy=*/nullptr) < 0;
+}
+
 std::optional<Tensor> gather_while_checking(const Indexing& indexing, const Tensor& params,
                                             c10::SymIntArrayRef result_shape) {
-  // A derivative keeps the check's copy of the indices, which leaves the caller free to reuse them.
-  if (!goes_straight_to_kernel(params) || !goes_straight_to_kernel(indexing.indices) ||
-      wants_derivative(params)) {
-    return {};
-  }
+  if (!allows_shortcut(indexing, params)) return {};
   Tensor result = allocate(params, result_shape, params.scalar_type());
   if (needs_kernel(result) &&
       gather_into(result, indexing.for_kernels(), params, /*checks=*/true)) {

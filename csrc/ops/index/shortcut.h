@@ -1,13 +1,17 @@
-// Checking the indices by themselves costs a pass over them, and on a GPU a launch. An eager call
-// that nothing observes can have the gather's own kernel check them instead.
+// `_checked_indices` costs a copy of the indices, and on a GPU a launch. An eager call that nothing
+// observes can do without. Where these shortcuts do not apply, or find an index out of range, the
+// caller goes through that operator, which says what is wrong.
 #pragma once
 
 #include "ops/index/indexing.h"
 
 namespace torch_ops {
 
-// Gives nothing if the call does not allow that, or if an index is out of range. The
-// caller then goes through `_checked_indices`, which says what is wrong.
+// For a call on `data`, on the CPU.
+bool passes_check_in_place(const Indexing& indexing, const Tensor& data,
+                           c10::SymIntArrayRef axis_sizes);
+
+// The gather's own kernel makes the check.
 std::optional<Tensor> gather_while_checking(const Indexing& indexing, const Tensor& params,
                                             c10::SymIntArrayRef result_shape);
 

@@ -88,7 +88,9 @@ Results rearrange(Arguments& arguments) {
 
   const Tensor result = allocate(input, blocks.result_shape(input.sym_sizes(), kTowards),
                                  input.scalar_type(), channels_last);
-  if (needs_kernel(result)) {
+  if (needs_kernel(result) && std::ranges::count(input.strides(), 0) == input.dim()) {
+    result.copy_(input.as_strided({}, {}));  // the gradient of a sum
+  } else if (needs_kernel(result)) {
     constexpr bool kToSpace = kTowards == Towards::space;
     const Kernels& kernels = kernels_for(input);
     (kToSpace ? kernels.depth_to_space : kernels.space_to_depth)(

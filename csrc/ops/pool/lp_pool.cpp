@@ -1,13 +1,18 @@
 // Lp pooling, composed so that no power overflows or underflows before the result would.
+#include <ATen/OpMathType.h>
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/aminmax.h>
 #include <ATen/ops/where.h>
 
+#include <cfloat>
 #include <cmath>
 
 #include "adapters/adapters.h"
+#include "autograd/linear.h"
 #include "ops/dtypes.h"
 #include "ops/pool/pooling.h"
 #include "ops/records.h"
+#include "ops/unobserved.h"
 #include "ops/untracked.h"
 #include "torch_ops/index.h"
 
@@ -17,6 +22,7 @@ namespace {
 // For x >= 0. At 0, where a fractional power has infinite derivatives, they are all 0.
 Tensor power(const Tensor& x, double p) {
   if (p == std::floor(p)) return p == 1 ? x : x.pow(p);
+  if (goes_straight_to_kernel(x) && !wants_derivative(x)) return x.pow(p);
   const Tensor is_zero = x.eq(0);
   return at::where(is_zero, 0, at::where(is_zero, 1, x).pow(p));
 }
@@ -71,6 +77,26 @@ Tensor scaled_norms(const Pooling& pooling, const Tensor& input, const Tensor& l
   return pooling.channels_last ? norms.movedim(-1, 1) : norms;
 }
 
+// An eager call on the CPU can see whether its powers were in range after all, as they nearly
+// always are. A derivative takes further powers of the sums, so it needs more room.
+template <class Pool, class Largest>
+std::optional<Tensor> plain_norms(const Tensor& cells, double p, const Pool& sums_of,
+                                  const Largest& largest_of) {
+  if (!cells.is_cpu() || !goes_straight_to_kernel(cells) || cells.numel() == 0) return {};
+  const at::ScalarType dtype = at::toOpMathType(cells.scalar_type());
+  const int exponents = dtype == at::kFloat ? FLT_MAX_EXP : DBL_MAX_EXP;
+  const double most = std::ldexp(1, wants_derivative(cells) ? exponents / 3 : exponents * 3 / 4);
+  const Tensor sums = sums_of(cells.to(dtype));
+  if (sums.numel() == 0) return {};
+  const Tensor values = sums.detach();
+  const auto [lowest, highest] = at::aminmax(values.as_strided({values.numel()}, {1}));
+  if (!(highest.item<double>() <= most)) return {};
+  if (lowest.item<double>() >= 1 / most) return sums.pow(1 / p);
+  const Tensor has_underflowed = values.lt(1 / most).logical_and_(largest_of(cells.detach()));
+  if (has_underflowed.any().item<bool>()) return {};
+  return power(sums, 1 / p);
+}
+
 Results run_lp_pool(Arguments& arguments) {
   static const auto maximum = find_operator("max_pool");
   static const auto average = find_operator("avg_pool");
@@ -87,12 +113,15 @@ Results run_lp_pool(Arguments& arguments) {
 
   // Dense, so that the elementwise steps keep the layout.
   const Tensor cells = with_layout(input, pooling.channels_last);
-  const Tensor norms = std::isinf(p) ? largest(cells)
-                       : p == 1      ? sums(cells)
-                       : float64_holds_powers(input.scalar_type(), p)
-                           ? power(sums(cells.to(at::kDouble)), 1 / p)
-                           : scaled_norms(pooling, cells, largest(cells.detach()), p);
-  return {untracked(with_layout(norms.to(input.scalar_type()), pooling.channels_last))};
+  const auto norms = [&] {
+    if (std::isinf(p)) return largest(cells);
+    if (p == 1) return sums(cells);
+    if (auto plain = plain_norms(cells, p, sums, largest)) return *plain;
+    return float64_holds_powers(input.scalar_type(), p)
+               ? power(sums(cells.to(at::kDouble)), 1 / p)
+               : scaled_norms(pooling, cells, largest(cells.detach()), p);
+  };
+  return {untracked(with_layout(norms().to(input.scalar_type()), pooling.channels_last))};
 }
 
 }  // namespace

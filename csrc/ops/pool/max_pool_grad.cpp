@@ -23,6 +23,19 @@ Indexing plane_indexing(std::string_view op, const Tensor& indices, std::string_
   return {op, indices, {.axis = 2, .batch_dims = 2}};
 }
 
+// In channels-last, the same is a gather of elements from [N][pixels][C].
+Tensor by_pixel(const Tensor& tensor) {
+  return tensor.flatten(2).mT();
+}
+
+Tensor by_channel(const Tensor& pixels, c10::SymIntArrayRef shape) {
+  return pixels.mT().view_symint(shape);
+}
+
+Indexing by_pixel(const Indexing& indexing) {
+  return {indexing.op, by_pixel(indexing.indices), {.axis = 1, .batch_dims = 1, .inner_dims = 1}};
+}
+
 Results run_max_pool_grad(Arguments& arguments) {
   static const auto scatter = find_operator("_gather_adjoint");
   const Tensor& grad = arguments.data();
@@ -32,10 +45,13 @@ Results run_max_pool_grad(Arguments& arguments) {
   check_shape(arguments.op(), "grad", grad, indices.sym_sizes());
 
   const Sizes plane{c10::multiply_integers(input.sym_sizes().slice(2))};
-  auto named = indexing.arguments(c10::SymIntArrayRef(plane));
+  const Indexing checked = indexing.checked(grad, plane);
+  const bool channels_last = is_channels_last(input);
+  auto named = (channels_last ? by_pixel(checked) : checked).arguments();
   named.push_back({"axis_sizes", c10::SymIntArrayRef(plane)});
-  const Tensor sums = call(scatter, grad, named)[0];
-  return {untracked(with_layout(sums.view_symint(input.sym_sizes()), is_channels_last(input)))};
+  const Tensor sums = call(scatter, channels_last ? by_pixel(grad) : grad, named)[0];
+  const auto shape = input.sym_sizes();
+  return {untracked(channels_last ? by_channel(sums, shape) : sums.view_symint(shape))};
 }
 
 Results run_max_pool_grad_grad(Arguments& arguments) {
@@ -43,13 +59,11 @@ Results run_max_pool_grad_grad(Arguments& arguments) {
   const Tensor& grad = arguments.data();
   const Indexing indexing =
       plane_indexing(arguments.op(), arguments.tensor("indices"), "grad", grad);
-  const bool channels_last = is_channels_last(grad);
-  Tensor planes = grad.flatten(2);
-  // The same view, but a selection's gradient is a new dense tensor, here in channels-last order.
-  if (channels_last) planes = planes.mT().unsqueeze(0).select(0, 0).mT();
-  const Tensor picked =
-      call(pick, planes, indexing.arguments(indexing.axis_sizes(planes.sym_sizes())))[0];
-  return {untracked(with_layout(picked, channels_last))};
+  const Sizes plane{c10::multiply_integers(grad.sym_sizes().slice(2))};
+  const Indexing checked = indexing.checked(grad, plane);
+  if (!is_channels_last(grad)) return call(pick, grad.flatten(2), checked.arguments());
+  const Tensor picked = call(pick, by_pixel(grad), by_pixel(checked).arguments())[0];
+  return {untracked(by_channel(picked, checked.indices.sym_sizes()))};
 }
 
 }  // namespace

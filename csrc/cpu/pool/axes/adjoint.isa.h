@@ -18,8 +18,7 @@ struct StoredSums {
   template <class V>
   TORCH_OPS_INLINE void set(int64_t at, V sums, int64_t count) const {
     prefetch(cells + at, kStreamAhead);
-    if (count < kWidth<V>) return store_first(cells + at, narrow<Stored>(sums), count);
-    store_as(cells + at, sums);
+    store_first_as(cells + at, sums, count);
   }
 };
 

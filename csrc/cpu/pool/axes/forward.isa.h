@@ -5,6 +5,7 @@
 #include "cpu/pool/arrays.isa.h"
 #include "cpu/pool/axes/divisors.isa.h"
 #include "cpu/pool/axes/passes.isa.h"
+#include "cpu/runtime/padded.isa.h"
 #include "cpu/runtime/parallel.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
@@ -13,15 +14,11 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 template <class Reduction, class Stored>
 struct LiftedCells {
   Reduction reduction;
-  const Stored* cells;
-  const Stored* end;  // a padded copy of the input's last cells, from `end_at` on
-  int64_t end_at;
+  typename Padded<Stored, kLanes<typename Reduction::Number>>::View cells;
   int64_t bytes_ahead;
 
-  TORCH_OPS_INLINE auto get(int64_t at) const { return lifted(cells + at); }
-  TORCH_OPS_INLINE auto get_some(int64_t at) const {
-    return lifted(at < end_at ? cells + at : end + (at - end_at));
-  }
+  TORCH_OPS_INLINE auto get(int64_t at) const { return lifted(cells.array + at); }
+  TORCH_OPS_INLINE auto get_some(int64_t at) const { return lifted(cells.at(at)); }
 
   TORCH_OPS_INLINE auto lifted(const Stored* from) const {
     prefetch(from, bytes_ahead);
@@ -52,10 +49,7 @@ void pool_axes(const Reduction& reduction, const PoolGeometry& whole,
   const bool in_memory_order = Reduction::kSelects || geometry.channels >= N;
   const AxesPlan plan(geometry, /*is_adjoint=*/false,
                       in_memory_order ? innermost_first : outermost_first, N);
-  const int64_t inputs = geometry.planes * geometry.input_pixels() * geometry.channels;
-  const int64_t end_at = greatest(inputs - N, 0);
-  Stored end[2 * N] = {};
-  std::memcpy(end, arrays.input + end_at, (inputs - end_at) * sizeof(Stored));
+  const Padded<Loaded<Stored>, N> input(as_loaded(arrays.input), geometry.input_size());
 
   parallel_for(plan.tiles, plan.tile_work, [&](Range tiles) {
     const AxisPasses passes(reduction, plan, plan.most_targets);
@@ -63,9 +57,8 @@ void pool_axes(const Reduction& reduction, const PoolGeometry& whole,
     for (int64_t number = tiles.begin; number < tiles.end; ++number) {
       const AxesTile tile = plan.tile(number);
       const AxisPass& first = tile.passes[0];
-      const int64_t read = tile.source_elements.begin;
-      const LiftedCells cells{reduction, as_loaded(arrays.input + read), as_loaded(end),
-                              end_at - read, lead_of<Stored>(first, N)};
+      const LiftedCells<Reduction, Loaded<Stored>> cells{
+          reduction, input.view().from(tile.source_elements.begin), lead_of<Stored>(first, N)};
       passes.run(first, cells, passes.between(1));
       for (int i = 1; i < tile.pass_count; ++i)
         passes.run(tile.passes[i], passes.between(i), passes.between(i + 1));

@@ -8,12 +8,45 @@
 namespace torch_ops::cpu {
 namespace {
 
+constexpr int64_t kTileElements = 8192;
+constexpr int64_t kLongestTurnedLine = 8 * kTileElements;
+
 // Turning costs about as much as two passes, so it has to fill that many times more lanes.
 bool is_worth_turning(int64_t lines, int64_t inner, int64_t lanes) {
   return least(lines, lanes) > 2 * inner;
 }
 
 }  // namespace
+
+AxesWork axes_work(const PoolGeometry& whole, bool is_adjoint, AxesPlan::Order order,
+                   int64_t lanes) {
+  const PoolGeometry geometry = folded(whole);
+  int64_t sizes[kPoolAxes];
+  for (int a = 0; a < kPoolAxes; ++a)
+    sizes[a] = is_adjoint ? geometry.axes[a].output : geometry.axes[a].input;
+  AxesWork work;
+  for (int step = 0; step < kPoolAxes; ++step) {
+    const int a = order == AxesPlan::Order::outermost_first ? step : kPoolAxes - 1 - step;
+    const int64_t cells = sizes[a];
+    const int64_t windows = is_adjoint ? geometry.axes[a].input : geometry.axes[a].output;
+    if (cells == windows) continue;
+    int64_t lines = geometry.planes, inner = geometry.channels;
+    for (int other = 0; other < kPoolAxes; ++other) {
+      if (other != a) (other < a ? lines : inner) *= sizes[other];
+    }
+    const int64_t line = greatest(cells, windows) * inner;
+    const bool turns = a == kPoolAxes - 1 && is_worth_turning(lines, inner, lanes) &&
+                       (lines > geometry.planes || line <= kLongestTurnedLine);
+    const int64_t vectors = turns ? ceil_div(lines, lanes) * inner : lines * ceil_div(inner, lanes);
+    const bool is_lone = turns ? lines <= lanes : inner < lanes;
+    (is_lone ? work.lone_taps : work.taps) += vectors * (cells + windows);
+    work.windows += vectors * windows;
+    if (turns) work.turns += vectors * (cells + windows);
+    if (turns) work.scratch += lanes * line;
+    sizes[a] = windows;
+  }
+  return work;
+}
 
 PoolGeometry folded(PoolGeometry geometry) {
   for (PoolAxis& axis : geometry.axes) {
@@ -55,7 +88,6 @@ AxesPlan::AxesPlan(const PoolGeometry& geometry, bool is_adjoint, Order order, i
 // Tiles do not affect the order of any sum, so they may depend on the number of threads.
 void AxesPlan::choose_tiles(bool is_adjoint) {
   constexpr int64_t kMostStreamedPerKept = 16;
-  constexpr int64_t kLongestTurnedLine = 8 * kTileElements;
   const auto [cells, count] = windows_[banded_];
   const int64_t planes = geometry_.planes;
   const int64_t streamed = greatest(cells * source_row_, count * target_row_);

@@ -75,8 +75,6 @@ class AxesPlan {
   int64_t most_sources, most_targets, most_between, most_turned = 0;
 
  private:
-  static constexpr int64_t kTileElements = 8192;
-
   void choose_tiles(bool is_adjoint);
   void find_sizes();
   AxesTile tile(Range planes, Range sources, Range targets) const;
@@ -89,5 +87,16 @@ class AxesPlan {
   int64_t source_row_, target_row_;  // the elements at one position of the banded axis
   int64_t tile_planes_ = 1, band_ = 1, bands_ = 1;
 };
+
+// Roughly what a call takes, in vectors. Unlike a plan, it does not depend on the threads.
+struct AxesWork {
+  int64_t taps = 0;
+  int64_t lone_taps = 0;  // each of which waits for the last
+  int64_t windows = 0;
+  int64_t turns = 0;
+  int64_t scratch = 0;  // in elements
+};
+AxesWork axes_work(const PoolGeometry& geometry, bool is_adjoint, AxesPlan::Order order,
+                   int64_t lanes);
 
 }  // namespace torch_ops::cpu

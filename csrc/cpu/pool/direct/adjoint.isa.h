@@ -3,19 +3,18 @@
 
 #include "core/strategy.h"
 #include "cpu/pool/arrays.isa.h"
-#include "cpu/pool/direct/runs.isa.h"
+#include "cpu/pool/direct/pixels.isa.h"
 #include "cpu/pool/direct/taps.isa.h"
-#include "cpu/reduce/carry.isa.h"
-#include "cpu/reduce/sum.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 // Each input pixel sums over the windows that read it, so it is written once and needs no zeroing.
 // A visit has its axis's factor of the divisor if all those windows agree on it, or else 0.
-template <int N, bool kSelects, bool kCarries, class Stored>
+template <bool kSelects, class Stored>
 class DirectAdjoint {
   using Number = Compute<Stored>;
-  using V = Vec<Number, N>;
+  using V = Vec<Number>;
+  static constexpr int N = kWidth<V>;
 
  public:
   DirectAdjoint(const PoolGeometry& geometry, const AdjointArrays<Stored>& arrays)
@@ -52,25 +51,24 @@ class DirectAdjoint {
           store_as(result + least(channel, channels.end - N), V{});
         continue;
       }
-      if (!kSelects && N > 1 && w != first && w->window == w[-1].window &&
-          w->count == w[-1].count) {
+      if (!kSelects && w != first && w->window == w[-1].window && w->count == w[-1].count) {
         repeat(result - pitch + channels.begin, result + channels.begin, channels.size());
         continue;
       }
       if (w->count != taps.width) taps = box_.sized(d.count, h.count, w->count);
       const Number shared_divisor = d.divisor * h.divisor * w->divisor;
       const auto first_offset = static_cast<IntFor<Number>>(d.offset + h.offset + w->offset);
-      for_each_channel_block<N, kCarries>(channels, [&](int64_t channel,
-                                                        auto vectors) TORCH_OPS_LAMBDA_INLINE {
+      for_each_channel_block<N>(channels, [&](int64_t channel,
+                                              auto vectors) TORCH_OPS_LAMBDA_INLINE {
         constexpr int kVectors = decltype(vectors)::value;
         constexpr int kBytes = kVectors * N * sizeof(Stored);
         const int64_t corner = row + w->at + channel;
         V totals[kVectors] = {};
         // `adder(tap)` gives the function that adds one vector of that tap's gradients.
         const auto sum = [&](const auto& adder) TORCH_OPS_LAMBDA_INLINE {
-          const auto add_tap = [&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
+          for (const BoxTaps::Tap& tap : taps) {
             const int64_t at = corner + tap.at;
-            if (N > 1 && tap.is_fresh) {
+            if (tap.is_fresh) {
               prefetch_span<kBytes>(arrays.grad + at, kStreamAhead);
               if constexpr (kSelects) prefetch(arrays.offsets + at, kStreamAhead / 2);
             }
@@ -78,14 +76,7 @@ class DirectAdjoint {
             TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
               totals[v] = add(totals[v], load_as<V>(arrays.grad + at + v * N), at + v * N);
             }
-          };
-          constexpr Summation<Number> kSum{};
-          Carry<Summation<Number>, V, kCarries> carries[kVectors];
-          TORCH_OPS_UNROLL for (auto& carry : carries) carry.start(kSum);
-          box_.for_each(taps, add_tap, [&]() TORCH_OPS_LAMBDA_INLINE {
-            TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) carries[v].take(kSum, totals[v]);
-          });
-          TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) carries[v].settle(kSum, totals[v]);
+          }
         };
         if constexpr (kSelects) {
           sum([&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
@@ -111,7 +102,7 @@ class DirectAdjoint {
             return [weight](V total, V grad, int64_t) { return total + grad * weight; };
           });
         }
-        if constexpr (N > 1) prefetch_span<kBytes>(result + channel, kStreamAhead);
+        prefetch_span<kBytes>(result + channel, kStreamAhead);
         TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v)
             store_as(result + channel + v * N, totals[v]);
       });
@@ -167,11 +158,11 @@ class DirectAdjoint {
   CachedVisits<Number> columns_;
 };
 
-template <int N, bool kSelects, bool kCarries, class Stored>
+template <bool kSelects, class Stored>
 void adjoint_direct(const PoolGeometry& geometry, const AdjointArrays<Stored>& arrays) {
-  announce(N == 1 ? Strategy::direct_scalar : Strategy::direct);
+  announce(Strategy::direct);
   PixelRuns(geometry, &PoolAxis::input).for_each(2, [&] {
-    return DirectAdjoint<N, kSelects, kCarries, Stored>(geometry, arrays);
+    return DirectAdjoint<kSelects, Stored>(geometry, arrays);
   });
 }
 

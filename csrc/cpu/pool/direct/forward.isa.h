@@ -1,21 +1,20 @@
 // The direct strategy: each pixel of the result visits the pixels that it depends on, in place,
-// with channels in the lanes. It suits channels-last. Since it skips padding and needs no memory,
-// it is also the general strategy, one lane at a time, for extreme windows in any layout.
+// with channels in the lanes. It suits small windows in channels-last.
 #pragma once
 
 #include "core/strategy.h"
 #include "cpu/pool/arrays.isa.h"
-#include "cpu/pool/direct/runs.isa.h"
+#include "cpu/pool/direct/pixels.isa.h"
 #include "cpu/pool/direct/taps.isa.h"
-#include "cpu/reduce/carry.isa.h"
 #include "cpu/reduce/shortcuts.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-template <int N, bool kCarries, class Reduction, class Stored>
+template <class Reduction, class Stored>
 class DirectPool {
   using Divisor = typename Reduction::Divisor;
-  using V = Vec<typename Reduction::Number, N>;
+  using V = Vec<typename Reduction::Number>;
+  static constexpr int N = kWidth<V>;
   using Offset = LaneOf<IntsFor<V>>;
 
  public:
@@ -50,36 +49,28 @@ class DirectPool {
       const auto divisor = splat<Vec<Divisor, N>>(d.divisor * h.divisor * w->divisor);
       const Stored* const pixel = row + w->at;
       const auto first_real = static_cast<Offset>(d.offset + h.offset + w->offset);
-      for_each_channel_block<N, kCarries>(channels, [&](int64_t channel,
-                                                        auto vectors) TORCH_OPS_LAMBDA_INLINE {
-        constexpr int kVectors = decltype(vectors)::value;
-        constexpr int kBytes = kVectors * N * sizeof(Stored);
-        const Stored* const corner = pixel + channel;
-        typename Reduction::template Total<V> totals[kVectors];
-        Carry<Reduction, V, kCarries> carries[kVectors];
-        TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-          totals[v] = opening<V>(reduction, taps.total);
-          carries[v].start(reduction);
-        }
-        const auto take = [&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
-          const Stored* from = corner + tap.at;
-          if (N > 1 && tap.is_fresh) prefetch_span<kBytes>(from, kStreamAhead);
-          const auto offset = splat<IntsFor<V>>(static_cast<Offset>(tap.offset));
-          TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-            totals[v] =
-                reduction.merge(totals[v], reduction.lift(load_as<V>(from + v * N), offset));
-          }
-        };
-        box_.for_each(taps, take, [&]() TORCH_OPS_LAMBDA_INLINE {
-          TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) carries[v].take(reduction, totals[v]);
-        });
-        if constexpr (N > 1) prefetch_span<kBytes>(arrays.output + out + channel, kStreamAhead);
-        TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-          carries[v].settle(reduction, totals[v]);
-          arrays.put(out + channel + v * N, reduction, reduction.shifted(totals[v], first_real),
-                     divisor);
-        }
-      });
+      for_each_channel_block<N>(
+          channels, [&](int64_t channel, auto vectors) TORCH_OPS_LAMBDA_INLINE {
+            constexpr int kVectors = decltype(vectors)::value;
+            constexpr int kBytes = kVectors * N * sizeof(Stored);
+            const Stored* const corner = pixel + channel;
+            typename Reduction::template Total<V> totals[kVectors];
+            TORCH_OPS_UNROLL for (auto& total : totals) total = opening<V>(reduction, taps.total);
+            for (const BoxTaps::Tap& tap : taps) {
+              const Stored* from = corner + tap.at;
+              if (tap.is_fresh) prefetch_span<kBytes>(from, kStreamAhead);
+              const auto offset = splat<IntsFor<V>>(static_cast<Offset>(tap.offset));
+              TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
+                totals[v] =
+                    reduction.merge(totals[v], reduction.lift(load_as<V>(from + v * N), offset));
+              }
+            }
+            prefetch_span<kBytes>(arrays.output + out + channel, kStreamAhead);
+            TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
+              arrays.put(out + channel + v * N, reduction, reduction.shifted(totals[v], first_real),
+                         divisor);
+            }
+          });
     }
   }
 
@@ -96,14 +87,13 @@ class DirectPool {
   CachedVisits<Divisor> columns_;
 };
 
-template <int N, bool kCarries, class Reduction, class Stored>
+template <class Reduction, class Stored>
 void pool_direct(const Reduction& reduction, const PoolGeometry& geometry,
                  const PoolArrays<Stored>& arrays) {
-  announce(N == 1 ? Strategy::direct_scalar : Strategy::direct);
+  announce(Strategy::direct);
   const auto chosen = cell_by_cell(reduction);
   PixelRuns(geometry, &PoolAxis::output).for_each(geometry.window_cells(), [&] {
-    return DirectPool<N, kCarries, decltype(cell_by_cell(reduction)), Stored>(chosen, geometry,
-                                                                              arrays);
+    return DirectPool<decltype(cell_by_cell(reduction)), Stored>(chosen, geometry, arrays);
   });
 }
 

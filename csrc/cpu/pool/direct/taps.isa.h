@@ -7,7 +7,7 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-static_assert(kDirectListTaps <= kShortChain, "a long chain is carried between lists");
+static_assert(kDirectListTaps <= kShortChain, "a list is summed in float32");
 
 // A box's pixels as one flat list, which is much quicker to loop over than three short axes.
 // The list depends only on the box's size. Few sizes occur, so it is seldom rebuilt.
@@ -23,7 +23,7 @@ class BoxTaps {
   struct List {
     int64_t counts[kPoolAxes] = {-1, -1, -1};
     int64_t total = 0;
-    Tap taps[kDirectListTaps];  // a larger box is listed a part at a time
+    Tap taps[kDirectListTaps];
   };
 
   // A list, with what the loops need of it in registers.
@@ -31,6 +31,10 @@ class BoxTaps {
     List* list = nullptr;
     int64_t width = -1;
     int64_t total = 0;
+
+    // In row-major order.
+    TORCH_OPS_INLINE const Tap* begin() const { return list->taps; }
+    TORCH_OPS_INLINE const Tap* end() const { return list->taps + total; }
   };
 
   // What a step along each axis adds.
@@ -46,48 +50,27 @@ class BoxTaps {
       list.counts[1] = height;
       list.counts[2] = width;
       list.total = depth * height * width;
-      fill(list, 0);
+      fill(list);
     }
     return {&list, width, list.total};
-  }
-
-  // Calls body(tap) in row-major order, and between_parts() after each whole list but the last.
-  template <class Body, class BetweenParts>
-  TORCH_OPS_INLINE void for_each(Box box, const Body& body,
-                                 const BetweenParts& between_parts) const {
-    for (int64_t left = box.total;; left -= kDirectListTaps) {
-      const Tap* const end = box.list->taps + least(left, kDirectListTaps);
-      for (const Tap* tap = box.list->taps; tap != end; ++tap) body(*tap);
-      if (box.total <= kDirectListTaps) [[likely]]
-        return;
-      const bool is_done = left <= kDirectListTaps;
-      fill(*box.list, is_done ? 0 : box.total - left + kDirectListTaps);
-      if (is_done) return;
-      between_parts();
-    }
   }
 
  private:
   static constexpr uint64_t kLists = 16;
 
-  __attribute__((noinline)) void fill(List& list, int64_t first) const {
-    const int64_t size = least(list.total - first, kDirectListTaps);
-    if (size == 0) return;
+  __attribute__((noinline)) void fill(List& list) const {
     const auto [depth, height, width] = list.counts;
-    auto d = static_cast<int32_t>(first / width / height);
-    auto h = static_cast<int32_t>(first / width % height);
-    auto w = static_cast<int32_t>(first % width);
-    for (int64_t i = 0; i < size; ++i) {
-      list.taps[i] = {
-          d * at_steps[0] + h * at_steps[1] + w * at_steps[2],
-          static_cast<int32_t>(d * offset_steps[0] + h * offset_steps[1] + w * offset_steps[2]),
-          {d, h, w},
-          d + fresh[0] >= depth && h + fresh[1] >= height && w + fresh[2] >= width};
-      if (++w < width) continue;
-      w = 0;
-      if (++h < height) continue;
-      h = 0;
-      ++d;
+    Tap* next = list.taps;
+    for (int32_t d = 0; d < depth; ++d) {
+      for (int32_t h = 0; h < height; ++h) {
+        for (int32_t w = 0; w < width; ++w) {
+          *next++ = {
+              d * at_steps[0] + h * at_steps[1] + w * at_steps[2],
+              static_cast<int32_t>(d * offset_steps[0] + h * offset_steps[1] + w * offset_steps[2]),
+              {d, h, w},
+              d + fresh[0] >= depth && h + fresh[1] >= height && w + fresh[2] >= width};
+        }
+      }
     }
   }
 

@@ -64,6 +64,8 @@ TilePlan::TilePlan(const PoolGeometry& geometry, Direction direction, LaneShape 
   }
   moves = redundancy * static_cast<double>(phase_count({0, kPoolAxes}) + 1) /
           std::min(static_cast<double>(moved), per_vector);
+  row_moves = redundancy * static_cast<double>(phase_count({0, shuffles ? 2 : kPoolAxes})) /
+              static_cast<double>(layout.cells[2] * layout.channels);
   pass_taps = redundancy * choose_groups() / per_vector;
 }
 

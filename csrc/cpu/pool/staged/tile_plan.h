@@ -58,9 +58,15 @@ enum class Direction : uint8_t {
   select_adjoint,  // compares whole offsets, so it cannot take one axis at a time
 };
 
+enum class Merge : uint8_t { sum, selection, tracking };
+
 struct LaneShape {
   int64_t bytes;
   int64_t per_vector;
+  Merge merge = Merge::sum;
+
+  // In a vector of a general strategy.
+  int64_t per_general_vector() const { return per_vector * bytes / greatest(bytes, 4); }
 };
 
 class TilePlan {
@@ -92,6 +98,7 @@ class TilePlan {
   // number of planes nor the number of threads.
   double moves = 0;
   double pass_taps = 0;
+  double row_moves = 0;  // each phase of each row takes one
 
   TileLayout layout{};
   int64_t phases[kPoolAxes]{};

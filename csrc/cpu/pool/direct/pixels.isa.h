@@ -73,20 +73,15 @@ class PixelRuns {
 };
 
 // Calls body(channel, vectors) on blocks that cover `channels`, which are at least N. The last may
-// overlap. Code that seldom runs gets fewer sizes of block.
-template <int N, bool kIsRare, class Body>
+// overlap.
+template <int N, class Body>
 TORCH_OPS_INLINE void for_each_channel_block(Range channels, const Body& body) {
   int64_t channel = channels.begin;
-  if constexpr (N > 1) {
-    for (; channel + kDirectVectors * N <= channels.end; channel += kDirectVectors * N) {
-      body(channel, std::integral_constant<int, kDirectVectors>());
-    }
-  }
-  if constexpr (N > 1 && !kIsRare) {
-    if (channel + 2 * N <= channels.end) {
-      body(channel, std::integral_constant<int, 2>());
-      channel += 2 * N;
-    }
+  for (; channel + kDirectVectors * N <= channels.end; channel += kDirectVectors * N)
+    body(channel, std::integral_constant<int, kDirectVectors>());
+  if (channel + 2 * N <= channels.end) {
+    body(channel, std::integral_constant<int, 2>());
+    channel += 2 * N;
   }
   for (; channel < channels.end; channel += N)
     body(least(channel, channels.end - N), std::integral_constant<int, 1>());

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "core/pool_geometry.h"
+
+namespace torch_ops::cpu {
+
+// How many of the innermost axes have one window, which is just the whole axis. A window's rows
+// are then one run.
+TORCH_OPS_INLINE int joined_axes(const PoolGeometry& geometry) {
+  int joined = 0;
+  for (int a = kPoolAxes - 1; a > 0 && geometry.axes[a - 1].dilation == 1; --a, ++joined) {
+    const PoolAxis& axis = geometry.axes[a];
+    if (axis.output > 1 || axis.kernel != axis.input || axis.pad_before > 0 || axis.dilation > 1)
+      break;
+  }
+  return joined;
+}
+
+// No window has more real taps than this.
+TORCH_OPS_INLINE int64_t most_real_taps(const PoolAxis& axis) {
+  return least(axis.kernel, ceil_div(axis.input, axis.dilation));
+}
+
+// The taps of a window's row, as they lie in a vector that is loaded from the first of them.
+struct Packing {
+  // A row is the window's part of the width, and of the `joined` axes before it.
+  TORCH_OPS_INLINE Packing(const PoolGeometry& geometry, int64_t lanes, int joined = 0) {
+    const PoolAxis& width = geometry.axes[2];
+    for (int a = kPoolAxes - 1 - joined; a < kPoolAxes; ++a)
+      row *= most_real_taps(geometry.axes[a]);
+    pitch = least(width.dilation, width.input) * geometry.channels;
+    while (taps < row && (2 * taps - 1) * pitch + geometry.channels <= lanes) taps *= 2;
+  }
+
+  int64_t row = 1;   // the most taps in one
+  int64_t pitch;     // between taps
+  int64_t taps = 1;  // in a vector: a power of two
+};
+
+}  // namespace torch_ops::cpu

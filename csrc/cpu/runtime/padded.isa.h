@@ -1,0 +1,35 @@
+#pragma once
+
+#include "cpu/simd/vector.isa.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// An array in which N elements can be read from any position. It keeps a copy of the last few.
+template <class T, int N>
+class Padded {
+ public:
+  // Loops take one of these, so that it lives in registers.
+  struct View {
+    const T* array;
+    const T* copy;
+    int64_t copied_from;
+
+    TORCH_OPS_INLINE const T* at(int64_t i) const {
+      return i < copied_from ? array + i : copy + (i - copied_from);
+    }
+    TORCH_OPS_INLINE View from(int64_t i) const { return {array + i, copy, copied_from - i}; }
+  };
+
+  Padded(const T* array, int64_t size) : array_(array), copied_from_(greatest(size - N, 0)) {
+    std::memcpy(copy_, array + copied_from_, (size - copied_from_) * sizeof(T));
+  }
+
+  View view() const { return {array_, copy_, copied_from_}; }
+
+ private:
+  const T* array_;
+  int64_t copied_from_;
+  T copy_[2 * N] = {};
+};
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA
