@@ -50,7 +50,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=0, help="of the search")
     parser.add_argument("--peers", nargs="*", choices=peers, help="the search has only PyTorch")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--rounds", type=int, default=4, help="how many turns a runtime gets")
+    parser.add_argument("--rounds", type=int, default=3, help="how many turns a runtime gets")
     parser.add_argument("--json", type=Path, help="write every time to this file")
     parser.add_argument("--chart", type=Path, help="draw the workloads to this image file")
     arguments = parser.parse_args()

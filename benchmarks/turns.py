@@ -11,13 +11,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
+from operator import truediv
+from statistics import median
 from typing import Any
 
 from benchmarks.cases import Case
 from benchmarks.report import OURS, Row
-from benchmarks.worker import PREFIX
+from benchmarks.worker import OWN_THREADS, PREFIX
 
-# A case that is lost, or won by less than this, is timed for three times as many turns.
+# A case that is lost, or won by less than this, is timed for four times as many turns.
 CLOSE = 1.15
 
 
@@ -48,6 +50,8 @@ def _started(runtime: str, threads: int) -> Iterator[Contender]:
         "TF_CPP_MIN_LOG_LEVEL": "3",
         "TF_ENABLE_ONEDNN_OPTS": "1",
         "TF_NUM_INTRAOP_THREADS": str(threads),
+        # Or two threads may wake on one core. Other thread pools would inherit the first's core.
+        "OMP_PROC_BIND": str(runtime not in OWN_THREADS),
     }
     command = [sys.executable, "-m", "benchmarks.worker", runtime, str(threads)]
     with subprocess.Popen(
@@ -59,22 +63,28 @@ def _started(runtime: str, threads: int) -> Iterator[Contender]:
             process.send_signal(signal.SIGCONT)
 
 
+def _summary(case: Case, turns: dict[str, list[float]]) -> Row:
+    """Compares turn by turn: the machine's speed drifts by more than close contenders differ."""
+    ours = turns.get(OURS, [])
+    ratios = {name: median(map(truediv, times, ours)) for name, times in turns.items() if ours}
+    return Row(case, {name: ratio * median(ours) for name, ratio in ratios.items()})
+
+
 def _race(case: Case, contenders: list[Contender], rounds: int, turn: float) -> Row:
     ready = [contender for contender in contenders if contender.takes(case, turn)]
-    row = Row(case, {contender.runtime: float("inf") for contender in ready})
-    for done in range(3 * rounds if OURS in row.seconds else 0):
-        if done == rounds and (row.over_best_peer or CLOSE) >= CLOSE:
+    turns: dict[str, list[float]] = {contender.runtime: [] for contender in ready}
+    for done in range(4 * rounds):
+        if done == rounds and (_summary(case, turns).over_best_peer or CLOSE) >= CLOSE:
             break
         for contender in ready:
-            seconds = contender.ask(turn=turn)["seconds"]
-            row.seconds[contender.runtime] = min(row.seconds[contender.runtime], seconds)
-    return row
+            turns[contender.runtime].append(contender.ask(turn=turn)["seconds"])
+    return _summary(case, turns)
 
 
 def time_cases(
     cases: list[Case], runtimes: list[str], threads: int, rounds: int, turn: float
 ) -> list[Row]:
-    """A runtime's time is the best of its turns' medians. A turn lasts at least `turn` seconds."""
+    """A turn lasts at least `turn` seconds, and gives the median of its calls."""
     rows = []
     with ExitStack() as stack:
         contenders = [stack.enter_context(_started(runtime, threads)) for runtime in runtimes]

@@ -66,6 +66,7 @@ RUNTIMES: dict[str, Callable[[Case], Call | None]] = {
     "TensorFlow": peers.tensorflow,
     "XNNPACK": peers.xnnpack,
 }
+OWN_THREADS = ("ONNX Runtime", "OpenVINO", "TensorFlow", "XNNPACK")
 
 
 def check(case: Case, results: list[Any], *, is_ours: bool, device: str = "cpu") -> None:

@@ -63,6 +63,9 @@ def integers(op: str, name: str, value: Any) -> list[int]:
 
 
 def integer(op: str, name: str, value: Any) -> int:
+    if not torch.jit.is_scripting():
+        if type(value) is int:
+            return value
     given = optional_integer(op, name, value)
     if given is None:
         raise TypeError(f"{op}: {name} must be one integer, but got None")
@@ -71,6 +74,9 @@ def integer(op: str, name: str, value: Any) -> int:
 
 def optional_integer(op: str, name: str, value: Any) -> int | None:
     """The dispatcher would silently truncate a NumPy float or a tensor."""
+    if not torch.jit.is_scripting():
+        if value is None or type(value) is int:
+            return value
     values = integers(op, name, value)
     if len(values) > 1:
         raise TypeError(f"{op}: {name} must be one integer, but got {values}")
@@ -172,38 +178,45 @@ def _padding(op: str, rank: int, value: Any) -> list[int]:
     return flat
 
 
-def _if_usual(value: Any, rank: int) -> list[int] | None:
+def if_usual(value: Any, rank: int) -> Any:
     """``value`` for each axis, if it is a Python int or already one for each of the 1 to 3 axes."""
     kind = type(value)
     if kind is int:
         return [value] * rank
     if (kind is tuple or kind is list) and len(value) == rank:
         if type(value[0]) is type(value[rank // 2]) is type(value[-1]) is int:
-            return list(value)
+            return value
     return None
 
 
-def needs_only_sizes(dilation: list[int], ceil_mode: bool, auto_pad: str) -> bool:
-    """Whether these can be left out. Each argument adds a tenth to the time of a small call."""
-    is_known = type(auto_pad) is str  # and not a torch.fx proxy
-    return is_known and auto_pad in ("explicit", "valid") and ceil_mode is False and not dilation
+def usual_window(
+    rank: int, input: Any, kernel_size: Any, stride: Any, padding: Any, dilation: Any
+) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+    """The fewest arguments to follow ``input``, if these are as most calls have them.
+
+    Checking the general forms, or passing another list, takes longer than pooling a small tensor.
+    """
+    if type(input) is not Tensor or type(dilation) is not int or dilation != 1:
+        return None
+    kernel = if_usual(kernel_size, rank)
+    steps = () if stride is None else if_usual(stride, rank)
+    if kernel is None or steps is None:
+        return None
+    sizes = (kernel, steps) if steps else (kernel,)
+    if type(padding) is str:
+        if padding in ("valid", "VALID"):
+            return sizes, {}
+        return (sizes, {"auto_pad": "same"}) if padding in ("same", "SAME") else None
+    if type(padding) is int and padding == 0:
+        return sizes, {}
+    pads = if_usual(padding, rank)
+    return None if pads is None else ((kernel, steps, pads), {})
 
 
 def window(
     op: str, rank: int, kernel_size: Any, stride: Any, padding: Any, dilation: Any
 ) -> tuple[list[int], list[int], list[int], list[int], str]:
     """The operators' ``kernel_size``, ``stride``, ``padding``, ``dilation`` and ``auto_pad``."""
-    if not torch.jit.is_scripting():
-        # Checking the general forms takes longer than pooling a small tensor.
-        kernel = _if_usual(kernel_size, rank)
-        steps = [] if stride is None else _if_usual(stride, rank)
-        gaps = [] if type(dilation) is int and dilation == 1 else _if_usual(dilation, rank)
-        if kernel is not None and steps is not None and gaps is not None:
-            if type(padding) is str and padding in ("valid", "same", "VALID", "SAME"):
-                return kernel, steps, [], gaps, padding.lower()
-            pads = [] if type(padding) is int and padding == 0 else _if_usual(padding, rank)
-            if pads is not None:
-                return kernel, steps, pads, gaps, "explicit"
     amounts: list[int] = []
     if isinstance(padding, str):
         auto_pad = padding

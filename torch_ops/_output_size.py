@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_ops._arguments import integers, is_sequence, window
+from torch_ops._arguments import if_usual, integers, is_sequence, window
 
 
 def spatial_sizes(op: str, rank: int, input: Tensor) -> list[int]:
@@ -54,8 +54,9 @@ def _scripted_optional_integers(op: str, value: Any) -> list[int | None]:
 def adaptive_size(op: str, rank: int, input: Tensor, output_size: Any) -> list[int]:
     given: list[int | None] = []
     if not torch.jit.is_scripting():
-        if type(output_size) is int:
-            return [output_size] * rank
+        usual = if_usual(output_size, rank)
+        if usual is not None:
+            return list(usual)
         given += integers(op, "output_size", with_kept_axes(op, rank, input, output_size))
     else:
         given = _scripted_optional_integers(op, output_size)

@@ -10,8 +10,8 @@ from torch_ops._arguments import (
     check_tensor,
     integer,
     integers,
-    needs_only_sizes,
     optional_integer,
+    usual_window,
     window,
 )
 from torch_ops._library import ops
@@ -43,6 +43,11 @@ def _avg_pool(
     divisor_override: Any,
 ) -> Tensor:
     if not torch.jit.is_scripting():
+        usual = usual_window(rank, input, kernel_size, stride, padding, dilation)
+        if usual is not None and ceil_mode is False and divisor_override is None:
+            if count_include_pad is not None:
+                usual[1]["count_include_pad"] = count_include_pad
+            return ops.avg_pool(input, *usual[0], **usual[1])
         check_tensor(op, "input", input)
         sizes = (kernel_size, stride, padding, dilation)
         if has_traced_sizes((sizes, divisor_override)):
@@ -58,12 +63,6 @@ def _avg_pool(
     kernel, steps, pads, spacing, auto_pad = window(
         op, rank, kernel_size, stride, padding, dilation
     )
-    if not torch.jit.is_scripting():
-        if divisor_override is None and needs_only_sizes(spacing, ceil_mode, auto_pad):
-            if not pads:
-                return ops.avg_pool(input, kernel, steps)
-            if count_include_pad is None:
-                return ops.avg_pool(input, kernel, steps, pads)
     return ops.avg_pool(
         input,
         kernel,

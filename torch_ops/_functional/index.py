@@ -97,11 +97,14 @@ def gather_elements(
     """
     if not torch.jit.is_scripting():
         order = "the order is (params, indices, axis), unlike torch.gather's"
-        check_tensor("gather_elements", "params", params)
-        check_tensor(
-            "gather_elements", "indices", indices, order if isinstance(axis, Tensor) else ""
-        )
+        if not (type(params) is Tensor and type(indices) is Tensor):
+            check_tensor("gather_elements", "params", params)
+            check_tensor(
+                "gather_elements", "indices", indices, order if isinstance(axis, Tensor) else ""
+            )
     along = integer("gather_elements", "axis", axis)
+    if out_of_range == "error" and not wrap_negative:
+        return ops.gather_elements(params, indices, along)
     return ops.gather_elements(
         params, indices, along, out_of_range=out_of_range, wrap_negative=wrap_negative
     )

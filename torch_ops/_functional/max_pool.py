@@ -8,7 +8,7 @@ import torch
 import torch.fx
 from torch import Tensor
 
-from torch_ops._arguments import check_tensor, integer, needs_only_sizes, window
+from torch_ops._arguments import check_tensor, integer, usual_window, window
 from torch_ops._library import ops
 from torch_ops._scripting import (
     as_traced,
@@ -35,6 +35,11 @@ def _max_pool(
     return_indices: bool,
 ) -> list[Tensor]:
     if not torch.jit.is_scripting():
+        usual = usual_window(rank, input, kernel_size, stride, padding, dilation)
+        if usual is not None and ceil_mode is False:
+            if return_indices:
+                return list(ops.max_pool_with_indices(input, *usual[0], **usual[1]))
+            return [ops.max_pool(input, *usual[0], **usual[1])]
         check_tensor(op, "input", input)
         sizes = (kernel_size, stride, padding, dilation)
         if has_traced_sizes(sizes):
@@ -49,9 +54,6 @@ def _max_pool(
             input, kernel, steps, pads, spacing, ceil_mode, auto_pad=auto_pad
         )
         return [output, indices]
-    if not torch.jit.is_scripting():
-        if needs_only_sizes(spacing, ceil_mode, auto_pad):
-            return [ops.max_pool(input, kernel, steps, pads)]
     return [ops.max_pool(input, kernel, steps, pads, spacing, ceil_mode, auto_pad=auto_pad)]
 
 

@@ -29,6 +29,16 @@ def _scatter(
     wrap_negative: bool,
 ) -> Tensor:
     if not torch.jit.is_scripting():
+        is_usual = (
+            type(updates) is type(indices) is Tensor and type(size) is type(batch_dims) is int
+        )
+        if is_usual and out_of_range == "error" and not wrap_negative:
+            # Keywords slow a small call down.
+            options = {} if reduce == "sum" else {"reduce": reduce}
+            if op == "scatter" and (axis is None or type(axis) is int):
+                return ops.scatter(updates, indices, size, axis, batch_dims, **options)
+            if op == "scatter_elements" and type(axis) is int:
+                return ops.scatter_elements(updates, indices, size, axis, **options)
         order = "the order is (updates, indices, size), unlike torch.scatter's"
         check_tensor(op, "updates", updates)
         check_tensor(op, "indices", indices, order if isinstance(size, Tensor) else "")

@@ -12,9 +12,9 @@ struct Block {
   static constexpr int64_t kReadableBeyond = 48;  // addresses, which are kNowhere
 
   int64_t first_slice, count;
-  int64_t base;                       // of the addresses
-  const int64_t* addresses;           // in the tables, or kNowhere
-  int64_t first_table, first_lookup;  // the first slice's table, by address, and its lookup there
+  int64_t base;              // of the addresses
+  const int64_t* addresses;  // in the tables, or kNowhere
+  int64_t first_lookup;      // in its table
 };
 
 class BlockWalk {
@@ -89,7 +89,7 @@ class BlockWalk {
   Block within_table(Place& place, int64_t most) {
     const int64_t lookups = geometry_.lookups, count = least(lookups - place.lookup, most);
     locate(Range{0, count}.shifted(place.batch * lookups + place.lookup));
-    const Block block{0, count, table_at(place), found_, 0, place.lookup};
+    const Block block{0, count, table_at(place), found_, place.lookup};
     place.lookup += count;
     if (place.lookup < lookups) return block;
     place.lookup = 0;
@@ -102,7 +102,7 @@ class BlockWalk {
     const int64_t last_table = (start.lookup + count - 1) / lookups;
     const int64_t entries = (start.outer + last_table) / outers_ + 1;
     locate(Range{0, entries * lookups}.shifted(start.batch * lookups));
-    const Block block{0, count, 0, addresses_, table_at(start), start.lookup};
+    const Block block{0, count, 0, addresses_, start.lookup};
 
     // Tables are evenly spaced along the innermost of their axes.
     const StridedAxes& axes = outers_ > 1 ? geometry_.outer : geometry_.batch;

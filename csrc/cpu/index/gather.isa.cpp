@@ -2,15 +2,14 @@
 // copy loop prefetch far ahead of itself, and lets tables that share their indices share that work.
 #include "core/strategy.h"
 #include "cpu/index/blocks.isa.h"
+#include "cpu/index/streamed.isa.h"
 #include "cpu/runtime/copy.isa.h"
 #include "cpu/runtime/entry_points.isa.h"
 #include "cpu/runtime/parallel.h"
+#include "cpu/simd/elements.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 namespace {
-
-// Where addresses are neither shared nor prefetched, short blocks let the indices arrive meanwhile.
-constexpr int64_t kShortBlockLookups = 128;
 
 // Two tables, the one in use and the one arriving, should fit in L2.
 constexpr int64_t kMaxStreamedTableBytes = 256 << 10;
@@ -24,9 +23,9 @@ struct Move : Block {
   char* result;
 };
 
-// `ahead(i)` is how far from slice i to prefetch.
-template <class Copy, class Ahead>
-TORCH_OPS_INLINE void copy_slices(const Move block, Copy copy, const Ahead& ahead) {
+// It prefetches the slice that is `lead` further on.
+template <class Copy>
+TORCH_OPS_INLINE void copy_slices(const Move block, Copy copy, int64_t lead) {
   char* to = block.result;
 #pragma GCC unroll 4
   for (int64_t i = 0; i < block.count; ++i, to += copy.bytes) {
@@ -34,7 +33,7 @@ TORCH_OPS_INLINE void copy_slices(const Move block, Copy copy, const Ahead& ahea
     if (address == IndexRule::kNowhere) [[unlikely]] {
       std::memset(to, 0, copy.bytes);
     } else {
-      copy(to, block.params + address, ahead(i));
+      copy(to, block.params + address, block.addresses[i + lead] - address);
     }
   }
 }
@@ -66,30 +65,59 @@ void copy_part(const Move& block, const StridedAxes& slice, int64_t element_byte
   }
 }
 
+// Returns nothing if the streamed strategy is not for this call.
+std::optional<bool> gather_streamed(const GatherGeometry& geometry, int64_t element_bytes,
+                                    const void* params, const void* indices, void* result) {
+  constexpr int64_t kFewLookups = 64;
+  const IndexRule& rule = geometry.index;
+  const int64_t slice_bytes = geometry.slice.count() * element_bytes;
+  const int64_t table_bytes = rule.axes.sizes[0] * rule.axes.strides[0] * element_bytes;
+  const bool fits = rule.axes.rank == 1 && rule.type != Element::int16 &&
+                    geometry.slice.is_contiguous() && slice_bytes < kCacheLine &&
+                    (rule.columns == 1 || slice_bytes == element_bytes);
+  // When the indices touch most cache lines of a small table, it is quicker to stream in the next
+  // table than to ask for each line several times, in random order.
+  const int64_t sweep = ceil_div(table_bytes, geometry.lookups);
+  const bool sweeps = sweep <= kCacheLine && table_bytes <= kMaxStreamedTableBytes;
+  const bool is_best = sweeps || (geometry.lookups < kFewLookups && geometry.tables() > 1);
+  if (!fits || !takes(Strategy::streamed, is_best)) return {};
+
+  announce(Strategy::streamed);
+  const StreamedGather job{geometry,
+                           element_bytes,
+                           static_cast<const char*>(params),
+                           indices,
+                           static_cast<char*>(result),
+                           sweeps ? sweep : 0,
+                           sweeps ? round_up(kStreamAhead, greatest(table_bytes, 1)) : 0};
+  bool in_range = true;
+  parallel_for(geometry.tables() * geometry.lookups, slice_bytes / 4 + 4, [&](Range slices) {
+    with_copier(slice_bytes, [&]<class Copy>(Copy copy) {
+      with_type<int64_t, int32_t>(rule.type, [&]<class Index>(Index) {
+        if constexpr (Copy::kIsShort) {
+          if (!(rule.columns > 1 ? job.run<Index, Copy::kIsWord>(slices, copy)
+                                 : job.run<Index, false>(slices, copy)))
+            __atomic_store_n(&in_range, false, __ATOMIC_RELAXED);
+        }
+      });
+    });
+  });
+  return in_range;
+}
+
 }  // namespace
 
 bool gather(const GatherGeometry& geometry, int64_t element_bytes, const void* params,
             const void* indices, void* result, bool /*checks*/) {
+  if (const auto in_range = gather_streamed(geometry, element_bytes, params, indices, result))
+    return *in_range;
   const int64_t slices = geometry.tables() * geometry.lookups;
   const int64_t slice_size = geometry.slice.count();
   const int64_t slice_bytes = slice_size * element_bytes;
-
-  // When the indices touch most cache lines of a small table, it is quicker to stream in the next
-  // table than to ask for each line several times, in random order.
-  const StridedAxes& indexed = geometry.index.axes;
-  const int64_t table_bytes =
-      indexed.rank == 1 ? indexed.sizes[0] * indexed.strides[0] * element_bytes : 0;
-  const int64_t sweep = ceil_div(table_bytes, geometry.lookups);
-  const bool streams =
-      slice_bytes < kCacheLine && sweep > 0 &&
-      takes(Strategy::streamed, sweep <= kCacheLine && table_bytes <= kMaxStreamedTableBytes);
-
-  const int64_t block_lookups =
-      streams && geometry.outer.count() == 1 ? kShortBlockLookups : Block::kMost;
   bool in_range = true;
   const auto run = [&](Range some, const auto& move) {
     BlockWalk walk(geometry, element_bytes, indices);
-    walk.run(some, block_lookups, [&](const Block& block) {
+    walk.run(some, Block::kMost, [&](const Block& block) {
       move(Move{block, static_cast<const char*>(params) + block.base,
                 static_cast<char*>(result) + block.first_slice * slice_bytes});
       return true;
@@ -97,8 +125,7 @@ bool gather(const GatherGeometry& geometry, int64_t element_bytes, const void* p
     if (!walk.all_were_in_range()) __atomic_store_n(&in_range, false, __ATOMIC_RELAXED);
   };
 
-  if (!geometry.slice.is_contiguous() ||
-      !(streams || takes(Strategy::plain, slice_bytes <= kPieceBytes))) {
+  if (!geometry.slice.is_contiguous() || !takes(Strategy::plain, slice_bytes <= kPieceBytes)) {
     announce(Strategy::strided);
     const int64_t piece = least(kPieceBytes / element_bytes, slice_size);
     parallel_for(ceil_div(slice_size, piece) * slices, piece, [&](Range items) {
@@ -111,23 +138,11 @@ bool gather(const GatherGeometry& geometry, int64_t element_bytes, const void* p
     return in_range;
   }
 
-  announce(streams ? Strategy::streamed : Strategy::plain);
-  const int64_t lead = round_up(kStreamAhead, greatest(table_bytes, 1));
-  const int64_t slices_ahead = ceil_div(Block::kReadableBeyond, ceil_div(slice_bytes, kCacheLine));
-
+  announce(Strategy::plain);
+  const int64_t lead = ceil_div(Block::kReadableBeyond, ceil_div(slice_bytes, kCacheLine));
   with_copier(slice_bytes, [&](auto copy) {
     parallel_for(slices, slice_bytes / 4 + 4, [&](Range some) {
-      run(some, [=](const Move& block) {
-        if (copy.kIsShort && streams) {
-          copy_slices(block, copy, [=](int64_t i) {
-            return lead + block.first_table + (block.first_lookup + i) * sweep - block.addresses[i];
-          });
-        } else {
-          copy_slices(block, copy, [=](int64_t i) {
-            return block.addresses[i + slices_ahead] - block.addresses[i];
-          });
-        }
-      });
+      run(some, [=](const Move& block) { copy_slices(block, copy, lead); });
     });
   });
   return in_range;

@@ -22,7 +22,7 @@ class Locator {
         stride_(rule.axes.strides[0]),
         column_stride_(rule.column_stride),
         row_stride_(rule.columns * rule.column_stride),
-        step_(N % rule.columns * rule.column_stride),
+        step_(rule.columns == 1 ? 0 : N % rule.columns * rule.column_stride),
         first_columns_(lane_numbers<V>()) {
     if (rule.columns < N) first_columns_ = rule.columns == 1 ? V{} : first_columns_ % rule.columns;
     first_columns_ *= column_stride_;
@@ -68,7 +68,7 @@ class Locator {
       columns += step_;
     }
     if (i == count) return;
-    int64_t along = (column + i) % rule_.columns;
+    int64_t along = rule_.columns == 1 ? 0 : (column + i) % rule_.columns;
     for (; i < count; ++i) {
       const int64_t start =
           rule_.locate([&](int axis) { return load_once(indices + i * rank + axis); });
@@ -138,7 +138,7 @@ bool locate_lookups(const IndexRule& rule, const void* indices, Range lookups, i
   with_index_type(rule.type, [&]<class Index>(Index) {
     Locator<Index> locator(rule);
     locator.run(static_cast<const Index*>(indices) + lookups.begin * rule.axes.rank, lookups.size(),
-                lookups.begin % rule.columns, kStreamAhead, addresses);
+                rule.columns == 1 ? 0 : lookups.begin % rule.columns, kStreamAhead, addresses);
     found_all = locator.found_all();
   });
   return found_all;

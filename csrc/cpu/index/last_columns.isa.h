@@ -20,9 +20,10 @@ struct ElementStripe {
 // The updates are [tables][rows][columns], and the result [tables][size][columns]. Each `outers`
 // tables share their indices.
 struct ElementTables {
-  static constexpr int64_t kLead = 32;
+  static constexpr int64_t kLead = 32, kCachedBytes = 1 << 20;
 
   int64_t tables, outers, rows, size, columns;
+  bool rise;
   bool is_scattered;  // so that what an index names has to be prefetched
 
   ElementTables(const GatherGeometry& geometry, int64_t element_bytes)
@@ -31,7 +32,8 @@ struct ElementTables {
         rows(geometry.rows()),
         size(geometry.index.axes.count()),
         columns(geometry.index.columns),
-        is_scattered(!geometry.indices_rise && size * columns * element_bytes > (128 << 10)) {}
+        rise(geometry.indices_rise),
+        is_scattered(!rise && size * columns * element_bytes > kCachedBytes) {}
 
   static bool describe(const GatherGeometry& geometry) {
     const IndexRule& rule = geometry.index;
@@ -43,10 +45,13 @@ struct ElementTables {
   // that is too narrow to cut again has its bins shared out, and each part reads all its indices.
   template <int kDirection, class MakeBody>
   void for_each_stripe(int64_t element_bytes, const MakeBody& make_body) const {
-    constexpr int64_t kMostParts = 4, kNarrowestBytes = kCacheLine * (kDirection > 0 ? 4 : 1);
+    constexpr int64_t kMostParts = 4;
     const int64_t work = (4 * rows + size) * columns;
-    const int64_t wanted = least(ceil_div(thread_count(), tables), work / kElementsPerThread + 1);
-    const int64_t cuts = greatest(least(wanted, columns * element_bytes / kNarrowestBytes), 1);
+    // Threads that write all over one table would fight for its cache lines.
+    const bool is_shared = kDirection < 0 || size * columns * element_bytes > kCachedBytes;
+    const int64_t wanted = is_shared ? ceil_div(thread_count(), tables) : 1;
+    const int64_t narrowest = kCacheLine * (kDirection < 0 ? 1 : rise ? 2 : 16);
+    const int64_t cuts = greatest(least(wanted, columns * element_bytes / narrowest), 1);
     const int64_t width = round_up(ceil_div(columns, cuts), kCacheLine / element_bytes);
     const int64_t stripes = ceil_div(columns, width);
     const int64_t parts = kDirection > 0 ? least(ceil_div(wanted, stripes), kMostParts) : 1;

@@ -22,10 +22,10 @@ using enum Rearrangement::Rows;
 
 void copy_rows(const Rearrangement& job) {
   announce(Strategy::copied);
-  job.for_each<char>(of_space,
-                     [bytes = job.element_bytes](const char* from, char* to, int64_t pixels) {
-                       std::memcpy(to, from, pixels * bytes);
-                     });
+  job.for_each<char>(of_space, [bytes = job.row().space_step * job.element_bytes](
+                                   const char* from, char* to, int64_t pixels) {
+    std::memcpy(to, from, pixels * bytes);
+  });
 }
 
 void copy_runs(const Rearrangement& job) {
@@ -139,7 +139,7 @@ void rearrange(const Rearrangement& job) {
   const bool has_runs =
       g.channels_last ? g.block_major || g.channels == 1 || g.block_cells() == 1 : g.blocks[2] == 1;
   if (has_runs && takes(Strategy::copied, !has_small_planes(job)))
-    return g.channels_last ? copy_runs(job) : copy_rows(job);
+    return g.channels_last && g.block_cells() > 1 ? copy_runs(job) : copy_rows(job);
 
   bool is_done = false;
   if (!has_runs && takes(Strategy::zipped, !has_small_planes(job))) {

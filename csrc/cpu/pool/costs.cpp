@@ -94,10 +94,7 @@ double sliding(const TilePlan& plan, const Costs& costs) {
       parts * (costs.sliding_move + (geometry.channels == 1 ? costs.sliding_turn : 0)) +
       real(own.passes) * merge_work(plan.lane.merge) * costs.sliding_pass;
   const double pixels = real(own.tile_pixels);
-  const double spill =
-      std::clamp(pixels * parts / 512 - 1, 0., 2.) * (geometry.channels == 1 ? 1 : 2);
-  return real(own.groups * own.bands) *
-         (pixels * (per_pixel + spill * costs.sliding_spill) + costs.sliding_tile) /
+  return real(own.groups * own.bands) * (pixels * per_pixel + costs.sliding_tile) /
          real(geometry.output_size());
 }
 
@@ -125,9 +122,10 @@ double runs(const TilePlan& plan, const Costs& costs) {
   const double rows = rows_of(geometry);
   const double vectors = real_cells(geometry) / real(packing.taps);
   const double folds = std::countr_zero(static_cast<uint64_t>(packing.taps));
-  const double work = merge_work(plan.lane.merge == Merge::sum ? Merge::sum : Merge::tracking);
+  const double work = merge_work(plan.lane.merge);
+  const double fold_work = plan.lane.merge == Merge::tracking ? 2 * work : work;
   const double shared = Streaks(geometry).longest >= Streaks::kWindows ? Streaks::kWindows : 1;
-  return (work * (std::max(vectors, rows) * costs.runs_vector + folds * costs.runs_fold) +
+  return (work * std::max(vectors, rows) * costs.runs_vector + fold_work * folds * costs.runs_fold +
           costs.runs_window + (rows * costs.runs_row + costs.runs_walk) / shared) /
          real(geometry.channels);
 }

@@ -37,9 +37,7 @@ void pool_generally(Strategy strategy, const Reduction& reduction, const PoolGeo
                     const PoolArrays<Stored>& arrays) {
   if (strategy == Strategy::axes) return pool_axes(reduction, geometry, arrays);
   if (strategy == Strategy::channels) return pool_channels(reduction, geometry, arrays);
-  // Its lanes lose the cells' order, so a selection needs offsets to break ties.
-  using Ordered = torch_ops::Reduction<typename Reduction::Rule, Reduction::kSelects>;
-  pool_runs(Ordered{reduction.reducer}, geometry, arrays);
+  pool_runs(reduction, geometry, arrays);
 }
 
 // Leaves a general strategy to generally(strategy).

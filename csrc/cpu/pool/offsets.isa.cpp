@@ -62,6 +62,7 @@ OffsetDecoder::OffsetDecoder(const PoolGeometry& geometry, int64_t scale)
     }
     tap_steps[a] = {axis.dilation * pitches_[a], (uint64_t{1} - (1 << kFieldBits))
                                                      << 2 * a * kFieldBits};
+    last_margins_ += (axis.kernel - 1) * tap_steps[a].margins;
   }
   int64_t offset = 0;
   Part deep{};

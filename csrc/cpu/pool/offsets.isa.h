@@ -23,6 +23,7 @@ class OffsetDecoder {
                   width = geometry_.axes[2].output;
     const Part* const taps = taps_.data();
     const auto tabled = static_cast<uint64_t>(tabled_);
+    const uint64_t last_margins = last_margins_;
     const Axis columns = axes_[2];
     const Range own = box.windows[2];
     for (int64_t plane = box.planes.begin; plane < box.planes.end; ++plane) {
@@ -47,7 +48,16 @@ class OffsetDecoder {
             visit(ow, row + columns[ow], 0);
           for (int64_t ow = own.begin; channels > 1 && ow < own.end; ++ow) {
             const Part window = row + columns[ow];
-            for (int64_t channel = 0; channel < channels; ++channel) visit(ow, window, channel);
+            int64_t channel = 0;
+            // If its first and last taps are real, so are all.
+            if ((~(window.margins & (window.margins + last_margins)) & kGuards) == 0) {
+              for (; channel < channels; ++channel, ++at) {
+                const uint64_t offset = load_once(offsets + at);
+                if (offset >= tabled) break;
+                body(at, first + channel, static_cast<int64_t>(window.place + taps[offset].place));
+              }
+            }
+            for (; channel < channels; ++channel) visit(ow, window, channel);
           }
         }
       }
@@ -89,6 +99,7 @@ class OffsetDecoder {
   const PoolGeometry& geometry_;
   uint64_t pitches_[kPoolAxes];
   int64_t tabled_;
+  uint64_t last_margins_ = 0;  // of the last tap
   Scratch<Part> taps_, listed_;
   Axis axes_[kPoolAxes];
 };

@@ -8,17 +8,21 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 // For runs of exactly kChunk bytes or, with kTwice, of less than twice that.
 template <int kChunk, bool kTwice>
 struct ShortCopy {
-  static constexpr bool kIsShort = true;
+  static constexpr bool kIsShort = true, kIsWord = !kTwice && kChunk <= 16;
   int64_t bytes;
+
+  TORCH_OPS_INLINE int64_t size() const { return kTwice ? bytes : kChunk; }
+
+  TORCH_OPS_INLINE void operator()(char* to, const char* from) const {
+    std::memcpy(to, from, kChunk);
+    if constexpr (kTwice) std::memcpy(to + bytes - kChunk, from + bytes - kChunk, kChunk);
+  }
 
   // Also prefetches the run that starts `ahead` bytes after `from`.
   TORCH_OPS_INLINE void operator()(char* to, const char* from, int64_t ahead) const {
     prefetch(from, ahead);
-    std::memcpy(to, from, kChunk);
-    if constexpr (kTwice) {
-      prefetch(from, ahead + bytes - 1);
-      std::memcpy(to + bytes - kChunk, from + bytes - kChunk, kChunk);
-    }
+    if constexpr (kTwice) prefetch(from, ahead + bytes - 1);
+    (*this)(to, from);
   }
 };
 

@@ -14,8 +14,12 @@ class Padded {
     const T* copy;
     int64_t copied_from;
 
+    // In a small array, a branch would be mispredicted.
     TORCH_OPS_INLINE const T* at(int64_t i) const {
-      return i < copied_from ? array + i : copy + (i - copied_from);
+      const auto own = reinterpret_cast<uintptr_t>(array);
+      const uintptr_t detour = reinterpret_cast<uintptr_t>(copy) - copied_from * sizeof(T) - own;
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      return reinterpret_cast<const T*>(own + i * sizeof(T) + (detour & (copied_from - 1 - i) >> 63));
     }
     TORCH_OPS_INLINE View from(int64_t i) const { return {array + i, copy, copied_from - i}; }
   };

@@ -35,6 +35,9 @@ TORCH_OPS_INLINE Vec<To, kWidth<V>> convert(V v) {
     const auto x = reinterpret<__m256i>(v);
     return reinterpret<Result>(kSigned ? _mm512_maskz_cvtepi16_epi32(kAll, x)
                                        : _mm512_maskz_cvtepu16_epi32(kAll, x));
+  } else if constexpr (kIntegers && kWidth<V> == 8 && sizeof(From) == 2 && sizeof(To) == 4) {
+    const auto x = reinterpret<__m128i>(v);
+    return reinterpret<Result>(kSigned ? _mm256_cvtepi16_epi32(x) : _mm256_cvtepu16_epi32(x));
   } else if constexpr (kToLongs && sizeof(From) == 1) {
     const __m128i x = _mm_set1_epi64x(reinterpret<int64_t>(v));  // a plain move crashes GCC 12
     return reinterpret<Result>(kSigned ? _mm512_maskz_cvtepi8_epi64(0xff, x)

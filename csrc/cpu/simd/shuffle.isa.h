@@ -20,6 +20,14 @@ TORCH_OPS_INLINE V shuffle(V a, V b, Pick) {
   }(std::make_integer_sequence<int, kWidth<V>>());
 }
 
+// Each lane's number, divided by a positive `divisor`.
+template <class Ints>
+TORCH_OPS_INLINE Ints lane_quotients(int64_t divisor) {
+  constexpr int N = kWidth<Ints>, kShift = 12;
+  const auto reciprocal = static_cast<LaneOf<Ints>>(ceil_div(1 << kShift, least(divisor, N)));
+  return lane_numbers<Ints>() * reciprocal >> kShift;
+}
+
 // Lane i of the result is lane `picks[i]`, modulo the width.
 template <class V>
 TORCH_OPS_INLINE V permute(V v, IntsFor<V> picks) {
@@ -180,6 +188,21 @@ TORCH_OPS_INLINE LaneOf<V> fold_lanes(V v, const Combine& combine) {
   } else {
     return fold_lanes<V, kDistance / 2>(combine(v, partners<kDistance>(v)), combine);
   }
+}
+
+// For lanes of 32 or 64 bits.
+template <class Ints>
+TORCH_OPS_INLINE bool has_lane(Ints v, LaneOf<Ints> value) {
+#if defined(__AVX512F__)
+  const auto all = reinterpret<__m512i>(v), sought = reinterpret<__m512i>(splat<Ints>(value));
+  return sizeof value == 4 ? _mm512_cmpeq_epi32_mask(all, sought) != 0
+                           : _mm512_cmpeq_epi64_mask(all, sought) != 0;
+#elif defined(__AVX2__)
+  return _mm256_movemask_epi8(reinterpret<__m256i>(v == value)) != 0;
+#else
+  const auto halves = reinterpret<Vec<uint64_t>>(v == value);
+  return (halves[0] | halves[1]) != 0;
+#endif
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -22,7 +22,10 @@ namespace {
 // For x >= 0. At 0, where a fractional power has infinite derivatives, they are all 0.
 Tensor power(const Tensor& x, double p) {
   if (p == std::floor(p)) return p == 1 ? x : x.pow(p);
-  if (goes_straight_to_kernel(x) && !wants_derivative(x)) return x.pow(p);
+  if (x.is_cpu() && goes_straight_to_kernel(x) &&
+      (!wants_derivative(x) || x.numel() == 0 || x.detach().amin().item<double>() > 0)) {
+    return x.pow(p);
+  }
   const Tensor is_zero = x.eq(0);
   return at::where(is_zero, 0, at::where(is_zero, 1, x).pow(p));
 }

@@ -1,6 +1,7 @@
 // Max pool's gradients from its indices, as TensorFlow has them.
 #include "ops/dtypes.h"
 #include "ops/index/indexing.h"
+#include "ops/index/shortcut.h"
 #include "ops/layout.h"
 #include "ops/records.h"
 #include "ops/untracked.h"
@@ -59,11 +60,18 @@ Results run_max_pool_grad_grad(Arguments& arguments) {
   const Tensor& grad = arguments.data();
   const Indexing indexing =
       plane_indexing(arguments.op(), arguments.tensor("indices"), "grad", grad);
-  const Sizes plane{c10::multiply_integers(grad.sym_sizes().slice(2))};
-  const Indexing checked = indexing.checked(grad, plane);
-  if (!is_channels_last(grad)) return call(pick, grad.flatten(2), checked.arguments());
-  const Tensor picked = call(pick, by_pixel(grad), by_pixel(checked).arguments())[0];
-  return {untracked(by_channel(picked, checked.indices.sym_sizes()))};
+  const bool channels_last = is_channels_last(grad);
+  const Tensor planes = channels_last ? by_pixel(grad) : grad.flatten(2);
+  const auto as_read = [&](const Indexing& given) {
+    return channels_last ? by_pixel(given) : given;
+  };
+  const Indexing unchecked = as_read(indexing);
+  auto picked = gather_while_checking(unchecked, planes, unchecked.indices.sym_sizes());
+  if (!picked) {
+    const Indexing checked = indexing.checked(grad, unchecked.axis_sizes(planes.sym_sizes()));
+    picked = call(pick, planes, as_read(checked).arguments())[0];
+  }
+  return {channels_last ? untracked(by_channel(*picked, indexing.indices.sym_sizes())) : *picked};
 }
 
 }  // namespace

@@ -30,12 +30,10 @@ class ShareScatter {
         grad_(grad, geometry.output_size()),
         rows_overlap_(geometry.most_readers(0) * geometry.most_readers(1) > 1),
         sums_(bands.most_elements + N),
-        line_(bands.most_columns * geometry.channels + N, kZeroed) {
-    for (int lane = 0; lane < N; ++lane) {
-      lane_taps_[lane] = lane / least(packing_.pitch, N);
-      lane_channels_[lane] = lane % least(packing_.pitch, N);
-    }
-  }
+        line_(bands.most_columns * geometry.channels + N, kZeroed),
+        lane_taps_(lane_quotients<Ints>(packing_.pitch)),
+        lane_channels_(lane_numbers<Ints>() -
+                       lane_taps_ * static_cast<LaneOf<Ints>>(least(packing_.pitch, N))) {}
 
   // Returns the band's gradient.
   const Number* run(const Band& band) {
@@ -127,7 +125,7 @@ class ShareScatter {
   Padded<Stored, N> grad_;
   bool rows_overlap_;
   Scratch<Number> sums_, line_;
-  Ints lane_taps_{}, lane_channels_{};
+  Ints lane_taps_, lane_channels_;
   Range cells_[kPoolAxes];
   CachedVisits<Number> visits_[kPoolAxes];
 };

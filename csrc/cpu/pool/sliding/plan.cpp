@@ -5,7 +5,7 @@
 namespace torch_ops::cpu {
 
 SlidingPlan::SlidingPlan(const PoolGeometry& geometry, int64_t lanes) {
-  constexpr int64_t kTargetPixels = 512, kMostPixels = 4096;  // to stay in L1, and in L2
+  constexpr int64_t kTargetPixels = 512, kMostPixels = 2048;  // to stay in L1, and in L2
   int64_t chain = 0;
   for (const PoolAxis& axis : geometry.axes) {
     if (axis.stride > 1 || axis.dilation > 1 || axis.kernel > kShortChain) return;
@@ -24,6 +24,8 @@ SlidingPlan::SlidingPlan(const PoolGeometry& geometry, int64_t lanes) {
   const int64_t halo = axis.kernel - 1;
   const int64_t rows = least(greatest(kTargetPixels / row, 8 * halo + 1), kMostPixels / row);
   if (rows <= halo && rows < size(banded)) return;
+  // A few channels of each of many pixels would defeat the prefetching.
+  if (geometry.channels > 2 * lanes && row * size(banded) > kMostPixels / 2) return;
   bands = rows >= size(banded) ? 1 : ceil_div(axis.output, rows - halo);
   band = ceil_div(axis.output, bands);
   bands = ceil_div(axis.output, band);

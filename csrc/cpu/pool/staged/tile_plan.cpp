@@ -13,6 +13,9 @@ constexpr int64_t kTargetTileBytes = 16 << 10;  // stays in L1 beside the data s
 constexpr int64_t kRoomyTileBytes = 128 << 10;  // worth it to recompute less of the halo
 constexpr int64_t kMaxTileBytes = 2 << 20;
 
+// Beyond this, planning alone takes longer than another strategy would.
+constexpr int64_t kMostPhases = 32;
+
 // A tile would like to be this many times as long as its halo.
 constexpr int64_t kTileToHalo = 16;
 
@@ -42,6 +45,7 @@ TilePlan::TilePlan(const PoolGeometry& geometry, Direction direction, LaneShape 
     const int64_t last = axis.start(0) + (used.end - 1) * axis.dilation;
     // A lone window has no stride. Giving each of its cells a phase leaves nothing to waste.
     phases[a] = axis.output == 1 ? last + 1 : axis.stride;
+    if (phases[a] > kMostPhases) return;
     axes_[a] = {
         .taps = used,
         .shifts = {floor_div(first, phases[a]), floor_div(last, phases[a]) + 1},

@@ -2,6 +2,8 @@
 // and are folded into one pixel's worth at the end.
 #pragma once
 
+#include <limits>
+
 #include "core/reduction.h"
 #include "core/strategy.h"
 #include "cpu/pool/padding.isa.h"
@@ -11,6 +13,11 @@
 #include "cpu/simd/shuffle.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// The lanes lose the cells' order, which such a reduction has no offsets to restore.
+template <class Reduction>
+inline constexpr bool kMayDoubt = Reduction::kSelects && !Reduction::kTracksOffsets &&
+                                  std::is_floating_point_v<typename Reduction::Number>;
 
 // One thread's part. It is inlined whole, which tells the compiler that no store changes it.
 template <class Reduction, class Stored>
@@ -29,8 +36,8 @@ class RunPool {
         input_(input.view()),
         packing_(geometry, N, pieces.joined),
         channels_(geometry.channels),
-        step_(packing_.taps * packing_.pitch) {
-    for (int lane = 0; lane < N; ++lane) lane_taps_[lane] = lane / least(packing_.pitch, N);
+        step_(packing_.taps * packing_.pitch),
+        lane_taps_(lane_quotients<Ints>(packing_.pitch)) {
     const int64_t rows = most_real_cells(geometry) / packing_.row;
     is_long_ = Reduction::kDrifts && rows * ceil_div(packing_.row, packing_.taps) > kShortChain;
     const Pitches pitches(geometry, &PoolAxis::input);
@@ -38,12 +45,13 @@ class RunPool {
       reach_ += (most_real_taps(geometry.axes[a]) - 1) * tap_pitch(geometry, pitches, a);
   }
 
-  TORCH_OPS_INLINE void run(Range numbers) const {
+  // Returns false, with the result unfinished, if only the cells' order can break a tie.
+  TORCH_OPS_INLINE bool run(Range numbers) {
     constexpr int kWindows = Streaks::kWindows;
     const int64_t apart = pieces_.streaks.input_step;
     pieces_.for_each(
         numbers, [&](const auto& piece, const auto& for_each_run) TORCH_OPS_LAMBDA_INLINE {
-          for (int64_t next = 0; next < piece.repeats;) {
+          for (int64_t next = 0; next < piece.repeats && !is_in_doubt_;) {
             // A streak's last windows overlap those before them.
             const int64_t first = least(next, piece.repeats - kWindows);
             const int64_t farthest = piece.at + (first + kWindows - 1) * apart + reach_;
@@ -56,6 +64,7 @@ class RunPool {
             }
           }
         });
+    return !is_in_doubt_;
   }
 
  private:
@@ -70,7 +79,7 @@ class RunPool {
 
   template <class Piece, class ForEachRun>
   TORCH_OPS_INLINE void reduce_several(const Piece& piece, int64_t first, int64_t apart,
-                                       const ForEachRun& for_each_run) const {
+                                       const ForEachRun& for_each_run) {
     Total totals[Streaks::kWindows];
     TORCH_OPS_UNROLL for (Total& total : totals) total =
         reduction_.template identity<V>(ints(piece.offset));
@@ -120,7 +129,7 @@ class RunPool {
   }
 
   template <class Piece>
-  TORCH_OPS_INLINE void put(const Piece& piece, int64_t repeat, Total total) const {
+  TORCH_OPS_INLINE void put(const Piece& piece, int64_t repeat, Total total) {
     Total totals[] = {total};
     fold(totals);
     pieces_.put(piece, repeat, 0, totals[0], channels_);
@@ -128,7 +137,14 @@ class RunPool {
 
   // Leaves the total of all the taps in the lanes of the first.
   template <int kCount>
-  TORCH_OPS_INLINE void fold(Total (&totals)[kCount]) const {
+  TORCH_OPS_INLINE void fold(Total (&totals)[kCount]) {
+    if constexpr (kMayDoubt<Reduction>) {
+      // Two equal floats differ only if one is -0, whose bits are the least integer.
+      Ints lowest = reinterpret<Ints>(totals[0]);
+      TORCH_OPS_UNROLL for (const Total& total : totals) lowest =
+          reinterpret<Ints>(total) < lowest ? reinterpret<Ints>(total) : lowest;
+      is_in_doubt_ |= has_lane(lowest, std::numeric_limits<LaneOf<Ints>>::lowest());
+    }
     for (int64_t distance = step_ >> 1; distance >= packing_.pitch; distance >>= 1) {
       const Ints picks = lane_numbers<Ints>() + ints(distance);
       TORCH_OPS_UNROLL for (Total& total : totals) {
@@ -152,8 +168,9 @@ class RunPool {
   const Packing packing_;
   const int64_t channels_;
   const int64_t step_;  // between the vectors of a row
-  Ints lane_taps_{};
+  const Ints lane_taps_;
   bool is_long_;
+  bool is_in_doubt_ = false;
   int64_t reach_ = 0;  // from a window's first cell to its last, at most
 };
 
@@ -165,9 +182,15 @@ void pool_runs(const Reduction& reduction, const PoolGeometry& geometry,
   const WindowPieces pieces(reduction, geometry, arrays, /*has_streaks=*/true);
   const Padded<Stored, N> input(arrays.input, geometry.input_size());
   const int64_t vectors = ceil_div(pieces.pixels, Packing(geometry, N, pieces.joined).taps) + 8;
+  bool is_done = true;
   parallel_for(pieces.count, pieces.streaks.planes * vectors * N, [&](Range numbers) {
-    RunPool<Reduction, Stored>(reduction, geometry, pieces, input).run(numbers);
+    if (!RunPool<Reduction, Stored>(reduction, geometry, pieces, input).run(numbers))
+      __atomic_store_n(&is_done, false, __ATOMIC_RELAXED);
   });
+  if constexpr (kMayDoubt<Reduction>) {
+    using Tracking = torch_ops::Reduction<typename Reduction::Rule, /*kTracks=*/true>;
+    if (!is_done) return pool_runs(Tracking{reduction.reducer}, geometry, arrays);
+  }
   pieces.combine();
 }
 

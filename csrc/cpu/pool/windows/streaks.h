@@ -9,6 +9,7 @@ namespace torch_ops::cpu {
 struct Streaks {
   static constexpr int kWindows = 4;  // that are taken at once
   static constexpr int64_t kPlanes = 4 * kWindows;
+  static constexpr int64_t kLargestWindow = 2048;  // that is worth fewer jobs to share out
 
   Streaks() = default;  // of one window each
 
@@ -18,8 +19,8 @@ struct Streaks {
     if (uncut.size() >= least(geometry.planes, kPlanes)) {
       columns = uncut;
       input_step = least(width.stride, width.input) * geometry.channels;
-    } else {
-      planes = least(geometry.planes, kPlanes);
+    } else if (geometry.window_cells() <= kLargestWindow) {
+      planes = least(geometry.planes, geometry.planes < 4 * kPlanes ? kWindows : kPlanes);
       input_step = geometry.input_pixels() * geometry.channels;
       output_step = geometry.output_pixels();
     }

@@ -1,0 +1,71 @@
+// The streamed gather, for short slices of tables that are small or get few lookups. Finding the
+// addresses first would cost more than the copies, so one loop reads, checks and copies.
+#pragma once
+
+#include "core/gather_geometry.h"
+#include "cpu/simd/vector.isa.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// Sizes are in bytes.
+struct StreamedGather {
+  const GatherGeometry& geometry;
+  int64_t element_bytes;
+  const char* params;
+  const void* indices;
+  char* result;
+  // At each lookup, a prefetch moves on by `sweep`. It starts `lead` beyond the table in use.
+  int64_t sweep, lead;
+
+  // Returns whether every index was in range.
+  template <class Index, bool kHasColumns, class Copy>
+  __attribute__((noinline)) bool run(Range slices, const Copy copy) const {
+    const IndexRule& rule = geometry.index;
+    const int64_t lookups = geometry.lookups, outers = geometry.outer.count();
+    const uint64_t size = rule.axes.sizes[0];
+    const int64_t stride = rule.axes.strides[0] * element_bytes, own_sweep = sweep;
+    const int64_t column_step = rule.column_stride * element_bytes;
+    const int64_t row_step = rule.columns * column_step;
+    // Tables are evenly spaced along the innermost of their axes.
+    const StridedAxes& axes = outers > 1 ? geometry.outer : geometry.batch;
+    const int64_t spaced = axes.rank == 0 ? 1 : axes.sizes[axes.rank - 1];
+    const int64_t table_step = axes.rank == 0 ? 0 : axes.strides[axes.rank - 1] * element_bytes;
+    const int64_t shared = outers > 1 ? lookups : 0;
+
+    bool in_range = true;
+    char* to = result + slices.begin * copy.size();
+    for (int64_t slice = slices.begin; slice < slices.end;) {
+      const int64_t number = slice / lookups, batch = number / outers, outer = number % outers;
+      int64_t lookup = slice % lookups;
+      int64_t table =
+          (geometry.batch.address(batch) + geometry.outer.address(outer)) * element_bytes;
+      int64_t column = kHasColumns ? lookup % rule.columns * column_step : 0;
+      const Index* index = static_cast<const Index*>(indices) + batch * lookups + lookup;
+      int64_t left = least((spaced - number % spaced) * lookups - lookup, slices.end - slice);
+      for (slice += left; left > 0; lookup = 0, table += table_step, index -= shared) {
+        const int64_t count = least(lookups - lookup, left);
+        const char* const from = params + table;
+        int64_t ahead = lead + lookup * own_sweep;
+        for (const Index* const end = index + count; index != end; ++index, to += copy.size()) {
+          prefetch(from, ahead);
+          ahead += own_sweep;
+          int64_t position = load_once(index);
+          if (static_cast<uint64_t>(position) >= size) [[unlikely]]
+            position = rule.position(position, rule.axes.sizes[0]);
+          if (position != IndexRule::kNowhere) [[likely]] {
+            copy(to, from + position * stride + column);
+          } else {
+            std::memset(to, 0, copy.size());
+            in_range = false;
+          }
+          if constexpr (kHasColumns)
+            column = column + column_step == row_step ? 0 : column + column_step;
+        }
+        left -= count;
+      }
+    }
+    return in_range;
+  }
+};
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA
