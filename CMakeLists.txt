@@ -1,30 +1,8 @@
 cmake_minimum_required(VERSION 3.25.2)  # the first with C++20 for CUDA
 project(torch_ops LANGUAGES NONE)
 include(cmake/Compiler.cmake)
-
-option(TORCH_OPS_WERROR "Treat compiler warnings as errors" OFF)
-
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_COMPILE_WARNING_AS_ERROR ${TORCH_OPS_WERROR})
-set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
-if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release)
-endif()
-
+include(cmake/Options.cmake)
 include(cmake/Torch.cmake)
-
-include_directories(csrc)
-# A fused multiply-add would make results depend on the instruction set.
-add_compile_options(
-  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-Wno-psabi;-ffp-contract=off>")
-# GCC would otherwise spend a tenth of its time collecting garbage.
-add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=1048576>")
-
 include(cmake/CpuKernels.cmake)
 add_cpu_kernels(cpu_kernels)
 

@@ -12,7 +12,7 @@ CXX_FILES := $(shell find csrc tests examples benchmarks -name '*.cpp' -o -name 
 BUILD_TREE := build/cmake
 COMPILE = $(BIN)/cmake --build $(BUILD_TREE) --parallel $(JOBS) --target
 
-.PHONY: build demo test test-programs test-tensorflow test-huge test-install bench fit-costs sanitize lint format clean
+.PHONY: build demo test test-programs test-tensorflow test-huge test-install test-arm bench fit-costs sanitize lint format clean
 
 build: $(VENV)/build.installed
 	$(BIN)/python setup.py --quiet build_ext --inplace
@@ -54,6 +54,20 @@ CASES ?= 20000
 sanitize: build
 	$(COMPILE) sanitize
 	$(BUILD_TREE)/tests/sanitize $(CASES)
+
+# Needs Debian's g++-aarch64-linux-gnu and qemu-user.
+ARM_TREE := build/arm
+test-arm: CASES = 6000
+test-arm: build
+	$(COMPILE) unsanitized
+	PATH="$(abspath $(BIN)):$$PATH" cmake -G Ninja -S tests/kernels/arm -B $(ARM_TREE) $(CMAKE_ARGS) \
+	  -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
+	$(BIN)/cmake --build $(ARM_TREE) --parallel $(JOBS)
+	qemu-aarch64 $(ARM_TREE)/vectors
+	qemu-aarch64 $(ARM_TREE)/reducers
+	qemu-aarch64 $(ARM_TREE)/sanitize $(CASES) $(ARM_TREE)/digests
+	$(BUILD_TREE)/tests/unsanitized $(CASES) $(ARM_TREE)/expected
+	diff $(ARM_TREE)/expected $(ARM_TREE)/digests
 
 lint: build $(VENV)/test.installed $(VENV)/lint.installed
 	$(BIN)/ruff check .

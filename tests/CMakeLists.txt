@@ -18,6 +18,10 @@ foreach(set IN LISTS instruction_sets)
   endforeach()
 endforeach()
 
+# The sanitizers' cases without them, for `make test-arm` to compare with.
+add_executable(unsanitized kernels/sanitize.cpp kernels/threads.cpp)
+target_link_libraries(unsanitized PRIVATE cpu_kernels)
+
 # The CPU kernels under AddressSanitizer and UndefinedBehaviorSanitizer.
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1
   # These instrument every captured reference of every inlined lambda, and compiling takes ten times

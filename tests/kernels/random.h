@@ -1,4 +1,5 @@
-// Seeded random geometries, which favour the sizes at which kernels change course.
+// Seeded random geometries, which favour the sizes at which kernels change course. No call has two
+// random arguments, which processors would draw in different orders.
 #pragma once
 
 #include <random>
@@ -27,7 +28,8 @@ inline bool coin() {
 }
 
 inline int64_t near_a_vector_width() {
-  return (int64_t{1} << between(1, 8)) + between(-1, 1);
+  const int64_t width = int64_t{1} << between(1, 8);
+  return width + between(-1, 1);
 }
 
 inline PoolAxis random_axis(int64_t size, int64_t largest_kernel,
@@ -141,16 +143,17 @@ inline GatherGeometry random_gather_geometry() {
   GatherGeometry g;
   const int64_t limit = between(0, 60) == 0 ? 600000 : 6000;
   do {
-    const auto axes = [](int64_t rank, int64_t size) {
+    const auto axes = [](std::pair<int64_t, int64_t> rank_and_size) {
+      const auto [rank, size] = rank_and_size;
       StridedAxes result{.rank = static_cast<int>(rank)};
       for (int axis = 0; axis < rank; ++axis) result.sizes[axis] = axis == 0 ? size : between(1, 3);
       return result;
     };
-    g = {.batch = axes(between(0, 2), between(1, 3)),
-         .outer = axes(between(0, 2), between(1, 5)),
+    g = {.batch = axes({between(0, 2), between(1, 3)}),
+         .outer = axes({between(0, 2), between(1, 5)}),
          .index = {one_of<Element>({Element::int16, Element::int32, Element::int64}),
-                   axes(one_of({0, 1, 1, 1, 2, 3}), one_of({1, 7, 300, 70000})), coin(), coin()},
-         .slice = axes(between(0, 2), one_of({between(1, 20), near_a_vector_width(), 4100, 70000})),
+                   axes({one_of({0, 1, 1, 1, 2, 3}), one_of({1, 7, 300, 70000})}), coin(), coin()},
+         .slice = axes({between(0, 2), one_of({between(1, 20), near_a_vector_width(), 4100, 70000})}),
          .lookups = one_of({1, between(1, 70), 2100, 280000})};
   } while (g.batch.count() * g.outer.count() * g.slice.count() *
                greatest(g.lookups, g.index.axes.count()) >

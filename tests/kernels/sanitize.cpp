@@ -2,7 +2,12 @@
 // Arrays are exactly as large as they need to be, so the sanitizers see any access outside them.
 // Each build gets its own number of threads, its own garbage in the results and often a forced
 // strategy, and all must give the same bytes: that also finds an element that was never written.
+//
+//     sanitize CASES [DIGESTS]
+//
+// The file DIGESTS gets a checksum of each exact result, to compare with another processor's.
 #include <algorithm>
+#include <cinttypes>
 #include <cstring>
 #include <functional>
 #include <map>
@@ -44,6 +49,7 @@ const std::map<std::string, std::vector<Strategy>> kStrategies{
     {"space_to_depth", kPermutations},
 };
 
+std::FILE* digests = nullptr;
 std::set<std::string> kernels_run;
 // By build and kernel.
 std::map<std::pair<std::string, std::string>, std::set<Strategy>> strategies_run;
@@ -128,6 +134,7 @@ Bytes compare(const char* kernel, Result shape,
   static const std::vector<cpu::Build> builds = runnable_builds();
   const std::vector<Strategy>& strategies = kStrategies.at(kernel);
   kernels_run.insert(kernel);
+  const std::mt19937_64 cases_bits = random_bits;  // which must not depend on the number of builds
   Bytes first;
   for (size_t i = 0; i < builds.size(); ++i) {
     threads = one_of({1, 2, 3, 7, 64});
@@ -146,6 +153,13 @@ Bytes compare(const char* kernel, Result shape,
                   builds[i].name);
       std::exit(1);
     }
+  }
+  random_bits = cases_bits;
+  random_bits.discard(1);
+  if (digests != nullptr && shape.is_exact) {
+    uint64_t digest = 0;
+    for (const uint8_t byte : first) digest = (digest ^ byte) * 0x100000001b3 + 1;
+    std::fprintf(digests, "case %ld: %s %016" PRIx64 "\n", case_number, kernel, digest);
   }
   return first;
 }
@@ -382,6 +396,7 @@ void block_case() {
 int main(int argc, char** argv) {
   using namespace tests;
   const int64_t cases = argc > 1 ? std::atoll(argv[1]) : 20000;
+  if (argc > 2) CHECK_THAT((digests = std::fopen(argv[2], "w")) != nullptr);
   for (case_number = 0; case_number < cases; ++case_number) {
     random_bits.seed(case_number);
     one_of<void (*)()>({max_pool_case, max_pool_case, avg_pool_case, avg_pool_case, gather_case,

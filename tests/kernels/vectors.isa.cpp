@@ -6,6 +6,7 @@
 
 #include "cpu/reduce/math.isa.h"
 #include "cpu/runtime/copy.isa.h"
+#include "cpu/runtime/padded.isa.h"
 #include "cpu/simd/elements.isa.h"
 #include "cpu/simd/shuffle.isa.h"
 #include "tests/kernels/random.h"
@@ -177,6 +178,34 @@ void test_shuffles() {
   });
 }
 
+void test_run_time_shuffles() {
+  for_each_type<float, double, int32_t, int64_t>([]<class T>(T) {
+    using Ints = IntsFor<Vec<T>>;
+    constexpr int N = kLanes<T>;
+    for (int step = 1; step <= N + 1; ++step) {
+      const Ints picks = vector_of<Ints>([=](int i) { return i * step + 1; });
+      CHECK_THAT(has_lanes(permute(lane_numbers<Vec<T>>(), picks),
+                           [=](int i) { return (i * step + 1) % N; }));
+      CHECK_THAT(has_lanes(lane_quotients<Ints>(step), [=](int i) { return i / step; }));
+      CHECK_THAT(has_lane(lane_numbers<Ints>(), step - 1) == (step <= N));
+    }
+  });
+}
+
+void test_padded_reads() {
+  constexpr int N = kLanes<float>;
+  for (int size = 1; size <= 3 * N; ++size) {
+    std::vector<float> array(size);
+    std::iota(array.begin(), array.end(), 1.0f);
+    const Padded<float, N> padded(array.data(), size);
+    for (int i = 0; i < size; ++i) {
+      const float* const read = padded.view().from(i / 2).at(i - i / 2);
+      CHECK_THAT(read != &array[i] || i + N <= size);
+      CHECK_THAT(std::equal(&array[i], array.data() + std::min(i + N, size), read));
+    }
+  }
+}
+
 template <class V>
 void test_maximum() {
   constexpr float kValues[] = {-INFINITY, -1, -0.0f, 0, 1, INFINITY, NAN};
@@ -242,6 +271,8 @@ int main() {
   tests::run("bfloat16", test_halves<BFloat16, 7, kLanes<float>>);
   tests::run("partial stores", test_partial_stores);
   tests::run("shuffles", test_shuffles);
+  tests::run("run-time shuffles", test_run_time_shuffles);
+  tests::run("padded reads", test_padded_reads);
   tests::run("arithmetic", test_arithmetic);
   tests::run("type dispatch", test_type_dispatch);
   tests::run("copies", test_copies);

@@ -5,6 +5,29 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
+#ifdef __aarch64__
+// The first lanes of `v`, as many as fill a vector of To.
+template <class To, class From>
+TORCH_OPS_INLINE Vec<To> widen_first(Vec<From> v) {
+  [[maybe_unused]] const auto half = reinterpret<Vec<From, kLanes<From> / 2>>(vget_low_u8(reinterpret<uint8x16_t>(v)));
+  if constexpr (sizeof(From) == sizeof(To)) {
+    return reinterpret<Vec<To>>(v);
+  } else if constexpr (std::is_same_v<From, uint8_t>) {
+    return widen_first<To, uint16_t>(vmovl_u8(half));
+  } else if constexpr (std::is_same_v<From, int8_t>) {
+    return widen_first<To, int16_t>(vmovl_s8(half));
+  } else if constexpr (std::is_same_v<From, uint16_t>) {
+    return widen_first<To, uint32_t>(vmovl_u16(half));
+  } else if constexpr (std::is_same_v<From, int16_t>) {
+    return widen_first<To, int32_t>(vmovl_s16(half));
+  } else if constexpr (std::is_same_v<From, uint32_t>) {
+    return reinterpret<Vec<To>>(vmovl_u32(half));
+  } else {
+    return reinterpret<Vec<To>>(vmovl_s32(half));
+  }
+}
+#endif
+
 // As static_cast on each lane. GCC 12 goes lane by lane for the cases that are spelled out.
 template <class To, class V>
 TORCH_OPS_INLINE Vec<To, kWidth<V>> convert(V v) {
@@ -70,6 +93,17 @@ TORCH_OPS_INLINE Vec<To, kWidth<V>> convert(V v) {
       return reinterpret<Result>(_mm_cvtsi128_si64(_mm_packus_epi16(words, words)));
     }
   }
+#elif defined(__aarch64__)
+  constexpr bool kIntegers = std::is_integral_v<From> && std::is_integral_v<To>;
+  if constexpr (kIntegers && sizeof(From) < sizeof(To) && sizeof(Result) == kVectorBytes) {
+    using Word = IntFor<V>;
+    return widen_first<To, From>(reinterpret<Vec<From>>(splat<Vec<Word>>(reinterpret<Word>(v))));
+  } else if constexpr (kIntegers && sizeof(From) == 4 && sizeof(To) == 1 && kWidth<V> == 4) {
+    const uint16x4_t words = vmovn_u32(reinterpret<uint32x4_t>(v));
+    return reinterpret<Result>(reinterpret<uint32x2_t>(vmovn_u16(vcombine_u16(words, words)))[0]);
+  } else if constexpr (std::is_same_v<V, Vec<float, 2>> && std::is_same_v<To, double>) {
+    return vcvt_f64_f32(v);
+  }
 #endif
   return __builtin_convertvector(v, Result);
 }
@@ -83,6 +117,9 @@ TORCH_OPS_INLINE Vec<float, N> widen_float16(Vec<uint16_t, N> half) {
 #if defined(__AVX2__)
   if constexpr (N == 8) return _mm256_cvtph_ps(reinterpret<__m128i>(half));
   if constexpr (N == 1) return Floats{_cvtsh_ss(half[0])};
+#elif defined(__aarch64__)
+  if constexpr (N == 4) return vcvt_f32_f16(reinterpret<float16x4_t>(half));
+  if constexpr (N == 1) return Floats{widen_float16<4>(splat<Vec<uint16_t, 4>>(half[0]))[0]};
 #endif
   using Ints = Vec<int32_t, N>;
   const Ints bits = convert<int32_t>(half);
@@ -105,6 +142,9 @@ TORCH_OPS_INLINE Vec<uint16_t, N> narrow_to_float16(Vec<float, N> value) {
 #if defined(__AVX2__)
   if constexpr (N == 8) return reinterpret<Halves>(_mm256_cvtps_ph(value, 0));
   if constexpr (N == 1) return Halves{_cvtss_sh(value[0], 0)};
+#elif defined(__aarch64__)
+  if constexpr (N == 4) return reinterpret<Halves>(vcvt_f16_f32(value));
+  if constexpr (N == 1) return Halves{narrow_to_float16<4>(splat<Vec<float>>(value[0]))[0]};
 #endif
   using Words = Vec<uint32_t, N>;
   const auto bits = reinterpret<Words>(value);

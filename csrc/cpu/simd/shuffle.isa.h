@@ -31,6 +31,12 @@ TORCH_OPS_INLINE Ints lane_quotients(int64_t divisor) {
 // Lane i of the result is lane `picks[i]`, modulo the width.
 template <class V>
 TORCH_OPS_INLINE V permute(V v, IntsFor<V> picks) {
+#ifdef __aarch64__
+  if constexpr (kWidth<V> == 4 && sizeof(V) == kVectorBytes) {
+    const auto bytes = reinterpret<uint8x16_t>((picks & 3) * 0x04040404 + 0x03020100);
+    return reinterpret<V>(vqtbl1q_u8(reinterpret<uint8x16_t>(v), bytes));
+  }
+#endif
 #ifdef __clang__
   V result;
   for (int lane = 0; lane < kWidth<V>; ++lane) result[lane] = v[picks[lane] & (kWidth<V> - 1)];

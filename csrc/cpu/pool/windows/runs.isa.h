@@ -103,7 +103,7 @@ class RunPool {
     Total total = reduction_.template identity<V>(ints(piece.offset));
     Carry<Reduction, V> carry;
     int64_t chain = 0;
-    if (is_long_) carry.start(reduction_);
+    carry.start(reduction_);
     const auto take = [&](Total later) TORCH_OPS_LAMBDA_INLINE {
       total = reduction_.merge(total, later);
       if (Reduction::kDrifts && ++chain > kShortChain) [[unlikely]] {

@@ -1,0 +1,16 @@
+# The CPU kernels and their C++ tests by themselves, to be cross-compiled. `make test-arm` runs them.
+cmake_minimum_required(VERSION 3.25.2)
+project(torch_ops_kernels LANGUAGES NONE)
+get_filename_component(root ../../.. ABSOLUTE)
+include(${root}/cmake/Compiler.cmake)
+include(${root}/cmake/Options.cmake)
+include(${root}/cmake/CpuKernels.cmake)
+add_cpu_kernels(cpu_kernels)
+
+include_directories(${root})
+foreach(program sanitize.cpp vectors.isa.cpp reducers.isa.cpp)
+  get_filename_component(name ${program} NAME_WE)
+  add_executable(${name} ../${program} ../threads.cpp)
+  compile_for_instruction_set(${name} baseline)
+  target_link_libraries(${name} PRIVATE cpu_kernels -static)
+endforeach()
