@@ -115,6 +115,29 @@ def test_an_eager_gather_checks_its_own_indices(device):
     assert "torch_ops::_checked_indices" not in called
 
 
+def test_an_eager_scatter_or_bag_checks_its_indices_without_a_copy():
+    data, indices = torch.ones(2, 3), torch.tensor([1, 0])
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        ops.scatter(data, indices, 2)
+        ops.gather_reduce(data, indices)
+    called = {event.name for event in profile.events()}
+    assert {"torch_ops::scatter", "torch_ops::gather_reduce"} <= called
+    assert "torch_ops::_checked_indices" not in called
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("width", [1, 3, 40])
+@pytest.mark.parametrize("batch_dims", [0, 1, 2])
+def test_many_small_tables_need_no_sort(device, dtype, width, batch_dims):
+    skip_unless_among(CPU, device)
+    params = small_integers((70, 3, 5, width), dtype, device)
+    indices = torch.randint(-1, 6, (*params.shape[:batch_dims], 4), device=device)
+    with probe() as ran:
+        check_moves("gather", params, indices, 2, batch_dims, out_of_range="zero")
+    assert "columns" in ran
+    assert "sorted" not in ran
+
+
 def test_a_traced_gather_keeps_its_check(device):
     params, indices = torch.ones(5, 3, device=device), torch.tensor([4, 0], device=device)
     traced = make_fx(lambda *inputs: ops.gather(*inputs))(params, indices)

@@ -153,7 +153,8 @@ inline GatherGeometry random_gather_geometry() {
          .outer = axes({between(0, 2), between(1, 5)}),
          .index = {one_of<Element>({Element::int16, Element::int32, Element::int64}),
                    axes({one_of({0, 1, 1, 1, 2, 3}), one_of({1, 7, 300, 70000})}), coin(), coin()},
-         .slice = axes({between(0, 2), one_of({between(1, 20), near_a_vector_width(), 4100, 70000})}),
+         .slice =
+             axes({between(0, 2), one_of({between(1, 20), near_a_vector_width(), 4100, 70000})}),
          .lookups = one_of({1, between(1, 70), 2100, 280000})};
   } while (g.batch.count() * g.outer.count() * g.slice.count() *
                greatest(g.lookups, g.index.axes.count()) >

@@ -44,6 +44,35 @@ def test_pooling_and_blocks_never_copy_a_dense_input():
     assert max(extra) < 8 * MB, extra  # the input has 128 MB
 
 
+PEAKS_OF_ONE_LONG_AXIS = """
+torch.set_num_threads(2)
+def peaks(function, shape, layout):
+    x = torch.rand(shape).contiguous(memory_format=layout).requires_grad_()
+    y = function(x)
+    grad = torch.ones_like(y)
+    backward = lambda: torch.autograd.grad(y, x, grad)[0]
+    return max(peak_during(lambda: function(x)), peak_during(backward)) / (x.nbytes + y.nbytes)
+
+for function in [
+    lambda x: torch_ops.max_pool2d(x, 2, (2, 9)),
+    lambda x: torch_ops.avg_pool2d(x, 7, 5, "same"),
+    lambda x: torch_ops.max_pool2d(x, 5, 1, "same"),
+    lambda x: torch_ops.adaptive_avg_pool2d(x, 2),
+]:
+    for layout in (torch.contiguous_format, torch.channels_last):
+        peaks(function, [3] * 4, layout)  # loads what a first call loads
+        for axis in range(4):
+            print(peaks(function, [100_000 if i == axis else 3 for i in range(4)], layout))
+"""
+
+
+def test_scratch_stays_below_the_data_whichever_axis_is_long():
+    printed = run_python("-c", MEASURING + PEAKS_OF_ONE_LONG_AXIS, MALLOC_MMAP_THRESHOLD_="131072")
+    shares = list(map(float, printed.split()))
+    assert len(shares) == 32
+    assert max(shares) < 0.5, shares  # a max pool's offsets are up to an eighth
+
+
 BACKWARD_PEAKS = """
 torch.set_num_threads(2)
 def extra(shape, count, axis, make_grad):
@@ -145,6 +174,23 @@ def test_huge_pages_stay_with_our_results():
     kept, growth = map(int, run_python("-c", MEASURING + LEFT_BEHIND).split())
     assert kept < (4 * 16 + 16) * MB  # four spare results
     assert growth < 16 * MB
+
+
+KEPT_LAZILY = """
+def lazily_free():
+    return int(open("/proc/self/smaps_rollup").read().split("LazyFree:")[1].split()[0]) * 1024
+row, indices = torch.ones(1, 1024), torch.zeros(2**14, dtype=torch.int64)
+address = torch_ops.gather(row, indices).data_ptr()
+print(lazily_free())
+result = torch_ops.gather(2 * row, indices)
+print(int(result.data_ptr() == address and result.eq(2).all()))
+"""
+
+
+def test_a_large_spare_is_reused_unless_the_system_takes_it_back():
+    offered, is_reused = map(int, run_python("-c", MEASURING + KEPT_LAZILY).split())
+    assert offered > 56 * MB  # of 64
+    assert is_reused
 
 
 def flags_of_mapping(address):

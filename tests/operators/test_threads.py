@@ -50,6 +50,13 @@ def test_gather_is_bit_identical_for_any_thread_count(name):
 SHARE_OF_OTHER_THREADS = """
 import time, torch, torch_ops
 torch.set_num_threads(2)
+def print_share(call):
+    call()  # the first call of a kind imports modules
+    everyone, caller = time.process_time(), time.thread_time()
+    for _ in range(10):
+        call()
+    print(1 - (time.thread_time() - caller) / (time.process_time() - everyone))
+
 x = torch.rand(1, 1, 2000, 2000, requires_grad=True)
 rows, equal = torch.randint(2000, (2000,)), torch.zeros(2000, dtype=torch.int64)
 for function in [
@@ -58,23 +65,26 @@ for function in [
     lambda: torch_ops.max_pool1d(x.view(1, 1, -1), 3),
     lambda: torch_ops.avg_pool2d(x, 2000),
     lambda: torch_ops.max_pool2d(x, 2000),
+    lambda: torch_ops.max_pool2d(x, 1500),
+    lambda: torch_ops.avg_pool2d(x.view(1, 1000, 1000, 4).movedim(-1, 1), 1000),
+    lambda: torch_ops.max_pool2d(x.view(1, 400, 400, 25).movedim(-1, 1), 300),
+    lambda: torch_ops.avg_pool1d(x.view(1, 1, -1), 2**19, 2**17),
+    lambda: torch_ops.adaptive_avg_pool1d(x.view(1, 1, -1), 7),
     lambda: torch_ops.gather(x, rows, 2),
     lambda: torch_ops.gather(x, equal, 2),
     lambda: torch_ops.space_to_depth(x, 2),
 ]:
     y = function()
-    for call in (function, lambda: torch.autograd.grad(y, x, y, retain_graph=True)):
-        call()  # the first call of a kind imports modules
-        everyone, caller = time.process_time(), time.thread_time()
-        for _ in range(10):
-            call()
-        print(1 - (time.thread_time() - caller) / (time.process_time() - everyone))
+    print_share(function)
+    print_share(lambda: torch.autograd.grad(y, x, y, retain_graph=True))
+codes = torch.ones(1, 1, 4000, 4000, dtype=torch.uint8)
+print_share(lambda: torch_ops.quantized_avg_pool(codes, 1.0, 0, 1.0, 0, [4000, 4000]))
 """
 
 
-def test_one_single_channel_image_is_shared_between_threads():
+def test_one_image_of_few_channels_is_shared_between_threads():
     shares = run_python("-c", SHARE_OF_OTHER_THREADS, OMP_WAIT_POLICY="passive").split()
-    assert len(shares) == 16
+    assert len(shares) == 27
     assert min(map(float, shares)) > 0.1, shares
 
 

@@ -21,6 +21,7 @@ from tests.support.strategies import (
 
 STEM = {"kernel_size": [3, 3], "stride": [2, 2], "padding": [1, 1]}
 SLIDING = {"kernel_size": [5, 4], "stride": [1, 1], "padding": [2, 1]}
+PYRAMID = {"kernel_size": [13, 13], "stride": [1, 1], "padding": [6, 6]}
 WHOLE = {"kernel_size": [9, 37]}
 ADAPTIVE = {"output_size": [4, 10]}
 FORWARD, SELECT, MEAN = "forward", "max pool's adjoint", "the average's adjoint"
@@ -28,11 +29,15 @@ FORWARD, SELECT, MEAN = "forward", "max pool's adjoint", "the average's adjoint"
 # A strategy, the builds that have it, a call that it can do, and the passes that it does of that.
 CASES = [
     ("direct", EVERYWHERE, channels_last, STEM, {FORWARD, SELECT, MEAN}),
-    ("direct_scalar", CPU, contiguous, STEM, {FORWARD, MEAN}),
-    ("direct_scalar", CPU, channels_last, WHOLE, {FORWARD, MEAN}),
-    ("global", CPU, contiguous, WHOLE, {FORWARD, MEAN}),
-    ("global_channels", CPU, channels_last, WHOLE, {FORWARD}),
-    ("global_channels", CPU, channels_last, {"kernel_size": [3, 37]}, {FORWARD}),
+    ("runs", CPU, contiguous, STEM, {FORWARD}),
+    ("runs", CPU, contiguous, WHOLE, {FORWARD}),
+    ("runs", CPU, contiguous, ADAPTIVE, {FORWARD}),
+    ("global", CPU, contiguous, WHOLE, {MEAN}),
+    ("channels", CPU, channels_last, STEM, {FORWARD}),
+    ("channels", CPU, channels_last, WHOLE, {FORWARD}),
+    ("channels", CPU, channels_last, ADAPTIVE, {FORWARD}),
+    ("sliding", CPU, contiguous, SLIDING, {FORWARD}),
+    ("sliding", CPU, channels_last, SLIDING, {FORWARD}),
     ("rows", CPU, contiguous, STEM, {FORWARD}),
     ("staged", CPU, contiguous, STEM, {FORWARD, SELECT, MEAN}),
     ("staged", CPU, channels_last, STEM, {FORWARD, SELECT, MEAN}),
@@ -40,13 +45,13 @@ CASES = [
     ("axes", CPU, contiguous, ADAPTIVE, {FORWARD, MEAN}),
     ("axes", CPU, channels_last, ADAPTIVE, {FORWARD, MEAN}),
     ("direct", EVERYWHERE, channels_last, ADAPTIVE, {FORWARD, SELECT, MEAN}),
-    ("scatter", CPU, channels_last, ADAPTIVE, {SELECT}),
+    ("scatter", CPU, channels_last, ADAPTIVE, {SELECT, MEAN}),
     ("bands", CUDA, contiguous, ADAPTIVE, {FORWARD, SELECT, MEAN}),
     ("bands", CUDA, channels_last, {"kernel_size": [3, 1]}, {SELECT, MEAN}),
     ("teams", CUDA, channels_last, ADAPTIVE, {FORWARD}),
     ("wide", CUDA, contiguous, ADAPTIVE, {FORWARD, SELECT, MEAN}),
-    ("scatter", CPU, contiguous, STEM, {SELECT}),
-    ("scatter", CPU, channels_last, STEM, {SELECT}),
+    ("scatter", CPU, contiguous, STEM, {SELECT, MEAN}),
+    ("scatter", CPU, channels_last, STEM, {SELECT, MEAN}),
     ("strips", CUDA, contiguous, STEM, {FORWARD, SELECT, MEAN}),
     ("strips", CUDA, channels_last, STEM, {FORWARD, SELECT, MEAN}),
     ("tiles", CUDA, contiguous, STEM, {FORWARD, SELECT}),
@@ -91,18 +96,44 @@ def test_cooperating_strategies_on_any_window(device, strategy, case, dtype):
         check_both(shape, window, layout, dtype, device)
 
 
+@pytest.mark.parametrize("strategy", ["runs", "sliding", "staged"])
+@given(pooling_cases(), st.sampled_from([*FLOATS, torch.int8]))
+def test_competing_strategies_on_any_window(device, strategy, case, dtype):
+    """Forcing runs also gives channels, and scatter for the adjoints."""
+    skip_unless_among(CPU, device)
+    shape, window, layout = case
+    if strategy == "sliding":
+        window = window | {name: [1] * len(window[name]) for name in ("stride", "dilation")}
+    with contextlib.suppress(reference.Refused), probe(strategy):
+        check_both(shape, window, layout, dtype, device)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("channels", [1, 2])
+@pytest.mark.parametrize("side", [2, 9, 200])
+def test_the_first_zero_wins_whichever_lane_it_is_in(device, dtype, channels, side):
+    """Each image has zeros at the end of one row and, with the other sign, at the next's start."""
+    x = -torch.ones(10, channels, side, side + 1, dtype=dtype, device=device)
+    first = torch.tensor([0.0, -0.0] * 5, dtype=dtype, device=device)[:, None]
+    x[:, :, -2, -2], x[:, :, -1, 0] = first, -first
+    with probe("runs"):
+        maxima = ops.max_pool(channels_last(x), [side, side]).flatten(1)
+    assert maxima.eq(0).all()
+    assert maxima.signbit().equal(first.signbit().expand_as(maxima))
+
+
 @pytest.mark.parametrize(
     ("strategy", "builds", "layout", "shape", "window"),
     [
         ("rows", CPU, contiguous, (1, 64, 112, 112), STEM),
         ("direct", CPU, channels_last, (1, 64, 112, 112), STEM),
-        ("staged", CPU, contiguous, (1, 512, 20, 20), {"kernel_size": [13, 13], "stride": [1, 1]}),
-        ("global", CPU, contiguous, (1, 512, 7, 7), {"kernel_size": [7, 7]}),
-        ("global_channels", CPU, channels_last, (1, 512, 7, 7), {"kernel_size": [7, 7]}),
-        ("axes", CPU, contiguous, (1, 64, 60, 60), {"kernel_size": [10, 10]}),
-        ("axes", CPU, channels_last, (1, 64, 60, 60), {"kernel_size": [20, 20]}),
-        ("global_channels", CPU, channels_last, (1, 512, 60, 60), {"kernel_size": [10, 10]}),
-        ("axes", CPU, channels_last, (1, 3, 64, 64), {"kernel_size": [64, 64]}),
+        ("sliding", CPU, contiguous, (1, 512, 20, 20), PYRAMID),
+        ("sliding", CPU, channels_last, (1, 512, 20, 20), PYRAMID),
+        ("runs", CPU, contiguous, (1, 512, 7, 7), {"kernel_size": [7, 7]}),
+        ("channels", CPU, channels_last, (1, 512, 7, 7), {"kernel_size": [7, 7]}),
+        ("channels", CPU, channels_last, (1, 512, 60, 60), {"kernel_size": [10, 10]}),
+        ("runs", CPU, channels_last, (1, 2, 512, 512), {"kernel_size": [512, 512]}),
+        ("runs", CPU, contiguous, (1, 1, 512, 512), {"kernel_size": [300, 300]}),
         ("strips", CUDA, contiguous, (1, 8, 112, 112), STEM),
         ("cubes", CUDA, contiguous, (1, 8, 6, 7, 7), {"kernel_size": [3] * 3, "stride": [1] * 3}),
         ("tiles", CUDA, contiguous, (1, 8, 20, 20), {"kernel_size": [13, 13], "stride": [1, 1]}),

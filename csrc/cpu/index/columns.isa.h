@@ -106,35 +106,36 @@ class ColumnScatter {
         has_bag_(geometry.bags == 1) {}
 
   // Returns false, with the result unfinished, if totals would have to be kept apart from it and
-  // there are far more of those than lookups. That happens only to a reducer that drifts.
+  // there are too many of those for the lookups. That happens only to a reducer that drifts.
   bool run() const {
-    constexpr int64_t kMostBinsToALookup = 8, kCachedBins = 1 << 15, kCrowded = 16;
+    constexpr int64_t kCachedBins = 1 << 15, kSparse = 8, kCrowded = 16;
     const bool is_cached = size_ * stripes_.width <= kCachedBins;
-    const bool is_sparse = Reduction::kDrifts && !is_cached &&
-                           size_ > kMostBinsToALookup * greatest(rows_, kShortChain);
+    const bool is_sparse = Reduction::kDrifts && size_ > kSparse * rows_ &&
+                           (!is_cached || stripes_.per_table > 1) && slice_ == 1;
     // Then float64 costs less than watching the chains would.
     const bool is_dense =
         Reduction::kDrifts && rows_ > kShortChain && rows_ >= size_ * (is_cached ? 1 : kCrowded);
     if (is_sparse && !kIsInPlace<ShortNumber>) return false;
     announce(Strategy::columns);
-    bool is_done = true;
     if constexpr (kIsInPlace<ShortNumber>) {
-      parallel_for(stripes_.per_table > 1 && !is_dense ? geometry_.tables() * size_ * pitch_ : 0, 1,
-                   [&](Range some) { start_run(reduction_, in_place(some.begin), some.size()); });
+      parallel_for(
+          is_cleared_first() && !is_dense ? geometry_.tables() * size_ * pitch_ * slice_ : 0, 1,
+          [&](Range some) { start_run(reduction_, in_place(some.begin), some.size()); });
     }
-    parallel_for(stripes_.count, stripes_.tables * (4 * rows_ + size_) * stripes_.width * slice_,
-                 [&](Range numbers) {
-                   for (int64_t number = numbers.begin; number < numbers.end; ++number) {
-                     const int64_t first = number % stripes_.per_table * stripes_.width;
-                     const int64_t table = number / stripes_.per_table * stripes_.tables;
-                     const Stripe stripe{table,
-                                         least(stripes_.tables, geometry_.tables() - table),
-                                         {first, least(first + stripes_.width, pitch_)}};
-                     if (!is_dense && reduce<ShortNumber>(stripe)) continue;
-                     if (is_sparse) return __atomic_store_n(&is_done, false, __ATOMIC_RELAXED);
-                     if constexpr (Reduction::kDrifts) reduce<double>(stripe);
-                   }
-                 });
+    bool is_done = true;
+    const int64_t work = stripes_.tables * (4 * rows_ + size_) * stripes_.width * slice_;
+    parallel_for(stripes_.count, work, [&](Range numbers) {
+      for (int64_t number = numbers.begin; number < numbers.end; ++number) {
+        const int64_t first = number % stripes_.per_table * stripes_.width;
+        const int64_t table = number / stripes_.per_table * stripes_.tables;
+        const Stripe stripe{table,
+                            least(stripes_.tables, geometry_.tables() - table),
+                            {first, least(first + stripes_.width, pitch_)}};
+        if (!is_dense && reduce<ShortNumber>(stripe)) continue;
+        if (!is_dense && !is_cached) return __atomic_store_n(&is_done, false, __ATOMIC_RELAXED);
+        if constexpr (Reduction::kDrifts) reduce<double>(stripe);
+      }
+    });
     return is_done;
   }
 
@@ -158,6 +159,11 @@ class ColumnScatter {
       std::is_same_v<Number, Stored> && !Totals<Reduction>::kHasSeconds &&
       std::is_same_v<decltype(Reduction::Rule::finish), Unchanged>;
 
+  // By all the threads together, if a stripe is no run of memory or if stripes are few.
+  bool is_cleared_first() const {
+    return stripes_.per_table > 1 || stripes_.count < ColumnStripes::kEnough;
+  }
+
   Totals<Reduction, Stored> in_place(int64_t address) const { return {result_ + address}; }
 
   // Returns false, and leaves the stripe unfinished, if a chain may be too long for a Number.
@@ -166,7 +172,7 @@ class ColumnScatter {
     const int64_t width = stripe.columns.size(), size = stripe.tables * size_ * slice_;
     const int64_t address = stripe.table * size_ * slice_ * pitch_ + stripe.columns.begin;
     if constexpr (kIsInPlace<Number>) {
-      if (width == pitch_) start_run(reduction_, in_place(address), size * width);
+      if (!is_cleared_first()) start_run(reduction_, in_place(address), size * width);
       return follow(stripe, in_place(address), pitch_);
     } else {
       const int64_t padded = size * width + kLanes<Number>;

@@ -130,7 +130,7 @@ void move_by_table(const Rearrangement& job) {
 void rearrange(const Rearrangement& job) {
   const BlockGeometry& g = job.geometry;
 #ifdef __AVX512F__
-  if (PixelPermutation<true>::fits(job) && takes(Strategy::permuted)) {
+  if (PixelPermutation<true>::fits(job) && takes(Strategy::permuted, g.block_cells() > 1)) {
     announce(Strategy::permuted);
     return job.to_space ? job.for_each<uint16_t>(of_depth, PixelPermutation<true>(job))
                         : job.for_each<uint16_t>(of_depth, PixelPermutation<false>(job));

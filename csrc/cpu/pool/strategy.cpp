@@ -93,7 +93,10 @@ Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire) {
   if (fits_rows(geometry, {kRowWindows, repertoire.row_windows})) consider(Strategy::rows);
   if (repertoire.has_sliding && SlidingPlan(geometry, plan.lane.per_vector).fits())
     consider(Strategy::sliding);
-  if (repertoire.has_staged && plan.fits()) consider(Strategy::staged);
+  // An adjoint's phases would be written a pixel at a time, and so out of order.
+  const bool is_wasted = !is_forward && fits_direct(plan) && geometry.axes[2].stride > 1;
+  if (repertoire.has_staged && plan.fits() && takes(Strategy::staged, !is_wasted))
+    consider(Strategy::staged);
   return best;
 }
 

@@ -19,7 +19,8 @@ class Padded {
       const auto own = reinterpret_cast<uintptr_t>(array);
       const uintptr_t detour = reinterpret_cast<uintptr_t>(copy) - copied_from * sizeof(T) - own;
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      return reinterpret_cast<const T*>(own + i * sizeof(T) + (detour & (copied_from - 1 - i) >> 63));
+      return reinterpret_cast<const T*>(own + i * sizeof(T) +
+                                        (detour & (copied_from - 1 - i) >> 63));
     }
     TORCH_OPS_INLINE View from(int64_t i) const { return {array + i, copy, copied_from - i}; }
   };

@@ -9,7 +9,8 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 // The first lanes of `v`, as many as fill a vector of To.
 template <class To, class From>
 TORCH_OPS_INLINE Vec<To> widen_first(Vec<From> v) {
-  [[maybe_unused]] const auto half = reinterpret<Vec<From, kLanes<From> / 2>>(vget_low_u8(reinterpret<uint8x16_t>(v)));
+  [[maybe_unused]] const auto half =
+      reinterpret<Vec<From, kLanes<From> / 2>>(vget_low_u8(reinterpret<uint8x16_t>(v)));
   if constexpr (sizeof(From) == sizeof(To)) {
     return reinterpret<Vec<To>>(v);
   } else if constexpr (std::is_same_v<From, uint8_t>) {

@@ -137,12 +137,14 @@ TORCH_OPS_INLINE void copy_short(void* to, const void* from, int64_t bytes) {
 template <class V>
 TORCH_OPS_INLINE void store_first(void* to, V value, int64_t count) {
   const int64_t bytes = count * static_cast<int64_t>(sizeof(LaneOf<V>));
+  if (count == 1) return store(to, value[0]);
 #ifdef __AVX512F__
   if constexpr (sizeof(V) >= 16) {
     const uint64_t mask = bytes >= 64 ? ~uint64_t{0} : (uint64_t{1} << bytes) - 1;
+    // Lanes that are masked off still pay for straddling cache lines.
+    if (bytes <= 16) return _mm_mask_storeu_epi8(to, mask, load<__m128i>(&value));
     if constexpr (sizeof(V) == 64) _mm512_mask_storeu_epi8(to, mask, reinterpret<__m512i>(value));
     if constexpr (sizeof(V) == 32) _mm256_mask_storeu_epi8(to, mask, reinterpret<__m256i>(value));
-    if constexpr (sizeof(V) == 16) _mm_mask_storeu_epi8(to, mask, reinterpret<__m128i>(value));
     return;
   }
 #endif
