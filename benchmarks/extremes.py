@@ -1,6 +1,5 @@
 """Cases at the ends of each size's range: tiny calls, odd shapes, and axes that grow."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from benchmarks.cases import Case
@@ -88,20 +87,22 @@ def cliffs() -> list[Case]:
     ]
 
 
-def _sliding() -> Iterator[Case]:
-    for layout in (CF, CL):
-        for op in ("max_pool", "avg_pool"):
-            for kernel in (5, 9, 13):
-                case = _pool(op, [4, 512, 20, 20], layout, kernel, 1, padding="same")
-                yield replace(case, name=f"{op}_{kernel}")
-        for stride in (1, 2):
-            case = _pool("avg_pool", [16, 288, 35, 35], layout, 3, stride, padding="same")
-            yield replace(case, name=f"bfloat16_mean_s{stride}", dtype="bfloat16")
-
-
 def sliding() -> list[Case]:
     """Windows that overlap so much, or cells so narrow, that arithmetic outweighs memory."""
-    return list(_sliding())
+    pyramids = [
+        _pool(op, [4, 512, 20, 20], layout, kernel, 1, padding="same", name=f"{op}_{kernel}")
+        for layout in (CF, CL)
+        for op in ("max_pool", "avg_pool")
+        for kernel in (5, 9, 13)
+    ]
+    narrow = {"padding": "same", "dtype": "bfloat16"}
+    return pyramids + [
+        _pool(
+            "avg_pool", [16, 288, 35, 35], layout, 3, step, **narrow, name=f"bfloat16_mean_s{step}"
+        )
+        for layout in (CF, CL)
+        for step in (1, 2)
+    ]
 
 
 def _grown(case: Case, name: str, **axes: int) -> Case:

@@ -5,6 +5,7 @@ The public functions here compile under TorchScript, which skips ``if not is_scr
 
 import numbers
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -189,28 +190,30 @@ def if_usual(value: Any, rank: int) -> Any:
     return None
 
 
-def usual_window(
-    rank: int, input: Any, kernel_size: Any, stride: Any, padding: Any, dilation: Any
-) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
-    """The fewest arguments to follow ``input``, if these are as most calls have them.
+def pool_if_usual(
+    pool: Callable[..., Any],
+    leading: tuple[Any, ...],
+    rank: int,
+    sizes: tuple[Any, Any, Any, Any],
+    **options: Any,
+) -> Any:
+    """The operator's result, if the kernel, stride, padding and dilation are as in most calls.
 
     Checking the general forms, or passing another list, takes longer than pooling a small tensor.
     """
-    if type(input) is not Tensor or type(dilation) is not int or dilation != 1:
+    kernel_size, stride, padding, dilation = sizes
+    if type(leading[0]) is not Tensor or type(dilation) is not int or dilation != 1:
         return None
     kernel = if_usual(kernel_size, rank)
     steps = () if stride is None else if_usual(stride, rank)
     if kernel is None or steps is None:
         return None
-    sizes = (kernel, steps) if steps else (kernel,)
-    if type(padding) is str:
-        if padding in ("valid", "VALID"):
-            return sizes, {}
-        return (sizes, {"auto_pad": "same"}) if padding in ("same", "SAME") else None
-    if type(padding) is int and padding == 0:
-        return sizes, {}
-    pads = if_usual(padding, rank)
-    return None if pads is None else ((kernel, steps, pads), {})
+    if type(padding) is str and padding in ("same", "SAME"):
+        options["auto_pad"] = "same"
+    elif not (type(padding) in (int, str) and padding in (0, "valid", "VALID")):
+        pads = if_usual(padding, rank)
+        return None if pads is None else pool(*leading, kernel, steps, pads, **options)
+    return pool(*leading, kernel, steps, **options) if steps else pool(*leading, kernel, **options)
 
 
 def window(

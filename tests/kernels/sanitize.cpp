@@ -302,6 +302,8 @@ void gather_case() {
     const int64_t count = std::ssize(indices) / bytes_of(g.index.type);
     const int64_t first_bad = k.check_indices(g.index, count, indices.data(), copy.data());
     CHECK_THAT(in_range == (first_bad < 0));
+    CHECK_THAT(copy == indices &&
+               first_bad == k.check_indices(g.index, count, indices.data(), nullptr));
     *static_cast<int64_t*>(to) = first_bad;
   });
 }
@@ -337,8 +339,9 @@ void bags_case() {
 
 void scatter_case() {
   GatherGeometry g = any_gather_geometry();
-  const Bytes indices = random_indices(g);
   const auto statistic = static_cast<Statistic>(between(0, 3));
+  if (statistic == Statistic::sum && between(0, 19) == 0) g.lookups = 0;
+  const Bytes indices = random_indices(g);
   const Element element = any_element(statistic);
   const int64_t count = g.tables() * g.lookups * g.slice.count(), results = lay_out(g, true);
   const Bytes updates = values(count, element);
@@ -356,6 +359,7 @@ void scatter_case() {
                       });
   }
 
+  if (g.lookups == 0) return;
   const int64_t size = int64_t{1} << between(0, 4);
   const Bytes words = random_bytes(count * size);
   const Bytes last = compare("scatter_last", {results * size}, [&](const Kernels& k, void* to) {

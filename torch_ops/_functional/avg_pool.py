@@ -11,7 +11,7 @@ from torch_ops._arguments import (
     integer,
     integers,
     optional_integer,
-    usual_window,
+    pool_if_usual,
     window,
 )
 from torch_ops._library import ops
@@ -43,13 +43,18 @@ def _avg_pool(
     divisor_override: Any,
 ) -> Tensor:
     if not torch.jit.is_scripting():
-        usual = usual_window(rank, input, kernel_size, stride, padding, dilation)
-        if usual is not None and ceil_mode is False and divisor_override is None:
-            if count_include_pad is not None:
-                usual[1]["count_include_pad"] = count_include_pad
-            return ops.avg_pool(input, *usual[0], **usual[1])
-        check_tensor(op, "input", input)
         sizes = (kernel_size, stride, padding, dilation)
+        if ceil_mode is False and divisor_override is None:
+            result: Tensor | None = (
+                pool_if_usual(ops.avg_pool, (input,), rank, sizes)
+                if count_include_pad is None
+                else pool_if_usual(
+                    ops.avg_pool, (input,), rank, sizes, count_include_pad=count_include_pad
+                )
+            )
+            if result is not None:
+                return result
+        check_tensor(op, "input", input)
         if has_traced_sizes((sizes, divisor_override)):
             return scripted(_avg_pool)(
                 op,

@@ -6,7 +6,7 @@ import torch
 import torch.fx
 from torch import Tensor
 
-from torch_ops._arguments import check_tensor, real, usual_window, window
+from torch_ops._arguments import check_tensor, pool_if_usual, real, window
 from torch_ops._library import ops
 from torch_ops._scripting import as_traced, has_traced_sizes, keyword_only_from, scripted
 from torch_ops._types import OptionalSize, Padding, Real, Size
@@ -29,11 +29,12 @@ def _lp_pool(
 ) -> Tensor:
     p = real(op, "norm_type", norm_type)
     if not torch.jit.is_scripting():
-        usual = usual_window(rank, input, kernel_size, stride, padding, dilation)
-        if usual is not None and ceil_mode is False:
-            return ops.lp_pool(input, p, *usual[0], **usual[1])
-        check_tensor(op, "input", input)
         sizes = (kernel_size, stride, padding, dilation)
+        if ceil_mode is False:
+            result: Tensor | None = pool_if_usual(ops.lp_pool, (input, p), rank, sizes)
+            if result is not None:
+                return result
+        check_tensor(op, "input", input)
         if has_traced_sizes(sizes):
             return scripted(_lp_pool)(op, rank, input, p, *map(as_traced, sizes), ceil_mode)
     kernel, steps, pads, spacing, auto_pad = window(

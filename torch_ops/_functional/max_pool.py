@@ -8,7 +8,7 @@ import torch
 import torch.fx
 from torch import Tensor
 
-from torch_ops._arguments import check_tensor, integer, usual_window, window
+from torch_ops._arguments import check_tensor, integer, pool_if_usual, window
 from torch_ops._library import ops
 from torch_ops._scripting import (
     as_traced,
@@ -35,13 +35,13 @@ def _max_pool(
     return_indices: bool,
 ) -> list[Tensor]:
     if not torch.jit.is_scripting():
-        usual = usual_window(rank, input, kernel_size, stride, padding, dilation)
-        if usual is not None and ceil_mode is False:
-            if return_indices:
-                return list(ops.max_pool_with_indices(input, *usual[0], **usual[1]))
-            return [ops.max_pool(input, *usual[0], **usual[1])]
-        check_tensor(op, "input", input)
         sizes = (kernel_size, stride, padding, dilation)
+        if ceil_mode is False:
+            pool = ops.max_pool_with_indices if return_indices else ops.max_pool
+            result = pool_if_usual(pool, (input,), rank, sizes)
+            if result is not None:
+                return list(result) if return_indices else [result]
+        check_tensor(op, "input", input)
         if has_traced_sizes(sizes):
             return scripted(_max_pool)(
                 op, rank, input, *map(as_traced, sizes), ceil_mode, return_indices

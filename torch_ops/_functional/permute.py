@@ -22,8 +22,6 @@ torch.fx.wrap("integers")  # its argument may be a proxy
 def _rearrange(to_space: bool, input: Tensor, block_size: Any, mode: str) -> Tensor:
     op = "depth_to_space" if to_space else "space_to_depth"
     if not torch.jit.is_scripting():
-        if type(input) is Tensor and type(block_size) is int:  # it needs no list
-            return (ops.depth_to_space if to_space else ops.space_to_depth)(input, block_size, mode)
         check_tensor(op, "input", input)
         if has_traced_sizes(block_size):
             return scripted(_rearrange)(to_space, input, as_traced(block_size), mode)

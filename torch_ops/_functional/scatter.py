@@ -32,13 +32,12 @@ def _scatter(
         is_usual = (
             type(updates) is type(indices) is Tensor and type(size) is type(batch_dims) is int
         )
-        if is_usual and out_of_range == "error" and not wrap_negative:
-            # Keywords slow a small call down.
-            options = {} if reduce == "sum" else {"reduce": reduce}
+        # Keywords slow a small call down.
+        if is_usual and reduce == "sum" and out_of_range == "error" and not wrap_negative:
             if op == "scatter" and (axis is None or type(axis) is int):
-                return ops.scatter(updates, indices, size, axis, batch_dims, **options)
+                return ops.scatter(updates, indices, size, axis, batch_dims)
             if op == "scatter_elements" and type(axis) is int:
-                return ops.scatter_elements(updates, indices, size, axis, **options)
+                return ops.scatter_elements(updates, indices, size, axis)
         order = "the order is (updates, indices, size), unlike torch.scatter's"
         check_tensor(op, "updates", updates)
         check_tensor(op, "indices", indices, order if isinstance(size, Tensor) else "")

@@ -34,6 +34,7 @@ class BlockWalk {
   // true.
   template <class Move>
   TORCH_OPS_INLINE bool run(Range slices, int64_t most, const Move& move) {
+    if (slices.size() == 0) return true;
     const int64_t lookups = geometry_.lookups;
     Place place{slices.begin / lookups / outers_, slices.begin / lookups % outers_,
                 slices.begin % lookups};

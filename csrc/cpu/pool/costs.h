@@ -9,7 +9,8 @@ namespace torch_ops::cpu {
 // The direct strategy keeps lists of at most this many taps.
 inline constexpr int64_t kDirectListTaps = 128;
 
-// Roughly cycles. An estimate is linear in these, so that timings can fit them.
+// In taps of the staged strategy, which take about a cycle. An estimate is linear in these, so that
+// timings can fit them.
 struct Costs {
   double direct_tap;       // on one of several vectors of channels
   double direct_lone_tap;  // on the only one
@@ -66,7 +67,8 @@ struct Costs {
   double shares_clear;
 };
 
-// `make fit-costs` fits them to timings on the machine at hand, and compares how well both choose.
+// Fitted on Ice Lake with AVX-512. `make fit-costs` fits them to timings on the machine at hand,
+// and compares how well both choose.
 inline constexpr Costs kCosts{
     .direct_tap = 1.02,
     .direct_lone_tap = 1.49,

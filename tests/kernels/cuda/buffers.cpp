@@ -32,16 +32,8 @@ int64_t bytes_of(Element element) {
   return element == float32 || element == int32 ? 4 : 8;
 }
 
-int64_t input_size(const PoolGeometry& g) {
-  return g.planes * g.input_pixels() * g.channels;
-}
-
-int64_t output_size(const PoolGeometry& g) {
-  return g.planes * g.output_pixels() * g.channels;
-}
-
 int64_t offset_bytes(const PoolGeometry& g) {
-  return output_size(g) * (has_byte_offsets(g) ? 1 : 4);
+  return g.output_size() * (has_byte_offsets(g) ? 1 : 4);
 }
 
 int64_t params_size(const GatherGeometry& g) {

@@ -33,8 +33,6 @@ extern int64_t faults_seen;
 int64_t bytes_of(torch_ops::Element element);
 
 // In elements, but for the offsets and indices.
-int64_t input_size(const torch_ops::PoolGeometry& geometry);
-int64_t output_size(const torch_ops::PoolGeometry& geometry);
 int64_t offset_bytes(const torch_ops::PoolGeometry& geometry);
 int64_t params_size(const torch_ops::GatherGeometry& geometry);  // from the first to the last
 int64_t result_size(const torch_ops::GatherGeometry& geometry);

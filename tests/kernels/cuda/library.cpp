@@ -23,51 +23,54 @@ void permute(const BlockGeometry& g, int64_t element_bytes, const void* source, 
 constexpr Kernels kChecked{
     .max_pool =
         [](auto& g, auto type, auto input, auto output, auto offsets) {
-          with_arrays({reads("the input", input, input_size(g) * bytes_of(type)),
-                       fills("the output", output, output_size(g) * bytes_of(type)),
+          with_arrays({reads("the input", input, g.input_size() * bytes_of(type)),
+                       fills("the output", output, g.output_size() * bytes_of(type)),
                        fills("the offsets", offsets, offset_bytes(g))},
                       [&] { gpu.max_pool(g, type, input, output, offsets); });
         },
     .window_select =
         [](auto& g, auto type, auto input, auto offsets, auto output) {
-          with_arrays({reads("the input", input, input_size(g) * bytes_of(type)),
+          with_arrays({reads("the input", input, g.input_size() * bytes_of(type)),
                        reads("the offsets", offsets, offset_bytes(g)),
-                       fills("the output", output, output_size(g) * bytes_of(type))},
+                       fills("the output", output, g.output_size() * bytes_of(type))},
                       [&] { gpu.window_select(g, type, input, offsets, output); });
         },
     .window_select_adjoint =
         [](auto& g, auto type, auto grad, auto offsets, auto result) {
-          with_arrays({reads("the gradient", grad, output_size(g) * bytes_of(type)),
+          with_arrays({reads("the gradient", grad, g.output_size() * bytes_of(type)),
                        reads("the offsets", offsets, offset_bytes(g)),
-                       fills("the result", result, input_size(g) * bytes_of(type))},
+                       fills("the result", result, g.input_size() * bytes_of(type))},
                       [&] { gpu.window_select_adjoint(g, type, grad, offsets, result); });
         },
     .window_indices =
         [](auto& g, auto offsets, auto indices) {
           with_arrays({reads("the offsets", offsets, offset_bytes(g)),
-                       fills("the indices", indices, output_size(g) * 8)},
+                       fills("the indices", indices, g.output_size() * 8)},
                       [&] { gpu.window_indices(g, offsets, indices); });
         },
     .avg_pool =
         [](auto& g, auto type, auto input, auto output) {
-          with_arrays({reads("the input", input, input_size(g) * bytes_of(type)),
-                       fills("the output", output, output_size(g) * bytes_of(type))},
+          with_arrays({reads("the input", input, g.input_size() * bytes_of(type)),
+                       fills("the output", output, g.output_size() * bytes_of(type))},
                       [&] { gpu.avg_pool(g, type, input, output); });
         },
     .avg_pool_adjoint =
         [](auto& g, auto type, auto grad, auto result) {
-          with_arrays({reads("the gradient", grad, output_size(g) * bytes_of(type)),
-                       fills("the result", result, input_size(g) * bytes_of(type))},
+          with_arrays({reads("the gradient", grad, g.output_size() * bytes_of(type)),
+                       fills("the result", result, g.input_size() * bytes_of(type))},
                       [&] { gpu.avg_pool_adjoint(g, type, grad, result); });
         },
     .quantized_avg_pool =
         [](auto& g, auto& rule, auto type, auto input, auto output) {
-          with_arrays({reads("the input", input, input_size(g)),
-                       fills("the output", output, output_size(g))},
+          with_arrays({reads("the input", input, g.input_size()),
+                       fills("the output", output, g.output_size())},
                       [&] { gpu.quantized_avg_pool(g, rule, type, input, output); });
         },
     .check_indices =
         [](auto& rule, auto count, auto indices, auto copy) {
+          // These tensors are the CPU's, so a call may ask for no copy.
+          std::vector<char> unwanted(copy == nullptr ? count * bytes_of(rule.type) : 0);
+          if (copy == nullptr) copy = unwanted.data();
           int64_t first_bad = 0;
           with_arrays({reads("the indices", indices, count * bytes_of(rule.type)),
                        fills("the copy", copy, count * bytes_of(rule.type))},

@@ -17,7 +17,7 @@ SlidingPlan::SlidingPlan(const PoolGeometry& geometry, int64_t lanes) {
   const auto size = [&](int a) {
     return greatest(geometry.axes[a].input, geometry.axes[a].output);
   };
-  while (banded < kPoolAxes - 1 && size(banded) == 1) ++banded;
+  while (banded < kPoolAxes - 1 && size(banded) * geometry.axes[banded].kernel == 1) ++banded;
   int64_t row = 1;
   for (int a = banded + 1; a < kPoolAxes; ++a) row *= size(a);
   const PoolAxis& axis = geometry.axes[banded];
