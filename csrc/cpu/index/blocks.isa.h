@@ -65,12 +65,10 @@ class BlockWalk {
 
   // By some tables, but not beyond the first of the next batch entry.
   TORCH_OPS_INLINE void move_on(Place& place, int64_t tables) const {
-    if (outers_ == 1) {
-      place.batch += tables;
-    } else if ((place.outer += tables) == outers_) {
-      place.outer = 0;
-      ++place.batch;
-    }
+    (outers_ == 1 ? place.batch : place.outer) += tables;
+    if (place.outer < outers_) return;
+    place.outer = 0;
+    ++place.batch;
   }
 
   TORCH_OPS_INLINE static void end_list(int64_t* end) {

@@ -124,7 +124,7 @@ bool write_stripe(const ElementTables shape, const ElementStripe& stripe, const 
     if (index - begin >= zeroed - begin) [[unlikely]] {
       in_range &= index < size;
       if (index - begin >= end - begin) return;
-      zeroed = zero(zeroed, least(index + step, end));
+      zeroed = zero(zeroed, least(static_cast<int64_t>(index) + step, stripe.bins.end));
     }
     store(result + index * pitch + column, load<Word>(updates + element));
   };

@@ -15,8 +15,8 @@ struct Cuda {
   template <bool kTracks, class R>
   static void pool(const R& reducer, const PoolGeometry& g, const float* input, float* output,
                    void* offsets) {
-    with_arrays({reads("the input", input, input_size(g) * 4),
-                 fills("the output", output, output_size(g) * 4),
+    with_arrays({reads("the input", input, g.input_size() * 4),
+                 fills("the output", output, g.output_size() * 4),
                  fills("the offsets", offsets, offset_bytes(g))},
                 [&] { torch_ops::cuda::pool<float, kTracks>(reducer, g, input, output, offsets); });
   }

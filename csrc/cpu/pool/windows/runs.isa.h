@@ -89,7 +89,8 @@ class RunPool {
         const auto is_real = lane_taps_ < ints(taps - tap);
         TORCH_OPS_UNROLL for (int i = 0; i < Streaks::kWindows; ++i) totals[i] = reduction_.merge(
             totals[i], without_padding(reduction_, is_real, lift(cells + i * apart, offset + tap)));
-        if ((tap += packing_.taps) >= taps) break;
+        tap += packing_.taps;
+        if (tap >= taps) break;
       }
     });
     fold(totals);
