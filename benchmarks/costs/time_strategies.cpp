@@ -136,7 +136,7 @@ void time_case(int number, const Build& build) {
   const TilePlan plan(g, direction, {sizeof(float), build.vector_bytes / 4, merge});
 
   using enum Strategy;
-  for (const Strategy strategy : {direct, rows, staged, sliding, axes, runs, channels, scatter}) {
+  for (const Strategy strategy : {direct, rows, staged, sliding, axes, runs, scatter}) {
     const StrategyProbe probe(strategy);
     call();
     if (!probe.saw(strategy)) continue;

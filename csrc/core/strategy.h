@@ -12,7 +12,7 @@ namespace torch_ops {
 // clang-format off
 #define TORCH_OPS_FOR_EACH_STRATEGY(apply)                                                       \
   /* Pooling */                                                                                  \
-  apply(direct) apply(global) apply(channels) apply(rows) apply(sliding)                         \
+  apply(direct) apply(global) apply(rows) apply(sliding)                         \
   apply(staged) apply(scatter) apply(strips) apply(cubes) apply(tiles) apply(teams) apply(runs)  \
   apply(wide) apply(axes) apply(bands)                                                           \
   /* Gathers and scatters */                                                                     \

@@ -56,6 +56,6 @@ struct Cpu {
 
 int main() {
   using enum Strategy;
-  tests::test_reducers<Cpu>({direct, rows, staged, axes, runs, channels, sliding},
+  tests::test_reducers<Cpu>({direct, rows, staged, axes, runs, sliding},
                             {sorted, unsorted, columns});
 }

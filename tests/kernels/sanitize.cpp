@@ -26,7 +26,7 @@ namespace {
 using Bytes = std::vector<uint8_t>;
 using enum Strategy;
 
-const std::vector<Strategy> kForward{direct, rows, staged, axes, runs, channels, sliding};
+const std::vector<Strategy> kForward{direct, rows, staged, axes, runs, sliding};
 const std::vector<Strategy> kPermutations{permuted, copied, zipped, tabled};
 const std::map<std::string, std::vector<Strategy>> kStrategies{
     {"max_pool", kForward},

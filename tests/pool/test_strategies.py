@@ -33,9 +33,9 @@ CASES = [
     ("runs", CPU, contiguous, WHOLE, {FORWARD}),
     ("runs", CPU, contiguous, ADAPTIVE, {FORWARD}),
     ("global", CPU, contiguous, WHOLE, {MEAN}),
-    ("channels", CPU, channels_last, STEM, {FORWARD}),
-    ("channels", CPU, channels_last, WHOLE, {FORWARD}),
-    ("channels", CPU, channels_last, ADAPTIVE, {FORWARD}),
+    ("runs", CPU, channels_last, STEM, {FORWARD}),
+    ("runs", CPU, channels_last, WHOLE, {FORWARD}),
+    ("runs", CPU, channels_last, ADAPTIVE, {FORWARD}),
     ("sliding", CPU, contiguous, SLIDING, {FORWARD}),
     ("sliding", CPU, channels_last, SLIDING, {FORWARD}),
     ("rows", CPU, contiguous, STEM, {FORWARD}),
@@ -99,7 +99,7 @@ def test_cooperating_strategies_on_any_window(device, strategy, case, dtype):
 @pytest.mark.parametrize("strategy", ["runs", "sliding", "staged"])
 @given(pooling_cases(), st.sampled_from([*FLOATS, torch.int8]))
 def test_competing_strategies_on_any_window(device, strategy, case, dtype):
-    """Forcing runs also gives channels, and scatter for the adjoints."""
+    """Forcing runs also gives scatter for the adjoints."""
     skip_unless_among(CPU, device)
     shape, window, layout = case
     if strategy == "sliding":
@@ -130,8 +130,8 @@ def test_the_first_zero_wins_whichever_lane_it_is_in(device, dtype, channels, si
         ("sliding", CPU, contiguous, (1, 512, 20, 20), PYRAMID),
         ("sliding", CPU, channels_last, (1, 512, 20, 20), PYRAMID),
         ("runs", CPU, contiguous, (1, 512, 7, 7), {"kernel_size": [7, 7]}),
-        ("channels", CPU, channels_last, (1, 512, 7, 7), {"kernel_size": [7, 7]}),
-        ("channels", CPU, channels_last, (1, 512, 60, 60), {"kernel_size": [10, 10]}),
+        ("runs", CPU, channels_last, (1, 512, 7, 7), {"kernel_size": [7, 7]}),
+        ("runs", CPU, channels_last, (1, 512, 60, 60), {"kernel_size": [10, 10]}),
         ("runs", CPU, channels_last, (1, 2, 512, 512), {"kernel_size": [512, 512]}),
         ("runs", CPU, contiguous, (1, 1, 512, 512), {"kernel_size": [300, 300]}),
         ("strips", CUDA, contiguous, (1, 8, 112, 112), STEM),

@@ -23,7 +23,7 @@ void quantized_avg_pool(const PoolGeometry& geometry, const Requantization& rule
     quantized_avg_pool_generally(strategy, geometry, rule, element, input, output);
   };
   if (geometry.window_cells() > Medium::kMostCells)
-    return generally(general_strategy(geometry, kLanes<int64_t>));
+    return generally(Strategy::runs);
   with_type<uint8_t, int8_t>(element, [&]<class Code>(Code) {
     const PoolArrays<Code> arrays(geometry, input, output);
     geometry.window_cells() <= Short::kMostCells&& geometry.divisor_override == 0

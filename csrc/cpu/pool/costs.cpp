@@ -1,13 +1,13 @@
 #include "cpu/pool/costs.h"
 
 #include <algorithm>
-#include <bit>
+#include <cmath>
 
 #include "cpu/pool/axes/plan.h"
 #include "cpu/pool/packing.h"
 #include "cpu/pool/rows/windows.h"
+#include "cpu/pool/runs/plan.h"
 #include "cpu/pool/sliding/plan.h"
-#include "cpu/pool/windows/streaks.h"
 
 namespace torch_ops::cpu {
 
@@ -39,12 +39,6 @@ double real_taps(const PoolGeometry& geometry, int a) {
 
 double real_cells(const PoolGeometry& geometry) {
   return real_taps(geometry, 0) * real_taps(geometry, 1) * real_taps(geometry, 2);
-}
-
-// Of a window, as the runs and channels strategies walk it.
-double rows_of(const PoolGeometry& geometry) {
-  const int joined = joined_axes(geometry);
-  return (joined < 2 ? real_taps(geometry, 0) : 1) * (joined < 1 ? real_taps(geometry, 1) : 1);
 }
 
 double direct(const TilePlan& plan, const Costs& costs) {
@@ -118,26 +112,23 @@ double axes(const TilePlan& plan, const Costs& costs) {
 
 double runs(const TilePlan& plan, const Costs& costs) {
   const PoolGeometry& geometry = plan.geometry;
-  const Packing packing(geometry, plan.lane.per_general_vector(), joined_axes(geometry));
-  const double rows = rows_of(geometry);
-  const double vectors = real_cells(geometry) / real(packing.taps);
-  const double folds = std::countr_zero(static_cast<uint64_t>(packing.taps));
-  const double work = merge_work(plan.lane.merge);
-  const double fold_work = plan.lane.merge == Merge::tracking ? 2 * work : work;
-  const double shared = Streaks(geometry).longest >= Streaks::kWindows ? Streaks::kWindows : 1;
-  return (work * std::max(vectors, rows) * costs.runs_vector + fold_work * folds * costs.runs_fold +
-          costs.runs_window + (rows * costs.runs_row + costs.runs_walk) / shared) /
-         real(geometry.channels);
-}
-
-double channels(const TilePlan& plan, const Costs& costs) {
-  const PoolGeometry& geometry = plan.geometry;
-  const double vectors = real(ceil_div(geometry.channels, plan.lane.per_general_vector()));
-  const double per_pixel =
-      vectors * merge_work(plan.lane.merge) * costs.channels_vector + costs.channels_pixel;
-  return (real_cells(geometry) * per_pixel + rows_of(geometry) * costs.channels_row +
-          vectors * costs.channels_store + costs.channels_window) /
-         real(geometry.channels);
+  const RunPlan own(geometry, plan.lane.per_general_vector());
+  const double rows = (own.joined < 2 ? real_taps(geometry, 0) : 1) *
+                      (own.joined < 1 ? real_taps(geometry, 1) : 1);
+  const double row = std::ceil(real_cells(geometry) / rows / real(own.packing.taps));
+  const double grouped = 4 * std::floor(row / 4), turns = rows * (row - grouped + (row >= 4));
+  const double work = merge_work(plan.lane.merge), vectors = real(own.vectors);
+  const double folds = own.packing.pixels == 1 ? 0 : own.packing.pitch == 1 ? 1 : 1.5;
+  const double per_vector = work * (rows * grouped * costs.runs_grouped_tap +
+                                    turns * costs.runs_turn + folds * costs.runs_fold) +
+                            costs.runs_store / real(own.packing.pixels);
+  const double width = real(geometry.axes[2].output), uncut = real(own.columns.size());
+  const double streaks = own.crosses_planes
+                             ? 1 / real(least(geometry.planes, own.batch / geometry.output_pixels()))
+                             : (width - uncut + std::ceil(uncut / real(own.batch))) / width;
+  const double per_streak = turns * costs.runs_streak_turn + costs.runs_streak +
+                            (own.crosses_planes ? 0 : costs.runs_listing);
+  return (vectors * per_vector + streaks * per_streak) / real(geometry.channels);
 }
 
 double scatter(const TilePlan& plan, const Costs& costs) {
@@ -178,8 +169,6 @@ double estimate(Strategy strategy, const TilePlan& plan, const Costs& costs) {
       return axes(plan, costs);
     case Strategy::runs:
       return runs(plan, costs);
-    case Strategy::channels:
-      return channels(plan, costs);
     case Strategy::scatter:
       return plan.direction == Direction::select_adjoint ? scatter(plan, costs)
                                                          : shares(plan, costs);

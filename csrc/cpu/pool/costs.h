@@ -43,17 +43,13 @@ struct Costs {
   double axes_scratch;
   double axes_call;
 
-  double runs_vector;
-  double runs_row;
+  double runs_grouped_tap;
+  double runs_turn;  // of one total, which is loaded and stored
   double runs_fold;
-  double runs_window;
-  double runs_walk;  // which a streak of windows shares
-
-  double channels_vector;
-  double channels_pixel;
-  double channels_row;
-  double channels_store;
-  double channels_window;
+  double runs_store;
+  double runs_streak_turn;
+  double runs_streak;
+  double runs_listing;
 
   double scatter_element;
   double scatter_overlap;  // neighbours often add to the same cell, and each waits for the last
@@ -96,16 +92,13 @@ inline constexpr Costs kCosts{
     .axes_turn = 5.18,
     .axes_scratch = 0.0314,
     .axes_call = 2.98e+03,
-    .runs_vector = 1.1,
-    .runs_row = 4.26,
-    .runs_fold = 0.646,
-    .runs_window = 0,
-    .runs_walk = 26.7,
-    .channels_vector = 0.888,
-    .channels_pixel = 2.32,
-    .channels_row = 5.12,
-    .channels_store = 9.69,
-    .channels_window = 16.9,
+    .runs_grouped_tap = 1,
+    .runs_turn = 2,
+    .runs_fold = 3,
+    .runs_store = 10,
+    .runs_streak_turn = 6,
+    .runs_streak = 15,
+    .runs_listing = 25,
     .scatter_element = 4.21,
     .scatter_overlap = 2.84,
     .scatter_row = 22.3,

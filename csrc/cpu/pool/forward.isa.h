@@ -4,11 +4,10 @@
 #include "cpu/pool/axes/forward.isa.h"
 #include "cpu/pool/direct/forward.isa.h"
 #include "cpu/pool/rows/forward.isa.h"
+#include "cpu/pool/runs/forward.isa.h"
 #include "cpu/pool/sliding/forward.isa.h"
 #include "cpu/pool/staged/forward.isa.h"
 #include "cpu/pool/strategy.h"
-#include "cpu/pool/windows/channels.isa.h"
-#include "cpu/pool/windows/runs.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
@@ -35,9 +34,8 @@ constexpr Repertoire repertoire_for() {
 template <class Reduction, class Stored>
 void pool_generally(Strategy strategy, const Reduction& reduction, const PoolGeometry& geometry,
                     const PoolArrays<Stored>& arrays) {
-  if (strategy == Strategy::axes) return pool_axes(reduction, geometry, arrays);
-  if (strategy == Strategy::channels) return pool_channels(reduction, geometry, arrays);
-  pool_runs(reduction, geometry, arrays);
+  strategy == Strategy::axes ? pool_axes(reduction, geometry, arrays)
+                             : pool_runs(reduction, geometry, arrays);
 }
 
 // Leaves a general strategy to generally(strategy).

@@ -29,12 +29,14 @@ struct Packing {
     for (int a = kPoolAxes - 1 - joined; a < kPoolAxes; ++a)
       row *= most_real_taps(geometry.axes[a]);
     pitch = least(width.dilation, width.input) * geometry.channels;
-    while (taps < row && (2 * taps - 1) * pitch + geometry.channels <= lanes) taps *= 2;
+    while (2 * pixels * geometry.channels <= lanes) pixels *= 2;
+    taps = least(least(greatest(lanes - geometry.channels, 0) / pitch + 1, pixels), row);
   }
 
-  int64_t row = 1;   // the most taps in one
-  int64_t pitch;     // between taps
-  int64_t taps = 1;  // in a vector: a power of two
+  int64_t row = 1;     // the most taps in one
+  int64_t pitch;       // between taps
+  int64_t pixels = 1;  // that a vector has room for, rounded down to a power of two
+  int64_t taps;        // in a vector
 };
 
 }  // namespace torch_ops::cpu

@@ -60,21 +60,18 @@ bool fits_rows(const PoolGeometry& geometry, std::span<const RowWindow> windows)
 
 }  // namespace
 
-Strategy general_strategy(const PoolGeometry& geometry, int64_t lanes) {
-  return geometry.channels > lanes ? Strategy::channels : Strategy::runs;
-}
-
 Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire) {
   const PoolGeometry& geometry = plan.geometry;
   const bool is_forward = plan.direction == Direction::forward;
   const bool selects = plan.direction == Direction::select_adjoint;
   if (selects && !has_byte_offsets(geometry)) return Strategy::scatter;
 
-  Strategy best =
-      is_forward ? general_strategy(geometry, plan.lane.per_general_vector()) : Strategy::scatter;
+  Strategy best = is_forward ? Strategy::runs : Strategy::scatter;
   // These two read or write memory in order, which the estimates do not credit.
-  if (best == Strategy::channels && takes(best, is_global(geometry) || has_long_runs(geometry)))
+  if (is_forward && geometry.channels > plan.lane.per_general_vector() &&
+      takes(best, is_global(geometry) || has_long_runs(geometry))) {
     return best;
+  }
   if (plan.direction == Direction::mean_adjoint && is_global(geometry) && geometry.channels == 1 &&
       takes(Strategy::global)) {
     return Strategy::global;

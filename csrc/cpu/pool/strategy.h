@@ -12,9 +12,6 @@ struct Repertoire {
   size_t row_windows = 0;  // how many of kRowWindows
 };
 
-// The one that can do any forward call.
-Strategy general_strategy(const PoolGeometry& geometry, int64_t lanes);
-
 // The choice sets the order of sums, so it never depends on the number of threads.
 Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire = {});
 

@@ -49,4 +49,38 @@ class Carry<Reduction, V, false> {
   TORCH_OPS_INLINE void settle(const Reduction&, Total&) const {}
 };
 
+// The carries of up to kMost evenly spaced totals in memory, whose chains grow together.
+template <class Reduction, class V, int kMost>
+class Carries {
+  using Total = typename Reduction::template Total<V>;
+
+ public:
+  TORCH_OPS_INLINE Carries(Total* totals, int64_t count, int64_t step)
+      : totals_(totals), count_(count), step_(step) {}
+
+  // Each total has had `merges` more, and will have at most `next` before the next call.
+  TORCH_OPS_INLINE void count(const Reduction& reduction, int64_t merges, int64_t next) {
+    chain_ += merges;
+    if (!Reduction::kDrifts || chain_ + next <= kShortChain) [[likely]]
+      return;
+    for (int64_t i = 0; i < count_; ++i) {
+      if (!is_started_) carries_[i].start(reduction);
+      carries_[i].take(reduction, totals_[i * step_]);
+    }
+    chain_ = 0;
+    is_started_ = true;
+  }
+
+  TORCH_OPS_INLINE void settle(const Reduction& reduction) const {
+    for (int64_t i = 0; is_started_ && i < count_; ++i)
+      carries_[i].settle(reduction, totals_[i * step_]);
+  }
+
+ private:
+  Total* totals_;
+  int64_t count_, step_, chain_ = 0;
+  bool is_started_ = false;
+  Carry<Reduction, V> carries_[kMost];
+};
+
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA
