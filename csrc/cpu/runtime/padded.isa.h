@@ -22,11 +22,11 @@ class Padded {
       return reinterpret_cast<const T*>(own + i * sizeof(T) +
                                         (detour & (copied_from - 1 - i) >> 63));
     }
-    // The same, for reads that go through the array in order.
-    TORCH_OPS_INLINE const T* mostly_within(int64_t i) const {
-      if (i < copied_from) [[likely]]
-        return array + i;
-      return copy + (i - copied_from);
+    // The same for a place in the array, where reads go through it in order.
+    TORCH_OPS_INLINE const T* mostly_within(const T* place) const {
+      if (place < array + copied_from) [[likely]]
+        return place;
+      return copy + (place - (array + copied_from));
     }
     TORCH_OPS_INLINE View from(int64_t i) const { return {array + i, copy, copied_from - i}; }
   };

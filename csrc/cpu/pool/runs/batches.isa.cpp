@@ -48,10 +48,14 @@ class BatchWalk {
   }
 
  private:
-  TORCH_OPS_INLINE const Visit<int64_t>& visit(int a) {
-    return visits_[a].at(window_[a], geometry_.axes[a].output, [this, a](int64_t o) {
+  TORCH_OPS_INLINE Visit<int64_t> visit(int a) {
+    const auto find = [this, a](int64_t o) {
       return window_visit<int64_t, /*kDivides=*/true>(geometry_, pitches_, a, o);
-    });
+    };
+    // Streaks skip most of a long row.
+    const int64_t size = geometry_.axes[a].output;
+    if (a == 2 && size > kCachedVisits) return find(window_[a]);
+    return visits_[a].at(window_[a], size, find);
   }
 
   // Lists the next `count` pieces, each with its like in the planes that follow, and moves on.
@@ -66,7 +70,7 @@ class BatchWalk {
                                               : least(width.stride, width.input) * pitches_.axis[2];
     Streak* streak = streaks_;
     for (int64_t done = 0; done < count;) {
-      const Visit<int64_t>&d = visit(0), &h = visit(1), &w = visit(2);
+      const Visit<int64_t> d = visit(0), h = visit(1), w = visit(2);
       const int64_t rows = d.count * h.count, cells = rows * w.count;
       const int64_t columns =
           uncut.contains(window_[2]) ? least(uncut.end - window_[2], count - done) : 1;

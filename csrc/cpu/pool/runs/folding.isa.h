@@ -46,17 +46,20 @@ class Folding {
     const Reduction reduction = reduction_;
     for (int64_t i = 0; i < count && !is_spread_; ++i)
       totals[i] = without_padding(reduction, is_real_, permuted(totals[i], spreading_));
-    if (has_minus_zero(totals, count)) return false;
+    // Two equal floats differ only if one is -0, whose bits are the least integer.
+    Ints lowest{};
     for (int64_t taps = windows; taps > 1; taps /= 2, count = (count + 1) / 2) {
       totals[count] = totals[count - 1];
       for (int64_t i = 0; i < count; i += 2) {
         const Total even = map_parts(Dealt<0>(), totals[i], totals[i + 1]);
         const Total odd = map_parts(Dealt<1>(), totals[i], totals[i + 1]);
+        if constexpr (kMayDoubt<Reduction>)
+          lowest = lower(lowest, lower(reinterpret<Ints>(even), reinterpret<Ints>(odd)));
         totals[i / 2] = merge_in_order(reduction, even, odd);
       }
     }
     for (int64_t i = 0; i < count; ++i) totals[i] = permuted(totals[i], packing_);
-    return true;
+    return !has_lane(lowest, std::numeric_limits<Int>::lowest());
   }
 
   const int64_t windows;    // in a folded vector
@@ -76,15 +79,7 @@ class Folding {
                      total);
   }
 
-  // Two equal floats differ only if one is -0, whose bits are the least integer.
-  TORCH_OPS_INLINE static bool has_minus_zero(const Total* totals, int64_t count) {
-    Ints lowest{};
-    if constexpr (kMayDoubt<Reduction>) {
-      for (int64_t i = 0; i < count; ++i)
-        lowest = reinterpret<Ints>(totals[i]) < lowest ? reinterpret<Ints>(totals[i]) : lowest;
-    }
-    return has_lane(lowest, std::numeric_limits<Int>::lowest());
-  }
+  TORCH_OPS_INLINE static Ints lower(Ints a, Ints b) { return a < b ? a : b; }
 
   TORCH_OPS_INLINE static Total merge_in_order(const Reduction& reduction, Total a, Total b) {
     if constexpr (Reduction::kTracksOffsets) {

@@ -4,6 +4,7 @@
 #include "cpu/pool/padding.isa.h"
 #include "cpu/pool/runs/batches.isa.h"
 #include "cpu/reduce/carry.isa.h"
+#include "cpu/reduce/math.isa.h"
 #include "cpu/runtime/padded.isa.h"
 #include "cpu/simd/elements.isa.h"
 #include "cpu/simd/shuffle.isa.h"
@@ -18,8 +19,8 @@ class StreakReducer {
   static constexpr int N = kWidth<V>;
   static constexpr auto kBytes = static_cast<int64_t>(sizeof(Stored));
 
-  // A long row goes by *groups* of four vectors, and each total takes a few groups in its turn.
-  static constexpr int64_t kMostGroups = 16, kTurnBytes = 4096;
+  // In its *turn*, a total takes some vectors of a row. A long row needs several turns.
+  static constexpr int64_t kMostGroups = 16, kTurnBytes = 4096;  // a group is four vectors
 
  public:
   StreakReducer(const Reduction& reduction, const RunPlan& plan, const Stored* input)
@@ -27,7 +28,7 @@ class StreakReducer {
         input_(input, plan.geometry.input_size()),
         taps_(plan.packing.taps),
         step_(taps_ * plan.packing.pitch),
-        groups_(least(greatest(kTurnBytes / kBytes / 4 / step_, 1), kMostGroups)),
+        turn_(4 * least(greatest(kTurnBytes / kBytes / 4 / step_, 1), kMostGroups) + 1),
         lane_taps_(lane_quotients<Ints>(plan.packing.pitch)) {}
 
   __attribute__((noinline)) void run(const Batch& batch, Total* totals) const {
@@ -43,48 +44,51 @@ class StreakReducer {
   TORCH_OPS_INLINE void reduce(const Batch& batch, const Streak& streak, Total* totals) const {
     const Reduction reduction = reduction_;
     const auto input = input_.view();
-    const Ints lane_taps = lane_taps_;
-    const int64_t per_vector = taps_, step = step_, turn = 4 * per_vector * groups_;
-    const int64_t apart = streak.apart, slot_step = batch.slot_step;
-    const int64_t ahead = greatest(streak.repeats * apart * kBytes, kStreamAhead);
+    const int64_t step = step_, apart = streak.apart, slot_step = batch.slot_step;
+    const int64_t ahead = greatest(streak.repeats > 1 ? streak.repeats * apart * kBytes : 0, kStreamAhead);
+    const Ints per_vector = ints(taps_);
     Total* const end = totals + streak.repeats * slot_step;
-    const auto lift = [&](int64_t at, Ints offsets) TORCH_OPS_LAMBDA_INLINE {
-      prefetch(input.array, at * kBytes + ahead);
-      return reduction.lift(load_as<V>(input.mostly_within(at)), offsets);
-    };
 
     const Total start = reduction.template identity<V>(ints(streak.offset));
-    for (Total* total = totals; total != end; total += slot_step) *total = start;
+    bool is_started = false;
     Carries<Reduction, V, RunPlan::kMostTotals> carries(totals, streak.repeats, slot_step);
-    batch.for_each_run(streak, [&](int64_t at, int64_t taps, int64_t offset) TORCH_OPS_LAMBDA_INLINE {
-      while (taps > 0) {
-        const Ints offsets = lane_taps + ints(offset);
-        int64_t taken = per_vector, moved = step, merges = 1, first = at;
-        if (taps < 4 * per_vector) {
-          const auto is_real = lane_taps < ints(least(taps, per_vector));
-          for (Total* total = totals; total != end; total += slot_step, first += apart)
-            *total = reduction.merge(*total, without_padding(reduction, is_real, lift(first, offsets)));
-        } else {
-          const int64_t most = least(taps, turn) - 4 * per_vector;
-          for (Total* total = totals; total != end; total += slot_step, first += apart) {
-            Total sum = *total;
-            for (taken = moved = merges = 0; taken <= most; ++merges) {
-              Total four[4];
-              TORCH_OPS_UNROLL for (Total& one : four) {
-                one = lift(first + moved, offsets + ints(taken));
-                taken += per_vector;
-                moved += step;
-              }
-              sum = reduction.merge(sum, reduction.merge(reduction.merge(four[0], four[1]),
-                                                         reduction.merge(four[2], four[3])));
-            }
-            *total = sum;
-          }
+    // Only the last vector can hold garbage for taps, or reach past the input.
+    const auto take_turn = [&](int64_t at, int64_t whole, int64_t last_taps,
+                               int64_t offset) TORCH_OPS_LAMBDA_INLINE {
+      const auto is_real = lane_taps_ < ints(last_taps);
+      const Ints first_offsets = lane_taps_ + ints(offset);
+      for (Total* total = totals; total != end; total += slot_step, at += apart) {
+        const Stored* cells = input.array + at;
+        Ints offsets = first_offsets;
+        const auto next = [&]() TORCH_OPS_LAMBDA_INLINE {
+          prefetch(cells, ahead);
+          const Total cell = reduction.lift(load_as<V>(cells), offsets);
+          cells += step;
+          offsets = VectorMath::plus(offsets, per_vector);
+          return cell;
+        };
+        Total sum = is_started ? *total : start;
+        int64_t left = whole;
+        for (; left >= 4; left -= 4) {
+          const Total a = next(), b = next(), c = next(), d = next();
+          sum = reduction.merge(sum, reduction.merge(reduction.merge(a, b), reduction.merge(c, d)));
         }
-        carries.count(reduction, merges, kMostGroups);
-        taps -= taken;
-        offset += taken;
-        if (taps > 0) at += moved;
+        for (; left > 0; --left) sum = reduction.merge(sum, next());
+        prefetch(cells, ahead);
+        const Total last = reduction.lift(load_as<V>(input.mostly_within(cells)), offsets);
+        *total = reduction.merge(sum, without_padding(reduction, is_real, last));
+      }
+      is_started = true;
+      carries.count(reduction, (whole >> 2) + (whole & 3) + 1, kMostGroups + 3);
+    };
+    int64_t known_taps = 0, vectors = 0;  // most runs are as long as the last
+    batch.for_each_run(streak, [&](int64_t at, int64_t taps, int64_t offset) TORCH_OPS_LAMBDA_INLINE {
+      if (taps != known_taps) vectors = taps <= taps_ ? 1 : ceil_div(taps, taps_);
+      known_taps = taps;
+      for (int64_t done = 0; done < vectors; done += turn_) {
+        const int64_t whole = least(vectors - done, turn_) - 1;
+        take_turn(at + done * step, whole, least(taps - (done + whole) * taps_, taps_),
+                  offset + done * taps_);
       }
     });
     carries.settle(reduction);
@@ -94,7 +98,7 @@ class StreakReducer {
   Padded<Stored, N> input_;
   int64_t taps_;  // in a vector,
   int64_t step_;  // and the distance to the next
-  int64_t groups_;
+  int64_t turn_;  // the most vectors in one
   Ints lane_taps_;
 };
 
