@@ -10,6 +10,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+
+SAME = ("same", "SAME")
+NAMED_PADDINGS = (*SAME, "valid", "VALID")
 
 
 def check_tensor(op: str, name: str, value: Any, advice: str = "") -> None:
@@ -190,30 +194,24 @@ def if_usual(value: Any, rank: int) -> Any:
     return None
 
 
-def pool_if_usual(
-    pool: Callable[..., Any],
-    leading: tuple[Any, ...],
-    rank: int,
-    sizes: tuple[Any, Any, Any, Any],
-    **options: Any,
-) -> Any:
-    """The operator's result, if the kernel, stride, padding and dilation are as in most calls.
+def usual_window(
+    input: Any, rank: int, kernel_size: Any, stride: Any, padding: Any, dilation: Any
+) -> tuple[Any, ...] | None:
+    """The operator's lists, for an eager call whose sizes are written as in most.
 
     Checking the general forms, or passing another list, takes longer than pooling a small tensor.
     """
-    kernel_size, stride, padding, dilation = sizes
-    if type(leading[0]) is not Tensor or type(dilation) is not int or dilation != 1:
+    if type(input) is not Tensor or type(dilation) is not int or dilation != 1:
         return None
     kernel = if_usual(kernel_size, rank)
-    steps = () if stride is None else if_usual(stride, rank)
-    if kernel is None or steps is None:
+    steps = kernel if stride is None else if_usual(stride, rank)
+    if kernel is None or steps is None or is_dynamo_compiling():
         return None
-    if type(padding) is str and padding in ("same", "SAME"):
-        options["auto_pad"] = "same"
-    elif not (type(padding) in (int, str) and padding in (0, "valid", "VALID")):
-        pads = if_usual(padding, rank)
-        return None if pads is None else pool(*leading, kernel, steps, pads, **options)
-    return pool(*leading, kernel, steps, **options) if steps else pool(*leading, kernel, **options)
+    kind = type(padding)
+    if (kind is int and padding == 0) or (kind is str and padding in NAMED_PADDINGS):
+        return (kernel,) if steps == kernel else (kernel, steps)
+    pads = if_usual(padding, rank)
+    return None if pads is None else (kernel, steps, pads)
 
 
 def window(

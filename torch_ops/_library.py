@@ -1,6 +1,7 @@
 """Loads the shared library, which registers ``torch.ops.torch_ops``."""
 
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Protocol, TypedDict, cast
 
 import torch
@@ -45,6 +46,17 @@ VERSION = _build.VERSION
 PACKAGE = Path(_build.__file__).parent
 torch.ops.load_library(str(PACKAGE / "lib" / _build.LIBRARY))
 ops = cast(_Operators, torch.ops.torch_ops)
+
+# The same without their Python wrappers, which are a tenth of a small call. Dynamo needs those.
+_OFTEN_SMALL = [
+    *("avg_pool", "lp_pool", "max_pool", "max_pool_with_indices"),
+    *("gather", "gather_elements", "scatter", "scatter_elements"),
+    *("depth_to_space", "space_to_depth"),
+]
+eager_ops = cast(
+    _Operators,
+    SimpleNamespace(**{name: getattr(torch.ops.torch_ops, name)._op for name in _OFTEN_SMALL}),
+)
 
 
 def build_info() -> BuildInfo:

@@ -54,7 +54,7 @@ PoolGeometry random_layer() {
       axis.output = (size + 2 * padding - axis.extent()) / axis.stride + 1;
     }
     geometry.planes =
-        one_of({4000, 30000, 200000, 600000}) / (geometry.input_pixels() * geometry.channels);
+        one_of({400, 4000, 30000, 200000, 600000}) / (geometry.input_pixels() * geometry.channels);
     if (geometry.planes > 0 && has_byte_offsets(geometry)) return geometry;
   }
 }

@@ -7,14 +7,15 @@ import torch.fx
 from torch import Tensor
 
 from torch_ops._arguments import (
+    SAME,
     check_tensor,
     integer,
     integers,
     optional_integer,
-    pool_if_usual,
+    usual_window,
     window,
 )
-from torch_ops._library import ops
+from torch_ops._library import eager_ops, ops
 from torch_ops._scripting import (
     as_traced,
     has_traced_sizes,
@@ -43,18 +44,16 @@ def _avg_pool(
     divisor_override: Any,
 ) -> Tensor:
     if not torch.jit.is_scripting():
-        sizes = (kernel_size, stride, padding, dilation)
-        if ceil_mode is False and divisor_override is None:
-            result: Tensor | None = (
-                pool_if_usual(ops.avg_pool, (input,), rank, sizes)
-                if count_include_pad is None
-                else pool_if_usual(
-                    ops.avg_pool, (input,), rank, sizes, count_include_pad=count_include_pad
-                )
-            )
-            if result is not None:
-                return result
+        lists = usual_window(input, rank, kernel_size, stride, padding, dilation)
+        if lists and ceil_mode is False and divisor_override is None:
+            pool = eager_ops.avg_pool
+            if padding in SAME:
+                return pool(input, *lists, auto_pad="same", count_include_pad=count_include_pad)
+            if count_include_pad is None:
+                return pool(input, *lists)
+            return pool(input, *lists, count_include_pad=count_include_pad)
         check_tensor(op, "input", input)
+        sizes = (kernel_size, stride, padding, dilation)
         if has_traced_sizes((sizes, divisor_override)):
             return scripted(_avg_pool)(
                 op,

@@ -3,9 +3,10 @@
 import torch
 import torch.fx
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from torch_ops._arguments import check_tensor, integer, optional_integer
-from torch_ops._library import ops
+from torch_ops._library import eager_ops, ops
 from torch_ops._scripting import keyword_only_from
 from torch_ops._types import BagReduce, OutOfRange
 
@@ -40,15 +41,15 @@ def gather(
     """
     shared = 0 if batch_dims is None else batch_dims
     if not torch.jit.is_scripting():
-        if not (type(params) is Tensor and type(indices) is Tensor):
-            order = "the order is (params, indices, axis), unlike torch.gather's"
-            check_tensor("gather", "params", params)
-            check_tensor("gather", "indices", indices, order if isinstance(axis, Tensor) else "")
-        if not (type(shared) is int and (axis is None or type(axis) is int)):
-            axis = optional_integer("gather", "axis", axis)
-            shared = integer("gather", "batch_dims", shared)
-    if out_of_range == "error" and not wrap_negative and not sparse_grad:
-        return ops.gather(params, indices, axis, shared)  # keywords slow a small call down
+        is_usual = type(params) is type(indices) is Tensor and type(shared) is int
+        if is_usual and (axis is None or type(axis) is int) and out_of_range == "error":
+            if not (wrap_negative or sparse_grad or is_dynamo_compiling()):
+                return eager_ops.gather(params, indices, axis, shared)  # keywords are slow
+        order = "the order is (params, indices, axis), unlike torch.gather's"
+        check_tensor("gather", "params", params)
+        check_tensor("gather", "indices", indices, order if isinstance(axis, Tensor) else "")
+        axis = optional_integer("gather", "axis", axis)
+        shared = integer("gather", "batch_dims", shared)
     return ops.gather(
         params,
         indices,
@@ -96,15 +97,13 @@ def gather_elements(
     the shape of ``indices``. The other arguments are those of :func:`gather`.
     """
     if not torch.jit.is_scripting():
+        is_usual = type(params) is type(indices) is Tensor and type(axis) is int
+        if is_usual and out_of_range == "error" and not (wrap_negative or is_dynamo_compiling()):
+            return eager_ops.gather_elements(params, indices, axis)
         order = "the order is (params, indices, axis), unlike torch.gather's"
-        if not (type(params) is Tensor and type(indices) is Tensor):
-            check_tensor("gather_elements", "params", params)
-            check_tensor(
-                "gather_elements", "indices", indices, order if isinstance(axis, Tensor) else ""
-            )
+        check_tensor("gather_elements", "params", params)
+        check_tensor("gather_elements", "indices", indices, order if isinstance(axis, Tensor) else "")
     along = integer("gather_elements", "axis", axis)
-    if out_of_range == "error" and not wrap_negative:
-        return ops.gather_elements(params, indices, along)
     return ops.gather_elements(
         params, indices, along, out_of_range=out_of_range, wrap_negative=wrap_negative
     )

@@ -6,8 +6,8 @@ import torch
 import torch.fx
 from torch import Tensor
 
-from torch_ops._arguments import check_tensor, pool_if_usual, real, window
-from torch_ops._library import ops
+from torch_ops._arguments import SAME, check_tensor, real, usual_window, window
+from torch_ops._library import eager_ops, ops
 from torch_ops._scripting import as_traced, has_traced_sizes, keyword_only_from, scripted
 from torch_ops._types import OptionalSize, Padding, Real, Size
 
@@ -29,12 +29,11 @@ def _lp_pool(
 ) -> Tensor:
     p = real(op, "norm_type", norm_type)
     if not torch.jit.is_scripting():
-        sizes = (kernel_size, stride, padding, dilation)
-        if ceil_mode is False:
-            result: Tensor | None = pool_if_usual(ops.lp_pool, (input, p), rank, sizes)
-            if result is not None:
-                return result
+        lists = usual_window(input, rank, kernel_size, stride, padding, dilation)
+        if lists and ceil_mode is False and padding not in SAME:
+            return eager_ops.lp_pool(input, p, *lists)
         check_tensor(op, "input", input)
+        sizes = (kernel_size, stride, padding, dilation)
         if has_traced_sizes(sizes):
             return scripted(_lp_pool)(op, rank, input, p, *map(as_traced, sizes), ceil_mode)
     kernel, steps, pads, spacing, auto_pad = window(

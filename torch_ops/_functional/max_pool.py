@@ -8,8 +8,8 @@ import torch
 import torch.fx
 from torch import Tensor
 
-from torch_ops._arguments import check_tensor, integer, pool_if_usual, window
-from torch_ops._library import ops
+from torch_ops._arguments import SAME, check_tensor, integer, usual_window, window
+from torch_ops._library import eager_ops, ops
 from torch_ops._scripting import (
     as_traced,
     by_return_indices,
@@ -35,13 +35,13 @@ def _max_pool(
     return_indices: bool,
 ) -> list[Tensor]:
     if not torch.jit.is_scripting():
-        sizes = (kernel_size, stride, padding, dilation)
-        if ceil_mode is False:
-            pool = ops.max_pool_with_indices if return_indices else ops.max_pool
-            result = pool_if_usual(pool, (input,), rank, sizes)
-            if result is not None:
-                return list(result) if return_indices else [result]
+        lists = usual_window(input, rank, kernel_size, stride, padding, dilation)
+        if lists and ceil_mode is False:
+            pool = eager_ops.max_pool_with_indices if return_indices else eager_ops.max_pool
+            result = pool(input, *lists, auto_pad="same") if padding in SAME else pool(input, *lists)
+            return list(result) if return_indices else [result]
         check_tensor(op, "input", input)
+        sizes = (kernel_size, stride, padding, dilation)
         if has_traced_sizes(sizes):
             return scripted(_max_pool)(
                 op, rank, input, *map(as_traced, sizes), ceil_mode, return_indices

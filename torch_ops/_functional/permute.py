@@ -5,9 +5,10 @@ from typing import Any
 import torch
 import torch.fx
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from torch_ops._arguments import check_tensor, integers
-from torch_ops._library import ops
+from torch_ops._library import eager_ops, ops
 from torch_ops._scripting import (
     as_traced,
     has_traced_sizes,
@@ -22,6 +23,9 @@ torch.fx.wrap("integers")  # its argument may be a proxy
 def _rearrange(to_space: bool, input: Tensor, block_size: Any, mode: str) -> Tensor:
     op = "depth_to_space" if to_space else "space_to_depth"
     if not torch.jit.is_scripting():
+        if type(input) is Tensor and type(block_size) is int and not is_dynamo_compiling():
+            move = eager_ops.depth_to_space if to_space else eager_ops.space_to_depth
+            return move(input, (block_size,), mode)
         check_tensor(op, "input", input)
         if has_traced_sizes(block_size):
             return scripted(_rearrange)(to_space, input, as_traced(block_size), mode)

@@ -5,9 +5,10 @@ from typing import Any
 import torch
 import torch.fx
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from torch_ops._arguments import check_tensor, integer, integers, optional_integer
-from torch_ops._library import ops
+from torch_ops._library import eager_ops, ops
 from torch_ops._scripting import as_traced, has_traced_sizes, keyword_only_from, scripted
 from torch_ops._types import Integer, OutOfRange, Reduce, Size
 
@@ -33,11 +34,11 @@ def _scatter(
             type(updates) is type(indices) is Tensor and type(size) is type(batch_dims) is int
         )
         # Keywords slow a small call down.
-        if is_usual and reduce == "sum" and out_of_range == "error" and not wrap_negative:
+        if is_usual and reduce == "sum" and out_of_range == "error" and not (wrap_negative or is_dynamo_compiling()):
             if op == "scatter" and (axis is None or type(axis) is int):
-                return ops.scatter(updates, indices, size, axis, batch_dims)
+                return eager_ops.scatter(updates, indices, size, axis, batch_dims)
             if op == "scatter_elements" and type(axis) is int:
-                return ops.scatter_elements(updates, indices, size, axis)
+                return eager_ops.scatter_elements(updates, indices, size, axis)
         order = "the order is (updates, indices, size), unlike torch.scatter's"
         check_tensor(op, "updates", updates)
         check_tensor(op, "indices", indices, order if isinstance(size, Tensor) else "")

@@ -98,7 +98,7 @@ class BagReducer {
   struct Worker {
     explicit Worker(const BagReducer& reducer)
         : chains(reducer.geometry_.index, reducer.indices_, reducer.lookups_,
-                 reducer.geometry_.lookups, reducer.columns_ * int64_t{sizeof(Stored)}),
+                 reducer.geometry_.lookups, reducer.columns_ * int64_t{sizeof(Stored)}, kTracks),
           of_chain(reducer.pitch_, kZeroed),
           of_bag(reducer.pitch_, kZeroed) {}
 
@@ -113,13 +113,18 @@ class BagReducer {
     const int64_t per_batch = bags_.count / geometry_.batch.count();
     const Bags bags = bags_;
     int64_t bag = bags.first_where([&](int64_t i) { return bags[i].end + i >= share.begin; });
-    for (int64_t batch = bag / per_batch; bag < bags.count; ++batch) {
+    const int64_t beyond = bags.first_where([&](int64_t i) { return bags[i].begin + i >= share.end; });
+    for (int64_t batch = bag / per_batch; bag < beyond; ++batch) {
       const Table table = params_.view().from(geometry_.batch.address(batch) +
                                               geometry_.outer.address(outer) + column);
       const int64_t first_slice = (batch * (outers_ - 1) + outer) * per_batch;
-      for (; bag < (batch + 1) * per_batch; ++bag) {
+      for (const int64_t end = least((batch + 1) * per_batch, beyond); bag < end; ++bag) {
+        if constexpr (!kTracks) {
+          if (width_ <= kLanes<Number> && bags[bag].begin + bag >= share.begin)
+            bag = reduce_narrow_bags(worker.chains, table, {bag, end}, result_ + first_slice * width_);
+          if (bag == end) break;
+        }
         const Range all = bags[bag];
-        if (all.begin + bag >= share.end) return;
         const Target target{(first_slice + bag) * width_ + column,
                             least(columns_, width_ - column)};
         if (all.size() < 2 * piece_) {
@@ -138,6 +143,29 @@ class BagReducer {
     }
   }
 
+  // For slices that fit in a vector. It stops at a bag of several chains, or of none, and says where.
+  __attribute__((noinline)) int64_t reduce_narrow_bags(Chains& chains, const Table table, Range some,
+                                                       Stored* result) const {
+    const Reduction reduction = reduction_;
+    const Bags bags = bags_;
+    const int64_t width = width_;
+    with_narrow_lanes<Number, Stored>(width, [&](auto lanes) TORCH_OPS_LAMBDA_INLINE {
+      for (; some.begin < some.end; ++some.begin) {
+        const Range lookups = bags[some.begin];
+        if (lookups.size() > kShortChain) return;
+        const Chain chain = chains.read(lookups);
+        if (chain.count == 0) return;
+        const auto total = reduce_narrow<decltype(lanes)::value>(reduction, table, chain);
+        const auto divisor = splat<Vec<Number, decltype(lanes)::value>>(static_cast<Number>(chain.count));
+        const auto stored = narrow<Stored>(reduction.finish(total, divisor));
+        // It spills onto the next bags, which are written later: by this thread, or at the end.
+        Stored* const to = result + some.begin * width;
+        some.size() * width >= lanes ? store(to, stored) : store_first(to, stored, width);
+      }
+    });
+    return some.begin;
+  }
+
   TORCH_OPS_INLINE void reduce_bag(Worker& worker, const Table& table, Range lookups,
                                    Target target) const {
     if (lookups.size() > kShortChain) {
@@ -147,15 +175,6 @@ class BagReducer {
     }
     const Chain chain = worker.chains.read(lookups);
     if (chain.count == 0) return write_nothing(target);
-    if (!kTracks && target.columns <= kLanes<Number>) {
-      const auto finish = [&]<class Total>(Total total) TORCH_OPS_LAMBDA_INLINE {
-        using V =
-            Vec<Number, sizeof(Total) / sizeof(typename Totals<Reduction>::template Total<1>)>;
-        const V divisor = splat<V>(static_cast<Number>(chain.count));
-        store_first_as(result_ + target.address, reduction_.finish(total, divisor), target.columns);
-      };
-      return with_narrow_total<Reduction, Stored>(reduction_, table, chain, target.columns, finish);
-    }
     const auto totals = worker.of_chain.view();
     reduce_chain<Reduction, Stored>(reduction_, table, chain, target.columns, totals);
     write_values(target, totals, chain.count);

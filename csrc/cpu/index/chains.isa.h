@@ -12,12 +12,17 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 struct Chain {
   static constexpr int64_t kMostLead = 48;
 
-  // On the indexed axis, of the lookups that point somewhere. The kMostLead that follow are those
-  // of later lookups, to prefetch.
+  // Of the lookups that point somewhere. The kMostLead that follow are those of later lookups, to
+  // prefetch. They are addresses, unless winners are wanted, and then places on the indexed axis.
   const int64_t* positions;
   int64_t count;
   int64_t lead;    // 0 if the table is sure to be in the cache
   int64_t stride;  // of that axis
+
+  template <class Reduction>
+  TORCH_OPS_INLINE int64_t address(int64_t i) const {
+    return Reduction::kTracksOffsets ? positions[i] * stride : positions[i];
+  }
 };
 
 // Reads the indices a block at a time, for chains that mostly follow one another.
@@ -25,8 +30,8 @@ class Chains {
  public:
   // `reads` are the lookups of one table.
   Chains(const IndexRule& rule, const void* indices, int64_t lookups, int64_t reads,
-         int64_t slice_bytes)
-      : rule_(rule.in_bins()),
+         int64_t slice_bytes, bool has_winners)
+      : rule_(has_winners ? rule.in_bins() : rule),
         indices_(indices),
         lookups_(lookups),
         lead_(rule.axes.count() * slice_bytes <= kCachedBytes && rule.axes.count() * 4 <= reads
@@ -84,13 +89,14 @@ template <int N, class Reduction, class View>
 TORCH_OPS_INLINE auto reduce_narrow(const Reduction& reduction, View table, Chain chain) {
   using V = Vec<typename Reduction::Number, N>;
   using Offset = typename Reduction::template Offset<V>;
+  constexpr int64_t kBytes = sizeof *table.array;
   const auto lift = [&](int64_t i) TORCH_OPS_LAMBDA_INLINE {
     if (chain.lead > 0) {
-      const int64_t ahead = chain.positions[i + chain.lead] * chain.stride;
-      prefetch(table.array, ahead * int64_t{sizeof *table.array});
-      prefetch(table.array, (ahead + N - 1) * int64_t{sizeof *table.array});
+      const int64_t ahead = chain.address<Reduction>(i + chain.lead) * kBytes;
+      prefetch(table.array, ahead);
+      if constexpr (N * kBytes > 16) prefetch(table.array, ahead + (N - 1) * kBytes);
     }
-    return reduction.lift(load_as<V>(table.at(chain.positions[i] * chain.stride)),
+    return reduction.lift(load_as<V>(table.at(chain.address<Reduction>(i))),
                           splat<Offset>(static_cast<LaneOf<Offset>>(i)));
   };
   // In pairs, so that the total waits for every other merge.
@@ -101,14 +107,12 @@ TORCH_OPS_INLINE auto reduce_narrow(const Reduction& reduction, View table, Chai
   return i < chain.count ? reduction.merge(total, lift(i)) : total;
 }
 
-// Calls body(total of a narrow slice). Shorter vectors straddle fewer cache lines.
-template <class Reduction, class Stored, class Body>
-TORCH_OPS_INLINE void with_narrow_total(const Reduction& reduction,
-                                        TableView<Reduction, Stored> table, Chain chain,
-                                        int64_t columns, const Body& body) {
-  constexpr int N = kLanes<typename Reduction::Number>, kFew = least(N, 16 / sizeof(Stored));
-  if (kFew < N && columns <= kFew) return body(reduce_narrow<kFew>(reduction, table, chain));
-  body(reduce_narrow<N>(reduction, table, chain));
+// Calls body(lanes) with enough for a narrow slice. Shorter vectors straddle fewer cache lines.
+template <class Number, class Stored, class Body>
+TORCH_OPS_INLINE void with_narrow_lanes(int64_t columns, const Body& body) {
+  constexpr int N = kLanes<Number>, kFew = least(N, 16 / sizeof(Stored));
+  if (kFew < N && columns <= kFew) return body(std::integral_constant<int, kFew>());
+  body(std::integral_constant<int, N>());
 }
 
 // kVectors of columns, of which none starts after `last`.
@@ -124,15 +128,15 @@ TORCH_OPS_INLINE void reduce_columns(const Reduction& reduction, const Stored* t
     columns[v] = v < kVectors / 2 ? v * N : least(v * N, last);
   }
   typename Reduction::template Offset<V> offset{};
-  const int64_t step = chain.stride * int64_t{sizeof(Stored)};
+  constexpr int64_t kStep = sizeof(Stored);
   for (int64_t i = 0; i < chain.count; ++i, offset += 1) {
     if (chain.lead > 0) {
       // In a large table, much of a slice's wait is for its page's address, so that starts sooner.
       if constexpr (kBytes > kCacheLine)
-        prefetch<2>(table, chain.positions[i + Chain::kMostLead] * step);
-      prefetch_span<kBytes>(table, chain.positions[i + chain.lead] * step);
+        prefetch<2>(table, chain.address<Reduction>(i + Chain::kMostLead) * kStep);
+      prefetch_span<kBytes>(table, chain.address<Reduction>(i + chain.lead) * kStep);
     }
-    const Stored* cells = table + chain.positions[i] * chain.stride;
+    const Stored* cells = table + chain.address<Reduction>(i);
     TORCH_OPS_UNROLL for (int64_t v = 0; v < kVectors; ++v) held[v] =
         reduction.merge(held[v], reduction.lift(load_as<V>(cells + columns[v]), offset));
   }
@@ -152,9 +156,9 @@ void reduce_chain(const Reduction reduction, const TableView<Reduction, Stored>&
   if (columns - done > N) {
     reduce_columns<2>(reduction, table.array + done, chain, columns - done - N, totals.from(done));
   } else if (columns > done) {
-    with_narrow_total<Reduction, Stored>(reduction, table.from(done), chain, columns - done,
-                                         [&](auto total)
-                                             TORCH_OPS_LAMBDA_INLINE { totals.set(done, total); });
+    with_narrow_lanes<typename Reduction::Number, Stored>(columns - done, [&](auto lanes) TORCH_OPS_LAMBDA_INLINE {
+      totals.set(done, reduce_narrow<decltype(lanes)::value>(reduction, table.from(done), chain));
+    });
   }
 }
 

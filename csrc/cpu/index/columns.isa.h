@@ -1,45 +1,15 @@
 // The scatter of single elements or of small tables, for which sorting would cost more than the
-// work itself. A thread takes a *stripe*, which is some columns of a table or a few whole tables,
-// and follows the indices in order.
+// work itself. A thread takes a stripe, and follows the indices in order.
 #pragma once
-
-#include <bit>
 
 #include "core/strategy.h"
 #include "cpu/index/blocks.isa.h"
+#include "cpu/index/column_stripes.h"
 #include "cpu/index/elementwise.isa.h"
-#include "cpu/reduce/short_chain.h"
+#include "cpu/index/slots.isa.h"
 #include "cpu/runtime/parallel.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
-
-// They do not depend on the number of threads, because each chooses the precision of its sums.
-struct ColumnStripes {
-  static constexpr int64_t kEnough = 8, kNarrowest = 16, kWidest = 256, kMostBins = 4096;
-
-  explicit ColumnStripes(const GatherGeometry& geometry) {
-    const int64_t columns = geometry.index.columns, all = geometry.tables();
-    width = least(least(round_up(ceil_div(columns, ceil_div(kEnough, all)), kNarrowest), kWidest),
-                  columns);
-    per_table = ceil_div(columns, width);
-    if (per_table == 1 && geometry.rows() <= kShortChain) {
-      const int64_t size = greatest(geometry.index.bins(), geometry.lookups);
-      tables = greatest(least(kMostBins / (size * geometry.slice.count()), all / kEnough), 1);
-    }
-    count = ceil_div(all, tables) * per_table;
-  }
-
-  // Whether there are enough whole tables to share out, with chains that are sure to be short.
-  static bool are_small_tables(const GatherGeometry& geometry) {
-    const int64_t size = greatest(geometry.index.bins(), geometry.lookups);
-    return geometry.tables() >= kEnough && geometry.rows() <= kShortChain &&
-           geometry.index.columns == 1 && size * geometry.slice.count() <= kMostBins;
-  }
-
-  int64_t width, per_table;
-  int64_t tables = 1;  // in a stripe
-  int64_t count;
-};
 
 // The same scatter, with the strides of its dense tables.
 inline GatherGeometry with_dense_tables(const GatherGeometry& geometry) {
@@ -51,33 +21,6 @@ inline GatherGeometry with_dense_tables(const GatherGeometry& geometry) {
   return dense;
 }
 
-// Notices if some total may have had more than kShortChain cells. Totals share its counters.
-class ChainWatch {
-  static_assert(kShortChain == 1 << 7, "a counter's top bit tells");
-
- public:
-  explicit ChainWatch(int64_t cells)
-      : bits_(static_cast<int>(std::bit_width(static_cast<uint64_t>(cells / 16 + 1)))),
-        counters_(cells == 0 ? 0 : int64_t{1} << bits_, kZeroed) {}
-
-  // Loops take a copy, so that it lives in registers.
-  struct Counter {
-    uint8_t* counters;
-    int bits;
-    uint64_t mask;
-    uint8_t seen = 0;
-
-    TORCH_OPS_INLINE void note(uint64_t slot) { seen |= ++counters[(slot ^ slot >> bits) & mask]; }
-    TORCH_OPS_INLINE bool all_are_short() const { return seen < kShortChain; }
-  };
-
-  Counter counter() const { return {counters_.data(), bits_, (uint64_t{1} << bits_) - 1}; }
-
- private:
-  int bits_;
-  Scratch<uint8_t> counters_;
-};
-
 // A selection must be a Contest, whose offsets are rows. Slices must be single elements, except in
 // a sum of small tables. There are no bags, or one of all a table's lookups.
 template <class Reduction, class Stored>
@@ -87,7 +30,9 @@ class ColumnScatter {
   static constexpr bool kTracks = Reduction::kTracksOffsets;
   static_assert(!kTracks || sizeof(ShortNumber) == sizeof(int64_t));
 
-  static constexpr int64_t kBlock = ColumnStripes::kWidest, kLead = 24, kGroup = 8;
+  static constexpr int64_t kNearBytes = 1 << 20;  // of totals that need no prefetching
+  static constexpr int64_t kBlock = Slots::kMost, kLead = Slots::kLead;
+  static_assert(ColumnStripes::kWidest <= kBlock && kLead <= Block::kReadableBeyond);
 
  public:
   ColumnScatter(const Reduction& reduction, const GatherGeometry& geometry, const Stored* updates,
@@ -103,7 +48,16 @@ class ColumnScatter {
         size_(geometry.index.axes.count()),
         pitch_(geometry.index.columns),
         slice_(geometry.slice.count()),
-        has_bag_(geometry.bags == 1) {}
+        has_bag_(geometry.bags == 1) {
+    if (stripes_.per_table > 1 || !geometry.has_plain_elements() || geometry.lookups == 0) return;
+    const int64_t lookups = geometry.lookups, period = lookups <= kBlock ? lookups : pitch_;
+    plain_block_ = least(kBlock / period * period, stripes_.tables * lookups);
+    for (int64_t i = 0, table = 0; i < plain_block_; table += size_ * pitch_) {
+      for (const int64_t end = least(i + lookups, plain_block_); i < end; i += pitch_) {
+        for (int64_t column = 0; column < pitch_; ++column) shifts_[i + column] = table + column;
+      }
+    }
+  }
 
   // Returns false, with the result unfinished, if totals would have to be kept apart from it and
   // there are too many of those for the lookups. That happens only to a reducer that drifts.
@@ -145,15 +99,6 @@ class ColumnScatter {
     Range columns;
   };
 
-  // Where a block of updates goes. The list is followed by kNowhere, and then by any addresses.
-  struct Slots {
-    const int64_t* list;
-    int64_t count;
-    int64_t shift;        // which takes each to its total
-    int64_t row, column;  // of the first
-  };
-  static_assert(kGroup + kLead <= Block::kReadableBeyond);
-
   template <class Number>
   static constexpr bool kIsInPlace =
       std::is_same_v<Number, Stored> && !Totals<Reduction>::kHasSeconds &&
@@ -193,24 +138,35 @@ class ColumnScatter {
     const bool watches = Reduction::kDrifts && sizeof(Number) == 4 && rows_ > kShortChain;
     const ChainWatch watch(watches ? rows_ * width : 0);
     Number cells[kBlock];
-    const auto merge = [&](const Slots& slots) __attribute__((noinline)) {
-      auto counter = watch.counter();
-      const auto note = [&](int64_t slot) TORCH_OPS_LAMBDA_INLINE { counter.note(slot); };
-      watches ? merge_block(reduction_, totals, slots, cells, rows_, width, note)
-              : merge_block(reduction_, totals, slots, cells, rows_, width, [](int64_t) {});
-      return counter.all_are_short();
+    const int64_t origin = stripe.table * size_ * pitch_ * slice_;
+    const Range slices{stripe.table * lookups, (stripe.table + stripe.tables) * lookups};
+    const bool is_near = size_ * width * int64_t{sizeof(Number)} <= kNearBytes && !is_cleared_first();
+    const auto merge = [&](const Slots& slots, int64_t first) __attribute__((noinline)) {
+      has_bag_ ? load_bags(cells, first, slots.count)
+               : load_run(cells, updates_ + first, slots.count, kStreamAhead);
+      return merge_slots(reduction_, totals, slots, cells, watch);
     };
 
+    for (int64_t first = slices.begin; plain_block_ > 0;) {
+      const int64_t table = first / lookups, end = lookups <= kBlock ? slices.end : (table + 1) * lookups;
+      const int64_t count = least(end - first, plain_block_);
+      if (!merge({static_cast<const int64_t*>(indices_) + first, count,
+                  is_near ? 0 : least(end - first, count + kLead), table * size_ * pitch_ - origin,
+                  kTracks ? first % lookups / width : 0, 0, rows_, width, static_cast<uint64_t>(size_),
+                  static_cast<uint64_t>(pitch_), shifts_}, first)) {
+        return false;
+      }
+      first += count;
+      if (first == slices.end) return true;
+    }
+
     if (width == pitch_) {
-      const int64_t origin = stripe.table * size_ * pitch_ * slice_;
-      const Range slices{stripe.table * lookups, (stripe.table + stripe.tables) * lookups};
       return BlockWalk(geometry_, 1, indices_).run(slices, kBlock, [&](const Block& block) {
-        const Slots slots{block.addresses, block.count, block.base - origin,
-                          block.first_lookup / width, block.first_lookup % width};
-        if (slice_ > 1) return merge_slices(totals, slots, block.first_slice), true;
-        has_bag_ ? load_bags(cells, block.first_slice, block.count)
-                 : load_run(cells, updates_ + block.first_slice, block.count, kStreamAhead);
-        return merge(slots);
+        const Slots slots{block.addresses, block.count, is_near ? 0 : block.count + kLead, block.base - origin,
+                          block.first_lookup / width, block.first_lookup % width, rows_, width};
+        if (slice_ == 1) return merge(slots, block.first_slice);
+        merge_slices(totals, slots, block.first_slice);
+        return true;
       });
     }
 
@@ -219,19 +175,19 @@ class ColumnScatter {
     rule = rule.in_bins();
     rule.columns = pitch_;
     const int64_t first_row = stripe.table / geometry_.outer.count() * rows_;
-    int64_t slots[kBlock + kGroup + kLead] = {};
+    int64_t slots[kBlock];
     for (int64_t row = 0; row < rows_; row += kBlock / width) {
       const int64_t count = least(kBlock / width, rows_ - row);
       const int64_t first = (stripe.table * rows_ + row) * pitch_ + stripe.columns.begin;
       locate_stripe(rule, indices_, Range{0, count}.shifted(first_row + row), stripe.columns,
                     slots);
-      std::memset(slots + count * width, IndexRule::kNowhere, kGroup * sizeof(int64_t));
       if (has_bag_) load_bags(cells, first, count * width);
       for (int64_t i = 0; i < count && !has_bag_; ++i) {
         load_run(cells + i * width, updates_ + first + i * pitch_, width,
                  count * pitch_ * sizeof(Stored));
       }
-      if (!merge({slots, count * width, 0, row, 0})) return false;
+      const Slots listed{slots, count * width, count * width, 0, row, 0, rows_, width};
+      if (!merge_slots(reduction_, totals, listed, cells, watch)) return false;
     }
     return true;
   }
@@ -271,44 +227,6 @@ class ColumnScatter {
     for (; i < count; ++i) to[i] = load_one<Number>(from + i);
   }
 
-  template <class Number, class Note>
-  TORCH_OPS_INLINE static void merge_block(const Reduction reduction,
-                                           Totals<Reduction, Number> totals, const Slots& given,
-                                           const Number* cells, int64_t rows, int64_t width,
-                                           const Note& note) {
-    using V = Vec<Number, 1>;
-    using Offset = typename Reduction::template Offset<V>;
-    const int64_t* const slots = given.list;
-    const int64_t count = given.count;
-    int64_t row = given.row, column = given.column;
-    const int64_t shift = given.shift;
-    const auto fetch = [&](int64_t i) TORCH_OPS_LAMBDA_INLINE {
-      prefetch(totals.firsts, (slots[i] + shift) * int64_t{sizeof(Number)});
-    };
-    for (int64_t i = 0; i < kLead; ++i) fetch(i);
-    // A load may have to wait for the addresses of the stores before it, so a group's come first.
-    for (int64_t first = 0; first < count; first += kGroup) {
-      int64_t group[kGroup];
-      TORCH_OPS_UNROLL for (int i = 0; i < kGroup; ++i) {
-        group[i] = slots[first + i];
-        fetch(first + i + kLead);
-      }
-      TORCH_OPS_UNROLL for (int i = 0; i < kGroup; ++i) {
-        if (group[i] != IndexRule::kNowhere) [[likely]] {
-          const auto offset = splat<Offset>(static_cast<LaneOf<Offset>>(row));
-          const auto later = reduction.lift(V{cells[first + i]}, offset);
-          const int64_t slot = group[i] + shift;
-          totals.set(slot, reduction.merge(totals.template get<1>(slot), later));
-          note(group[i]);
-        }
-        if (kTracks && ++column == width) {
-          column = 0;
-          row = row + 1 == rows ? 0 : row + 1;
-        }
-      }
-    }
-  }
-
   template <class Number>
   void write(Totals<Reduction, Number> totals, int64_t address, int64_t count) const {
     constexpr int N = kLanes<Number>;
@@ -333,6 +251,9 @@ class ColumnScatter {
   int64_t rows_, size_;  // in a table of the updates, and of the result
   int64_t pitch_, slice_;
   bool has_bag_;
+  // Plain indices are used as they are, in blocks of whole rows or of whole tables.
+  int64_t plain_block_ = 0;
+  int64_t shifts_[kBlock + kLead] = {};
 };
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

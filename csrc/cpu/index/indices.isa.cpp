@@ -32,7 +32,10 @@ class Locator {
   TORCH_OPS_INLINE void run(const Index* indices, int64_t count, int64_t column, int64_t ahead,
                             int64_t* addresses) {
     const int64_t rank = rule_.axes.rank;
-    V columns = first_columns_ + column * column_stride_;
+    const auto wrapped = [&](V at) TORCH_OPS_LAMBDA_INLINE {
+      return at >= row_stride_ ? at - row_stride_ : at;
+    };
+    V columns = wrapped(first_columns_ + column * column_stride_);
     int64_t i = 0;
     // Adds to the addresses what a vector of indices says of one axis.
     const auto add = [wraps = rule_.wrap_negative, clamps = rule_.clamp](
@@ -47,26 +50,36 @@ class Locator {
                            address += position * stride;
                            is_outside |= position >= static_cast<uint64_t>(size);
                          };
-    for (; i + N <= count; i += N) {
-      columns -= (columns >= row_stride_) & row_stride_;
-      auto address = reinterpret<Unsigned>(columns);
-      V is_outside{};
-      if (rank == 1) {
+    V misses{};
+    const auto sweep = [&](const auto& add_all) TORCH_OPS_LAMBDA_INLINE {
+      for (; i + N <= count; i += N) {
+        auto address = reinterpret<Unsigned>(columns);
+        V is_outside{};
+        add_all(address, is_outside);
+        static_assert(IndexRule::kNowhere == -1);
+        store(addresses + i, reinterpret<V>(address) | is_outside);
+        misses |= is_outside;
+        if (step_ != 0) columns = wrapped(columns + step_);  // on which the next vector waits
+      }
+    };
+    // In one loop, the tuples' addresses would take the registers.
+    if (rank == 1) {
+      sweep([&](Unsigned& address, V& is_outside) TORCH_OPS_LAMBDA_INLINE {
         prefetch(indices + i, ahead);
         add(load_as<V>(indices + i), size_, stride_, address, is_outside);
-      }
-      for (int axis = 0; rank != 1 && axis < rank; ++axis) {
-        prefetch(indices + i * rank + axis * N, ahead);
-        V index{};
-        TORCH_OPS_UNROLL for (int lane = 0; lane < N; ++lane) index[lane] =
-            load_once(indices + (i + lane) * rank + axis);
-        add(index, rule_.axes.sizes[axis], rule_.axes.strides[axis], address, is_outside);
-      }
-      static_assert(IndexRule::kNowhere == -1);
-      store(addresses + i, reinterpret<V>(address) | is_outside);
-      misses_ |= is_outside;
-      columns += step_;
+      });
+    } else {
+      sweep([&](Unsigned& address, V& is_outside) TORCH_OPS_LAMBDA_INLINE {
+        for (int axis = 0; axis < rank; ++axis) {
+          prefetch(indices + i * rank + axis * N, ahead);
+          V index{};
+          TORCH_OPS_UNROLL for (int lane = 0; lane < N; ++lane) index[lane] =
+              load_once(indices + (i + lane) * rank + axis);
+          add(index, rule_.axes.sizes[axis], rule_.axes.strides[axis], address, is_outside);
+        }
+      });
     }
+    misses_ |= misses;
     if (i == count) return;
     int64_t along = rule_.columns == 1 ? 0 : (column + i) % rule_.columns;
     for (; i < count; ++i) {

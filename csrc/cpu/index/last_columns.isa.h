@@ -96,13 +96,47 @@ TORCH_OPS_INLINE void for_each_update(const ElementTables& shape, int64_t width,
   }
 }
 
+// For a result that is zeroed, and beyond the cache. A block's places are listed first, so that they
+// can be prefetched. A branch on whose bin it is would be mispredicted, so others' go to `unused`.
+template <class Word>
+bool write_scattered(const ElementTables shape, const ElementStripe& stripe, const Word* updates,
+                     const int64_t* indices, Word* result) {
+  constexpr int64_t kBlock = 1024, kLead = ElementTables::kLead;
+  const uint64_t begin = stripe.bins.begin, own = stripe.bins.size();
+  const auto origin = reinterpret_cast<uintptr_t>(result);
+  Word unused, words[kBlock];
+  const uintptr_t detour = reinterpret_cast<uintptr_t>(&unused);
+  uintptr_t places[kBlock + kLead] = {};
+  const auto write = [&](int64_t count) __attribute__((noinline)) {
+    for (int64_t i = 0; i < count; ++i) {
+      prefetch(nullptr, static_cast<int64_t>(places[i + kLead]));
+      store(reinterpret_cast<Word*>(places[i]), words[i]);  // NOLINT(performance-no-int-to-ptr)
+    }
+  };
+  uint64_t highest = 0;
+  int64_t count = 0;
+  for_each_update<1>(shape, stripe.width, updates, indices,
+                     [&](int64_t element, int64_t column, int64_t pitch) TORCH_OPS_LAMBDA_INLINE {
+                       const uint64_t index = load_once(indices + element);
+                       const uint64_t is_own = -static_cast<uint64_t>(index - begin < own);
+                       const uintptr_t place = origin + (index * pitch + column) * sizeof(Word);
+                       highest = index > highest ? index : highest;
+                       places[count] = detour + ((place - detour) & is_own);
+                       words[count] = load<Word>(updates + element);
+                       if (++count == kBlock) [[unlikely]]
+                         write(std::exchange(count, 0));
+                     });
+  write(count);
+  return highest < static_cast<uint64_t>(shape.size);
+}
+
 // The result is zeroed just ahead of the highest index so far. A pool's indices rise steadily, so
 // what they name is then in the cache. Returns whether they were all in range.
 template <class Word>
 bool write_stripe(const ElementTables shape, const ElementStripe& stripe, const Word* updates,
                   const int64_t* indices, Word* result) {
   constexpr int64_t kZeroedBytes = 1024;
-  const int64_t width = stripe.width, last = (shape.rows - 1) * shape.columns + width - 1;
+  const int64_t width = stripe.width;
   const uint64_t size = shape.size, begin = stripe.bins.begin, end = stripe.bins.end;
   const bool is_large = shape.size * width * int64_t{sizeof(Word)} > kZeroedBytes;
   const int64_t step = is_large ? ceil_div(kZeroedBytes, width * sizeof(Word)) : shape.size;
@@ -128,24 +162,9 @@ bool write_stripe(const ElementTables shape, const ElementStripe& stripe, const 
     }
     store(result + index * pitch + column, load<Word>(updates + element));
   };
-  // A branch on whose bin it is would be mispredicted, so others' go to a word that is not used.
-  Word unused;
-  const int64_t drift = ElementTables::kLead % shape.columns * int64_t{sizeof(Word)};
-  const auto bin_of = [&](uint64_t index, int64_t column, int64_t pitch) TORCH_OPS_LAMBDA_INLINE {
-    const uint64_t is_own = -static_cast<uint64_t>(index - begin < end - begin);
-    Word* const places[] = {&unused, result + ((index * pitch + column) & is_own)};
-    return places[is_own & 1];
-  };
-  const auto write_far = [&](int64_t element, int64_t column,
-                             int64_t pitch) TORCH_OPS_LAMBDA_INLINE {
-    prefetch(bin_of(indices[least(element + ElementTables::kLead, last)], column, pitch), drift);
-    const uint64_t index = load_once(indices + element);
-    in_range &= index < size;
-    store(bin_of(index, column, pitch), load<Word>(updates + element));
-  };
   if (shape.is_scattered) {
     zeroed = zero(begin, end);
-    for_each_update<1>(shape, width, updates, indices, write_far);
+    in_range = write_scattered(shape, stripe, updates, indices, result);
   } else {
     for_each_update<1>(shape, width, updates, indices, write);
   }

@@ -23,7 +23,7 @@ struct StreamedGather {
     const IndexRule& rule = geometry.index;
     const int64_t lookups = geometry.lookups, outers = geometry.outer.count();
     const uint64_t size = rule.axes.sizes[0];
-    const int64_t stride = rule.axes.strides[0] * element_bytes, own_sweep = sweep;
+    const int64_t stride = rule.axes.strides[0] * element_bytes, own_sweep = sweep, own_lead = lead;
     const int64_t column_step = rule.column_stride * element_bytes;
     const int64_t row_step = rule.columns * column_step;
     // Tables are evenly spaced along the innermost of their axes.
@@ -36,32 +36,35 @@ struct StreamedGather {
     char* to = result + slices.begin * copy.size();
     for (int64_t slice = slices.begin; slice < slices.end;) {
       const int64_t number = slice / lookups, batch = number / outers, outer = number % outers;
-      int64_t lookup = slice % lookups;
-      int64_t table =
-          (geometry.batch.address(batch) + geometry.outer.address(outer)) * element_bytes;
+      const int64_t lookup = slice % lookups;
+      const int64_t count = least((spaced - number % spaced) * lookups - lookup, slices.end - slice);
+      const char* from =
+          params + (geometry.batch.address(batch) + geometry.outer.address(outer)) * element_bytes;
       int64_t column = kHasColumns ? lookup % rule.columns * column_step : 0;
+      int64_t ahead = own_lead + lookup * own_sweep;
       const Index* index = static_cast<const Index*>(indices) + batch * lookups + lookup;
-      int64_t left = least((spaced - number % spaced) * lookups - lookup, slices.end - slice);
-      for (slice += left; left > 0; lookup = 0, table += table_step, index -= shared) {
-        const int64_t count = least(lookups - lookup, left);
-        const char* const from = params + table;
-        int64_t ahead = lead + lookup * own_sweep;
-        for (const Index* const end = index + count; index != end; ++index, to += copy.size()) {
-          prefetch(from, ahead);
-          ahead += own_sweep;
-          int64_t position = load_once(index);
-          if (static_cast<uint64_t>(position) >= size) [[unlikely]]
-            position = rule.position(position, rule.axes.sizes[0]);
-          if (position != IndexRule::kNowhere) [[likely]] {
-            copy(to, from + position * stride + column);
-          } else {
-            std::memset(to, 0, copy.size());
-            in_range = false;
-          }
-          if constexpr (kHasColumns)
-            column = column + column_step == row_step ? 0 : column + column_step;
+      const Index* table_end = index + (lookups - lookup);
+      slice += count;
+      for (char* const end = to + count * copy.size(); to != end; ++index, to += copy.size()) {
+        if (index == table_end) {
+          index -= shared;
+          table_end = index + lookups;
+          from += table_step;
+          ahead = own_lead;
         }
-        left -= count;
+        prefetch(from, ahead);
+        ahead += own_sweep;
+        int64_t position = load_once(index);
+        if (static_cast<uint64_t>(position) >= size) [[unlikely]]
+          position = rule.position(position, rule.axes.sizes[0]);
+        if (position != IndexRule::kNowhere) [[likely]] {
+          copy(to, from + position * stride + column);
+        } else {
+          std::memset(to, 0, copy.size());
+          in_range = false;
+        }
+        if constexpr (kHasColumns)
+          column = column + column_step == row_step ? 0 : column + column_step;
       }
     }
     return in_range;

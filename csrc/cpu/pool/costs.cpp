@@ -69,7 +69,7 @@ double rows(const TilePlan& plan, const Costs& costs) {
           : vectors *
                     (real(most_real_cells(geometry)) * work * costs.rows_tap + costs.rows_vector) +
                 costs.rows_row;
-  return (per_row + costs.rows_plane / real(geometry.axes[1].output)) / real(axis.output);
+  return (per_row + costs.rows_plane / real(geometry.axes[1].output)) / real(axis.output) + costs.rows_call / real(geometry.output_size());
 }
 
 double staged(const TilePlan& plan, const Costs& costs) {

@@ -24,6 +24,7 @@ struct Costs {
   double rows_sliding_tap;
   double rows_sliding_vector;
   double rows_plane;
+  double rows_call;
 
   double staged_move;
   double staged_row;
@@ -77,6 +78,7 @@ inline constexpr Costs kCosts{
     .rows_sliding_tap = 1.59,
     .rows_sliding_vector = 3.12,
     .rows_plane = 10.4,
+    .rows_call = 1000,
     .staged_move = 2.31,
     .staged_row = 2.34,
     .staged_tap = 1,

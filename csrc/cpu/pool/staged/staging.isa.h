@@ -63,6 +63,42 @@ void stage_shuffled(const TileRows& tile, Rows rows, const Stored* array, Number
   lookahead = ahead;
 }
 
+// The same for a number of ways that is known only at run time. Each picks from every vector.
+template <class Stored, class Number, class Lift>
+void stage_picked(const TileRows& tile, Rows rows, const Stored* array, Number* buffer,
+                  Number identity, Lift lift, Lookahead& lookahead) {
+  using V = Vec<Number>;
+  using Ints = IntsFor<V>;
+  using Int = LaneOf<Ints>;
+  constexpr int N = kWidth<V>;
+  const auto ways = static_cast<Int>(tile.ways);
+  const int64_t cells = tile.cells, way_pitch = tile.way_pitch;
+  const uint64_t tapped = tile.tapped_ways;
+  const Range real = tile.real_pixels;
+  const Ints firsts = lane_numbers<Ints>() * ways;
+  Lookahead ahead = lookahead;
+  for (const TileRows::Row row : rows) {
+    for (int64_t cell = 0; cell < cells; cell += N) {
+      const Stored* const from = array + (tile.origin + row.in_array + cell * ways);
+      const Range inside = real.shifted(-cell * ways).clipped(ways * N);
+      for (Int way = 0; way < ways; ++way) {
+        ahead.step();
+        if ((tapped >> way & 1) == 0) continue;
+        const Ints picks = firsts + way;
+        V picked = permute(load_as<V>(from), picks);
+        Ints start{};
+        for (int64_t i = N; i < ways * N; i += N) {
+          start += N;
+          picked = picks >= start ? permute(load_as<V>(from + i), picks) : picked;
+        }
+        const auto is_real = (picks >= static_cast<Int>(inside.begin)) & (picks < static_cast<Int>(inside.end));
+        store(buffer + row.in_buffer + way * way_pitch + cell, is_real ? lift(picked) : splat<V>(identity));
+      }
+    }
+  }
+  lookahead = ahead;
+}
+
 // Pixel by pixel, in steps of V. Wider steps than one lane read and spill past each pixel.
 template <class V, class Stored, class Number, class Lift>
 void stage_pixels(const TileRows& tile, Rows rows, const Stored* array, Number* buffer,
@@ -76,6 +112,7 @@ void stage_pixels(const TileRows& tile, Rows rows, const Stored* array, Number* 
   const V padding = splat<V>(identity);
   Lookahead ahead = lookahead;
   for (int64_t way = 0; way < ways; ++way) {
+    if ((tile.tapped_ways >> way & 1) == 0) continue;
     const Range real{ceil_div(tile.real_pixels.begin - way, ways),
                      ceil_div(tile.real_pixels.end - way, ways)};
     const int64_t first = tile.origin + (real.begin * ways + way) * tile.array_channels;
@@ -127,9 +164,15 @@ void stage(const TileRows& tile, const Stored* array, Number* buffer, Number ide
   };
 
   const Rows inner = rows.subspan(first, last - first);
-  const bool shuffled = with_shuffled_ways(tile, [&](auto ways) {
+  bool shuffled = with_shuffled_ways(tile, [&](auto ways) {
     stage_shuffled<decltype(ways)::value>(tile, inner, array, buffer, identity, lift, lookahead);
   });
+  if constexpr (sizeof(Number) >= 4 && N > kMaxShuffledStride) {
+    if (!shuffled && tile.is_picked) {
+      stage_picked(tile, inner, array, buffer, identity, lift, lookahead);
+      shuffled = true;
+    }
+  }
   if (!shuffled && tile.buffer_channels == 1) {
     stage_exactly(inner);
   } else if (!shuffled) {

@@ -21,7 +21,7 @@ namespace torch_ops::cpu {
 // Passes work on this many vectors at a time, and may overrun their length by as much.
 inline constexpr int kPassVectors = 4;
 
-// Strides up to this are dealt with shuffles, and larger ones cell by cell.
+// Strides up to this are dealt with constant shuffles, and larger ones are picked out.
 inline constexpr int kMaxShuffledStride = 4;
 
 struct Tap {
@@ -100,6 +100,7 @@ class TilePlan {
   double pass_taps = 0;
   double row_moves = 0;  // each phase of each row takes one
 
+  bool picks_cells = false;  // a vector at a time, and not one by one
   TileLayout layout{};
   int64_t phases[kPoolAxes]{};
   int64_t computed[kPoolAxes]{};  // cells per tile

@@ -8,6 +8,7 @@ TileRows::TileRows(const PoolGeometry& geometry, const TilePlan& plan, Side side
     : array_size(geometry.planes * geometry.channels),
       array_channels(geometry.channels),
       buffer_channels(plan.layout.channels),
+      is_picked(plan.picks_cells),
       plan_(plan),
       is_read_(is_read),
       array_planes_(geometry.planes) {
@@ -23,6 +24,8 @@ TileRows::TileRows(const PoolGeometry& geometry, const TilePlan& plan, Side side
     }
   }
   ways = phases_[2];
+  for (int64_t way = 0; way < ways; ++way)
+    tapped_ways |= uint64_t{side == Side::output || plan.is_tapped(2, way)} << way;
   way_pitch = phases_[0] * phases_[1] * plan.layout.phase_pitch;
   cells = spans_[2] / ways;
 }
