@@ -5,7 +5,6 @@ The public functions here compile under TorchScript, which skips ``if not is_scr
 
 import numbers
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import torch

@@ -102,7 +102,9 @@ def gather_elements(
             return eager_ops.gather_elements(params, indices, axis)
         order = "the order is (params, indices, axis), unlike torch.gather's"
         check_tensor("gather_elements", "params", params)
-        check_tensor("gather_elements", "indices", indices, order if isinstance(axis, Tensor) else "")
+        check_tensor(
+            "gather_elements", "indices", indices, order if isinstance(axis, Tensor) else ""
+        )
     along = integer("gather_elements", "axis", axis)
     return ops.gather_elements(
         params, indices, along, out_of_range=out_of_range, wrap_negative=wrap_negative

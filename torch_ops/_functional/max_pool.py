@@ -38,7 +38,9 @@ def _max_pool(
         lists = usual_window(input, rank, kernel_size, stride, padding, dilation)
         if lists and ceil_mode is False:
             pool = eager_ops.max_pool_with_indices if return_indices else eager_ops.max_pool
-            result = pool(input, *lists, auto_pad="same") if padding in SAME else pool(input, *lists)
+            result = (
+                pool(input, *lists, auto_pad="same") if padding in SAME else pool(input, *lists)
+            )
             return list(result) if return_indices else [result]
         check_tensor(op, "input", input)
         sizes = (kernel_size, stride, padding, dilation)

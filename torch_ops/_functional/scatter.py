@@ -34,7 +34,12 @@ def _scatter(
             type(updates) is type(indices) is Tensor and type(size) is type(batch_dims) is int
         )
         # Keywords slow a small call down.
-        if is_usual and reduce == "sum" and out_of_range == "error" and not (wrap_negative or is_dynamo_compiling()):
+        if (
+            is_usual
+            and reduce == "sum"
+            and out_of_range == "error"
+            and not (wrap_negative or is_dynamo_compiling())
+        ):
             if op == "scatter" and (axis is None or type(axis) is int):
                 return eager_ops.scatter(updates, indices, size, axis, batch_dims)
             if op == "scatter_elements" and type(axis) is int:

@@ -113,7 +113,8 @@ class BagReducer {
     const int64_t per_batch = bags_.count / geometry_.batch.count();
     const Bags bags = bags_;
     int64_t bag = bags.first_where([&](int64_t i) { return bags[i].end + i >= share.begin; });
-    const int64_t beyond = bags.first_where([&](int64_t i) { return bags[i].begin + i >= share.end; });
+    const int64_t beyond =
+        bags.first_where([&](int64_t i) { return bags[i].begin + i >= share.end; });
     for (int64_t batch = bag / per_batch; bag < beyond; ++batch) {
       const Table table = params_.view().from(geometry_.batch.address(batch) +
                                               geometry_.outer.address(outer) + column);
@@ -121,7 +122,8 @@ class BagReducer {
       for (const int64_t end = least((batch + 1) * per_batch, beyond); bag < end; ++bag) {
         if constexpr (!kTracks) {
           if (width_ <= kLanes<Number> && bags[bag].begin + bag >= share.begin)
-            bag = reduce_narrow_bags(worker.chains, table, {bag, end}, result_ + first_slice * width_);
+            bag = reduce_narrow_bags(worker.chains, table, {bag, end},
+                                     result_ + first_slice * width_);
           if (bag == end) break;
         }
         const Range all = bags[bag];
@@ -143,9 +145,10 @@ class BagReducer {
     }
   }
 
-  // For slices that fit in a vector. It stops at a bag of several chains, or of none, and says where.
-  __attribute__((noinline)) int64_t reduce_narrow_bags(Chains& chains, const Table table, Range some,
-                                                       Stored* result) const {
+  // For slices that fit in a vector. It stops at a bag of several chains, or of none, and says
+  // where.
+  __attribute__((noinline)) int64_t reduce_narrow_bags(Chains& chains, const Table table,
+                                                       Range some, Stored* result) const {
     const Reduction reduction = reduction_;
     const Bags bags = bags_;
     const int64_t width = width_;
@@ -156,7 +159,8 @@ class BagReducer {
         const Chain chain = chains.read(lookups);
         if (chain.count == 0) return;
         const auto total = reduce_narrow<decltype(lanes)::value>(reduction, table, chain);
-        const auto divisor = splat<Vec<Number, decltype(lanes)::value>>(static_cast<Number>(chain.count));
+        const auto divisor =
+            splat<Vec<Number, decltype(lanes)::value>>(static_cast<Number>(chain.count));
         const auto stored = narrow<Stored>(reduction.finish(total, divisor));
         // It spills onto the next bags, which are written later: by this thread, or at the end.
         Stored* const to = result + some.begin * width;

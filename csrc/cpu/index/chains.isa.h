@@ -156,9 +156,11 @@ void reduce_chain(const Reduction reduction, const TableView<Reduction, Stored>&
   if (columns - done > N) {
     reduce_columns<2>(reduction, table.array + done, chain, columns - done - N, totals.from(done));
   } else if (columns > done) {
-    with_narrow_lanes<typename Reduction::Number, Stored>(columns - done, [&](auto lanes) TORCH_OPS_LAMBDA_INLINE {
-      totals.set(done, reduce_narrow<decltype(lanes)::value>(reduction, table.from(done), chain));
-    });
+    with_narrow_lanes<typename Reduction::Number, Stored>(
+        columns - done, [&](auto lanes) TORCH_OPS_LAMBDA_INLINE {
+          totals.set(done,
+                     reduce_narrow<decltype(lanes)::value>(reduction, table.from(done), chain));
+        });
   }
 }
 

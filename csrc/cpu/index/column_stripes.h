@@ -1,4 +1,5 @@
-// How the scatter by columns is cut up. A *stripe* is some columns of a table, or a few whole tables.
+// How the scatter by columns is cut up. A *stripe* is some columns of a table, or a few whole
+// tables.
 #pragma once
 
 #include "core/gather_geometry.h"

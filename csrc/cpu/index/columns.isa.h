@@ -140,7 +140,8 @@ class ColumnScatter {
     Number cells[kBlock];
     const int64_t origin = stripe.table * size_ * pitch_ * slice_;
     const Range slices{stripe.table * lookups, (stripe.table + stripe.tables) * lookups};
-    const bool is_near = size_ * width * int64_t{sizeof(Number)} <= kNearBytes && !is_cleared_first();
+    const bool is_near =
+        size_ * width * int64_t{sizeof(Number)} <= kNearBytes && !is_cleared_first();
     const auto merge = [&](const Slots& slots, int64_t first) __attribute__((noinline)) {
       has_bag_ ? load_bags(cells, first, slots.count)
                : load_run(cells, updates_ + first, slots.count, kStreamAhead);
@@ -148,12 +149,14 @@ class ColumnScatter {
     };
 
     for (int64_t first = slices.begin; plain_block_ > 0;) {
-      const int64_t table = first / lookups, end = lookups <= kBlock ? slices.end : (table + 1) * lookups;
+      const int64_t table = first / lookups,
+                    end = lookups <= kBlock ? slices.end : (table + 1) * lookups;
       const int64_t count = least(end - first, plain_block_);
       if (!merge({static_cast<const int64_t*>(indices_) + first, count,
                   is_near ? 0 : least(end - first, count + kLead), table * size_ * pitch_ - origin,
-                  kTracks ? first % lookups / width : 0, 0, rows_, width, static_cast<uint64_t>(size_),
-                  static_cast<uint64_t>(pitch_), shifts_}, first)) {
+                  kTracks ? first % lookups / width : 0, 0, rows_, width,
+                  static_cast<uint64_t>(size_), static_cast<uint64_t>(pitch_), shifts_},
+                 first)) {
         return false;
       }
       first += count;
@@ -162,8 +165,14 @@ class ColumnScatter {
 
     if (width == pitch_) {
       return BlockWalk(geometry_, 1, indices_).run(slices, kBlock, [&](const Block& block) {
-        const Slots slots{block.addresses, block.count, is_near ? 0 : block.count + kLead, block.base - origin,
-                          block.first_lookup / width, block.first_lookup % width, rows_, width};
+        const Slots slots{block.addresses,
+                          block.count,
+                          is_near ? 0 : block.count + kLead,
+                          block.base - origin,
+                          block.first_lookup / width,
+                          block.first_lookup % width,
+                          rows_,
+                          width};
         if (slice_ == 1) return merge(slots, block.first_slice);
         merge_slices(totals, slots, block.first_slice);
         return true;

@@ -96,8 +96,9 @@ TORCH_OPS_INLINE void for_each_update(const ElementTables& shape, int64_t width,
   }
 }
 
-// For a result that is zeroed, and beyond the cache. A block's places are listed first, so that they
-// can be prefetched. A branch on whose bin it is would be mispredicted, so others' go to `unused`.
+// For a result that is zeroed, and beyond the cache. A block's places are listed first, so that
+// they can be prefetched. A branch on whose bin it is would be mispredicted, so others' go to
+// `unused`.
 template <class Word>
 bool write_scattered(const ElementTables shape, const ElementStripe& stripe, const Word* updates,
                      const int64_t* indices, Word* result) {

@@ -64,16 +64,16 @@ __attribute__((noinline)) bool merge_slots(const Reduction reduction,
   constexpr bool kMayWatch = Reduction::kDrifts && sizeof(Number) == 4;
   auto [list, count, prefetched, shift, row, column, rows, width, limit, scale, shifts] = given;
   auto counter = watch.counter();
-  const auto slot_of = [&](int64_t i, uint64_t entry) TORCH_OPS_LAMBDA_INLINE {
-    return entry * scale + shifts[i] + shift;
-  };
+  const auto slot_of = [&](int64_t i, uint64_t entry)
+                           TORCH_OPS_LAMBDA_INLINE { return entry * scale + shifts[i] + shift; };
   // A merge with the identity is exact, so only others are worth counting.
   Word met = 0;
   const auto merge = [&](int64_t i) TORCH_OPS_LAMBDA_INLINE {
     const uint64_t entry = load_once(list + i), slot = slot_of(i, entry);
     if (entry < limit) [[likely]] {
       const auto total = totals.template get<1>(static_cast<int64_t>(slot));
-      const auto later = reduction.lift(V{cells[i]}, splat<Offset>(static_cast<LaneOf<Offset>>(row)));
+      const auto later =
+          reduction.lift(V{cells[i]}, splat<Offset>(static_cast<LaneOf<Offset>>(row)));
       totals.set(static_cast<int64_t>(slot), reduction.merge(total, later));
       if constexpr (kMayWatch && !kIsPair<std::remove_const_t<decltype(total)>>) {
         met |= reinterpret<Word>(total) ^ reinterpret<Word>(reduction.template identity<V>());

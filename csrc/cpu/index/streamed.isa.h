@@ -37,7 +37,8 @@ struct StreamedGather {
     for (int64_t slice = slices.begin; slice < slices.end;) {
       const int64_t number = slice / lookups, batch = number / outers, outer = number % outers;
       const int64_t lookup = slice % lookups;
-      const int64_t count = least((spaced - number % spaced) * lookups - lookup, slices.end - slice);
+      const int64_t count =
+          least((spaced - number % spaced) * lookups - lookup, slices.end - slice);
       const char* from =
           params + (geometry.batch.address(batch) + geometry.outer.address(outer)) * element_bytes;
       int64_t column = kHasColumns ? lookup % rule.columns * column_step : 0;

@@ -95,8 +95,9 @@ void follow_table(const Rearrangement& job, Rearrangement::Rows rows, const int6
 
 // Whether a row is too short to be worth a call, and a table can hold a whole plane.
 bool has_small_planes(const Rearrangement& job) {
-  constexpr int64_t kShortRow = 8, kSmallPlane = 2048;
+  constexpr int64_t kShortRow = 8, kShortSpaceRow = 40, kSmallPlane = 2048;
   return !job.geometry.channels_last && job.row().count < kShortRow &&
+         job.row().count * job.row().space_step < kShortSpaceRow &&
          job.channel.space_step <= kSmallPlane;
 }
 

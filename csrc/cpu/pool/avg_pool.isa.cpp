@@ -22,8 +22,7 @@ void quantized_avg_pool(const PoolGeometry& geometry, const Requantization& rule
   const auto generally = [&](Strategy strategy) {
     quantized_avg_pool_generally(strategy, geometry, rule, element, input, output);
   };
-  if (geometry.window_cells() > Medium::kMostCells)
-    return generally(Strategy::runs);
+  if (geometry.window_cells() > Medium::kMostCells) return generally(Strategy::runs);
   with_type<uint8_t, int8_t>(element, [&]<class Code>(Code) {
     const PoolArrays<Code> arrays(geometry, input, output);
     geometry.window_cells() <= Short::kMostCells&& geometry.divisor_override == 0

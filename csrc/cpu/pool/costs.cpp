@@ -69,7 +69,8 @@ double rows(const TilePlan& plan, const Costs& costs) {
           : vectors *
                     (real(most_real_cells(geometry)) * work * costs.rows_tap + costs.rows_vector) +
                 costs.rows_row;
-  return (per_row + costs.rows_plane / real(geometry.axes[1].output)) / real(axis.output) + costs.rows_call / real(geometry.output_size());
+  return (per_row + costs.rows_plane / real(geometry.axes[1].output)) / real(axis.output) +
+         costs.rows_call / real(geometry.output_size());
 }
 
 double staged(const TilePlan& plan, const Costs& costs) {
@@ -113,8 +114,8 @@ double axes(const TilePlan& plan, const Costs& costs) {
 double runs(const TilePlan& plan, const Costs& costs) {
   const PoolGeometry& geometry = plan.geometry;
   const RunPlan own(geometry, plan.lane.per_general_vector());
-  const double rows = (own.joined < 2 ? real_taps(geometry, 0) : 1) *
-                      (own.joined < 1 ? real_taps(geometry, 1) : 1);
+  const double rows =
+      (own.joined < 2 ? real_taps(geometry, 0) : 1) * (own.joined < 1 ? real_taps(geometry, 1) : 1);
   const double row = std::ceil(real_cells(geometry) / rows / real(own.packing.taps));
   const double grouped = 4 * std::floor(row / 4), turns = rows * (row - grouped + (row >= 4));
   const double work = merge_work(plan.lane.merge), vectors = real(own.vectors);
@@ -123,9 +124,9 @@ double runs(const TilePlan& plan, const Costs& costs) {
                                     turns * costs.runs_turn + folds * costs.runs_fold) +
                             costs.runs_store / real(own.packing.pixels);
   const double width = real(geometry.axes[2].output), uncut = real(own.columns.size());
-  const double streaks = own.crosses_planes
-                             ? 1 / real(least(geometry.planes, own.batch / geometry.output_pixels()))
-                             : (width - uncut + std::ceil(uncut / real(own.batch))) / width;
+  const double streaks =
+      own.crosses_planes ? 1 / real(least(geometry.planes, own.batch / geometry.output_pixels()))
+                         : (width - uncut + std::ceil(uncut / real(own.batch))) / width;
   const double per_streak = turns * costs.runs_streak_turn + costs.runs_streak +
                             (own.crosses_planes ? 0 : costs.runs_listing);
   return (vectors * per_vector + streaks * per_streak) / real(geometry.channels);

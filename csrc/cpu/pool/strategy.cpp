@@ -31,7 +31,7 @@ bool fits_axes(const PoolGeometry& geometry) {
                                  std::ranges::all_of(geometry.axes, [](const PoolAxis& axis) {
                                    return axis.output <= INT64_MAX / 2 / axis.input;
                                  });
-  return geometry.is_adaptive || could_be_adaptive;
+  return geometry.is_adaptive || (could_be_adaptive && geometry.window_cells() > 1);
 }
 
 // The axes strategy cannot share such a call between threads.
@@ -67,9 +67,11 @@ Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire) {
   if (selects && !has_byte_offsets(geometry)) return Strategy::scatter;
 
   Strategy best = is_forward ? Strategy::runs : Strategy::scatter;
+  constexpr int64_t kSmallWindow = 32;
   // These two read or write memory in order, which the estimates do not credit.
   if (is_forward && geometry.channels > plan.lane.per_general_vector() &&
-      takes(best, is_global(geometry) || has_long_runs(geometry))) {
+      takes(best, (is_global(geometry) && geometry.window_cells() > kSmallWindow) ||
+                      has_long_runs(geometry))) {
     return best;
   }
   if (plan.direction == Direction::mean_adjoint && is_global(geometry) && geometry.channels == 1 &&

@@ -74,15 +74,16 @@ class BatchWalk {
       const int64_t rows = d.count * h.count, cells = rows * w.count;
       const int64_t columns =
           uncut.contains(window_[2]) ? least(uncut.end - window_[2], count - done) : 1;
-      *streak++ = {.repeats = columns * planes * vectors,
-                   .at = (plane_ - first_plane) * pitches_.plane + d.at + h.at + w.at,
-                   .apart = apart,
-                   .slot = done * vectors,
-                   .offset = d.offset + h.offset + w.offset,
-                   .height = joined == 0 ? h.count : 1,
-                   .width = joined == 2 ? cells : w.count * (joined == 1 ? h.count : 1),
-                   .cells = {floor_div(cells * part_, parts), floor_div(cells * (part_ + 1), parts)},
-                   .divisor = d.divisor * h.divisor * w.divisor};
+      *streak++ = {
+          .repeats = columns * planes * vectors,
+          .at = (plane_ - first_plane) * pitches_.plane + d.at + h.at + w.at,
+          .apart = apart,
+          .slot = done * vectors,
+          .offset = d.offset + h.offset + w.offset,
+          .height = joined == 0 ? h.count : 1,
+          .width = joined == 2 ? cells : w.count * (joined == 1 ? h.count : 1),
+          .cells = {floor_div(cells * part_, parts), floor_div(cells * (part_ + 1), parts)},
+          .divisor = d.divisor * h.divisor * w.divisor};
       done += columns;
       if (++part_ < parts) continue;
       part_ = 0;

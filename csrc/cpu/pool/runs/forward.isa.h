@@ -54,7 +54,8 @@ class RunPool {
       const int64_t size = least(at_once, count - i) * batch.channels.size();
       Divisors own{};
       if constexpr (Reduction::kDivides)
-        own = permute(load<Divisors>(divisors + i), convert<IntFor<Divisor>>(folding_.lane_windows));
+        own =
+            permute(load<Divisors>(divisors + i), convert<IntFor<Divisor>>(folding_.lane_windows));
       for (int64_t j = 0; j < size; j += N, ++total) {
         plan_.per_window == 1 ? put(at + j, *total, own, size - j)
                               : partial_.view().set_first(at + j, *total, least(size - j, N));

@@ -20,7 +20,7 @@ class StreakReducer {
   static constexpr auto kBytes = static_cast<int64_t>(sizeof(Stored));
 
   // In its *turn*, a total takes some vectors of a row. A long row needs several turns.
-  static constexpr int64_t kMostGroups = 16, kTurnBytes = 4096;  // a group is four vectors
+  static constexpr int64_t kMostGroups = 32, kTurnBytes = 4096;  // a group is four vectors
 
  public:
   StreakReducer(const Reduction& reduction, const RunPlan& plan, const Stored* input)
@@ -28,7 +28,10 @@ class StreakReducer {
         input_(input, plan.geometry.input_size()),
         taps_(plan.packing.taps),
         step_(taps_ * plan.packing.pitch),
-        turn_(4 * least(greatest(kTurnBytes / kBytes / 4 / step_, 1), kMostGroups) + 1),
+        turn_(plan.vectors == 1
+                  ? 4 * kMostGroups + 1
+                  : 4 * least(greatest(kTurnBytes / kBytes / 4 / step_, 1), kMostGroups) + 1),
+        has_channels_(plan.vectors > 1),
         lane_taps_(lane_quotients<Ints>(plan.packing.pitch)) {}
 
   __attribute__((noinline)) void run(const Batch& batch, Total* totals) const {
@@ -41,11 +44,23 @@ class StreakReducer {
     return splat<Ints>(static_cast<LaneOf<Ints>>(value));
   }
 
+  // How many bytes ahead to prefetch.
+  TORCH_OPS_INLINE int64_t lead_of(const Streak& streak) const {
+    // The next turn or, if each tap is a stream of its own, a little way along that.
+    if (has_channels_)
+      return step_ * kBytes > kStreamAhead ? kStreamAhead / 4 : turn_ * step_ * kBytes;
+    if (streak.repeats == 1) return kStreamAhead;
+    // A later window, or the next streak if this one is gone over several times.
+    const int64_t apart = streak.apart * kBytes;
+    return streak.cells.size() > streak.width ? greatest(streak.repeats * apart, kStreamAhead)
+                                              : round_up(kStreamAhead, apart);
+  }
+
   TORCH_OPS_INLINE void reduce(const Batch& batch, const Streak& streak, Total* totals) const {
     const Reduction reduction = reduction_;
     const auto input = input_.view();
     const int64_t step = step_, apart = streak.apart, slot_step = batch.slot_step;
-    const int64_t ahead = greatest(streak.repeats > 1 ? streak.repeats * apart * kBytes : 0, kStreamAhead);
+    const int64_t ahead = lead_of(streak);
     const Ints per_vector = ints(taps_);
     Total* const end = totals + streak.repeats * slot_step;
 
@@ -82,23 +97,25 @@ class StreakReducer {
       carries.count(reduction, (whole >> 2) + (whole & 3) + 1, kMostGroups + 3);
     };
     int64_t known_taps = 0, vectors = 0;  // most runs are as long as the last
-    batch.for_each_run(streak, [&](int64_t at, int64_t taps, int64_t offset) TORCH_OPS_LAMBDA_INLINE {
-      if (taps != known_taps) vectors = taps <= taps_ ? 1 : ceil_div(taps, taps_);
-      known_taps = taps;
-      for (int64_t done = 0; done < vectors; done += turn_) {
-        const int64_t whole = least(vectors - done, turn_) - 1;
-        take_turn(at + done * step, whole, least(taps - (done + whole) * taps_, taps_),
-                  offset + done * taps_);
-      }
-    });
+    batch.for_each_run(
+        streak, [&](int64_t at, int64_t taps, int64_t offset) TORCH_OPS_LAMBDA_INLINE {
+          if (taps != known_taps) vectors = taps <= taps_ ? 1 : ceil_div(taps, taps_);
+          known_taps = taps;
+          for (int64_t done = 0; done < vectors; done += turn_) {
+            const int64_t whole = least(vectors - done, turn_) - 1;
+            take_turn(at + done * step, whole, least(taps - (done + whole) * taps_, taps_),
+                      offset + done * taps_);
+          }
+        });
     carries.settle(reduction);
   }
 
   Reduction reduction_;
   Padded<Stored, N> input_;
-  int64_t taps_;  // in a vector,
-  int64_t step_;  // and the distance to the next
-  int64_t turn_;  // the most vectors in one
+  int64_t taps_;       // in a vector,
+  int64_t step_;       // and the distance to the next
+  int64_t turn_;       // the most vectors in one
+  bool has_channels_;  // so that a streak is one window
   Ints lane_taps_;
 };
 

@@ -91,8 +91,10 @@ void stage_picked(const TileRows& tile, Rows rows, const Stored* array, Number* 
           start += N;
           picked = picks >= start ? permute(load_as<V>(from + i), picks) : picked;
         }
-        const auto is_real = (picks >= static_cast<Int>(inside.begin)) & (picks < static_cast<Int>(inside.end));
-        store(buffer + row.in_buffer + way * way_pitch + cell, is_real ? lift(picked) : splat<V>(identity));
+        const auto is_real =
+            (picks >= static_cast<Int>(inside.begin)) & (picks < static_cast<Int>(inside.end));
+        store(buffer + row.in_buffer + way * way_pitch + cell,
+              is_real ? lift(picked) : splat<V>(identity));
       }
     }
   }

@@ -63,9 +63,10 @@ TilePlan::TilePlan(const PoolGeometry& geometry, Direction direction, LaneShape 
   const int64_t row = least(layout.cells[2] * layout.channels, lane.per_vector);
   picks_cells = !shuffles && direction == Direction::forward && geometry.channels == 1 &&
                 lane.bytes >= 4 && phases[2] <= row;
-  const double moved = shuffles      ? static_cast<double>(row)
-                       : picks_cells ? 2 * static_cast<double>(row) / static_cast<double>(phases[2] + 2)
-                                     : static_cast<double>(layout.channels);
+  const double moved = shuffles ? static_cast<double>(row)
+                       : picks_cells
+                           ? 2 * static_cast<double>(row) / static_cast<double>(phases[2] + 2)
+                           : static_cast<double>(layout.channels);
   // A stride that is larger than the window leaves phases that are not read.
   double staged = 1;
   for (int a = 0; a < kPoolAxes; ++a) {
@@ -77,7 +78,9 @@ TilePlan::TilePlan(const PoolGeometry& geometry, Direction direction, LaneShape 
     redundancy *= static_cast<double>(layout.cells[a] * ceil_div(axes_[a].total, computed[a])) /
                   static_cast<double>(geometry.axes[a].output);
   }
-  moves = redundancy * (staged / std::min(moved, per_vector) + 1 / static_cast<double>(geometry.channels == layout.channels ? row : layout.channels));
+  moves = redundancy *
+          (staged / std::min(moved, per_vector) +
+           1 / static_cast<double>(geometry.channels == layout.channels ? row : layout.channels));
   row_moves = redundancy * static_cast<double>(phase_count({0, shuffles ? 2 : kPoolAxes})) /
               static_cast<double>(layout.cells[2] * layout.channels);
   pass_taps = redundancy * choose_groups() / per_vector;

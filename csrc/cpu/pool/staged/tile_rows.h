@@ -29,9 +29,9 @@ class TileRows {
   int64_t array_size;
   int64_t array_channels;
   int64_t buffer_channels;
-  int64_t ways;       // phases along a row
-  int64_t way_pitch;  // between those phases in the buffer
-  int64_t cells;      // along a row, per phase
+  int64_t ways;              // phases along a row
+  int64_t way_pitch;         // between those phases in the buffer
+  int64_t cells;             // along a row, per phase
   uint64_t tapped_ways = 0;  // a bit for each
   bool is_picked;
 
