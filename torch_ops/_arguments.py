@@ -1,6 +1,6 @@
 """Turns sizes and padding, as people write them, into the lists that the operators take.
 
-The public functions here compile under TorchScript, which skips ``if not is_scripting()`` blocks.
+TorchScript compiles what it reaches here, and skips ``if not is_scripting()`` blocks.
 """
 
 import numbers

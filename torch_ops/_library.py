@@ -55,7 +55,7 @@ _OFTEN_SMALL = [
 ]
 eager_ops = cast(
     _Operators,
-    SimpleNamespace(**{name: getattr(torch.ops.torch_ops, name)._op for name in _OFTEN_SMALL}),
+    SimpleNamespace(**{name: getattr(torch.ops.torch_ops, name).op for name in _OFTEN_SMALL}),
 )
 
 

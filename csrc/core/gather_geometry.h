@@ -18,6 +18,14 @@ struct StridedAxes {
     return product;
   }
 
+  // Along which elements are evenly spaced.
+  struct Innermost {
+    int64_t size, stride;
+  };
+  TORCH_OPS_INLINE Innermost innermost() const {
+    return rank == 0 ? Innermost{1, 0} : Innermost{sizes[rank - 1], strides[rank - 1]};
+  }
+
   // How far from the first element the i-th in row-major order is.
   TORCH_OPS_INLINE int64_t address(int64_t i) const {
     int64_t sum = 0;
@@ -55,6 +63,11 @@ struct IndexRule {
   int64_t column_stride = 0;
 
   TORCH_OPS_INLINE int64_t bins() const { return axes.count() * columns; }
+
+  // Whether a lookup is one int64, which is used as it is.
+  TORCH_OPS_INLINE bool is_plain() const {
+    return axes.rank == 1 && type == Element::int64 && !wrap_negative && !clamp;
+  }
 
   // The position that `index` names on an axis of `size`, or kNowhere.
   TORCH_OPS_INLINE int64_t position(int64_t index, int64_t size) const {
@@ -108,12 +121,6 @@ struct GatherGeometry {
   TORCH_OPS_INLINE int64_t rows() const { return lookups / index.columns; }
   // For each table, in the result or in the updates.
   TORCH_OPS_INLINE int64_t slices() const { return bags == kNoBags ? lookups : bags; }
-
-  // Whether each element of the updates has an int64 index of its own, which is used as it is.
-  TORCH_OPS_INLINE bool has_plain_elements() const {
-    return outer.count() == 1 && slice.count() == 1 && index.axes.rank == 1 &&
-           index.type == Element::int64 && !index.wrap_negative && !index.clamp;
-  }
 
   // A gather of `count` slices like these, by int64 indices, from dense tables of `size`.
   TORCH_OPS_INLINE GatherGeometry dense_gather(int64_t size, int64_t count) const {

@@ -55,7 +55,7 @@ inline PoolGeometry random_adaptive_geometry() {
   const int64_t limit = between(0, 30) == 0 ? 100000 : 3000;
   while (true) {
     PoolGeometry geometry{.planes = one_of({1, 2, 3, 20, 70}),
-                          .channels = one_of({1, 1, 1, 3, near_a_vector_width(), 1100}),
+                          .channels = one_of({1, 1, 1, between(2, 7), near_a_vector_width(), 1100}),
                           .is_adaptive = true};
     const auto any_size = [] {
       return one_of({between(1, 4), between(1, 9), between(1, 40), near_a_vector_width(), 9000});
@@ -74,8 +74,9 @@ inline PoolGeometry random_adaptive_geometry() {
 
 inline PoolGeometry random_pool_geometry() {
   while (true) {
-    PoolGeometry geometry{.planes = one_of({1, 2, 3, 20}),
-                          .channels = one_of({1, 1, 1, 3, near_a_vector_width(), 1100})};
+    PoolGeometry geometry{
+        .planes = one_of({1, 2, 3, 20}),
+        .channels = one_of({1, 1, 1, between(2, 7), near_a_vector_width(), 1100})};
     const int64_t rank = between(1, kPoolAxes);
     const bool is_global = between(0, 9) == 0, cuts_evenly = between(0, 7) == 0;
     for (int64_t a = kPoolAxes - rank; a < kPoolAxes; ++a) {
@@ -119,7 +120,20 @@ inline PoolGeometry random_pool_geometry() {
   }
 }
 
+// A few windows that are cut into pieces, of which those at the edges have few cells.
+inline PoolGeometry random_long_windows() {
+  PoolGeometry geometry{.channels = one_of({1, 3, 5, 17})};
+  const int64_t kernel = between(32768, 60000) / geometry.channels;
+  PoolAxis& axis = geometry.axes[2];
+  axis = {.input = kernel + between(0, 3), .kernel = kernel, .stride = kernel};
+  axis.pad_before = coin() ? kernel - between(1, 3) : 0;
+  axis.output = ceil_div(axis.input + axis.pad_before, kernel);
+  geometry.divisor_override = 4;
+  return geometry;
+}
+
 inline PoolGeometry any_pool_geometry() {
+  if (between(0, 199) == 0) return random_long_windows();
   return between(0, 3) == 0 ? random_adaptive_geometry() : random_pool_geometry();
 }
 

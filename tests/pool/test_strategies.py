@@ -122,6 +122,17 @@ def test_the_first_zero_wins_whichever_lane_it_is_in(device, dtype, channels, si
     assert maxima.signbit().equal(first.signbit().expand_as(maxima))
 
 
+@pytest.mark.parametrize("channels", [1, 3, 20])
+def test_a_window_with_fewer_cells_than_the_others_have_pieces(device, channels):
+    x = channels_last(-torch.ones(1, channels, 1, 40001, device=device))
+    x[..., -1] = -3
+    window = {"kernel_size": [1, 40000], "ceil_mode": True}
+    maxima, indices = ops.max_pool_with_indices(x, **window)
+    for result in (maxima, ops.max_pool(x, **window), ops.avg_pool(x, **window)):
+        assert result.flatten().tolist() == [-1, -3] * channels
+    assert indices.flatten().tolist() == [0, 40000] * channels
+
+
 @pytest.mark.parametrize(
     ("strategy", "builds", "layout", "shape", "window"),
     [

@@ -103,10 +103,8 @@ class BlockWalk {
     locate(Range{0, entries * lookups}.shifted(start.batch * lookups));
     const Block block{0, count, 0, addresses_, start.lookup};
 
-    // Tables are evenly spaced along the innermost of their axes.
-    const StridedAxes& axes = outers_ > 1 ? geometry_.outer : geometry_.batch;
-    const int64_t spaced = axes.rank == 0 ? 1 : axes.sizes[axes.rank - 1];
-    const int64_t step = axes.rank == 0 ? 0 : axes.strides[axes.rank - 1] * element_size_;
+    const auto [spaced, stride] = (outers_ > 1 ? geometry_.outer : geometry_.batch).innermost();
+    const int64_t step = stride * element_size_;
     const int64_t fresh = outers_ > 1 ? 0 : lookups;
     Place place = start;
     for (int64_t *to = addresses_, *const end = to + count; to < end;) {

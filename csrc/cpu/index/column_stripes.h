@@ -7,7 +7,7 @@
 
 namespace torch_ops::cpu {
 
-// They do not depend on the number of threads, because each chooses the precision of its sums.
+// Stripes do not depend on the number of threads, because each chooses the precision of its sums.
 struct ColumnStripes {
   static constexpr int64_t kEnough = 8, kNarrowest = 16, kWidest = 256, kMostBins = 4096;
 

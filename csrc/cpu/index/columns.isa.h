@@ -49,7 +49,8 @@ class ColumnScatter {
         pitch_(geometry.index.columns),
         slice_(geometry.slice.count()),
         has_bag_(geometry.bags == 1) {
-    if (stripes_.per_table > 1 || !geometry.has_plain_elements() || geometry.lookups == 0) return;
+    const bool is_plain = geometry.index.is_plain() && geometry.outer.count() == 1 && slice_ == 1;
+    if (!is_plain || stripes_.per_table > 1 || geometry.lookups == 0) return;
     const int64_t lookups = geometry.lookups, period = lookups <= kBlock ? lookups : pitch_;
     plain_block_ = least(kBlock / period * period, stripes_.tables * lookups);
     for (int64_t i = 0, table = 0; i < plain_block_; table += size_ * pitch_) {
@@ -134,69 +135,95 @@ class ColumnScatter {
   // The totals' rows are `pitch` apart.
   template <class Number>
   bool follow(Stripe stripe, Totals<Reduction, Number> totals, int64_t pitch) const {
-    const int64_t width = stripe.columns.size(), lookups = geometry_.lookups;
+    const int64_t width = stripe.columns.size();
     const bool watches = Reduction::kDrifts && sizeof(Number) == 4 && rows_ > kShortChain;
     const ChainWatch watch(watches ? rows_ * width : 0);
-    Number cells[kBlock];
-    const int64_t origin = stripe.table * size_ * pitch_ * slice_;
-    const Range slices{stripe.table * lookups, (stripe.table + stripe.tables) * lookups};
+    if (width < pitch_) return follow_columns(stripe, totals, pitch, watch);
+
+    const Range tables{stripe.table, stripe.table + stripe.tables};
     const bool is_near =
         size_ * width * int64_t{sizeof(Number)} <= kNearBytes && !is_cleared_first();
     const auto merge = [&](const Slots& slots, int64_t first) __attribute__((noinline)) {
+      if (slice_ > 1) {
+        merge_slices(totals, slots, first);
+        return true;
+      }
+      Number cells[kBlock];
       has_bag_ ? load_bags(cells, first, slots.count)
                : load_run(cells, updates_ + first, slots.count, kStreamAhead);
       return merge_slots(reduction_, totals, slots, cells, watch);
     };
+    return plain_block_ > 0 ? follow_plain(tables, is_near, merge)
+                            : follow_located(tables, is_near, merge);
+  }
 
-    for (int64_t first = slices.begin; plain_block_ > 0;) {
-      const int64_t table = first / lookups,
-                    end = lookups <= kBlock ? slices.end : (table + 1) * lookups;
-      const int64_t count = least(end - first, plain_block_);
-      if (!merge({static_cast<const int64_t*>(indices_) + first, count,
-                  is_near ? 0 : least(end - first, count + kLead), table * size_ * pitch_ - origin,
-                  kTracks ? first % lookups / width : 0, 0, rows_, width,
-                  static_cast<uint64_t>(size_), static_cast<uint64_t>(pitch_), shifts_},
-                 first)) {
-        return false;
-      }
-      first += count;
-      if (first == slices.end) return true;
+  // These two call merge(slots, first update) on blocks of whole tables' lookups.
+  template <class Merge>
+  bool follow_plain(Range tables, bool is_near, const Merge& merge) const {
+    const int64_t lookups = geometry_.lookups, last = tables.end * lookups;
+    for (int64_t first = tables.begin * lookups; first < last;) {
+      const int64_t table = first / lookups;
+      const int64_t left = (lookups <= kBlock ? last : (table + 1) * lookups) - first;
+      const Slots slots{.list = static_cast<const int64_t*>(indices_) + first,
+                        .count = least(left, plain_block_),
+                        .prefetched = is_near ? 0 : least(left, plain_block_ + kLead),
+                        .shift = (table - tables.begin) * size_ * pitch_,
+                        .row = kTracks ? first % lookups / pitch_ : 0,
+                        .rows = rows_,
+                        .width = pitch_,
+                        .limit = static_cast<uint64_t>(size_),
+                        .scale = static_cast<uint64_t>(pitch_),
+                        .shifts = shifts_};
+      if (!merge(slots, first)) return false;
+      first += slots.count;
     }
+    return true;
+  }
 
-    if (width == pitch_) {
-      return BlockWalk(geometry_, 1, indices_).run(slices, kBlock, [&](const Block& block) {
-        const Slots slots{block.addresses,
-                          block.count,
-                          is_near ? 0 : block.count + kLead,
-                          block.base - origin,
-                          block.first_lookup / width,
-                          block.first_lookup % width,
-                          rows_,
-                          width};
-        if (slice_ == 1) return merge(slots, block.first_slice);
-        merge_slices(totals, slots, block.first_slice);
-        return true;
-      });
-    }
+  template <class Merge>
+  bool follow_located(Range tables, bool is_near, const Merge& merge) const {
+    const Range slices{tables.begin * geometry_.lookups, tables.end * geometry_.lookups};
+    return BlockWalk(geometry_, 1, indices_).run(slices, kBlock, [&](const Block& block) {
+      return merge({.list = block.addresses,
+                    .count = block.count,
+                    .prefetched = is_near ? 0 : block.count + kLead,
+                    .shift = block.base - tables.begin * size_ * pitch_ * slice_,
+                    .row = block.first_lookup / pitch_,
+                    .column = block.first_lookup % pitch_,
+                    .rows = rows_,
+                    .width = pitch_},
+                   block.first_slice);
+    });
+  }
 
+  // For a stripe that has only some of its table's.
+  template <class Number>
+  bool follow_columns(Stripe stripe, Totals<Reduction, Number> totals, int64_t pitch,
+                      const ChainWatch& watch) const {
     IndexRule rule = geometry_.index;
     rule.columns = pitch;
     rule = rule.in_bins();
     rule.columns = pitch_;
+    const int64_t width = stripe.columns.size();
     const int64_t first_row = stripe.table / geometry_.outer.count() * rows_;
-    int64_t slots[kBlock];
+    int64_t list[kBlock];
+    Number cells[kBlock];
     for (int64_t row = 0; row < rows_; row += kBlock / width) {
       const int64_t count = least(kBlock / width, rows_ - row);
       const int64_t first = (stripe.table * rows_ + row) * pitch_ + stripe.columns.begin;
-      locate_stripe(rule, indices_, Range{0, count}.shifted(first_row + row), stripe.columns,
-                    slots);
+      locate_stripe(rule, indices_, Range{0, count}.shifted(first_row + row), stripe.columns, list);
       if (has_bag_) load_bags(cells, first, count * width);
       for (int64_t i = 0; i < count && !has_bag_; ++i) {
         load_run(cells + i * width, updates_ + first + i * pitch_, width,
                  count * pitch_ * sizeof(Stored));
       }
-      const Slots listed{slots, count * width, count * width, 0, row, 0, rows_, width};
-      if (!merge_slots(reduction_, totals, listed, cells, watch)) return false;
+      const Slots slots{.list = list,
+                        .count = count * width,
+                        .prefetched = count * width,
+                        .row = row,
+                        .rows = rows_,
+                        .width = width};
+      if (!merge_slots(reduction_, totals, slots, cells, watch)) return false;
     }
     return true;
   }

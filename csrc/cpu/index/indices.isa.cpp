@@ -66,7 +66,7 @@ class Locator {
     if (rank == 1) {
       sweep([&](Unsigned& address, V& is_outside) TORCH_OPS_LAMBDA_INLINE {
         prefetch(indices + i, ahead);
-        add(load_as<V>(indices + i), size_, stride_, address, is_outside);
+        add(convert<int64_t>(load_once<N>(indices + i)), size_, stride_, address, is_outside);
       });
     } else {
       sweep([&](Unsigned& address, V& is_outside) TORCH_OPS_LAMBDA_INLINE {
@@ -133,7 +133,7 @@ bool copy_checked(const IndexRule& rule, const Index* indices, Index* copy, Rang
   int64_t i = positions.begin;
   for (int64_t axis = i % rank; i + N <= positions.end; i += N) {
     prefetch(indices + i, kStreamAhead);
-    const auto index = load<Vec<Index, N>>(indices + i);
+    const auto index = load_once<N>(indices + i);
     if (copy != nullptr) store(copy + i, index);
     const auto size = load<Unsigned>(sizes + axis), below = size & wraps;
     misses |= reinterpret<Unsigned>(convert<int64_t>(index)) + below >= size + below;

@@ -36,9 +36,7 @@ struct ElementTables {
         is_scattered(!rise && size * columns * element_bytes > kCachedBytes) {}
 
   static bool describe(const GatherGeometry& geometry) {
-    const IndexRule& rule = geometry.index;
-    return geometry.slice.count() == 1 && rule.axes.rank == 1 && rule.type == Element::int64 &&
-           !rule.wrap_negative && !rule.clamp;
+    return geometry.slice.count() == 1 && geometry.index.is_plain();
   }
 
   // Calls body(stripe) for each. `make_body` is called by each thread. Going forwards, a stripe

@@ -44,8 +44,8 @@ struct Slots {
   const int64_t* list;
   int64_t count;
   int64_t prefetched;  // how many of the list, which may be more than `count`
-  int64_t shift;
-  int64_t row, column;  // of the first cell, in a table of this size:
+  int64_t shift = 0;
+  int64_t row, column = 0;  // of the first cell, in a table of this size:
   int64_t rows, width;
   uint64_t limit = INT64_MAX, scale = 1;
   const int64_t* shifts = kNoShifts;

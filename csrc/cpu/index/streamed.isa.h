@@ -26,10 +26,8 @@ struct StreamedGather {
     const int64_t stride = rule.axes.strides[0] * element_bytes, own_sweep = sweep, own_lead = lead;
     const int64_t column_step = rule.column_stride * element_bytes;
     const int64_t row_step = rule.columns * column_step;
-    // Tables are evenly spaced along the innermost of their axes.
-    const StridedAxes& axes = outers > 1 ? geometry.outer : geometry.batch;
-    const int64_t spaced = axes.rank == 0 ? 1 : axes.sizes[axes.rank - 1];
-    const int64_t table_step = axes.rank == 0 ? 0 : axes.strides[axes.rank - 1] * element_bytes;
+    const auto spaced = (outers > 1 ? geometry.outer : geometry.batch).innermost();
+    const int64_t table_step = spaced.stride * element_bytes;
     const int64_t shared = outers > 1 ? lookups : 0;
 
     bool in_range = true;
@@ -38,7 +36,7 @@ struct StreamedGather {
       const int64_t number = slice / lookups, batch = number / outers, outer = number % outers;
       const int64_t lookup = slice % lookups;
       const int64_t count =
-          least((spaced - number % spaced) * lookups - lookup, slices.end - slice);
+          least((spaced.size - number % spaced.size) * lookups - lookup, slices.end - slice);
       const char* from =
           params + (geometry.batch.address(batch) + geometry.outer.address(outer)) * element_bytes;
       int64_t column = kHasColumns ? lookup % rule.columns * column_step : 0;

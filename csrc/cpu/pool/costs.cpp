@@ -178,14 +178,4 @@ double estimate(Strategy strategy, const TilePlan& plan, const Costs& costs) {
   }
 }
 
-int64_t most_real_cells(const PoolGeometry& geometry) {
-  int64_t cells = 1;
-  for (const PoolAxis& axis : geometry.axes) cells *= most_real_taps(axis);
-  return cells;
-}
-
-int64_t most_readers(const PoolGeometry& geometry) {
-  return geometry.most_readers(0) * geometry.most_readers(1) * geometry.most_readers(2);
-}
-
 }  // namespace torch_ops::cpu

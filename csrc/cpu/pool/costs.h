@@ -115,8 +115,4 @@ inline constexpr Costs kCosts{
 // Per output element, for a strategy that can do the plan's job.
 double estimate(Strategy strategy, const TilePlan& plan, const Costs& costs = kCosts);
 
-// No window holds more real cells than this, and no cell is in more windows than that.
-int64_t most_real_cells(const PoolGeometry& geometry);
-int64_t most_readers(const PoolGeometry& geometry);
-
 }  // namespace torch_ops::cpu

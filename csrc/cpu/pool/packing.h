@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/pool_geometry.h"
+#include "cpu/pool/bounds.h"
 
 namespace torch_ops::cpu {
 
@@ -14,11 +14,6 @@ TORCH_OPS_INLINE int joined_axes(const PoolGeometry& geometry) {
       break;
   }
   return joined;
-}
-
-// No window has more real taps than this.
-TORCH_OPS_INLINE int64_t most_real_taps(const PoolAxis& axis) {
-  return least(axis.kernel, ceil_div(axis.input, axis.dilation));
 }
 
 // The taps of a window's row, as they lie in a vector that is loaded from the first of them.

@@ -2,6 +2,7 @@
 #include <span>
 
 #include "cpu/pool/axes/plan.h"
+#include "cpu/pool/bounds.h"
 #include "cpu/pool/rows/windows.h"
 #include "cpu/pool/sliding/plan.h"
 #include "cpu/pool/strategy.h"
@@ -31,6 +32,7 @@ bool fits_axes(const PoolGeometry& geometry) {
                                  std::ranges::all_of(geometry.axes, [](const PoolAxis& axis) {
                                    return axis.output <= INT64_MAX / 2 / axis.input;
                                  });
+  // Windows of one cell would leave it no pass to make.
   return geometry.is_adaptive || (could_be_adaptive && geometry.window_cells() > 1);
 }
 
@@ -67,7 +69,7 @@ Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire) {
   if (selects && !has_byte_offsets(geometry)) return Strategy::scatter;
 
   Strategy best = is_forward ? Strategy::runs : Strategy::scatter;
-  constexpr int64_t kSmallWindow = 32;
+  constexpr int64_t kSmallWindow = 32;  // whose reads are too few for their order to matter
   // These two read or write memory in order, which the estimates do not credit.
   if (is_forward && geometry.channels > plan.lane.per_general_vector() &&
       takes(best, (is_global(geometry) && geometry.window_cells() > kSmallWindow) ||

@@ -121,6 +121,12 @@ TORCH_OPS_INLINE int64_t load_once(const Integer* from) {
   return *static_cast<const volatile Integer*>(from);
 }
 
+template <int N, class Integer>
+TORCH_OPS_INLINE Vec<Integer, N> load_once(const Integer* from) {
+  typedef Integer Unaligned __attribute__((vector_size(N * sizeof(Integer)), aligned(1)));
+  return *reinterpret_cast<const volatile Unaligned*>(from);
+}
+
 // Copies `bytes`, a multiple of kUnit up to 2 * kChunk, as two overlapping power-of-two chunks.
 template <int kChunk, int kUnit>
 TORCH_OPS_INLINE void copy_short(void* to, const void* from, int64_t bytes) {

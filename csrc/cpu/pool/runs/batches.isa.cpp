@@ -1,6 +1,6 @@
 #include "cpu/pool/runs/batches.isa.h"
 
-#include "cpu/pool/costs.h"
+#include "cpu/pool/bounds.h"
 #include "cpu/pool/visits.isa.h"
 #include "cpu/runtime/parallel.h"
 

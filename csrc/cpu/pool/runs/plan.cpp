@@ -1,6 +1,6 @@
 #include "cpu/pool/runs/plan.h"
 
-#include "cpu/pool/costs.h"
+#include "cpu/pool/bounds.h"
 
 namespace torch_ops::cpu {
 

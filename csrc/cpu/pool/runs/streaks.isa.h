@@ -31,7 +31,7 @@ class StreakReducer {
         turn_(plan.vectors == 1
                   ? 4 * kMostGroups + 1
                   : 4 * least(greatest(kTurnBytes / kBytes / 4 / step_, 1), kMostGroups) + 1),
-        has_channels_(plan.vectors > 1),
+        is_wide_(plan.vectors > 1),
         lane_taps_(lane_quotients<Ints>(plan.packing.pitch)) {}
 
   __attribute__((noinline)) void run(const Batch& batch, Total* totals) const {
@@ -47,8 +47,7 @@ class StreakReducer {
   // How many bytes ahead to prefetch.
   TORCH_OPS_INLINE int64_t lead_of(const Streak& streak) const {
     // The next turn or, if each tap is a stream of its own, a little way along that.
-    if (has_channels_)
-      return step_ * kBytes > kStreamAhead ? kStreamAhead / 4 : turn_ * step_ * kBytes;
+    if (is_wide_) return step_ * kBytes > kStreamAhead ? kStreamAhead / 4 : turn_ * step_ * kBytes;
     if (streak.repeats == 1) return kStreamAhead;
     // A later window, or the next streak if this one is gone over several times.
     const int64_t apart = streak.apart * kBytes;
@@ -67,17 +66,19 @@ class StreakReducer {
     const Total start = reduction.template identity<V>(ints(streak.offset));
     bool is_started = false;
     Carries<Reduction, V, RunPlan::kMostTotals> carries(totals, streak.repeats, slot_step);
-    // Only the last vector can hold garbage for taps, or reach past the input.
+    // Only a row's last vector can hold garbage for taps. A step is more than half a vector, so
+    // only its last two can reach past the input.
     const auto take_turn = [&](int64_t at, int64_t whole, int64_t last_taps,
                                int64_t offset) TORCH_OPS_LAMBDA_INLINE {
       const auto is_real = lane_taps_ < ints(last_taps);
-      const Ints first_offsets = lane_taps_ + ints(offset);
+      const Ints first_offsets = VectorMath::plus(lane_taps_, ints(offset));
       for (Total* total = totals; total != end; total += slot_step, at += apart) {
         const Stored* cells = input.array + at;
         Ints offsets = first_offsets;
-        const auto next = [&]() TORCH_OPS_LAMBDA_INLINE {
+        const auto next = [&](bool may_overrun) TORCH_OPS_LAMBDA_INLINE {
           prefetch(cells, ahead);
-          const Total cell = reduction.lift(load_as<V>(cells), offsets);
+          const Total cell =
+              reduction.lift(load_as<V>(may_overrun ? input.mostly_within(cells) : cells), offsets);
           cells += step;
           offsets = VectorMath::plus(offsets, per_vector);
           return cell;
@@ -85,12 +86,11 @@ class StreakReducer {
         Total sum = is_started ? *total : start;
         int64_t left = whole;
         for (; left >= 4; left -= 4) {
-          const Total a = next(), b = next(), c = next(), d = next();
+          const Total a = next(false), b = next(false), c = next(false), d = next(true);
           sum = reduction.merge(sum, reduction.merge(reduction.merge(a, b), reduction.merge(c, d)));
         }
-        for (; left > 0; --left) sum = reduction.merge(sum, next());
-        prefetch(cells, ahead);
-        const Total last = reduction.lift(load_as<V>(input.mostly_within(cells)), offsets);
+        for (; left > 0; --left) sum = reduction.merge(sum, next(true));
+        const Total last = next(true);
         *total = reduction.merge(sum, without_padding(reduction, is_real, last));
       }
       is_started = true;
@@ -107,15 +107,17 @@ class StreakReducer {
                       offset + done * taps_);
           }
         });
+    // A window at an edge may have fewer cells than pieces.
+    for (Total* total = totals; !is_started && total != end; total += slot_step) *total = start;
     carries.settle(reduction);
   }
 
   Reduction reduction_;
   Padded<Stored, N> input_;
-  int64_t taps_;       // in a vector,
-  int64_t step_;       // and the distance to the next
-  int64_t turn_;       // the most vectors in one
-  bool has_channels_;  // so that a streak is one window
+  int64_t taps_;  // in a vector,
+  int64_t step_;  // and the distance to the next
+  int64_t turn_;  // the most vectors in one
+  bool is_wide_;  // the channels need several vectors, so a streak is one window
   Ints lane_taps_;
 };
 

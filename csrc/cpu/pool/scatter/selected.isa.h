@@ -3,7 +3,7 @@
 
 #include "core/strategy.h"
 #include "cpu/pool/arrays.isa.h"
-#include "cpu/pool/costs.h"
+#include "cpu/pool/bounds.h"
 #include "cpu/pool/offsets.isa.h"
 #include "cpu/reduce/short_chain.h"
 #include "cpu/runtime/parallel.h"

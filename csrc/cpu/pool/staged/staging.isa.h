@@ -166,18 +166,18 @@ void stage(const TileRows& tile, const Stored* array, Number* buffer, Number ide
   };
 
   const Rows inner = rows.subspan(first, last - first);
-  bool shuffled = with_shuffled_ways(tile, [&](auto ways) {
+  bool is_done = with_shuffled_ways(tile, [&](auto ways) {
     stage_shuffled<decltype(ways)::value>(tile, inner, array, buffer, identity, lift, lookahead);
   });
   if constexpr (sizeof(Number) >= 4 && N > kMaxShuffledStride) {
-    if (!shuffled && tile.is_picked) {
+    if (!is_done && tile.picks_cells) {
       stage_picked(tile, inner, array, buffer, identity, lift, lookahead);
-      shuffled = true;
+      is_done = true;
     }
   }
-  if (!shuffled && tile.buffer_channels == 1) {
+  if (!is_done && tile.buffer_channels == 1) {
     stage_exactly(inner);
-  } else if (!shuffled) {
+  } else if (!is_done) {
     stage_pixels<Vec<Number>>(tile, inner, array, buffer, identity, lift, lookahead);
   }
   stage_exactly(rows.first(first));

@@ -8,7 +8,7 @@ TileRows::TileRows(const PoolGeometry& geometry, const TilePlan& plan, Side side
     : array_size(geometry.planes * geometry.channels),
       array_channels(geometry.channels),
       buffer_channels(plan.layout.channels),
-      is_picked(plan.picks_cells),
+      picks_cells(plan.picks_cells),
       plan_(plan),
       is_read_(is_read),
       array_planes_(geometry.planes) {

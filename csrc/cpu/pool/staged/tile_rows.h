@@ -33,7 +33,7 @@ class TileRows {
   int64_t way_pitch;         // between those phases in the buffer
   int64_t cells;             // along a row, per phase
   uint64_t tapped_ways = 0;  // a bit for each
-  bool is_picked;
+  bool picks_cells;
 
   // The current tile.
   int64_t origin = 0;  // in the array; outside it if the tile starts in the padding
