@@ -194,23 +194,28 @@ def if_usual(value: Any, rank: int) -> Any:
 
 
 def usual_window(
-    input: Any, rank: int, kernel_size: Any, stride: Any, padding: Any, dilation: Any
+    input: Any, rank: int, kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil: Any
 ) -> tuple[Any, ...] | None:
-    """The operator's lists, for an eager call whose sizes are written as in most.
+    """The operator's first arguments, for an eager call whose sizes are written as in most.
 
     Checking the general forms, or passing another list, takes longer than pooling a small tensor.
     """
-    if type(input) is not Tensor or type(dilation) is not int or dilation != 1:
+    if type(input) is not Tensor:
         return None
     kernel = if_usual(kernel_size, rank)
     steps = kernel if stride is None else if_usual(stride, rank)
     if kernel is None or steps is None or is_dynamo_compiling():
         return None
+    is_plain = type(dilation) is int and dilation == 1 and ceil is False
     kind = type(padding)
-    if (kind is int and padding == 0) or (kind is str and padding in NAMED_PADDINGS):
+    is_named = kind is str and padding in NAMED_PADDINGS
+    if is_plain and (is_named or (kind is int and padding == 0)):
         return (kernel,) if steps == kernel else (kernel, steps)
-    pads = if_usual(padding, rank)
-    return None if pads is None else (kernel, steps, pads)
+    pads = [] if is_named and ceil is False else if_usual(padding, rank)
+    if is_plain:
+        return None if pads is None else (kernel, steps, pads)
+    spacing = if_usual(dilation, rank)
+    return None if pads is None or spacing is None else (kernel, steps, pads, spacing, ceil)
 
 
 def window(

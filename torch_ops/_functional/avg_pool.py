@@ -44,14 +44,14 @@ def _avg_pool(
     divisor_override: Any,
 ) -> Tensor:
     if not torch.jit.is_scripting():
-        lists = usual_window(input, rank, kernel_size, stride, padding, dilation)
-        if lists and ceil_mode is False and divisor_override is None:
+        usual = usual_window(input, rank, kernel_size, stride, padding, dilation, ceil_mode)
+        if usual and divisor_override is None:
             pool = eager_ops.avg_pool
             if padding in SAME:
-                return pool(input, *lists, auto_pad="same", count_include_pad=count_include_pad)
+                return pool(input, *usual, auto_pad="same", count_include_pad=count_include_pad)
             if count_include_pad is None:
-                return pool(input, *lists)
-            return pool(input, *lists, count_include_pad=count_include_pad)
+                return pool(input, *usual)
+            return pool(input, *usual, count_include_pad=count_include_pad)
         check_tensor(op, "input", input)
         sizes = (kernel_size, stride, padding, dilation)
         if has_traced_sizes((sizes, divisor_override)):

@@ -29,9 +29,9 @@ def _lp_pool(
 ) -> Tensor:
     p = real(op, "norm_type", norm_type)
     if not torch.jit.is_scripting():
-        lists = usual_window(input, rank, kernel_size, stride, padding, dilation)
-        if lists and ceil_mode is False and padding not in SAME:
-            return eager_ops.lp_pool(input, p, *lists)
+        usual = usual_window(input, rank, kernel_size, stride, padding, dilation, ceil_mode)
+        if usual and padding not in SAME:
+            return eager_ops.lp_pool(input, p, *usual)
         check_tensor(op, "input", input)
         sizes = (kernel_size, stride, padding, dilation)
         if has_traced_sizes(sizes):

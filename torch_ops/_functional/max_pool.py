@@ -35,11 +35,11 @@ def _max_pool(
     return_indices: bool,
 ) -> list[Tensor]:
     if not torch.jit.is_scripting():
-        lists = usual_window(input, rank, kernel_size, stride, padding, dilation)
-        if lists and ceil_mode is False:
+        usual = usual_window(input, rank, kernel_size, stride, padding, dilation, ceil_mode)
+        if usual:
             pool = eager_ops.max_pool_with_indices if return_indices else eager_ops.max_pool
             result = (
-                pool(input, *lists, auto_pad="same") if padding in SAME else pool(input, *lists)
+                pool(input, *usual, auto_pad="same") if padding in SAME else pool(input, *usual)
             )
             return list(result) if return_indices else [result]
         check_tensor(op, "input", input)

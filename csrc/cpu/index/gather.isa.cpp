@@ -83,15 +83,18 @@ std::optional<bool> gather_streamed(const GatherGeometry& geometry, int64_t elem
   if (!fits || !takes(Strategy::streamed, is_best)) return {};
 
   announce(Strategy::streamed);
+  const int64_t lead = ceil_div(kStreamAhead, greatest(table_bytes, 1));  // in tables
   const StreamedGather job{geometry,
                            element_bytes,
                            static_cast<const char*>(params),
                            indices,
                            static_cast<char*>(result),
-                           sweeps ? sweep : 0,
-                           sweeps ? round_up(kStreamAhead, greatest(table_bytes, 1)) : 0};
+                           sweep,
+                           lead * table_bytes,
+                           sweeps && geometry.lookups <= table_bytes ? geometry.tables() - lead : 0};
   bool in_range = true;
-  parallel_for(geometry.tables() * geometry.lookups, slice_bytes / 4 + 4, [&](Range slices) {
+  const int64_t read_bytes = sweeps ? slice_bytes : kCacheLine;
+  parallel_for(geometry.tables() * geometry.lookups, read_bytes / 4 + 4, [&](Range slices) {
     with_copier(slice_bytes, [&]<class Copy>(Copy copy) {
       with_type<int64_t, int32_t>(rule.type, [&]<class Index>(Index) {
         if constexpr (Copy::kIsShort) {

@@ -16,6 +16,8 @@ struct StreamedGather {
   char* result;
   // At each lookup, a prefetch moves on by `sweep`. It starts `lead` beyond the table in use.
   int64_t sweep, lead;
+  // The first tables, which have one that far beyond. Prefetching an absent page is a page walk.
+  int64_t leading;
 
   // Returns whether every index was in range.
   template <class Index, bool kHasColumns, class Copy>
@@ -23,7 +25,7 @@ struct StreamedGather {
     const IndexRule& rule = geometry.index;
     const int64_t lookups = geometry.lookups, outers = geometry.outer.count();
     const uint64_t size = rule.axes.sizes[0];
-    const int64_t stride = rule.axes.strides[0] * element_bytes, own_sweep = sweep, own_lead = lead;
+    const int64_t stride = rule.axes.strides[0] * element_bytes;
     const int64_t column_step = rule.column_stride * element_bytes;
     const int64_t row_step = rule.columns * column_step;
     const auto spaced = (outers > 1 ? geometry.outer : geometry.batch).innermost();
@@ -35,8 +37,11 @@ struct StreamedGather {
     for (int64_t slice = slices.begin; slice < slices.end;) {
       const int64_t number = slice / lookups, batch = number / outers, outer = number % outers;
       const int64_t lookup = slice % lookups;
+      const bool leads = number < leading;
+      const int64_t own_sweep = leads ? sweep : 0, own_lead = leads ? lead : 0;
+      const int64_t last = leads ? least(leading * lookups, slices.end) : slices.end;
       const int64_t count =
-          least((spaced.size - number % spaced.size) * lookups - lookup, slices.end - slice);
+          least((spaced.size - number % spaced.size) * lookups - lookup, last - slice);
       const char* from =
           params + (geometry.batch.address(batch) + geometry.outer.address(outer)) * element_bytes;
       int64_t column = kHasColumns ? lookup % rule.columns * column_step : 0;
