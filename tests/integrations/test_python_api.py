@@ -68,6 +68,25 @@ def test_every_way_to_write_padding(device, padding, options):
         )
 
 
+@pytest.mark.parametrize("ceil_mode", [False, True])
+@pytest.mark.parametrize("dilation", [1, 2, (1, 2)], ids=str)
+@pytest.mark.parametrize("padding", [0, 1, "valid", "same"])
+def test_plain_ints_reach_the_operator_with_every_option(device, padding, dilation, ceil_mode):
+    x = torch.rand(2, 3, 10, 12, device=device)
+    written = (3, 2, padding, dilation, ceil_mode)
+    named = {"auto_pad": padding} if isinstance(padding, str) else {"padding": [padding] * 2}
+    named |= {"dilation": np.broadcast_to(dilation, 2).tolist(), "ceil_mode": ceil_mode}
+    assert_same(torch_ops.max_pool2d(x, *written), ops.max_pool(x, [3, 3], [2, 2], **named))
+    assert_same(
+        torch_ops.lp_pool2d(x, 2, 3, 2, ceil_mode, padding, dilation),
+        ops.lp_pool(x, 2, [3, 3], [2, 2], **named),
+    )
+    assert_same(
+        torch_ops.avg_pool2d(x, 3, 2, padding, ceil_mode, dilation=dilation),
+        ops.avg_pool(x, [3, 3], [2, 2], **named),
+    )
+
+
 def test_numpy_integers_as_scalars(device):
     x, indices = torch.randn(2, 4, 6, device=device), torch.tensor([[0], [3]], device=device)
     one, two = np.int64(1), np.int32(2)

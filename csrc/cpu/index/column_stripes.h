@@ -16,7 +16,9 @@ struct ColumnStripes {
     width = least(least(round_up(ceil_div(columns, ceil_div(kEnough, all)), kNarrowest), kWidest),
                   columns);
     per_table = ceil_div(columns, width);
-    if (per_table == 1 && geometry.rows() <= kShortChain) {
+    // Tables share a stripe only if their indices have no say in its precision.
+    const int64_t rows = geometry.rows();
+    if (per_table == 1 && (rows <= kShortChain || rows >= geometry.index.axes.count())) {
       const int64_t size = greatest(geometry.index.bins(), geometry.lookups);
       tables = greatest(least(kMostBins / (size * geometry.slice.count()), all / kEnough), 1);
     }

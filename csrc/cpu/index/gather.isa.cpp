@@ -84,14 +84,15 @@ std::optional<bool> gather_streamed(const GatherGeometry& geometry, int64_t elem
 
   announce(Strategy::streamed);
   const int64_t lead = ceil_div(kStreamAhead, greatest(table_bytes, 1));  // in tables
-  const StreamedGather job{geometry,
-                           element_bytes,
-                           static_cast<const char*>(params),
-                           indices,
-                           static_cast<char*>(result),
-                           sweep,
-                           lead * table_bytes,
-                           sweeps && geometry.lookups <= table_bytes ? geometry.tables() - lead : 0};
+  const StreamedGather job{
+      geometry,
+      element_bytes,
+      static_cast<const char*>(params),
+      indices,
+      static_cast<char*>(result),
+      sweep,
+      lead * table_bytes,
+      sweeps && geometry.lookups <= table_bytes ? geometry.tables() - lead : 0};
   bool in_range = true;
   const int64_t read_bytes = sweeps ? slice_bytes : kCacheLine;
   parallel_for(geometry.tables() * geometry.lookups, read_bytes / 4 + 4, [&](Range slices) {

@@ -48,7 +48,8 @@ struct ElementTables {
     // Threads that write all over one table would fight for its cache lines.
     const bool is_shared = kDirection < 0 || size * columns * element_bytes > kCachedBytes;
     const int64_t wanted = is_shared ? ceil_div(thread_count(), tables) : 1;
-    const int64_t narrowest = kCacheLine * (kDirection < 0 ? 1 : rise ? 2 : 16);
+    const bool cuts_cleanly = rise && columns * element_bytes % kCacheLine == 0;
+    const int64_t narrowest = kCacheLine * (kDirection < 0 ? 1 : cuts_cleanly ? 2 : 16);
     const int64_t cuts = greatest(least(wanted, columns * element_bytes / narrowest), 1);
     const int64_t width = round_up(ceil_div(columns, cuts), kCacheLine / element_bytes);
     const int64_t stripes = ceil_div(columns, width);

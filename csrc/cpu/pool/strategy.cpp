@@ -70,8 +70,9 @@ Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire) {
 
   Strategy best = is_forward ? Strategy::runs : Strategy::scatter;
   constexpr int64_t kSmallWindow = 32;  // whose reads are too few for their order to matter
+  const bool would_widen = plan.lane.bytes < 4 && fits_direct(plan);
   // These two read or write memory in order, which the estimates do not credit.
-  if (is_forward && geometry.channels > plan.lane.per_general_vector() &&
+  if (is_forward && geometry.channels > plan.lane.per_general_vector() && !would_widen &&
       takes(best, (is_global(geometry) && geometry.window_cells() > kSmallWindow) ||
                       has_long_runs(geometry))) {
     return best;

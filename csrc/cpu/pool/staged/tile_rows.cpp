@@ -61,26 +61,37 @@ void TileRows::move_to(const Tile& tile) {
 void TileRows::list_rows(Listing& listing) const {
   const TileLayout& layout = plan_.layout;
   const int64_t array_pitch = sizes_[2] * array_channels;
-  listing.real_rows.reserve(listing.planes * listing.real_depth.size() *
-                            listing.real_height.size());
-  for (int64_t plane = 0; plane < listing.planes; ++plane) {
-    for (int64_t d = 0; d < spans_[0]; ++d) {
-      const int64_t array_row = (plane * sizes_[0] + d) * sizes_[1];
-      const int64_t buffer_row = (plane * layout.cells[0] + d / phases_[0]) * layout.cells[1];
-      int64_t in_buffer = d % phases_[0] * layout.phase_pitch + buffer_row * layout.row_pitch;
-      for (int64_t h = 0; h < spans_[1]; in_buffer += layout.row_pitch) {
-        for (int64_t phase = 0; phase < phases_[1]; ++phase, ++h) {
-          const int64_t place = in_buffer + phase * phases_[0] * layout.phase_pitch;
-          if (!is_needed_[0][d % phases_[0]] || !is_needed_[1][phase]) continue;
-          if (listing.real_depth.contains(d) && listing.real_height.contains(h)) {
-            listing.real_rows.push_back({(array_row + h) * array_pitch, place});
-          } else if (is_read_) {
-            listing.padding_rows.push_back(place);
-          }
+  auto& real = listing.real_rows;
+  auto& padding = listing.padding_rows;
+  real.reserve(listing.planes * listing.real_depth.size() * listing.real_height.size());
+  for (int64_t d = 0; d < spans_[0]; ++d) {
+    if (!is_needed_[0][d % phases_[0]]) continue;
+    int64_t in_buffer =
+        d % phases_[0] * layout.phase_pitch + d / phases_[0] * layout.cells[1] * layout.row_pitch;
+    for (int64_t h = 0; h < spans_[1]; in_buffer += layout.row_pitch) {
+      for (int64_t phase = 0; phase < phases_[1]; ++phase, ++h) {
+        const int64_t place = in_buffer + phase * phases_[0] * layout.phase_pitch;
+        if (!is_needed_[1][phase]) continue;
+        if (listing.real_depth.contains(d) && listing.real_height.contains(h)) {
+          real.push_back({(d * sizes_[1] + h) * array_pitch, place});
+        } else if (is_read_) {
+          padding.push_back(place);
         }
       }
     }
   }
+
+  // Each later plane's rows are those of the one before, moved on.
+  const Row step{sizes_[0] * sizes_[1] * array_pitch,
+                 layout.cells[0] * layout.cells[1] * layout.row_pitch};
+  const size_t reals = real.size(), paddings = padding.size();
+  real.resize(reals * listing.planes);
+  padding.resize(paddings * listing.planes);
+  for (size_t i = reals; i < real.size(); ++i)
+    real[i] = {real[i - reals].in_array + step.in_array,
+               real[i - reals].in_buffer + step.in_buffer};
+  for (size_t i = paddings; i < padding.size(); ++i)
+    padding[i] = padding[i - paddings] + step.in_buffer;
 }
 
 }  // namespace torch_ops::cpu
