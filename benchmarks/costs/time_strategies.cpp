@@ -88,6 +88,18 @@ PoolGeometry random_oddity() {
   }
 }
 
+// As tensors are. Loads that straddle cache lines would count against the direct strategy.
+struct Aligned {
+  struct alignas(64) Line {
+    float elements[16];
+  };
+
+  explicit Aligned(int64_t size) : lines(ceil_div(size, 16)) {}
+  float* data() { return reinterpret_cast<float*>(lines.data()); }
+
+  std::vector<Line> lines;
+};
+
 double best_nanoseconds(const std::function<void()>& call) {
   using Clock = std::chrono::steady_clock;
   std::chrono::duration<double, std::nano> best = std::chrono::hours(1);
@@ -113,9 +125,9 @@ void print_terms(Strategy strategy, const TilePlan& plan) {
 void time_case(int number, const Build& build) {
   const PoolGeometry g = one_of({0, 1}) == 0 ? random_layer() : random_oddity();
   const int64_t outputs = g.planes * g.output_pixels() * g.channels;
-  std::vector<float> input(g.planes * g.input_pixels() * g.channels), output(outputs);
-  std::vector<uint8_t> offsets(outputs * sizeof(int32_t));
-  std::ranges::generate(input, [] { return static_cast<float>(random_bits() % 1000); });
+  Aligned input(g.input_size()), output(outputs), offsets(outputs);
+  std::generate_n(input.data(), g.input_size(),
+                  [] { return static_cast<float>(random_bits() % 1000); });
 
   constexpr Element kFloat = Element::float32;
   const Kernels& k = build.kernels;

@@ -46,13 +46,15 @@ double direct(const TilePlan& plan, const Costs& costs) {
   const double taps = real_cells(geometry);
   const bool is_forward = plan.direction == Direction::forward;
   const double results = is_forward ? 1 : inputs_per_output(geometry);
+  const int64_t whole = geometry.channels / plan.lane.per_vector;
   const double vectors = real(ceil_div(geometry.channels, plan.lane.per_vector));
+  const double blocks = vectors - real(whole / 4 * 3 + whole % 4 / 2);
   const double per_tap =
-      (vectors < 2 ? costs.direct_lone_tap : costs.direct_tap) * merge_work(plan.lane.merge);
+      vectors * costs.direct_tap * merge_work(plan.lane.merge) + blocks * costs.direct_block_tap;
   const PoolAxis& width = geometry.axes[2];
   const double rows = results / real(is_forward ? width.output : width.input);
   // The pixels that a stride skips are only zeroed.
-  return (vectors * (taps * per_tap + results * costs.direct_store) +
+  return (taps * per_tap + vectors * results * costs.direct_store +
           costs.direct_pixel * std::min(results, taps) + costs.direct_row * rows) /
          real(geometry.channels);
 }

@@ -12,8 +12,8 @@ inline constexpr int64_t kDirectListTaps = 128;
 // In taps of the staged strategy, which take about a cycle. An estimate is linear in these, so that
 // timings can fit them.
 struct Costs {
-  double direct_tap;       // on one of several vectors of channels
-  double direct_lone_tap;  // on the only one
+  double direct_tap;        // on a vector of channels
+  double direct_block_tap;  // up to four vectors share the loop over the taps
   double direct_store;
   double direct_pixel;
   double direct_row;
@@ -67,8 +67,8 @@ struct Costs {
 // Fitted on Zen 5 with AVX-512. `make fit-costs` fits them to timings on the machine at hand,
 // and compares how well both choose.
 inline constexpr Costs kCosts{
-    .direct_tap = 1.57,
-    .direct_lone_tap = 2.37,
+    .direct_tap = 0.8,
+    .direct_block_tap = 1.6,
     .direct_store = 3.17,
     .direct_pixel = 10,
     .direct_row = 60.9,
