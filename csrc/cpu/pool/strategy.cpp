@@ -45,6 +45,16 @@ bool is_one_large_tile(const PoolGeometry& whole) {
   return geometry.planes * bands < 4 && geometry.input_size() > 2 * kElementsPerThread;
 }
 
+// Tiles hold a slice of each wide pixel, so they read memory out of order. The estimates are of
+// inputs in cache, where that is free.
+bool is_read_in_slices(const TilePlan& plan) {
+  constexpr int64_t kWidePixelBytes = 256, kCachedBytes = 2 << 20;
+  const PoolGeometry& geometry = plan.geometry;
+  return plan.direction == Direction::forward &&
+         geometry.channels * plan.lane.bytes >= kWidePixelBytes &&
+         geometry.input_size() * plan.lane.bytes > kCachedBytes;
+}
+
 bool fits_direct(const TilePlan& plan) {
   const PoolGeometry& geometry = plan.geometry;
   if (geometry.channels < plan.lane.per_vector) return false;
@@ -83,22 +93,23 @@ Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire) {
   }
 
   double lowest = estimate(best, plan);
-  const auto consider = [&](Strategy strategy) {
-    const bool is_serial = strategy == Strategy::axes && is_one_large_tile(geometry);
-    const double cost = estimate(strategy, plan) * (is_serial ? 4 : 1);
+  const auto consider = [&](Strategy strategy, double handicap = 1) {
+    const double cost = estimate(strategy, plan) * handicap;
     if (!takes(strategy, cost < lowest)) return;
     best = strategy;
     lowest = cost;
   };
   if (fits_direct(plan)) consider(Strategy::direct);
-  if (!selects && fits_axes(geometry)) consider(Strategy::axes);
+  if (!selects && fits_axes(geometry))
+    consider(Strategy::axes, is_one_large_tile(geometry) ? 4 : 1);
   if (fits_rows(geometry, {kRowWindows, repertoire.row_windows})) consider(Strategy::rows);
+  const double slicing = is_read_in_slices(plan) ? 2 : 1;
   if (repertoire.has_sliding && SlidingPlan(geometry, plan.lane.per_vector).fits())
-    consider(Strategy::sliding);
+    consider(Strategy::sliding, slicing);
   // An adjoint's phases would be written a pixel at a time, and so out of order.
   const bool is_wasted = !is_forward && fits_direct(plan) && geometry.axes[2].stride > 1;
   if (repertoire.has_staged && plan.fits() && takes(Strategy::staged, !is_wasted))
-    consider(Strategy::staged);
+    consider(Strategy::staged, slicing);
   return best;
 }
 
