@@ -22,6 +22,11 @@ class Lookahead {
 
   TORCH_OPS_INLINE void move_to(int64_t start) { position_ = start; }
 
+  // One that starts beyond its array stays at the array's first line.
+  TORCH_OPS_INLINE Lookahead within(int64_t array_bytes) const {
+    return position_ < array_bytes ? *this : Lookahead(array_, 0, 0, 1);
+  }
+
  private:
   const void* array_ = nullptr;
   int64_t position_ = 0;

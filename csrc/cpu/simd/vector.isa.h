@@ -157,7 +157,8 @@ TORCH_OPS_INLINE void store_first(void* to, V value, int64_t count) {
   copy_short<sizeof(V) / 2, sizeof(LaneOf<V>)>(to, &value, bytes);
 }
 
-// Any address is safe to prefetch, so this one is computed as an integer.
+// Any address is safe to prefetch, so this one is computed as an integer. But an absent page costs
+// a page walk each time, so a lead that grows with the data must not leave the array.
 template <int kCacheLevel = 1>
 TORCH_OPS_INLINE void prefetch(const void* base, int64_t bytes_ahead = 0) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(base) + bytes_ahead;

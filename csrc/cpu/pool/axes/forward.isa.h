@@ -28,14 +28,15 @@ struct LiftedCells {
 
 // How many bytes ahead the first pass prefetches.
 template <class Stored>
-int64_t lead_of(const AxisPass& pass, int64_t lanes) {
+int64_t lead_of(const AxisPass& pass, int64_t lanes, int64_t cells_left) {
   constexpr int64_t kLeadOfManyStreams = kStreamAhead / 4;
   const int64_t tap_bytes = pass.inner * sizeof(Stored);
   if (tap_bytes > kStreamAhead) return kLeadOfManyStreams;
   // The same place in the next lanes' lines, or in the next window.
   const int64_t taps =
       pass.lane_lines > 0 ? lanes * pass.lane_lines * pass.cells : pass.cells / pass.windows;
-  return greatest(taps * tap_bytes, kStreamAhead);
+  const bool has_next = taps * pass.inner < cells_left;
+  return greatest(has_next ? taps * tap_bytes : 0, kStreamAhead);
 }
 
 template <class Reduction, class Stored>
@@ -57,8 +58,10 @@ void pool_axes(const Reduction& reduction, const PoolGeometry& whole,
     for (int64_t number = tiles.begin; number < tiles.end; ++number) {
       const AxesTile tile = plan.tile(number);
       const AxisPass& first = tile.passes[0];
+      const int64_t start = tile.source_elements.begin;
       const LiftedCells<Reduction, Loaded<Stored>> cells{
-          reduction, input.view().from(tile.source_elements.begin), lead_of<Stored>(first, N)};
+          reduction, input.view().from(start),
+          lead_of<Stored>(first, N, geometry.input_size() - start)};
       passes.run(first, cells, passes.between(1));
       for (int i = 1; i < tile.pass_count; ++i)
         passes.run(tile.passes[i], passes.between(i), passes.between(i + 1));

@@ -130,9 +130,11 @@ class RowPool {
     };
     constexpr int kLines = kStride * ceil_div(kRowBytes, kCacheLine);
     Lookahead reads = next_band(arrays_.input, origin + kOverlap * pitch,
-                                band.rows.size() * kStride * pitch, kLines);
+                                band.rows.size() * kStride * pitch, kLines)
+                          .within(input_size_ * kBytes);
     Lookahead writes =
-        next_band(arrays_.output, band.rows.begin * width_, band.rows.size() * width_, 1);
+        next_band(arrays_.output, band.rows.begin * width_, band.rows.size() * width_, 1)
+            .within(output_size_ * kBytes);
     const Total padding_row = reduction_.template identity<V>();
     vectors_.for_each([&](const auto vector) TORCH_OPS_LAMBDA_INLINE {
       int64_t y = top;
@@ -226,6 +228,7 @@ class RowPool {
   const Range rows_;
   const int64_t width_;
   const int64_t input_size_;
+  const int64_t output_size_ = geometry_.output_size();
   const uint64_t safe_starts_ = greatest(input_size_ - Taps::kSpan + 1, 0);
   const int64_t taps_ = geometry_.axes[2].kernel;
   const int64_t pad_before_ = geometry_.axes[2].pad_before;

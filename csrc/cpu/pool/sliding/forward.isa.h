@@ -19,10 +19,11 @@ struct SlidingSide {
   int64_t plane_size;  // and they are this far apart
 
   // For the first of `bytes` of the next tile, whose lanes follow these.
-  Upcoming next(const void* array, int64_t bytes, int lanes_in_all) const {
+  Upcoming next(const void* array, int64_t array_size, int64_t bytes, int lanes_in_all) const {
     if (channels > 1) return {array, (at + lanes_in_all) * bytes, channels * bytes};
-    return {array, (at + lanes_in_all * plane_size) * bytes,
-            pixels == plane_size ? lanes_in_all * bytes : 0};
+    const int64_t first = at + lanes_in_all * plane_size;
+    if (first >= array_size) return {array, 0, 0};
+    return {array, first * bytes, pixels == plane_size ? lanes_in_all * bytes : 0};
   }
 };
 
@@ -102,9 +103,10 @@ class SlidingPool {
             banded.input);
     const SlidingSide read = side(group, cells, &PoolAxis::input);
     const SlidingSide written = side(group, windows, &PoolAxis::output);
-    const Upcoming upcoming[] = {read.next(arrays_.input, sizeof(Stored), N),
-                                 written.next(arrays_.output, sizeof(Stored), N),
-                                 {arrays_.input, 0, 0}};
+    const Upcoming upcoming[] = {
+        read.next(arrays_.input, geometry_.input_size(), sizeof(Stored), N),
+        written.next(arrays_.output, geometry_.output_size(), sizeof(Stored), N),
+        {arrays_.input, 0, 0}};
 
     Totals<Reduction> from = buffers_.view(), to = from.from(buffer_size_);
     slide_in(reduction_, input_.view(), read, from);

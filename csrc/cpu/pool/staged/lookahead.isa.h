@@ -17,19 +17,21 @@ class TileLookahead {
 
   Lookahead at(int64_t tile_index) {
     lookahead_.move_to(static_cast<int64_t>(tile_bytes_ * static_cast<double>(tile_index)) + lead_);
-    return lookahead_;
+    return lookahead_.within(array_bytes_);
   }
 
  private:
   TileLookahead(const TilePlan& plan, const void* array, int64_t array_bytes, int64_t step_bytes,
                 int64_t pass_steps)
-      : tile_bytes_(static_cast<double>(array_bytes) / static_cast<double>(plan.tile_count)),
+      : array_bytes_(array_bytes),
+        tile_bytes_(static_cast<double>(array_bytes) / static_cast<double>(plan.tile_count)),
         lead_(static_cast<int64_t>(tile_bytes_ * static_cast<double>(plan.tiles_per_band)) +
               kStreamAhead) {
     const auto bytes = static_cast<int64_t>(tile_bytes_) + 1;
     lookahead_ = {array, 0, bytes, ceil_div(bytes, step_bytes) + pass_steps};
   }
 
+  int64_t array_bytes_;
   double tile_bytes_;
   int64_t lead_;
   Lookahead lookahead_;
