@@ -122,6 +122,11 @@ struct GatherGeometry {
   // For each table, in the result or in the updates.
   TORCH_OPS_INLINE int64_t slices() const { return bags == kNoBags ? lookups : bags; }
 
+  // Whether each element of the updates has a plain index of its own.
+  TORCH_OPS_INLINE bool has_plain_elements() const {
+    return outer.count() == 1 && slice.count() == 1 && index.is_plain();
+  }
+
   // A gather of `count` slices like these, by int64 indices, from dense tables of `size`.
   TORCH_OPS_INLINE GatherGeometry dense_gather(int64_t size, int64_t count) const {
     const int64_t width = slice.count();

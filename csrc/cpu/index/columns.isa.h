@@ -49,8 +49,7 @@ class ColumnScatter {
         pitch_(geometry.index.columns),
         slice_(geometry.slice.count()),
         has_bag_(geometry.bags == 1) {
-    const bool is_plain = geometry.index.is_plain() && geometry.outer.count() == 1 && slice_ == 1;
-    if (!is_plain || stripes_.per_table > 1 || geometry.lookups == 0) return;
+    if (!geometry.has_plain_elements() || stripes_.per_table > 1 || geometry.lookups == 0) return;
     const int64_t lookups = geometry.lookups, period = lookups <= kBlock ? lookups : pitch_;
     plain_block_ = least(kBlock / period * period, stripes_.tables * lookups);
     for (int64_t i = 0, table = 0; i < plain_block_; table += size_ * pitch_) {
