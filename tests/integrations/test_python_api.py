@@ -78,7 +78,7 @@ def test_plain_ints_reach_the_operator_with_every_option(device, padding, dilati
     named |= {"dilation": np.broadcast_to(dilation, 2).tolist(), "ceil_mode": ceil_mode}
     assert_same(torch_ops.max_pool2d(x, *written), ops.max_pool(x, [3, 3], [2, 2], **named))
     assert_same(
-        torch_ops.lp_pool2d(x, 2, 3, 2, ceil_mode, padding, dilation),
+        torch_ops.lp_pool2d(x, 2, 3, 2, ceil_mode, padding=padding, dilation=dilation),
         ops.lp_pool(x, 2, [3, 3], [2, 2], **named),
     )
     assert_same(
