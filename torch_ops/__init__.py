@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from torch_ops import _former_names, _library, nn, tf
 from torch_ops._convert import convert
+from torch_ops._decompositions import decompositions
 from torch_ops._functional.adaptive_pool import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -44,6 +45,7 @@ __all__ = [
     "build_info",
     "cmake_prefix_path",
     "convert",
+    "decompositions",
     "depth_to_space",
     "depthwise_max_pool",
     "gather",
