@@ -1,0 +1,34 @@
+"""Run-time checks of indices and offsets."""
+
+import torch
+from torch import Tensor
+
+from torch_ops._decompositions.tensors import Size, cast, laid_out
+
+
+def _require(conditions: Tensor, message: str) -> None:
+    torch.ops.aten._assert_async.msg(conditions.all(), message)
+
+
+def check_indices(indices: Tensor, sizes: list[Size], wrap_negative: bool, caller: str) -> None:
+    wide = cast(indices, torch.int64)
+    for number, size in enumerate(sizes):
+        values = wide if len(sizes) == 1 else wide.select(-1, number)
+        lowest = -size if wrap_negative else 0
+        _require((values >= lowest) & (values < size), f"{caller}: an index is out of range")
+
+
+def _checked_indices(
+    indices: Tensor, axis_sizes: list[Size], wrap_negative: bool, caller: str, keeps_repeats: bool
+) -> Tensor:
+    check_indices(indices, axis_sizes, wrap_negative, caller)
+    return laid_out(indices)
+
+
+def _checked_offsets(offsets: Tensor, count: Size, caller: str) -> Tensor:
+    wide = cast(offsets, torch.int64)
+    rule = f"{caller}: offsets must"
+    _require(wide.select(-1, 0) == 0, f"{rule} start at 0")
+    _require(wide == wide.cummax(-1).values, f"{rule} not decrease")
+    _require(wide.select(-1, -1) == count, f"{rule} end at the number of indices")
+    return laid_out(wide)
