@@ -9,7 +9,7 @@ add_cpu_kernels(cpu_kernels)
 # All that sees tensors. It is one translation unit, because PyTorch's headers take far longer to
 # parse than any of its files. Nothing else is compiled again when PyTorch changes.
 file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS
-  csrc/adapters/*.cpp csrc/autograd/*.cpp csrc/dispatch/*.cpp csrc/ops/*.cpp)
+  csrc/accelerate/*.cpp csrc/adapters/*.cpp csrc/autograd/*.cpp csrc/dispatch/*.cpp csrc/ops/*.cpp)
 file(GLOB platform_sources CONFIGURE_DEPENDS csrc/platform/*.cpp)
 add_library(binding OBJECT ${binding_sources} ${platform_sources})
 set_target_properties(binding PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -4,8 +4,10 @@ import importlib
 from typing import TYPE_CHECKING
 
 from torch_ops import _former_names, _library, nn, tf
+from torch_ops._accelerate import Acceleration, accelerate
 from torch_ops._convert import convert
 from torch_ops._decompositions import decompositions
+from torch_ops._explain import explain
 from torch_ops._functional.adaptive_pool import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -33,6 +35,8 @@ from torch_ops._rules import batching as _batching
 from torch_ops._rules.after_import import import_after
 
 __all__ = [
+    "Acceleration",
+    "accelerate",
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
     "adaptive_avg_pool3d",
@@ -48,6 +52,7 @@ __all__ = [
     "decompositions",
     "depth_to_space",
     "depthwise_max_pool",
+    "explain",
     "gather",
     "gather_elements",
     "gather_nd",

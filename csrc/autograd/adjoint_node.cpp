@@ -1,5 +1,6 @@
 #include "autograd/adjoint_node.h"
 
+#include <ATen/ops/empty.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/autograd/saved_variable.h>
 #include <torch/csrc/dynamo/compiled_autograd.h>
@@ -17,6 +18,13 @@ variable_list apply_adjoint(const c10::OperatorHandle& adjoint, const Tensor& gr
   if (!grad.defined()) return {Tensor()};
   arguments.front() = grad;
   return {call(adjoint, std::move(arguments))[0]};
+}
+
+// Writes none of the input's elements into the gradient, so the input need not have been saved.
+void add_zero_derivative(const Tensor& gradient, const torch::autograd::Edge& input_edge) {
+  const Tensor input = at::empty({}, gradient.options()).expand_symint(gradient.sym_sizes()).detach();
+  torch::autograd::impl::set_gradient_edge(input, input_edge);
+  gradient.narrow(0, 0, 0).copy_(input.narrow(0, 0, 0));
 }
 
 class AdjointNode final : public torch::autograd::Node {
@@ -38,7 +46,10 @@ class AdjointNode final : public torch::autograd::Node {
   std::string name() const override { return name_; }
 
   variable_list apply(variable_list&& grads) override {
-    return apply_adjoint(adjoint_, grads[0], unpacked_arguments());
+    variable_list results = apply_adjoint(adjoint_, grads[0], unpacked_arguments());
+    if (keeps_gradient_in_graph && c10::GradMode::is_enabled() && results[0].defined())
+      add_zero_derivative(results[0], next_edge(0));
+    return results;
   }
 
   void release_variables() override {
@@ -92,6 +103,8 @@ class AdjointNode final : public torch::autograd::Node {
     return results;
   }
 
+  bool keeps_gradient_in_graph = false;
+
  private:
   bool holds_sizes(size_t slot) const {
     return *adjoint_.schema().arguments()[slot].real_type() == *at::ListType::ofSymInts();
@@ -127,6 +140,11 @@ void attach_adjoint(const Tensor& input, const Tensor& output, std::string name,
 #if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 14
   torch::autograd::fire_node_creation_hooks(node);
 #endif
+}
+
+void keep_gradient_in_graph(const Tensor& output) {
+  if (auto* node = dynamic_cast<AdjointNode*>(output.grad_fn().get()))
+    node->keeps_gradient_in_graph = true;
 }
 
 }  // namespace torch_ops

@@ -11,4 +11,8 @@ namespace torch_ops {
 void attach_adjoint(const Tensor& input, const Tensor& output, std::string name,
                     const c10::OperatorHandle& adjoint, Stack arguments);
 
+// If `output` has just been given an adjoint: under create_graph, the gradient of its input will
+// have a derivative of zero with respect to that input, instead of having none.
+void keep_gradient_in_graph(const Tensor& output);
+
 }  // namespace torch_ops

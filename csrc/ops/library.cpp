@@ -1,4 +1,5 @@
 // Registers every operator from its record.
+#include "accelerate/switch.h"
 #include "adapters/adapters.h"
 #include "autograd/linear.h"
 #include "core/strategy.h"
@@ -45,6 +46,7 @@ TORCH_LIBRARY(torch_ops, library) {
   library.def("_records() -> str", [] { return describe_records(records); });
   library.def("_begin_probe(str? forced) -> ()", begin_probe);
   library.def("_end_probe() -> str[]", end_probe);
+  define_acceleration(library);
 }
 
 }  // namespace torch_ops

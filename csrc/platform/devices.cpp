@@ -24,8 +24,8 @@ const cpu::Build& chosen_build() {
 
 }  // namespace
 
-const Kernels& kernels_for(const at::TensorBase& tensor) {
-  return tensor.is_cpu() ? chosen_build().kernels : cuda_kernels();
+const Kernels& kernels_for(c10::DeviceType device) {
+  return device == c10::kCPU ? chosen_build().kernels : cuda_kernels();
 }
 
 const char* cpu_capability() {

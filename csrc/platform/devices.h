@@ -11,7 +11,12 @@ inline bool needs_kernel(const at::TensorBase& result) {
   return !result.is_meta() && result.numel() != 0;
 }
 
-const Kernels& kernels_for(const at::TensorBase& tensor);
+// The CPU's or the GPU's. It throws if the build has none that can run.
+const Kernels& kernels_for(c10::DeviceType device);
+
+inline const Kernels& kernels_for(const at::TensorBase& tensor) {
+  return kernels_for(tensor.device().type());
+}
 
 // The instruction set of the CPU kernels: the widest that was built and that PyTorch itself uses.
 const char* cpu_capability();

@@ -4,6 +4,7 @@
 // order. Bad arguments throw c10::ValueError, c10::TypeError or c10::IndexError.
 #pragma once
 
+#include "torch_ops/accelerate.h"
 #include "torch_ops/index.h"
 #include "torch_ops/permute.h"
 #include "torch_ops/pool.h"

@@ -1,0 +1,55 @@
+// pixel_shuffle and pixel_unshuffle. Stock's derivative of each is the other, and saves nothing.
+#include <ATen/ops/_unsafe_view.h>
+#include <ATen/ops/pixel_shuffle.h>
+#include <ATen/ops/pixel_unshuffle.h>
+
+#include "accelerate/layout.h"
+#include "accelerate/stand_in.h"
+#include "ops/dtypes.h"
+#include "torch_ops/permute.h"
+
+namespace torch_ops {
+namespace {
+
+template <bool kToSpace>
+struct ShuffleCall {
+  const Tensor& input;
+  int64_t factor;
+
+  std::string description() const {
+    return c10::str(kToSpace ? "pixel_shuffle(" : "pixel_unshuffle(", factor, ")");
+  }
+
+  bool is_small() const { return input.numel() < 2048; }
+
+  Objection difference(bool) const {
+    if (!kOrderedDtypes.holds(input.scalar_type())) return objections::kDtype;
+    if (input.dim() < 3 || input.numel() == 0) return objections::kArguments;
+    // On a GPU, stock's result is always contiguous.
+    if (!picks_stocks_layout(input, 2) || (input.is_cuda() && !input.is_contiguous()))
+      return objections::kStrides;
+    return nullptr;
+  }
+
+  bool is_quicker(bool) const { return true; }
+
+  // Stock takes any number of batch axes.
+  Tensor run() const {
+    const auto move = kToSpace ? depth_to_space : space_to_depth;
+    if (input.dim() == 4) return move(input, factor, ChannelOrder::crd);
+    const Tensor images = input.view({-1, input.size(-3), input.size(-2), input.size(-1)});
+    const Tensor moved = move(images, factor, ChannelOrder::crd);
+    at::DimVector shape(input.sizes());
+    std::ranges::copy(moved.sizes().slice(1), shape.end() - 3);
+    return at::_unsafe_view(moved, shape);
+  }
+};
+
+}  // namespace
+
+void stand_in_for_shuffles(torch::Library& aten) {
+  stand_in<at::_ops::pixel_shuffle, ShuffleCall</*kToSpace=*/true>, Takes::kernel>(aten);
+  stand_in<at::_ops::pixel_unshuffle, ShuffleCall</*kToSpace=*/false>, Takes::kernel>(aten);
+}
+
+}  // namespace torch_ops

@@ -1,0 +1,133 @@
+// Stands in for a stock operator at the dispatcher, at up to two heights:
+//
+//   autocast, vmap, the tracer   have seen the stock operator
+//   Autograd                     we may take the call, and its derivative with it
+//   modes and subclasses         see the stock operator, if we did not
+//   BackendSelect                we may take just the kernel's place
+//   stock's kernel
+//
+// Only a plain tensor that nothing is watching is taken, so whatever captures a graph captures
+// stock's. A call that is passed on at the first height gets stock's derivative, and is offered
+// again at the second. So is one in inference mode, which has no first height.
+#pragma once
+
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <torch/library.h>
+
+#include "accelerate/switch.h"
+#include "accelerate/trial.h"
+#include "ops/unobserved.h"
+
+namespace torch_ops {
+
+void stand_in_for_pools(torch::Library& aten);
+void stand_in_for_gathers(torch::Library& aten);
+void stand_in_for_shuffles(torch::Library& aten);
+
+namespace objections {
+inline constexpr Objection kSwitchedOff = "its device is not accelerated";
+inline constexpr Objection kNotPlain = "not a plain tensor";
+inline constexpr Objection kSmall = "too small to gain";
+inline constexpr Objection kSlower = "stock is as fast here";
+inline constexpr Objection kDtype = "its dtype";
+inline constexpr Objection kStrides = "its strides";
+inline constexpr Objection kArguments = "its arguments";
+inline constexpr Objection kWouldWait = "checking indices would stall the GPU";
+inline constexpr Objection kDerivative = "stock must record its derivative";
+}  // namespace objections
+
+// A *call* is an aggregate of a stock operator's arguments, the first of which is `input`. Its
+// functions are asked in this order, and each may rely on the answers before it.
+template <class Call>
+concept StockCall = requires(const Call& call, bool differentiates) {
+  { call.description() } -> std::same_as<std::string>;  // for any tensor
+  { call.is_small() } -> std::same_as<bool>;            // in a few nanoseconds
+  // How our answer, or our error, would differ from stock's.
+  { call.difference(differentiates) } -> std::same_as<Objection>;
+  { call.is_quicker(differentiates) } -> std::same_as<bool>;  // on a CPU
+  call.run();
+};
+
+// Whether the derivative has to be stock's own, for a reason that holds for every operator.
+bool needs_stocks_derivative(const Tensor& input, bool differentiates);
+
+template <class Stock, StockCall Call, class Signature = typename Stock::schema>
+class StandIn;
+
+template <class Stock, StockCall Call, class Result, class... Rest>
+class StandIn<Stock, Call, Result(const Tensor&, Rest...)> {
+ public:
+  static Result kernel(c10::DispatchKeySet keys, const Tensor& input, Rest... rest) {
+    const Call call{input, rest...};
+    const bool is_at_autograd = keys.has(c10::DispatchKey::AutogradFunctionality);
+    // AutogradOther leads to the kernel that our registration hides.
+    const c10::DispatchKeySet onward =
+        is_at_autograd ? (keys & c10::after_autograd_keyset).add(c10::DispatchKey::AutogradOther)
+                       : keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER,
+                                                    c10::DispatchKey::BackendSelect);
+    const auto stock = [&] { return Stock::redispatch(onward, input, rest...); };
+    if constexpr (requires { call.is_covered(); }) {
+      if (!call.is_covered()) return stock();
+    }
+
+    const auto route = [&](Routing routing, Objection& objection) {
+      objection = objection_to(call, routing, is_at_autograd);
+      if (objection != nullptr) return stock();
+      try {
+        std::optional<at::AutoDispatchBelowADInplaceOrView> below;
+        if (!is_at_autograd) below.emplace();
+        return call.run();
+      } catch (const c10::Error&) {  // such as a bad index, for which stock has words of its own
+        objection = objections::kArguments;
+      }
+      return stock();
+    };
+    Trial* const trial = Trial::current();
+    if (trial == nullptr) {
+      Objection unused = nullptr;
+      return route(is_accelerated(input.device().type()) ? Routing::usual : Routing::stock, unused);
+    }
+    const bool is_offered = input.is_cpu() || is_accelerated(input.device().type());
+    const Routing routing = is_offered ? trial->routing : Routing::stock;
+    if (trial->is_in_call()) return route(routing, trial->objection);
+    Trial::Entry entry(*trial, input, call.description());
+    Result result = route(routing, trial->objection);
+    entry.finish();
+    return result;
+  }
+
+ private:
+  static Objection objection_to(const Call& call, Routing routing, bool is_at_autograd) {
+    if (routing == Routing::stock) return objections::kSwitchedOff;
+    const Tensor& input = call.input;
+    if (!goes_straight_to_kernel(input)) return objections::kNotPlain;
+    const bool minds_speed = routing == Routing::usual;
+    if (minds_speed && call.is_small()) return objections::kSmall;
+    const bool differentiates =
+        is_at_autograd && c10::GradMode::is_enabled() && input.requires_grad();
+    if (const Objection difference = call.difference(differentiates)) return difference;
+    if (minds_speed && input.is_cpu() && !call.is_quicker(differentiates))
+      return objections::kSlower;
+    if (is_at_autograd && needs_stocks_derivative(input, differentiates))
+      return objections::kDerivative;
+    return nullptr;
+  }
+};
+
+enum class Takes : uint8_t { kernel, kernel_and_derivative };
+
+// `Stock` is an operator's struct in at::_ops.
+template <class Stock, StockCall Call, Takes kTakes = Takes::kernel_and_derivative>
+void stand_in(torch::Library& aten) {
+  const std::string name =
+      c10::str(Stock::name, *Stock::overload_name == '\0' ? "" : ".", Stock::overload_name);
+  const auto register_at = [&](c10::DispatchKey key) {
+    aten.impl(name.c_str(), torch::dispatch(key, TORCH_FN((StandIn<Stock, Call>::kernel))));
+  };
+  register_at(c10::DispatchKey::BackendSelect);
+  if (kTakes == Takes::kernel) return;
+  register_at(c10::DispatchKey::AutogradCPU);
+  register_at(c10::DispatchKey::AutogradCUDA);
+}
+
+}  // namespace torch_ops

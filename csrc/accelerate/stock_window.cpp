@@ -1,0 +1,52 @@
+#include "accelerate/stock_window.h"
+
+namespace torch_ops {
+
+StockWindow::Axis StockWindow::axis(int64_t number) const {
+  const auto of = [=](at::IntArrayRef list) { return list[list.size() == 1 ? 0 : number]; };
+  return {of(kernel), of(stride.empty() ? kernel : stride), of(padding), of(dilation)};
+}
+
+bool StockWindow::suits_both(at::IntArrayRef shape) const {
+  for (const at::IntArrayRef list : {kernel, stride.empty() ? kernel : stride, padding, dilation}) {
+    if (list.size() != 1 && std::ssize(list) != rank) return false;
+    // Stock keeps them in ints.
+    if (!std::ranges::all_of(list, std::in_range<int, int64_t>)) return false;
+  }
+  for (int64_t number = 0; number < rank; ++number) {
+    const Axis window = axis(number);
+    const int64_t size = shape[shape.size() - rank + number];
+    if (window.padding > window.kernel / 2 || (window.padding > 0 && size < window.dilation))
+      return false;
+  }
+  return true;
+}
+
+bool StockWindow::fits_unpadded(at::IntArrayRef shape) const {
+  for (int64_t number = 0; number < rank; ++number) {
+    if (axis(number).kernel > shape[shape.size() - rank + number]) return false;
+  }
+  return true;
+}
+
+PoolWindow StockWindow::ours() const {
+  const auto every_axis = [&](at::IntArrayRef list) {
+    return list.size() == 1 ? std::vector(rank, list[0]) : list.vec();
+  };
+  return {every_axis(kernel), every_axis(stride), every_axis(padding), every_axis(dilation),
+          ceil_mode};
+}
+
+std::ostream& operator<<(std::ostream& out, const StockWindow& window) {
+  const std::string kernel = per_axis(window.kernel);
+  const auto unless = [&](const std::string& usual, const char* name, at::IntArrayRef list) {
+    if (!list.empty() && per_axis(list) != usual) out << ", " << name << '=' << per_axis(list);
+  };
+  out << kernel;
+  unless(kernel, "stride", window.stride);
+  unless("0", "padding", window.padding);
+  unless("1", "dilation", window.dilation);
+  return out << (window.ceil_mode ? ", ceil" : "");
+}
+
+}  // namespace torch_ops

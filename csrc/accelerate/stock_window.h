@@ -1,0 +1,39 @@
+// A pooling window as stock's operators take it: a list of one value stands for every axis.
+#pragma once
+
+#include <ostream>
+
+#include "dispatch/checks.h"
+#include "torch_ops/pool.h"
+
+namespace torch_ops {
+
+struct StockWindow {
+  int64_t rank;
+  at::IntArrayRef kernel, stride, padding, dilation;
+  bool ceil_mode;
+
+  struct Axis {
+    int64_t kernel, stride, padding, dilation;
+  };
+
+  // Whether stock takes it for an input of this shape, and no window can miss the input's cells.
+  bool suits_both(at::IntArrayRef shape) const;
+
+  // The rest is for a window that does.
+  Axis axis(int64_t number) const;
+  bool fits_unpadded(at::IntArrayRef shape) const;
+  PoolWindow ours() const;
+};
+
+// As Python arguments, without those that have their defaults.
+std::ostream& operator<<(std::ostream& out, const StockWindow& window);
+
+// One number, if they are all the same.
+template <class Size>
+std::string per_axis(c10::ArrayRef<Size> sizes) {
+  const bool is_uniform = !sizes.empty() && std::ranges::count(sizes, sizes[0]) == std::ssize(sizes);
+  return c10::Join("x", is_uniform ? sizes.slice(0, 1) : sizes);
+}
+
+}  // namespace torch_ops

@@ -1,0 +1,79 @@
+#include "accelerate/switch.h"
+
+#include <atomic>
+
+#include "accelerate/stand_in.h"
+#include "platform/devices.h"
+#include "torch_ops/accelerate.h"
+
+namespace torch_ops {
+namespace {
+
+std::atomic<int64_t> holders[c10::COMPILE_TIME_MAX_DEVICE_TYPES];
+
+// PyTorch does not lock a dispatch table for its readers, so this is done once and never undone.
+// Even then another thread may read an entry that is half written. That is harmless, because both
+// the old kernel and the new are stateless, and have the same signature.
+void install_stand_ins() {
+  [[maybe_unused]] static const torch::Library* const installed = [] {
+    auto* aten = new torch::Library(torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__);
+    stand_in_for_pools(*aten);
+    stand_in_for_gathers(*aten);
+    stand_in_for_shuffles(*aten);
+    return aten;
+  }();
+}
+
+void change_holders(c10::ArrayRef<c10::DeviceType> devices, int64_t change) {
+  for (const c10::DeviceType device : devices) holders[static_cast<int>(device)] += change;
+}
+
+void hold(c10::ArrayRef<c10::DeviceType> devices) {
+  for (const c10::DeviceType device : devices) {
+    CHECK_ARGUMENT("accelerate", device == c10::kCPU || device == c10::kCUDA,
+                   "devices must be cpu or cuda, but got ", device);
+    kernels_for(device);  // which throws if the build lacks them
+  }
+  install_stand_ins();
+  change_holders(devices, 1);
+}
+
+std::vector<c10::DeviceType> device_types(const std::vector<std::string>& names) {
+  std::vector<c10::DeviceType> types;
+  types.reserve(names.size());
+  for (const std::string& name : names) types.push_back(c10::Device(name).type());
+  return types;
+}
+
+}  // namespace
+
+bool is_accelerated(c10::DeviceType device) {
+  return holders[static_cast<int>(device)].load(std::memory_order_relaxed) > 0;
+}
+
+Acceleration::Acceleration(std::vector<c10::DeviceType> devices) : devices_(std::move(devices)) {
+  hold(devices_);
+}
+
+void Acceleration::remove() {
+  change_holders(std::exchange(devices_, {}), -1);
+}
+
+Acceleration accelerate(std::vector<c10::DeviceType> devices) {
+  return Acceleration(std::move(devices));
+}
+
+void define_acceleration(torch::Library& library) {
+  library.def("_accelerate(str[] devices, bool on) -> ()",
+              [](const std::vector<std::string>& devices, bool on) {
+                on ? hold(device_types(devices)) : change_holders(device_types(devices), -1);
+              });
+  library.def("_begin_trial(str routing) -> ()", [](std::string_view routing) {
+    install_stand_ins();
+    Trial::begin(routing);
+  });
+  library.def("_end_trial() -> (str[][], float[])", Trial::end);
+  library.def("_is_checkpointing() -> bool");  // only Python can tell
+}
+
+}  // namespace torch_ops

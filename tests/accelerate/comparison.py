@@ -1,0 +1,91 @@
+"""Everything that a caller can see of a stock call, to compare with and without acceleration."""
+
+import contextlib
+from typing import NamedTuple
+
+import torch
+
+from tests.support.strategies import probe
+from torch_ops._explain.trial import trial
+
+
+class Failure(NamedTuple):
+    kind: type
+    text: str
+
+
+def weights_for(result):
+    return torch.arange(result.numel(), device=result.device).view(result.shape).cos().to(result)
+
+
+def derivatives(result, x):
+    """The gradient, and its derivatives with respect to the incoming gradient and to the input."""
+    weights = weights_for(result).requires_grad_()
+    (plain,) = torch.autograd.grad(result, x, weights, retain_graph=True)
+    (grad,) = torch.autograd.grad(result, x, weights, create_graph=True)
+    if grad.is_sparse:
+        return {"gradient": plain.to_dense()}
+    second = torch.autograd.grad(grad, (weights, x), weights_for(grad), allow_unused=True)
+    named = zip(["by weights", "by input"], second, strict=True)
+    flat = {name: value.flatten().clone() for name, value in named if value is not None}
+    return {"gradient": plain, "gradient with a graph": grad.detach(), **flat}
+
+
+def observe(function, x, differentiates):
+    x = x.detach().requires_grad_(differentiates and x.is_floating_point())
+    try:
+        results = function(x)
+        results = results if isinstance(results, tuple) else (results,)
+        seen = {f"result {number}": result for number, result in enumerate(results)}
+        return seen | derivatives(results[0], x) if results[0].requires_grad else seen
+    except (RuntimeError, ValueError, TypeError, IndexError, AssertionError) as error:
+        return Failure(type(error), str(error))
+
+
+def facts(tensor):
+    return tensor.shape, tensor.stride(), tensor.dtype, tensor.requires_grad
+
+
+def assert_alike(actual, expected, sums, label):
+    if isinstance(actual, Failure) or isinstance(expected, Failure):
+        assert actual == expected, f"{label}: {actual} for {expected}"
+        return
+    assert actual.keys() == expected.keys(), label
+    for name, wanted in expected.items():
+        seen = facts(actual[name]), facts(wanted)
+        assert seen[0] == seen[1], f"{name} of {label}: {seen}"
+        rounding = 0
+        if wanted.is_floating_point() and (sums or not name.startswith("result")):
+            rounding = 16 * torch.finfo(wanted.dtype).eps
+        torch.testing.assert_close(
+            actual[name],
+            wanted,
+            rtol=rounding,
+            atol=rounding,
+            equal_nan=True,
+            msg=lambda text, name=name: f"{name} of {label}: {text}",
+        )
+
+
+def compare_with_stock(function, x, sums, label, routings=("usual", "forced")):
+    """In each gradient mode. Returns the reasons for which forced calls stayed with stock."""
+    reasons = set()
+    for mode, differentiates in [
+        (contextlib.nullcontext, True),
+        (contextlib.nullcontext, False),
+        (torch.inference_mode, False),
+    ]:
+        with mode():
+            expected = observe(function, x, differentiates)
+            for routing in routings:
+                with trial(routing) as calls:
+                    actual = observe(function, x, differentiates)
+                assert_alike(actual, expected, sums, f"{label}, {routing}")
+            reasons |= {call.reason for call in calls[:1]}
+    return reasons
+
+
+def runs_our_kernels(call):
+    with probe() as ran:
+        call()
+    return bool(ran)

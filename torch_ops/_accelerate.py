@@ -1,0 +1,90 @@
+"""Switches the library's stand-ins for stock operators on and off. csrc/accelerate has them."""
+
+from collections.abc import Iterable
+from threading import Lock
+from typing import Any, TypeAlias
+
+import torch
+
+from torch_ops._library import ops
+
+_Device: TypeAlias = str | torch.device
+_MEASURED_DEVICES = ["cpu"]
+
+
+def _is_checkpointing() -> bool:
+    pack, _ = torch._C._autograd._top_saved_tensors_default_hooks(True)
+    return "checkpoint" in getattr(pack, "__module__", "")
+
+
+_library = torch.library.Library("torch_ops", "FRAGMENT")
+_library.impl("_is_checkpointing", _is_checkpointing, "CompositeExplicitAutograd")
+
+
+def control(operator: str, *arguments: object) -> Any:
+    """Calls an operator that changes the library's state. No mode may record or skip that."""
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+        return getattr(ops, operator)(*arguments)
+
+
+def _device_names(devices: object) -> list[str]:
+    if devices is None:
+        return _MEASURED_DEVICES
+    given = [devices] if isinstance(devices, str | torch.device) else devices
+    rule = 'accelerate: devices must be a sequence of "cpu" and "cuda", or None, but got'
+    if not isinstance(given, Iterable):
+        raise TypeError(f"{rule} {devices!r}")
+    names = []
+    for device in given:
+        if not isinstance(device, str | torch.device):
+            raise TypeError(f"{rule} {device!r} among them")
+        names.append(str(device).lower())
+        if names[-1] not in ("cpu", "cuda"):
+            raise ValueError(f"{rule} {device!r} among them")
+    return names
+
+
+class Acceleration:
+    """The result of :func:`accelerate`. Only ``remove``, or the end of a ``with``, ends it."""
+
+    def __init__(self, devices: list[str]) -> None:
+        self._devices = devices
+        self._is_on = False
+        self._lock = Lock()
+        self._switch(on=True)
+
+    def _switch(self, on: bool) -> None:
+        with self._lock:
+            if on != self._is_on:
+                control("_accelerate", self._devices, on)
+                self._is_on = on
+
+    def remove(self) -> None:
+        """Ends this acceleration. Any other goes on, and backward passes still work."""
+        self._switch(on=False)
+
+    def __enter__(self) -> "Acceleration":
+        self._switch(on=True)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+    def __repr__(self) -> str:
+        return f"<torch_ops.Acceleration of {self._devices}, {'on' if self._is_on else 'removed'}>"
+
+
+def accelerate(*, devices: Iterable[_Device] | _Device | None = None) -> Acceleration:
+    """Makes PyTorch's own pooling, pixel shuffles, ``index_select`` and ``gather`` run our kernels.
+
+    It changes no model, and holds for every thread, whoever makes the call. Whatever we would
+    refuse, answer differently or do more slowly stays with stock, and captured graphs stay stock.
+
+    Args:
+        devices: Any of ``"cpu"`` and ``"cuda"``. ``None`` means those whose kernels have been
+            measured on real hardware, which is the CPU.
+
+    Returns:
+        A handle for a ``with`` block or for ``remove()``. Without either, it lasts for the process.
+    """
+    return Acceleration(_device_names(devices))

@@ -1,0 +1,78 @@
+"""What explain() found, and how it prints."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Row:
+    """A distinct call. The times are of all ``count`` of them together."""
+
+    operator: str
+    shape: str
+    dtype: str
+    layout: str
+    count: int
+    stock_seconds: float
+    accelerated_seconds: float
+    reason: str  # why it stays with stock, or empty
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:.3f}"
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count:,} bytes"
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The result of :func:`explain`. It prints as a table."""
+
+    rows: list[Row]
+    stock_seconds: float
+    accelerated_seconds: float
+    stock_saved_bytes: int
+    accelerated_saved_bytes: int
+
+    @property
+    def speedup(self) -> float:
+        return self.stock_seconds / self.accelerated_seconds
+
+    @property
+    def stock_share(self) -> float:
+        """The part of the model's time that its rows take."""
+        return sum(row.stock_seconds for row in self.rows) / self.stock_seconds
+
+    @property
+    def accelerated_share(self) -> float:
+        return sum(row.accelerated_seconds for row in self.rows) / self.accelerated_seconds
+
+    def _table(self) -> list[str]:
+        if not self.rows:
+            return ["The model makes no call that accelerate() covers."]
+        heads = ["operator", "shape", "dtype", "layout", "count", "stock ms", "ours ms"]
+        lines = [[*heads, "stays with stock" * any(row.reason for row in self.rows)]]
+        for row in self.rows:
+            times = map(_milliseconds, (row.stock_seconds, row.accelerated_seconds))
+            what = (row.operator, row.shape, row.dtype, row.layout)
+            lines.append([*what, str(row.count), *times, row.reason])
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        pattern = "  ".join(f"{{:{side}{n}}}" for side, n in zip("<<<<>>><", widths, strict=True))
+        return [pattern.format(*line).rstrip() for line in lines]
+
+    def _summary(self) -> list[str]:
+        ours = sum(row.count for row in self.rows if not row.reason)
+        is_pooling = all("pool" in row.operator for row in self.rows)
+        saved = (self.stock_saved_bytes, self.accelerated_saved_bytes)
+        return [
+            f"{ours} of {sum(row.count for row in self.rows)} calls run our kernels.",
+            f"Share of the model's time in pooling{'' if is_pooling else ' and the like'}: "
+            f"{self.stock_share:.1%} -> {self.accelerated_share:.1%}",
+            f"Model's time: {_milliseconds(self.stock_seconds)} ms -> "
+            f"{_milliseconds(self.accelerated_seconds)} ms, a speed-up of {self.speedup:.2f}x",
+            f"Saved for backward: {' -> '.join(map(_size, saved))}",
+        ]
+
+    def __repr__(self) -> str:
+        return "\n".join([*self._table(), "", *self._summary()])

@@ -1,0 +1,30 @@
+"""Routes this thread's stock calls in a way of its own, and logs them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal, NamedTuple, TypeAlias
+
+from torch_ops._accelerate import control
+
+Routing: TypeAlias = Literal["stock", "usual", "forced"]
+
+
+class Call(NamedTuple):
+    operator: str
+    shape: str
+    dtype: str
+    layout: str
+    reason: str  # empty if our kernel ran
+    seconds: float
+
+
+@contextmanager
+def trial(routing: Routing) -> Iterator[list[Call]]:
+    """Yields a list, which afterwards holds the calls."""
+    calls: list[Call] = []
+    control("_begin_trial", routing)
+    try:
+        yield calls
+    finally:
+        texts, times = control("_end_trial")
+        calls += [Call._make([*text, time]) for text, time in zip(texts, times, strict=True)]
