@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from torch_ops._decompositions.lookups import aligned, resolved, stretched
 from torch_ops._decompositions.tensors import cast, gatherable, merged, replaced, split
@@ -10,11 +9,13 @@ from torch_ops._decompositions.tensors import cast, gatherable, merged, replaced
 
 def take(table: Tensor, axis: int, positions: Tensor) -> Tensor:
     """Aligned positions that are nowhere give zeros, and no gradient."""
-    rows = gatherable(table)
-    if statically_known_true(rows.shape[axis] == 0):
-        rows = torch.cat([rows, rows.new_zeros(replaced(rows.shape, axis, 1))], axis)
-    picked = rows.gather(axis, stretched(positions.clamp(min=0), rows, axis))
-    return cast(picked.masked_fill(positions < 0, 0), table.dtype)
+    rows, size = gatherable(table), table.shape[axis]
+    if isinstance(size, int) and size > 0:
+        picked = rows.gather(axis, stretched(positions.clamp(min=0), rows, axis))
+        return cast(picked.masked_fill(positions < 0, 0), table.dtype)
+    # The table may be empty at run time, with no row to read in vain.
+    rows = torch.cat([rows.new_zeros(replaced(rows.shape, axis, 1)), rows], axis)
+    return cast(rows.gather(axis, stretched(positions + 1, rows, axis)), table.dtype)
 
 
 def _gather(

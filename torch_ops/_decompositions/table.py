@@ -5,6 +5,7 @@ during export. Lowerings are traced below functionalization, so they change no t
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -19,12 +20,19 @@ from torch_ops._records import RECORDS, Record, by_name
 _Function = Callable[..., Any]
 
 
+def _without_guards() -> Any:
+    """Tracing asks whether sizes are 1, or equal, and would tie the program to the answers."""
+    return shapes_config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined]
+
+
 def _expansion(record: Record) -> _Function:
     """Export keeps a composite whole unless the table has it."""
 
     def expand(*values: Any, **options: Any) -> Any:
         composite = torch._C.DispatchKey.CompositeImplicitAutograd
-        return record.operator._op_dk(composite, *values, **options)
+        # One that follows its input's layout needs true answers about the strides.
+        with nullcontext() if record.layout_of else _without_guards():
+            return record.operator._op_dk(composite, *values, **options)
 
     return expand
 
@@ -44,8 +52,7 @@ def _lowering(record: Record, function: _Function) -> _Function:
             for name, value in by_name(record.operator, values, options).items()
         }
         channels_last = bool(record.layout_of) and _gives_channels_last(record, arguments)
-        # Stock operators ask whether sizes are 1, and would tie the program to the answers.
-        with shapes_config.patch(backed_size_oblivious=True):  # type: ignore[attr-defined]
+        with _without_guards():
             results = function(**arguments)
             if not record.layout_of:
                 return results
