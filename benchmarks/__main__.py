@@ -4,16 +4,17 @@ import argparse
 import json
 import re
 import sys
+from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 
 import torch
 
 import torch_ops
-from benchmarks import cases, chart, extremes, report
-from benchmarks.models import NETWORKS
+from benchmarks import cases, chart, extremes, models, report
+from benchmarks.compiled import NETWORKS
 from benchmarks.random_layers import random_cases
-from benchmarks.search import search_cases
+from benchmarks.search import is_covered, routing_cases, search_cases
 from benchmarks.turns import time_cases
 from benchmarks.worker import RUNTIMES
 
@@ -28,7 +29,11 @@ SUITES = {
     "sliding": extremes.sliding,
     "tiny": extremes.tiny,
     "scaling": extremes.scaling,
+    "routing": routing_cases,
+    "passed": lambda: list(filter(is_covered, extremes.tiny())),
 }
+UNDER_ACCELERATE = ("routing", "passed")
+SEARCHES = ("search", "routing")
 MODULES = {
     "ONNX Runtime": ["onnx", "onnxruntime"],
     "OpenVINO": ["onnx", "openvino"],
@@ -40,15 +45,16 @@ SEARCH_TURN_SECONDS = 0.003
 
 
 def parse_arguments() -> argparse.Namespace:
-    peers = [name for name in RUNTIMES if name not in (report.OURS, report.FLOOR)]
+    peers = [name for name in RUNTIMES if name not in (report.OURS, report.FLOOR, report.ACCELERATED)]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    suites = [*SUITES, "models"]
+    suites = [*SUITES, "models", "compiled"]
     usual = ["workloads", "extras", "adaptive", "indexing"]
     parser.add_argument("--suite", nargs="+", choices=suites, default=usual)
     parser.add_argument("--filter", default="", help="a regular expression for the cases' labels")
     parser.add_argument("--case", nargs="+", type=json.loads, help="as the search prints them")
     parser.add_argument("--seed", type=int, default=0, help="of the search")
     parser.add_argument("--peers", nargs="*", choices=peers, help="the search has only PyTorch")
+    parser.add_argument("--accelerate", action="store_true", help="time stock's calls under it")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--rounds", type=int, default=3, help="how many turns a runtime gets")
     parser.add_argument("--json", type=Path, help="write every time to this file")
@@ -68,7 +74,6 @@ def installed(runtime: str) -> bool:
 
 
 def time_networks(arguments: argparse.Namespace) -> dict[str, dict[str, list[float]]]:
-    torch.set_num_threads(arguments.threads)
     seconds = {}
     for network in NETWORKS:
         if re.search(arguments.filter, network.label):
@@ -78,28 +83,38 @@ def time_networks(arguments: argparse.Namespace) -> dict[str, dict[str, list[flo
     return seconds
 
 
+def time_models(arguments: argparse.Namespace) -> list[dict[str, object]]:
+    rows = models.measure_all(arguments.filter, arguments.rounds)
+    print(f"\n{models.table(rows)}\n", *models.verdicts(rows), sep="\n", flush=True)
+    return list(map(asdict, rows))
+
+
 def main() -> None:
     arguments = parse_arguments()
+    torch.set_num_threads(arguments.threads)
     runtimes = [report.FLOOR, report.OURS, *filter(installed, arguments.peers)]
     info = {**torch_ops.build_info(), "threads": arguments.threads}
     print(info)
     recorded, failures = {}, 0
     suites = SUITES | {
         "search": lambda: search_cases(seed=arguments.seed),
+        "routing": lambda: routing_cases(seed=arguments.seed),
         "given": lambda: [cases.Case(**{"name": "", **fields}) for fields in arguments.case],
     }
     for suite in ["given"] if arguments.case else arguments.suite:
-        if suite == "models":
-            recorded[suite] = time_networks(arguments)
+        if suite in ("models", "compiled"):
+            recorded[suite] = (time_models if suite == "models" else time_networks)(arguments)
             continue
         chosen = [case for case in suites[suite]() if re.search(arguments.filter, case.label)]
         if not chosen:
             continue
-        turn = SEARCH_TURN_SECONDS if suite == "search" else TURN_SECONDS
-        rows = time_cases(chosen, runtimes, arguments.threads, arguments.rounds, turn)
+        turn = SEARCH_TURN_SECONDS if suite in SEARCHES else TURN_SECONDS
+        accelerates = arguments.accelerate or suite in UNDER_ACCELERATE
+        contenders = [report.FLOOR, report.ACCELERATED, report.STOCK] if accelerates else runtimes
+        rows = time_cases(chosen, contenders, arguments.threads, arguments.rounds, turn)
         failures += sum(report.OURS not in row.seconds for row in rows)
         rows = [row for row in rows if report.OURS in row.seconds]
-        shown = report.worst_cases(rows) if suite == "search" else report.table(rows)
+        shown = report.worst_cases(rows) if suite in SEARCHES else report.table(rows)
         print(f"\n{suite}, in milliseconds\n\n{shown}\n")
         print(*report.verdicts(suite, rows, info["cpu_capability"]), sep="\n", flush=True)
         recorded[suite] = {row.case.label: row.seconds for row in rows}

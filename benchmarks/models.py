@@ -1,66 +1,156 @@
-"""Whole networks under torch.compile: the converted model beside the stock one."""
+"""Whole networks, with and without accelerate()."""
 
-import copy
+import contextlib
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
+from operator import truediv
+from statistics import fmean, geometric_mean, median
 
 import torch
+from torch import Tensor, nn
 
 import torch_ops
+from benchmarks.networks import NETWORKS, network
+from benchmarks.report import markdown, verdict
+from torch_ops._explain.saved import saved_bytes
+from torch_ops._explain.trial import Routing, trial
 
-BATCH = 4
-SECONDS_PER_ROUND = 15
-OPTIONS = {
-    "squeezenet1_1": {},
-    "resnet18": {},
-    "googlenet": {"aux_logits": False, "init_weights": False},
-}
+SECONDS_PER_ROUND = 4
+PAIRS_PER_ROUND = 2
+MODES = ["inference CF", "inference CL", "training CF", "training CL"]
 
 
-@dataclass(frozen=True)
-class Network:
+@dataclass
+class Measurement:
+    """A pair has stock's figure and then ours."""
+
     name: str
-    trains: bool
-
-    @property
-    def label(self) -> str:
-        return self.name + " train" * self.trains
-
-    def step(self, model: torch.nn.Module, images: torch.Tensor) -> Callable[[], torch.Tensor]:
-        compiled = torch.compile(model, fullgraph=True, dynamic=False)
-
-        def run() -> torch.Tensor:
-            with torch.set_grad_enabled(self.trains):
-                logits = compiled(images)
-            if self.trains:
-                torch.autograd.grad(logits.sum(), list(model.parameters()))
-            return logits.detach()
-
-        return run
-
-    def seconds(self, rounds: int) -> tuple[list[float], list[float]]:
-        """Stock's times and ours. The two take turns, so each pair meets the same disturbances."""
-        import torchvision
-
-        torch.compiler.reset()
-        # The caches do not know which torch_ops made a graph.
-        torch._inductor.config.fx_graph_cache = False
-        torch._functorch.config.enable_autograd_cache = False
-        torch.manual_seed(0)
-        stock = torchvision.models.get_model(self.name, **OPTIONS[self.name]).eval()
-        images = torch.rand(BATCH, 3, 224, 224)
-        steps = [self.step(m, images) for m in (stock, torch_ops.convert(copy.deepcopy(stock)))]
-        torch.testing.assert_close(steps[1](), steps[0](), rtol=1e-4, atol=1e-4)
-
-        times: tuple[list[float], list[float]] = ([], [])
-        deadline = time.perf_counter() + rounds * SECONDS_PER_ROUND
-        while time.perf_counter() < deadline:
-            for step, taken in zip(steps, times, strict=True):
-                start = time.perf_counter()
-                step()
-                taken.append(time.perf_counter() - start)
-        return times
+    mode: str
+    seconds: tuple[float, float]
+    speed: float
+    calls: int
+    calls_reached: int
+    pooling_share: tuple[float, float]
+    saved_bytes: tuple[int, int]
 
 
-NETWORKS = [Network(name, trains) for trains in (False, True) for name in OPTIONS]
+class Step:
+    """One batch's inference, or its forward pass, backward pass and update."""
+
+    def __init__(self, model: nn.Module, x: Tensor, trains: bool) -> None:
+        self.model, self.x, self.trains = model.train(trains), x, trains
+        # It does all the work of an update, but every step meets the same weights.
+        self.optimizer = torch.optim.SGD(model.parameters(), lr=0)
+
+    def forward(self) -> Tensor:
+        torch.default_generator.manual_seed(0)
+        with torch.inference_mode(not self.trains):
+            return self.model(self.x)
+
+    def seconds(self, before_backward: Callable[[Tensor], None] = lambda _: None) -> float:
+        start = time.perf_counter()
+        result = self.forward()
+        if self.trains:
+            before_backward(result)
+            self.optimizer.zero_grad()
+            result.square().mean().backward()
+            self.optimizer.step()
+        return time.perf_counter() - start
+
+    def pooling_share(self, routing: Routing) -> float:
+        """Of the forward calls, and of their nodes in the backward pass."""
+        ticks: list[float] = []
+
+        def time_nodes(result: Tensor) -> None:
+            for node in _nodes(result):
+                if re.search("Pool|^MeanBackward", node.name()):
+                    node.register_prehook(lambda _: ticks.append(-time.perf_counter()))
+                    node.register_hook(lambda *_: ticks.append(time.perf_counter()))
+
+        with trial(routing) as calls:
+            total = self.seconds(time_nodes)
+        return (sum(call.seconds for call in calls) + sum(ticks)) / total
+
+    def saved_bytes(self, routing: Routing) -> int:
+        with trial(routing):
+            return saved_bytes(self.forward, self.model) if self.trains else 0
+
+
+def _nodes(result: Tensor) -> set[torch.autograd.graph.Node]:
+    found, waiting = set(), [result.grad_fn]
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in found:
+            found.add(node)
+            waiting += [following for following, _ in node.next_functions]
+    return found
+
+
+def _paired_seconds(step: Step, rounds: int) -> tuple[list[float], list[float]]:
+    """The two take turns, and each goes first in every other pair."""
+    stock, ours = [], []
+    turns = [(stock, contextlib.nullcontext), (ours, torch_ops.accelerate)]
+    deadline = time.perf_counter() + rounds * SECONDS_PER_ROUND
+    while len(ours) < rounds * PAIRS_PER_ROUND or time.perf_counter() < deadline:
+        for taken, setting in turns:
+            with setting():
+                taken.append(step.seconds())
+        turns.reverse()
+    return stock, ours
+
+
+def measure(name: str, mode: str, rounds: int) -> Measurement:
+    step = Step(*network(name, mode.endswith("CL")), trains=mode.startswith("training"))
+    expected = step.forward().detach()
+    with trial("usual") as calls:
+        actual = step.forward().detach()
+    torch.testing.assert_close(actual, expected, rtol=0, atol=1e-3 * expected.abs().max())
+    saved = step.saved_bytes("stock"), step.saved_bytes("usual")
+    step.seconds()  # to warm up
+    stock, ours = _paired_seconds(step, rounds)
+    return Measurement(
+        name,
+        mode,
+        seconds=(median(stock), median(ours)),
+        speed=median(map(truediv, stock, ours)),
+        calls=len(calls),
+        calls_reached=sum(not call.reason for call in calls),
+        pooling_share=(step.pooling_share("stock"), step.pooling_share("usual")),
+        saved_bytes=saved,
+    )
+
+
+def measure_all(pattern: str, rounds: int) -> list[Measurement]:
+    chosen = (pair for pair in product(NETWORKS, MODES) if re.search(pattern, " ".join(pair)))
+    return [measure(name, mode, rounds) for name, mode in chosen]
+
+
+def table(rows: list[Measurement]) -> str:
+    heads = ["stock ms", "accelerated ms", "speed / stock", "calls reached", "pooling's share"]
+    lines = [["model", *heads, "MB saved for backward"]]
+    for row in rows:
+        times = (f"{seconds * 1e3:.1f}" for seconds in row.seconds)
+        shares = " -> ".join(f"{share:.1%}" for share in row.pooling_share)
+        saved = " -> ".join(f"{count / 1e6:.0f}" for count in row.saved_bytes if count)
+        reached = f"{row.calls_reached} of {row.calls}"
+        lines.append([f"{row.name} {row.mode}", *times, f"{row.speed:.2f}", reached, shares, saved])
+    return markdown(lines)
+
+
+def verdicts(rows: list[Measurement]) -> list[str]:
+    lines = []
+    for mode in MODES:
+        if some := [row for row in rows if row.mode == mode]:
+            mean = geometric_mean(row.speed for row in some)
+            reached = sum(row.calls_reached for row in some) / sum(row.calls for row in some)
+            remains = fmean(row.pooling_share[1] for row in some)
+            target = 1.25 if mode == "inference CF" else 1
+            lines += [
+                verdict(f"{mode}, speed / stock, geometric mean", mean, "at least", target),
+                verdict(f"{mode}, worst", min(row.speed for row in some), "at least", 0.98),
+                verdict(f"{mode}, % of calls reached", 100 * reached, "at least", 95),
+                verdict(f"{mode}, % of the time still pooling", 100 * remains, "at most", 5),
+            ]
+    return lines

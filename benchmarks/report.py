@@ -7,6 +7,7 @@ from statistics import geometric_mean, median
 from benchmarks.cases import Case
 
 OURS, STOCK, FLOOR = "torch_ops", "PyTorch", "floor"
+ACCELERATED = "accelerate"  # stock's call under accelerate(), which is reported as ours
 
 
 @dataclass
@@ -49,6 +50,10 @@ def table(rows: list[Row]) -> str:
         lines.append(
             [row.case.label, *times, *(f"{ratio:.2f}" if ratio else "" for ratio in ratios)]
         )
+    return markdown(lines)
+
+
+def markdown(lines: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
     return "\n".join(
@@ -68,7 +73,7 @@ def worst_cases(rows: list[Row], count: int = 20) -> str:
     return "\n".join([table(worst), "", *(f"--case '{row.case.arguments}'" for row in worst)])
 
 
-def _verdict(measure: str, value: float, relation: str, target: float) -> str:
+def verdict(measure: str, value: float, relation: str, target: float) -> str:
     met = {"at least": operator.ge, "at most": operator.le}[relation](value, target)
     return f"{'met   ' if met else 'MISSED'} {measure}: {value:.2f} ({relation} {target})"
 
@@ -77,7 +82,7 @@ def network_verdict(label: str, stock: list[float], ours: list[float]) -> str:
     """Compares pair by pair: a shared machine's speed drifts by more than the two differ."""
     speed = median(theirs / mine for theirs, mine in zip(stock, ours, strict=True))
     times = f"{median(stock) * 1e3:.1f} ms stock and {median(ours) * 1e3:.1f} ms converted"
-    return _verdict(f"{label}, compiled, {times}, speed / stock", speed, "at least", 0.95)
+    return verdict(f"{label}, compiled, {times}, speed / stock", speed, "at least", 0.95)
 
 
 def _speeds(name: str, speeds: list[float | None], mean: float, worst: float) -> list[str]:
@@ -85,16 +90,16 @@ def _speeds(name: str, speeds: list[float | None], mean: float, worst: float) ->
     if not known:
         return []
     return [
-        _verdict(
+        verdict(
             f"{name}, geometric mean of {len(known)}", geometric_mean(known), "at least", mean
         ),
-        _verdict(f"{name}, worst case", min(known), "at least", worst),
+        verdict(f"{name}, worst case", min(known), "at least", worst),
     ]
 
 
 def _over_floor(rows: list[Row], target: float, name: str = "") -> str:
     mean = geometric_mean(row.over_floor for row in rows)
-    return _verdict(f"{name}time / floor, geometric mean of {len(rows)}", mean, "at most", target)
+    return verdict(f"{name}time / floor, geometric mean of {len(rows)}", mean, "at most", target)
 
 
 def _growth(rows: list[Row]) -> list[str]:
@@ -105,15 +110,23 @@ def _growth(rows: list[Row]) -> list[str]:
         if (small := named.get(name.partition(" x10")[0], row)) is not row:
             work = row.case.traffic() / small.case.traffic()
             growth = row.seconds[OURS] / small.seconds[OURS] / work
-            lines.append(_verdict(f"{name}, growth of time / of work", growth, "at most", 1.2))
+            lines.append(verdict(f"{name}, growth of time / of work", growth, "at most", 1.2))
     return lines
+
+
+def _passing_on(row: Row) -> str:
+    stock = row.seconds[STOCK] * 1e6
+    added, allowed = row.seconds[OURS] * 1e6 - stock, round(max(0.1 * stock, 0.3), 2)
+    return verdict(f"{row.case.name}, microseconds added to {stock:.2f}", added, "at most", allowed)
 
 
 def verdicts(suite: str, rows: list[Row], capability: str) -> list[str]:
     over_stock = [row.over_stock for row in rows]
     if suite == "random":
         return _speeds("speed / stock", over_stock, 5, 0.9)
-    if suite == "search":
+    if suite == "passed":
+        return [_passing_on(row) for row in rows]
+    if suite in ("search", "routing"):
         speeds = [row.over_stock for row in _beyond_overhead(rows)]
         lost = f"       {sum(speed < 0.9 for speed in speeds)} cases are below 0.9"
         return [*_speeds("speed / stock", speeds, 1, 0.9), lost]
@@ -125,14 +138,14 @@ def verdicts(suite: str, rows: list[Row], capability: str) -> list[str]:
         return [
             *_speeds("speed / best peer", [row.over_best_peer for row in rows], 2, 0.9),
             *(
-                _verdict(f"{row.case.label}, speed / best stock", row.over_eager, "at least", 5)
+                verdict(f"{row.case.label}, speed / best stock", row.over_eager, "at least", 5)
                 for row in rows
                 if row.case.op == "gather_reduce" and row.case.reduce == "max" and row.over_eager
             ),
         ]
     if suite == "tiny":
         return [
-            _verdict(f"{row.case.name}, time / stock", 1 / row.over_stock, "at most", 1.5)
+            verdict(f"{row.case.name}, time / stock", 1 / row.over_stock, "at most", 1.5)
             for row in rows
             if row.over_stock
         ]

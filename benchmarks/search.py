@@ -16,6 +16,8 @@ MOST_TAPS = 2**25  # keeps stock's time within reason
 
 
 class Draws(random.Random):
+    fewest_elements: int
+
     def size(self, most: float, fewest: int = 1) -> int:
         """As likely to be in one octave as in another."""
         return int(math.exp(self.uniform(math.log(fewest), math.log(max(most, fewest) + 1))))
@@ -24,7 +26,7 @@ class Draws(random.Random):
         return self.random() < share
 
     def elements(self) -> int:
-        return self.size(MOST_ELEMENTS, 2**13)
+        return self.size(MOST_ELEMENTS, self.fewest_elements)
 
     def dtype(self, *others: str) -> str:
         return self.choice(others if others and self.chance(0.2) else FLOATS)
@@ -247,8 +249,9 @@ def _is_reasonable(case: Case) -> bool:
     return min(case.output_shape) > 0 and results <= 4 * MOST_ELEMENTS and taps <= MOST_TAPS
 
 
-def search_cases(count: int = 2000, seed: int = 0) -> list[Case]:
+def search_cases(count: int = 2000, seed: int = 0, fewest_elements: int = 2**13) -> list[Case]:
     draw = Draws(seed)
+    draw.fewest_elements = fewest_elements
     drawers, shares = zip(*DRAWERS, strict=True)
     cases = []
     for number, drawer in enumerate(draw.choices(drawers, shares, k=count)):
@@ -259,3 +262,15 @@ def search_cases(count: int = 2000, seed: int = 0) -> list[Case]:
             case = replace(case, timed="train", expands_grad=draw.chance(0.3))
         cases.append(replace(case, name=f"{number}: {case.op}"))
     return cases
+
+
+def is_covered(case: Case) -> bool:
+    """Whether stock's way is a call that accelerate() covers."""
+    is_pool = case.op.removeprefix("adaptive_") in ("max_pool", "avg_pool", "max_unpool")
+    is_gather = case.op in ("gather", "gather_elements")
+    return (is_pool or is_gather or case.mode == "CRD") and case.dtype != "quint8"
+
+
+def routing_cases(count: int = 2000, seed: int = 0) -> list[Case]:
+    """Those that accelerate() must choose a side for, from small ones up."""
+    return list(filter(is_covered, search_cases(count, seed, fewest_elements=2**9)))

@@ -16,7 +16,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks.cases import Case
-from benchmarks.report import OURS, Row
+from benchmarks.report import ACCELERATED, OURS, Row
 from benchmarks.worker import OWN_THREADS, PREFIX
 
 # A case that is lost, or won by less than this, is timed for four times as many turns.
@@ -58,7 +58,7 @@ def _started(runtime: str, threads: int) -> Iterator[Contender]:
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
     ) as process:
         try:
-            yield Contender(runtime, process)
+            yield Contender(OURS if runtime == ACCELERATED else runtime, process)
         finally:
             process.send_signal(signal.SIGCONT)
 

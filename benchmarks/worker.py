@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 
+import torch_ops
 from benchmarks import indexing, peers, pytorch
 from benchmarks.cases import Case
 from benchmarks.peers import Call
@@ -39,6 +40,11 @@ def eager(case: Case, way: Way = pytorch.stock) -> Call | None:
     return function and pytorch.run(case, function, case.inputs())
 
 
+def accelerated(case: Case) -> Call | None:
+    torch_ops.accelerate()
+    return eager(case)
+
+
 def compiled(case: Case, way: Way = pytorch.stock) -> Call | None:
     torch.compiler.reset()
     function = way(case)
@@ -56,6 +62,7 @@ def mkldnn(case: Case) -> Call | None:
 RUNTIMES: dict[str, Callable[[Case], Call | None]] = {
     "floor": floor,
     "torch_ops": partial(eager, way=pytorch.ours),
+    "accelerate": accelerated,
     "PyTorch": eager,
     "PyTorch, 2nd way": partial(eager, way=pytorch.other_stock),
     "torch.compile": compiled,
@@ -111,7 +118,8 @@ def prepare(runtime: str, case: Case) -> Call | None:
     if case.dtype == "quint8" and runtime not in ("floor", "torch_ops", "PyTorch"):
         return None
     call = RUNTIMES[runtime](case)
-    if call is not None and runtime not in ("floor", "PyTorch"):  # which is the reference
+    # Stock is the reference, and tests compare it with itself under accelerate().
+    if call is not None and runtime not in ("floor", "PyTorch", "accelerate"):
         as_run = peers.with_named_padding(case) if runtime == "XNNPACK" else case
         check(as_run, call(), is_ours=runtime == "torch_ops")
     return call

@@ -11,7 +11,8 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.common_modules import module_db
 
-FUNCTION = r"(?:nn\.functional\.)?((adaptive_)?(max|avg)_(un)?pool\dd|pixel_(un)?shuffle|gather)"
+POOL = r"(adaptive_)?(max|avg)_(un)?pool\dd"
+FUNCTION = rf"(?:nn\.functional\.)?({POOL}|pixel_(un)?shuffle|gather|index_select)"
 
 
 def as_call(sample):

@@ -15,9 +15,12 @@ from pathlib import Path
 import pytest
 import torch
 import torch.distributed as dist
+import torch.nn.functional as F
 from torch.testing import assert_close
 
 import torch_ops
+from tests.accelerate.comparison import runs_our_kernels
+from tests.accelerate.model import Model, gradients, images
 from tests.support.helpers import channels_last, ops, run_python
 from tests.support.sample import Sample, indices
 from tests.support.samples import SAMPLES
@@ -143,10 +146,47 @@ def check_data_parallel_step(mesh):
         torch.optim.SGD(model.parameters(), lr=0.5).step()
         return list(model.parameters())
 
-    images = torch.randn(4, 4, 8, 8, dtype=torch.float64)
+    batch = torch.randn(4, 4, 8, 8, dtype=torch.float64)
     parallel = torch.nn.parallel.DistributedDataParallel(small_model(torch_ops.nn))
-    actual = step(parallel, images.chunk(PROCESSES)[dist.get_rank()])
-    assert_close(actual, step(small_model(torch.nn), images))
+    actual = step(parallel, batch.chunk(PROCESSES)[dist.get_rank()])
+    assert_close(actual, step(small_model(torch.nn), batch))
+
+
+def check_accelerated_data_parallel_step(mesh):
+    model, x = Model().double(), images().double()
+    expected = gradients(model, x)
+    parallel = torch.nn.parallel.DistributedDataParallel(model)
+    share = x.chunk(PROCESSES)[dist.get_rank()]
+    with torch_ops.accelerate():
+        assert runs_our_kernels(lambda: (PROCESSES * parallel(share).square().sum()).backward())
+    assert_close(tuple(weight.grad for weight in model.parameters()), expected)
+
+
+def check_accelerated_dtensor(mesh):
+    x, rows = images().double(), torch.arange(128) % 32
+    for call in [
+        lambda x: F.max_pool2d(x, 2),
+        lambda x: F.avg_pool2d(x, 2),
+        lambda x: F.adaptive_avg_pool2d(x, 1),
+        lambda x: x.index_select(2, distributed(mesh, rows, None)),
+    ]:
+
+        def outcome(call=call):
+            sharded = distributed(mesh, x, 0).requires_grad_()
+            try:
+                result = call(sharded)
+                (gradient,) = torch.autograd.grad(result.square().sum(), sharded)
+            except (NotImplementedError, RuntimeError) as error:  # older versions lack some rules
+                return str(error), []
+            return (result.placements, gradient.placements), [result.to_local(), gradient.to_local()]
+
+        expected = outcome()
+        with torch_ops.accelerate():
+            actual = outcome()
+        assert actual[0] == expected[0]
+        assert_close(actual[1], expected[1])
+    with torch_ops.accelerate():
+        assert runs_our_kernels(lambda: F.adaptive_avg_pool2d(distributed(mesh, x, 0), 1))
 
 
 def sharded_cases():
@@ -201,6 +241,8 @@ CHECKS = {
 } | {
     check.__name__: check
     for check in (
+        check_accelerated_data_parallel_step,
+        check_accelerated_dtensor,
         check_calls_that_differ_in_one_argument,
         check_converted_modules,
         check_ragged_bags,

@@ -1,4 +1,4 @@
-"""PyTorch's own samples and error inputs, through our stand-ins for its functions."""
+"""PyTorch's own samples and error inputs, through our functions and under accelerate()."""
 
 from functools import partial
 
@@ -7,7 +7,9 @@ import torch
 import torch.nn.functional as F
 
 import torch_ops
-from tests.support.helpers import run_python
+from tests.accelerate.comparison import compare_with_stock
+from tests.support.helpers import channels_last, run_python, threads
+from torch_ops._explain.trial import trial
 
 pytest.importorskip("expecttest")
 pytestmark = pytest.mark.xdist_group("op_info")  # so that one process collects them
@@ -23,7 +25,7 @@ def stock_inputs(tmp_path_factory):
     path = tmp_path_factory.mktemp("op_info") / "saved"
     run_python("-m", "tests.integrations.save_op_info", path)
     samples, errors = torch.load(path)
-    assert set(samples) == {*NAMES, "gather"}
+    assert set(samples) == {*NAMES, "gather", "index_select"}
     return samples, errors
 
 
@@ -110,3 +112,43 @@ def test_gather_error_inputs(device, stock_inputs):
     for x, (axis, indices), _ in calls:
         with pytest.raises((ValueError, IndexError), match=r"^gather_elements: indices"):
             torch_ops.gather_elements(x.to(device), indices.to(device), axis)
+
+
+COVERED = [name for name in NAMES if not name.startswith("lp_pool")] + ["gather", "index_select"]
+
+
+def stock_call(name, arguments, options):
+    function = getattr(F, name, None) or getattr(torch, name)
+    return lambda x: function(x, *arguments, **options)
+
+
+@pytest.mark.parametrize("name", COVERED)
+def test_samples_under_accelerate(stock_inputs, name):
+    samples = stock_inputs[0][name]
+    offered = taken = 0
+    for number, (given, arguments, options) in enumerate(samples):
+        call = stock_call(name, arguments, options)
+        # The max pools have up to 1,500 samples, which take turns at the other forms.
+        other = [torch.Tensor.float, torch.Tensor.bfloat16, channels_last][number % 3]
+        for x in [given, other(given) if given.dim() > 2 else given.float()]:
+            label = f"{name}{(x.shape, x.stride(), x.dtype, *arguments, options)}"
+            with threads(1):  # or stock's unpooling races to a repeated index
+                compare_with_stock(call, x, "avg" in name, label)
+        with trial("forced") as calls:
+            result = call(given)
+        if given.dim() and (result[0] if isinstance(result, tuple) else result).numel():
+            offered += 1
+            taken += not calls[0].reason
+    assert taken >= 0.6 * offered > 0
+
+
+def test_error_inputs_under_accelerate(stock_inputs):
+    compared = 0
+    for name in COVERED:
+        for x, arguments, options in stock_inputs[1].get(name, []):
+            call = stock_call(name, arguments, options)
+            with pytest.raises((RuntimeError, ValueError, IndexError, TypeError)):
+                call(x)
+            compare_with_stock(call, x, False, f"{name}{(x.shape, *arguments, options)}")
+            compared += 1
+    assert compared >= 64  # as many as the two tests above

@@ -21,7 +21,8 @@ def test_the_search_is_seeded_and_has_every_operator():
         name.rstrip("123d") for name in torch_ops.__all__ if callable(getattr(torch_ops, name))
     }
     drawn = {op.rstrip("123d") for op in OPERATORS}
-    assert functions - drawn == {"build_info", "convert", "quantized_avg_pool"}
+    for_models = {"Acceleration", "accelerate", "convert", "decompositions", "explain"}
+    assert functions - drawn - for_models == {"build_info", "quantized_avg_pool"}
     assert any(case.dtype == "quint8" for case in SEARCH)  # which the last one serves
 
 

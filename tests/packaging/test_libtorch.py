@@ -46,6 +46,7 @@ def test_the_cpp_api_gives_known_results_and_derivatives(programs):
     printed = run_without_python(programs / "api")
     covered = {line.removeprefix("passed ") for line in printed}
     assert covered >= {name for name, record in RECORDS.items() if record.is_public}
+    assert "accelerate" in covered
 
 
 @each_release

@@ -21,7 +21,9 @@ def _milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:.3f}"
 
 
-def _size(count: int) -> str:
+def _size(count: int | None) -> str:
+    if count is None:
+        return "unknown"
     return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count:,} bytes"
 
 
@@ -32,8 +34,8 @@ class Report:
     rows: list[Row]
     stock_seconds: float
     accelerated_seconds: float
-    stock_saved_bytes: int
-    accelerated_saved_bytes: int
+    stock_saved_bytes: int | None
+    accelerated_saved_bytes: int | None
 
     @property
     def speedup(self) -> float:

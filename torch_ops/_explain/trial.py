@@ -9,11 +9,15 @@ from torch_ops._accelerate import control
 Routing: TypeAlias = Literal["stock", "usual", "forced"]
 
 
-class Call(NamedTuple):
+class Signature(NamedTuple):
     operator: str
     shape: str
     dtype: str
     layout: str
+
+
+class Call(NamedTuple):
+    signature: Signature
     reason: str  # empty if our kernel ran
     seconds: float
 
@@ -26,5 +30,5 @@ def trial(routing: Routing) -> Iterator[list[Call]]:
     try:
         yield calls
     finally:
-        texts, times = control("_end_trial")
-        calls += [Call._make([*text, time]) for text, time in zip(texts, times, strict=True)]
+        for (*signature, reason), seconds in zip(*control("_end_trial"), strict=True):
+            calls.append(Call(Signature(*signature), reason, seconds))

@@ -1,5 +1,8 @@
 // Worked examples of every function of the C++ API. Each option changes one of the results.
+#include <ATen/ops/arange.h>
+#include <ATen/ops/max_pool2d.h>
 #include <ATen/ops/tensor.h>
+#include <torch/csrc/autograd/function.h>
 #include <torch_ops/torch_ops.h>
 
 #include "tests/support/check.h"
@@ -206,6 +209,27 @@ void permutations() {
   });
 }
 
+void acceleration() {
+  tests::run("accelerate", [] {
+    const at::Tensor x = at::arange(16384.0).view({1, 1, 128, 128}).detach().requires_grad_();
+    const auto is_ours = [&] { return at::max_pool2d(x, 2).grad_fn()->name() == "MaxPoolBackward"; };
+    CHECK_THAT(tests::throws<c10::ValueError>("devices must be cpu or cuda", [] {
+      const Acceleration refused = accelerate({at::kCPU, at::kMPS});
+    }));
+    CHECK_THAT(!is_ours());
+    {
+      Acceleration first = accelerate();
+      const Acceleration second = accelerate(), moved = std::move(first);
+      CHECK_THAT(is_ours() && has(at::max_pool2d(x, 64), {8127, 8191, 16319, 16383}));
+    }
+    CHECK_THAT(!is_ours());
+    Acceleration handle = accelerate();
+    const at::Tensor y = at::max_pool2d(x, 128);
+    handle.remove();
+    CHECK_THAT(!is_ours() && has(gradient(y, x).sum(), {16383}));
+  });
+}
+
 }  // namespace
 
 int main() {
@@ -214,4 +238,5 @@ int main() {
   gathers();
   reductions();
   permutations();
+  acceleration();
 }

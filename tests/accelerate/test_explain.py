@@ -1,0 +1,131 @@
+"""explain(). Nothing here depends on how long anything takes."""
+
+import copy
+import random
+import threading
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import torch_ops
+from tests.accelerate.comparison import runs_our_kernels
+from tests.support.helpers import channels_last, needs_torchscript
+from torch_ops._explain.report import Report, Row
+
+X = torch.randn(2, 8, 32, 32)
+
+
+def summary(report):
+    return [(row.operator, row.shape, row.layout, row.count, row.reason) for row in report.rows]
+
+
+def test_a_row_for_each_distinct_call():
+    def model(x, *, model):
+        F.max_pool2d(x, model), F.max_pool2d(x, model), F.max_pool2d(channels_last(x), model)
+        F.avg_pool2d(x.long(), (3, 2), 1), F.avg_pool2d(x[:1, :1, :2, :2], 2), x.mean()
+
+    assert summary(torch_ops.explain(model, X, model=2)) == [
+        ("max_pool2d(2)", "2x8x32x32", "contiguous", 2, ""),
+        ("max_pool2d(2)", "2x8x32x32", "channels-last", 1, ""),
+        ("avg_pool2d(3x2, stride=1)", "2x8x32x32", "contiguous", 1, "its dtype"),
+        ("avg_pool2d(2)", "1x1x2x2", "strided", 1, "too small to gain"),
+    ]
+
+
+def test_how_a_report_prints():
+    rows = [
+        Row("max_pool2d(2)", "2x8x32x32", "float32", "contiguous", 3, 0.03, 0.002, ""),
+        Row("avg_pool2d(2)", "1x2x2", "int64", "strided", 1, 0.001, 0.001, "its dtype"),
+    ]
+    assert str(Report(rows, 0.1, 0.072, 2_500_000, 4096)).splitlines() == [
+        "operator       shape      dtype    layout      count  stock ms  ours ms  stays with stock",
+        "max_pool2d(2)  2x8x32x32  float32  contiguous      3    30.000    2.000",
+        "avg_pool2d(2)  1x2x2      int64    strided         1     1.000    1.000  its dtype",
+        "",
+        "3 of 4 calls run our kernels.",
+        "Share of the model's time in pooling: 31.0% -> 4.2%",
+        "Model's time: 100.000 ms -> 72.000 ms, a speed-up of 1.39x",
+        "Saved for backward: 2.5 MB -> 4,096 bytes",
+    ]
+    assert "no call" in str(torch_ops.explain(nn.ReLU(), X))
+
+
+@pytest.mark.parametrize("is_already_on", [False, True])
+def test_saved_bytes_are_stocks_and_ours_whatever_the_process_does(is_already_on):
+    model = nn.Sequential(nn.Conv2d(8, 8, 1), nn.MaxPool2d(2))
+    with torch_ops.accelerate(devices=["cpu"] * is_already_on):
+        report = torch_ops.explain(model, X)
+        assert runs_our_kernels(lambda: model(X)) == is_already_on
+    input_bytes, outputs = 4 * X.numel(), X.numel() // 4
+    assert report.stock_saved_bytes == 2 * input_bytes + 8 * outputs
+    assert report.accelerated_saved_bytes == input_bytes + outputs
+    assert 0 < report.stock_share < 1
+
+
+def test_the_callers_gradient_mode_holds():
+    with torch.inference_mode():
+        report = torch_ops.explain(nn.Sequential(nn.Conv2d(8, 8, 1), nn.MaxPool2d(2)), X)
+    assert (report.stock_saved_bytes, report.rows[0].reason) == (0, "")
+
+
+def test_a_model_that_uses_torch_func():
+    report = torch_ops.explain(torch.func.grad(lambda x: F.max_pool2d(x, 2).sum()), X)
+    assert report.rows[0].reason == ""
+    assert str(report).endswith("unknown -> unknown")
+
+
+class Restless(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm = nn.BatchNorm2d(8)
+        self.calls, self.kept = 0, []
+
+    def forward(self, x):
+        self.calls += 1
+        noise = torch.rand(()) + random.random() + np.random.rand()
+        self.kept = [F.max_pool2d(self.norm(x.add_(noise)), 2)]
+        return self.kept[0]
+
+
+@pytest.mark.parametrize("as_method", [False, True])
+def test_the_model_its_inputs_and_the_random_state_are_left_alone(as_method):
+    model, x = Restless(), X.clone()
+    pending = model(X.clone())
+
+    def state():
+        numbers = [torch.get_rng_state().tolist(), random.getstate(), str(np.random.get_state())]
+        tensors = [tensor.tolist() for tensor in (x, *model.state_dict().values())]
+        return numbers, np.random.get_state()[2], tensors, model.calls, model.training
+
+    before = copy.deepcopy(state())
+    assert torch_ops.explain(model.forward if as_method else model, x).rows
+    assert state() == before
+    assert model.kept[0] is pending
+    pending.sum().backward()
+
+
+@needs_torchscript
+def test_a_scripted_model():
+    model = torch.jit.script(nn.Sequential(nn.BatchNorm2d(8), nn.AvgPool2d(2)))
+    assert summary(torch_ops.explain(model, X)) == [("avg_pool2d(2)", "2x8x32x32", "contiguous", 1, "")]
+    assert model.state_dict()["0.num_batches_tracked"] == 0
+
+
+def test_a_failing_model_leaves_nothing_behind():
+    with pytest.raises(RuntimeError, match="Output size is too small"):
+        torch_ops.explain(nn.MaxPool2d(64), X)
+    assert not runs_our_kernels(lambda: F.max_pool2d(X, 2))
+    assert torch_ops.explain(nn.MaxPool2d(2), X).rows
+
+
+def test_refusals():
+    with pytest.raises(TypeError, match="model must be callable, but got Tensor"):
+        torch_ops.explain(X)
+    model = nn.MaxPool2d(2)
+    model.lock = threading.Lock()
+    with pytest.raises(TypeError, match=r"copy of the model.*lock.*pass a function"):
+        torch_ops.explain(model, X)
+    assert torch_ops.explain(lambda x: model(x), X).rows

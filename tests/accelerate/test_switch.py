@@ -1,0 +1,157 @@
+"""Turning acceleration on and off."""
+
+import gc
+import threading
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+
+import torch_ops
+from tests.accelerate.comparison import runs_our_kernels
+from tests.accelerate.model import Model, gradients, images
+from tests.support.helpers import run_python
+
+X = torch.randn(2, 8, 32, 32)
+
+
+def is_on():
+    return runs_our_kernels(lambda: F.max_pool2d(X, 2))
+
+
+def test_blocks_nest_and_handles_end_in_any_order():
+    assert not is_on()
+    with torch_ops.accelerate() as outer:
+        with torch_ops.accelerate():
+            assert is_on()
+        assert is_on()
+        other = torch_ops.accelerate()
+        outer.remove()
+        outer.remove()
+        assert is_on()
+    assert is_on()
+    other.remove()
+    assert not is_on()
+    with other:
+        assert is_on()
+    assert not is_on()
+
+
+def test_an_exception_ends_the_block():
+    with pytest.raises(KeyError), torch_ops.accelerate():
+        raise KeyError
+    assert not is_on()
+
+
+@pytest.mark.parametrize("devices", [["cpu"], ("CPU", "cpu"), "cpu", {torch.device("cpu")}])
+def test_devices_as_people_write_them(devices):
+    with torch_ops.accelerate(devices=devices):
+        assert is_on()
+    assert not is_on()
+
+
+@pytest.mark.parametrize(
+    ("devices", "error", "named"),
+    [
+        (["cpu", "mps"], ValueError, "'mps'"),
+        ("gpu", ValueError, "'gpu'"),
+        (["cuda:0"], ValueError, "'cuda:0'"),
+        (["cpu", 0], TypeError, "0"),
+        (True, TypeError, "True"),
+    ],
+)
+def test_wrong_devices_change_nothing(devices, error, named):
+    with pytest.raises(error, match=f'^accelerate: devices .* "cpu" and "cuda".* got {named}'):
+        torch_ops.accelerate(devices=devices)
+    assert not is_on()
+
+
+def test_cuda_needs_a_build_with_it_and_leaves_the_cpu_alone():
+    if torch_ops.build_info()["cuda_architectures"]:
+        with torch_ops.accelerate(devices=["cuda"]):
+            assert not is_on()
+    else:
+        with pytest.raises(RuntimeError, match="built without CUDA"):
+            torch_ops.accelerate(devices=["cpu", "cuda"])
+    assert not is_on()
+
+
+def test_only_the_devices_given_are_accelerated(device):
+    model, x = Model().to(device), images().to(device)
+    expected = gradients(model, x)
+    with torch_ops.accelerate():
+        assert runs_our_kernels(lambda: model(x)) == (device == "cpu")
+    with torch_ops.accelerate(devices=[device]):
+        assert runs_our_kernels(lambda: model(x))
+        assert_close(gradients(model, x), expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("is_forward_accelerated", [True, False])
+def test_a_backward_pass_may_be_on_the_other_side(is_forward_accelerated):
+    model, x = Model().double(), images().double()
+    with torch_ops.accelerate(devices=["cpu"] * is_forward_accelerated):
+        loss = model(x).square().sum()
+    with torch_ops.accelerate(devices=["cpu"] * (not is_forward_accelerated)):
+        actual = torch.autograd.grad(loss, list(model.parameters()))
+    assert_close(actual, gradients(model, x))
+
+
+def test_it_holds_for_other_threads():
+    seen = []
+    thread = threading.Thread(target=lambda: seen.append(is_on()))
+    with torch_ops.accelerate():
+        thread.start()
+        thread.join()
+    assert seen == [True]
+
+
+def test_a_handle_that_is_dropped_does_not_end_it():
+    torch_ops.accelerate()
+    gc.collect()
+    try:
+        assert is_on()
+    finally:
+        torch.ops.torch_ops._accelerate(["cpu"], False)
+
+
+FIRST_USE = """
+import threading
+from concurrent.futures import ThreadPoolExecutor
+import torch
+import torch.nn.functional as F
+
+names = ["max_pool2d", "avg_pool2d", "mean.dim", "gather", "pixel_shuffle"]
+tables = lambda: [torch._C._dispatch_dump_table("aten::" + name) for name in names]
+before = tables()
+import torch_ops
+assert tables() == before
+
+x = torch.randint(9, (2, 8, 16, 16)).float()
+def compute():
+    with torch.inference_mode():
+        plain = F.max_pool2d(x, 2)
+    leaf = x.clone().requires_grad_()
+    return plain, *torch.autograd.grad(F.avg_pool2d(F.max_pool2d(leaf, 2, 1), 2).sum(), leaf)
+
+expected, started, done = compute(), threading.Barrier(4), threading.Event()
+def repeat():
+    started.wait()
+    while not done.is_set():
+        assert all(map(torch.equal, compute(), expected))
+
+with ThreadPoolExecutor() as pool:
+    workers = [pool.submit(repeat) for _ in range(3)]
+    started.wait()
+    for _ in range(300):
+        with torch_ops.accelerate():
+            compute()
+    done.set()
+    [worker.result() for worker in workers]
+assert tables() != before
+torch_ops.accelerate()  # and the process ends with it on
+"""
+
+
+def test_importing_changes_nothing_and_the_first_use_is_safe_among_threads():
+    run_python("-W", "error::UserWarning", "-c", FIRST_USE)

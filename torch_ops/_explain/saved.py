@@ -1,0 +1,33 @@
+"""Counts the memory that a forward pass keeps for its backward pass."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor
+
+
+def _storage_sizes(tensors: Iterable[Tensor]) -> dict[int, int]:
+    storages = (tensor.untyped_storage() for tensor in tensors if torch._C._has_storage(tensor))
+    return {storage._cdata: storage.nbytes() for storage in storages}
+
+
+def saved_bytes(forward: Callable[[], object], model: torch.nn.Module) -> int | None:
+    """Memory that several nodes save counts once, and the model's own does not count.
+
+    It is None for a model that differentiates with torch.func, which refuses to be watched.
+    """
+    saved = []
+
+    def pack(tensor: Tensor) -> Tensor:
+        saved.append(tensor.detach())
+        return saved[-1]
+
+    try:
+        with torch.autograd.graph.saved_tensors_hooks(pack, lambda x: x):
+            forward()
+    except RuntimeError as error:
+        if "saved tensor hooks" not in str(error):
+            raise
+        return None
+    own = _storage_sizes([*model.parameters(), *model.buffers()])
+    return sum(size for storage, size in _storage_sizes(saved).items() if storage not in own)
