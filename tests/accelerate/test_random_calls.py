@@ -45,7 +45,8 @@ def per_axis(rank, lowest, highest):
 
 
 def windows(rank):
-    return st.tuples(per_axis(rank, 2, 4), per_axis(rank, 1, 3) | st.just([]), per_axis(rank, 0, 1))
+    strides, padding = per_axis(rank, 1, 4) | st.just([]), st.just([0]) | per_axis(rank, 0, 1)
+    return st.tuples(per_axis(rank, 1, 4), strides, padding)
 
 
 def check(function, x, *arguments, sums=False):

@@ -1,6 +1,7 @@
 """Each pooling strategy, forced, against the reference. And which one is chosen when none is."""
 
 import contextlib
+import itertools
 
 import pytest
 import torch
@@ -82,6 +83,20 @@ def test_a_forced_strategy_runs_and_is_right(device, strategy, builds, layout, w
     for dtype in [*FLOATS, torch.uint8, torch.int32]:
         with probe(strategy):
             check_both(SHAPE, window, layout, dtype, device)
+
+
+@pytest.mark.parametrize("strategy", sorted({case[0] for case in CASES}))
+@pytest.mark.parametrize("layout", [contiguous, channels_last])
+def test_an_axis_whose_only_window_leaves_cells_unread(device, strategy, layout):
+    """Kernels are told that its stride is 1."""
+    skip_unless_among({build for case in CASES if case[0] == strategy for build in case[1]}, device)
+    for spatial in [(5, 4), (3, 5, 4)]:
+        for axis, lone, others in itertools.product(range(len(spatial)), (1, 2), (1, 2)):
+            kernel, stride = [others] * len(spatial), [1] * len(spatial)
+            kernel[axis], stride[axis] = lone, 5
+            with probe(strategy):
+                window = {"kernel_size": kernel, "stride": stride}
+                check_both((1, 17, *spatial), window, layout, torch.float32, device)
 
 
 @pytest.mark.parametrize("strategy", ["tiles", "teams"])

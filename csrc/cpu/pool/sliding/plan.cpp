@@ -9,6 +9,8 @@ SlidingPlan::SlidingPlan(const PoolGeometry& geometry, int64_t lanes) {
   int64_t chain = 0;
   for (const PoolAxis& axis : geometry.axes) {
     if (axis.stride > 1 || axis.dilation > 1 || axis.kernel > kShortChain) return;
+    // An axis with one window has stride 1 too. Without a pass, nothing would drop its other cells.
+    if (axis.kernel == 1 && !axis.is_identity()) return;
     chain += axis.kernel;
     passes += axis.kernel > 1;
   }
