@@ -45,7 +45,9 @@ SEARCH_TURN_SECONDS = 0.003
 
 
 def parse_arguments() -> argparse.Namespace:
-    peers = [name for name in RUNTIMES if name not in (report.OURS, report.FLOOR, report.ACCELERATED)]
+    peers = [
+        name for name in RUNTIMES if name not in (report.OURS, report.FLOOR, report.ACCELERATED)
+    ]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     suites = [*SUITES, "models", "compiled"]
     usual = ["workloads", "extras", "adaptive", "indexing"]

@@ -21,9 +21,7 @@ class UNet3d(nn.Module):
     def __init__(self, widths: tuple[int, ...] = (8, 16, 32, 64)) -> None:
         super().__init__()
         block = partial(_block, nn.Conv3d, nn.BatchNorm3d)
-        self.down = nn.ModuleList(
-            block(a, b, b) for a, b in pairwise((1, *widths))
-        )
+        self.down = nn.ModuleList(block(a, b, b) for a, b in pairwise((1, *widths)))
         self.grow = nn.ModuleList(nn.ConvTranspose3d(2 * n, n, 2, 2) for n in widths[-2::-1])
         self.up = nn.ModuleList(block(2 * n, n, n) for n in widths[-2::-1])
         self.classify = nn.Conv3d(widths[0], 2, 1)

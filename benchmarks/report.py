@@ -90,9 +90,7 @@ def _speeds(name: str, speeds: list[float | None], mean: float, worst: float) ->
     if not known:
         return []
     return [
-        verdict(
-            f"{name}, geometric mean of {len(known)}", geometric_mean(known), "at least", mean
-        ),
+        verdict(f"{name}, geometric mean of {len(known)}", geometric_mean(known), "at least", mean),
         verdict(f"{name}, worst case", min(known), "at least", worst),
     ]
 

@@ -273,4 +273,6 @@ def is_covered(case: Case) -> bool:
 
 def routing_cases(count: int = 2000, seed: int = 0) -> list[Case]:
     """Those that accelerate() must choose a side for, from small ones up."""
-    return list(filter(is_covered, search_cases(count, seed, fewest_elements=2**9)))
+    cases = filter(is_covered, search_cases(count, seed, fewest_elements=2**9))
+    # Where a dilated window misses the input, stock's backward pass writes out of bounds.
+    return [case for case in cases if case.dilation <= min(case.shape[2:])]

@@ -9,19 +9,20 @@
 namespace torch_ops {
 namespace {
 
+bool has_axis(const Tensor& input, int64_t dim) {
+  return dim >= -input.dim() && dim < input.dim();
+}
+
 Objection gather_difference(const Tensor& input, int64_t dim, const Tensor& index,
-                            int64_t index_rank, bool differentiates) {
+                            int64_t index_rank) {
   // There, stock stops at a bad index from within its kernel.
   if (!input.is_cpu()) return objections::kWouldWait;
   if (!goes_straight_to_kernel(index) || !index.is_cpu()) return objections::kNotPlain;
   const bool has_index_dtype = index.scalar_type() == at::kLong || index.scalar_type() == at::kInt;
   if (!kOrderedDtypes.holds(input.scalar_type()) || !has_index_dtype) return objections::kDtype;
-  if (dim < -input.dim() || dim >= input.dim() || index.dim() != index_rank ||
-      input.numel() == 0 || index.numel() == 0) {
-    return objections::kArguments;
-  }
-  // Stock may add up a gradient in 16 bits, and so come to quite another total.
-  return differentiates && input.element_size() == 2 ? objections::kDerivative : nullptr;
+  const bool is_ordinary =
+      has_axis(input, dim) && index.dim() == index_rank && input.numel() > 0 && index.numel() > 0;
+  return is_ordinary ? nullptr : objections::kArguments;
 }
 
 std::string describe_gather(const char* name, int64_t dim, const Tensor& index) {
@@ -35,16 +36,26 @@ struct IndexSelectCall {
   const Tensor& index;
 
   std::string description() const { return describe_gather("index_select", dim, index); }
-  bool is_small() const { return goes_straight_to_kernel(index) && index.numel() < 64; }
 
-  Objection difference(bool differentiates) const {
-    return gather_difference(input, dim, index, 1, differentiates);
+  Objection slowness(bool) const {
+    if (!goes_straight_to_kernel(index) || !has_axis(input, dim)) return nullptr;
+    if (!input.is_contiguous()) return objections::kSlower;  // we might copy all of it
+    const int64_t axis = c10::maybe_wrap_dim(dim, input.dim());
+    double slices = index.numel();
+    for (const int64_t size : input.sizes().slice(0, axis)) slices *= size;
+    return unless_at_least(slices, input.stride(axis) == 1 ? 8192 : 512);
   }
 
-  bool is_quicker(bool) const { return input.is_contiguous(); }
+  Objection difference(bool differentiates) const {
+    // Stock adds up the gradient in the input's dtype, and in 16 bits may come to another total.
+    if (differentiates && input.element_size() == 2) return objections::kDerivative;
+    return gather_difference(input, dim, index, /*index_rank=*/1);
+  }
+
   Tensor run() const { return gather(input, index, {.axis = dim}); }
 };
 
+// Stock's derivative is as quick as ours.
 struct GatherCall {
   const Tensor& input;
   int64_t dim;
@@ -52,14 +63,13 @@ struct GatherCall {
   bool sparse_grad;
 
   std::string description() const { return describe_gather("gather", dim, index); }
-  bool is_small() const { return goes_straight_to_kernel(index) && index.numel() < 2048; }
 
-  Objection difference(bool differentiates) const {
-    if (differentiates && sparse_grad) return objections::kDerivative;
-    return gather_difference(input, dim, index, input.dim(), differentiates);
+  Objection slowness(bool) const {
+    if (!goes_straight_to_kernel(index)) return nullptr;
+    return input.is_contiguous() ? unless_at_least(index.numel(), 8192) : objections::kSlower;
   }
 
-  bool is_quicker(bool) const { return input.is_contiguous(); }
+  Objection difference(bool) const { return gather_difference(input, dim, index, input.dim()); }
   Tensor run() const { return gather_elements(input, index, {.axis = dim}); }
 };
 
@@ -67,7 +77,7 @@ struct GatherCall {
 
 void stand_in_for_gathers(torch::Library& aten) {
   stand_in<at::_ops::index_select, IndexSelectCall>(aten);
-  stand_in<at::_ops::gather, GatherCall>(aten);
+  stand_in<at::_ops::gather, GatherCall, Takes::kernel>(aten);
 }
 
 }  // namespace torch_ops

@@ -4,6 +4,11 @@
 
 namespace torch_ops {
 
+// A quick guess at channels-last, for rules of speed.
+inline bool has_channels_innermost(const Tensor& input, int64_t spatial_rank) {
+  return input.dim() == spatial_rank + 2 && input.stride(1) == 1 && input.size(1) > 1;
+}
+
 // Whether our results get the strides of stock's, for an operator that keeps channels last. Stock
 // lets the strides of axes of size 1 decide, and we do not. Its rules vary without a batch axis.
 inline bool picks_stocks_layout(const Tensor& input, int64_t spatial_rank) {

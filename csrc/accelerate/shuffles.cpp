@@ -20,7 +20,10 @@ struct ShuffleCall {
     return c10::str(kToSpace ? "pixel_shuffle(" : "pixel_unshuffle(", factor, ")");
   }
 
-  bool is_small() const { return input.numel() < 2048; }
+  Objection slowness(bool) const {
+    const bool has_wide_pixels = input.dim() == 4 && input.stride(1) == 1 && input.size(1) > 2048;
+    return kToSpace && has_wide_pixels ? objections::kSlower : unless_at_least(input.numel(), 4096);
+  }
 
   Objection difference(bool) const {
     if (!kOrderedDtypes.holds(input.scalar_type())) return objections::kDtype;
@@ -30,8 +33,6 @@ struct ShuffleCall {
       return objections::kStrides;
     return nullptr;
   }
-
-  bool is_quicker(bool) const { return true; }
 
   // Stock takes any number of batch axes.
   Tensor run() const {

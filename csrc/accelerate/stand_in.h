@@ -20,7 +20,8 @@
 
 namespace torch_ops {
 
-void stand_in_for_pools(torch::Library& aten);
+void stand_in_for_window_pools(torch::Library& aten);
+void stand_in_for_sized_pools(torch::Library& aten);
 void stand_in_for_gathers(torch::Library& aten);
 void stand_in_for_shuffles(torch::Library& aten);
 
@@ -36,17 +37,23 @@ inline constexpr Objection kWouldWait = "checking indices would stall the GPU";
 inline constexpr Objection kDerivative = "stock must record its derivative";
 }  // namespace objections
 
-// A *call* is an aggregate of a stock operator's arguments, the first of which is `input`. Its
-// functions are asked in this order, and each may rely on the answers before it.
+// A *call* is an aggregate of a stock operator's arguments, the first of which is `input`. Only
+// run() may assume that they are valid.
 template <class Call>
 concept StockCall = requires(const Call& call, bool differentiates) {
   { call.description() } -> std::same_as<std::string>;  // for any tensor
-  { call.is_small() } -> std::same_as<bool>;            // in a few nanoseconds
+  // Why we would be no quicker on a CPU. It is asked first, and must take only nanoseconds.
+  { call.slowness(differentiates) } -> std::same_as<Objection>;
   // How our answer, or our error, would differ from stock's.
   { call.difference(differentiates) } -> std::same_as<Objection>;
-  { call.is_quicker(differentiates) } -> std::same_as<bool>;  // on a CPU
   call.run();
 };
+
+// A call of ours costs several microseconds more to set up than stock's. The least work that repays
+// that was read off the benchmark's routing suite, as were the other rules for speed.
+inline Objection unless_at_least(double work, double least) {
+  return work < least ? objections::kSmall : nullptr;
+}
 
 // Whether the derivative has to be stock's own, for a reason that holds for every operator.
 bool needs_stocks_derivative(const Tensor& input, bool differentiates);
@@ -101,13 +108,12 @@ class StandIn<Stock, Call, Result(const Tensor&, Rest...)> {
     if (routing == Routing::stock) return objections::kSwitchedOff;
     const Tensor& input = call.input;
     if (!goes_straight_to_kernel(input)) return objections::kNotPlain;
-    const bool minds_speed = routing == Routing::usual;
-    if (minds_speed && call.is_small()) return objections::kSmall;
     const bool differentiates =
         is_at_autograd && c10::GradMode::is_enabled() && input.requires_grad();
+    if (routing == Routing::usual && input.is_cpu()) {
+      if (const Objection slowness = call.slowness(differentiates)) return slowness;
+    }
     if (const Objection difference = call.difference(differentiates)) return difference;
-    if (minds_speed && input.is_cpu() && !call.is_quicker(differentiates))
-      return objections::kSlower;
     if (is_at_autograd && needs_stocks_derivative(input, differentiates))
       return objections::kDerivative;
     return nullptr;

@@ -1,5 +1,7 @@
 #include "accelerate/stock_window.h"
 
+#include <cmath>
+
 namespace torch_ops {
 
 StockWindow::Axis StockWindow::axis(int64_t number) const {
@@ -7,12 +9,34 @@ StockWindow::Axis StockWindow::axis(int64_t number) const {
   return {of(kernel), of(stride.empty() ? kernel : stride), of(padding), of(dilation)};
 }
 
-bool StockWindow::suits_both(at::IntArrayRef shape) const {
-  for (const at::IntArrayRef list : {kernel, stride.empty() ? kernel : stride, padding, dilation}) {
-    if (list.size() != 1 && std::ssize(list) != rank) return false;
-    // Stock keeps them in ints.
-    if (!std::ranges::all_of(list, std::in_range<int, int64_t>)) return false;
+bool StockWindow::is_well_formed(at::IntArrayRef shape) const {
+  const auto is_valid = [&](at::IntArrayRef list, int64_t least) {
+    const auto is_in_range = [=](int64_t value) { return value >= least && value <= INT_MAX; };
+    return (list.size() == 1 || std::ssize(list) == rank) && std::ranges::all_of(list, is_in_range);
+  };
+  return std::ssize(shape) > rank && is_valid(kernel, 1) &&
+         (stride.empty() || is_valid(stride, 1)) && is_valid(padding, 0) && is_valid(dilation, 1);
+}
+
+double StockWindow::cells() const {
+  double product = 1;
+  for (int64_t number = 0; number < rank; ++number) product *= axis(number).kernel;
+  return product;
+}
+
+double StockWindow::reads_per_element(at::IntArrayRef shape) const {
+  double reads = 1;
+  for (int64_t number = 0; number < rank; ++number) {
+    const Axis window = axis(number);
+    const double size = std::max<int64_t>(shape[shape.size() - rank + number], 1);
+    const double room = size + 2 * window.padding - (window.kernel - 1) * window.dilation;
+    const double windows = std::max(std::ceil(room / window.stride), 1.0);
+    reads *= windows * std::min<double>(window.kernel, size / window.dilation) / size;
   }
+  return reads;
+}
+
+bool StockWindow::suits_both(at::IntArrayRef shape) const {
   for (int64_t number = 0; number < rank; ++number) {
     const Axis window = axis(number);
     const int64_t size = shape[shape.size() - rank + number];

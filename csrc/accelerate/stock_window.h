@@ -17,11 +17,20 @@ struct StockWindow {
     int64_t kernel, stride, padding, dilation;
   };
 
-  // Whether stock takes it for an input of this shape, and no window can miss the input's cells.
+  // Whether its lists have the right lengths and ranges for stock, and the input has its axes.
+  bool is_well_formed(at::IntArrayRef shape) const;
+
+  // The rest is for a window that is.
+  Axis axis(int64_t number) const;
+
+  double cells() const;
+
+  // About how many cells all the windows read, for each element of the input.
+  double reads_per_element(at::IntArrayRef shape) const;
+
+  // Whether stock takes its padding, and no window can miss the input's cells.
   bool suits_both(at::IntArrayRef shape) const;
 
-  // The rest is for a window that does.
-  Axis axis(int64_t number) const;
   bool fits_unpadded(at::IntArrayRef shape) const;
   PoolWindow ours() const;
 };
@@ -32,7 +41,8 @@ std::ostream& operator<<(std::ostream& out, const StockWindow& window);
 // One number, if they are all the same.
 template <class Size>
 std::string per_axis(c10::ArrayRef<Size> sizes) {
-  const bool is_uniform = !sizes.empty() && std::ranges::count(sizes, sizes[0]) == std::ssize(sizes);
+  const bool is_uniform =
+      !sizes.empty() && std::ranges::count(sizes, sizes[0]) == std::ssize(sizes);
   return c10::Join("x", is_uniform ? sizes.slice(0, 1) : sizes);
 }
 

@@ -17,7 +17,8 @@ std::atomic<int64_t> holders[c10::COMPILE_TIME_MAX_DEVICE_TYPES];
 void install_stand_ins() {
   [[maybe_unused]] static const torch::Library* const installed = [] {
     auto* aten = new torch::Library(torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__);
-    stand_in_for_pools(*aten);
+    stand_in_for_window_pools(*aten);
+    stand_in_for_sized_pools(*aten);
     stand_in_for_gathers(*aten);
     stand_in_for_shuffles(*aten);
     return aten;

@@ -22,7 +22,8 @@ variable_list apply_adjoint(const c10::OperatorHandle& adjoint, const Tensor& gr
 
 // Writes none of the input's elements into the gradient, so the input need not have been saved.
 void add_zero_derivative(const Tensor& gradient, const torch::autograd::Edge& input_edge) {
-  const Tensor input = at::empty({}, gradient.options()).expand_symint(gradient.sym_sizes()).detach();
+  const Tensor input =
+      at::empty({}, gradient.options()).expand_symint(gradient.sym_sizes()).detach();
   torch::autograd::impl::set_gradient_edge(input, input_edge);
   gradient.narrow(0, 0, 0).copy_(input.narrow(0, 0, 0));
 }

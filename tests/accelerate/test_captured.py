@@ -140,5 +140,7 @@ def test_pt2e_quantization():
             converted = pt2e.convert_pt2e(observed)
             quantized.append((str(converted.graph), converted(X).tolist()))
     assert quantized[0] == quantized[1]
-    (pool,) = converted.graph.find_nodes(op="call_function", target=torch.ops.aten.max_pool2d.default)
+    (pool,) = converted.graph.find_nodes(
+        op="call_function", target=torch.ops.aten.max_pool2d.default
+    )
     assert "dequantize" in str(pool.args[0].target)

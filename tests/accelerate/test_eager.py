@@ -293,4 +293,6 @@ def test_captums_deep_lift_keeps_its_rule_for_max_pools():
     with pytest.warns(UserWarning, match="hooks"):
         assert_invisible(lambda: attributions(model))
         # Without the rule they differ, so the comparison above can fail.
-        assert not attributions(torch_ops.convert(copy.deepcopy(model))).allclose(attributions(model))
+        assert not attributions(torch_ops.convert(copy.deepcopy(model))).allclose(
+            attributions(model)
+        )

@@ -110,7 +110,9 @@ def test_the_model_its_inputs_and_the_random_state_are_left_alone(as_method):
 @needs_torchscript
 def test_a_scripted_model():
     model = torch.jit.script(nn.Sequential(nn.BatchNorm2d(8), nn.AvgPool2d(2)))
-    assert summary(torch_ops.explain(model, X)) == [("avg_pool2d(2)", "2x8x32x32", "contiguous", 1, "")]
+    assert summary(torch_ops.explain(model, X)) == [
+        ("avg_pool2d(2)", "2x8x32x32", "contiguous", 1, "")
+    ]
     assert model.state_dict()["0.num_batches_tracked"] == 0
 
 

@@ -100,7 +100,9 @@ def test_max_unpool(rank, data):
 
 @given(st.data(), st.integers(1, 3), st.booleans())
 def test_pixel_shuffles(data, block, to_space):
-    *leading, channels, height, width = data.draw(st.lists(st.integers(1, 3), min_size=3, max_size=5))
+    *leading, channels, height, width = data.draw(
+        st.lists(st.integers(1, 3), min_size=3, max_size=5)
+    )
     grown = (block**2, 1) if to_space else (1, block)
     x = data.draw(tensors([*leading, channels * grown[0], height * grown[1], width * grown[1]]))
     factor = data.draw(mostly(st.just(block), st.integers(-1, 4)))

@@ -178,7 +178,10 @@ def check_accelerated_dtensor(mesh):
                 (gradient,) = torch.autograd.grad(result.square().sum(), sharded)
             except (NotImplementedError, RuntimeError) as error:  # older versions lack some rules
                 return str(error), []
-            return (result.placements, gradient.placements), [result.to_local(), gradient.to_local()]
+            return (result.placements, gradient.placements), [
+                result.to_local(),
+                gradient.to_local(),
+            ]
 
         expected = outcome()
         with torch_ops.accelerate():

@@ -28,7 +28,7 @@ class TORCH_OPS_API Acceleration {
 };
 
 // It takes kCPU and, in a build with CUDA, kCUDA. Otherwise it throws, and changes nothing.
-[[nodiscard]] TORCH_OPS_API Acceleration
-accelerate(std::vector<c10::DeviceType> devices = {c10::kCPU});
+[[nodiscard]] TORCH_OPS_API Acceleration accelerate(std::vector<c10::DeviceType> devices = {
+                                                        c10::kCPU});
 
 }  // namespace torch_ops

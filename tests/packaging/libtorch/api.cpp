@@ -212,7 +212,9 @@ void permutations() {
 void acceleration() {
   tests::run("accelerate", [] {
     const at::Tensor x = at::arange(16384.0).view({1, 1, 128, 128}).detach().requires_grad_();
-    const auto is_ours = [&] { return at::max_pool2d(x, 2).grad_fn()->name() == "MaxPoolBackward"; };
+    const auto is_ours = [&] {
+      return at::max_pool2d(x, 2).grad_fn()->name() == "MaxPoolBackward";
+    };
     CHECK_THAT(tests::throws<c10::ValueError>("devices must be cpu or cuda", [] {
       const Acceleration refused = accelerate({at::kCPU, at::kMPS});
     }));

@@ -1,0 +1,146 @@
+// Adaptive pooling and unpooling, which are given their result's size. In 1-D, stock uses the 2-D.
+#include <ATen/Context.h>
+#include <ATen/ops/_adaptive_avg_pool2d.h>
+#include <ATen/ops/_adaptive_avg_pool3d.h>
+#include <ATen/ops/adaptive_max_pool2d.h>
+#include <ATen/ops/adaptive_max_pool3d.h>
+#include <ATen/ops/max_unpool2d.h>
+#include <ATen/ops/max_unpool3d.h>
+#include <ATen/ops/mean.h>
+
+#include "accelerate/stock_pool.h"
+
+namespace torch_ops {
+namespace {
+
+// Of stock's 3-D pools, only the max pool keeps channels last. On a GPU, nor do all the 2-D ones.
+Objection resizing_difference(const Tensor& input, int64_t rank, c10::SymIntArrayRef output_size) {
+  const auto is_positive = [](const SymInt& size) { return size.maybe_as_int() > 0; };
+  if (std::ssize(output_size) != rank || !std::ranges::all_of(output_size, is_positive))
+    return objections::kArguments;
+  if (input.is_cuda() && !input.is_contiguous()) return objections::kStrides;
+  return shape_difference(input, rank, /*stock_keeps_layout=*/rank == 2);
+}
+
+template <int kRank>
+struct AdaptiveMaxPoolCall {
+  const Tensor& input;
+  at::IntArrayRef output_size;
+
+  std::string description() const {
+    return c10::str("adaptive_max_pool", kRank, "d(", per_axis(output_size), ")");
+  }
+
+  Objection slowness(bool) const {
+    return unless_at_least(input.numel(), has_channels_innermost(input, kRank) ? 1 << 17 : 1 << 16);
+  }
+
+  Objection difference(bool) const {
+    if (!is_float(input)) return objections::kDtype;
+    if (std::ranges::any_of(output_size, [](int64_t size) { return size < 0; }))
+      return objections::kArguments;
+    return resizing_difference(input, kRank, c10::fromIntArrayRefKnownNonNegative(output_size));
+  }
+
+  auto run() const {
+    return with_stocks_graph(
+        adaptive_max_pool_with_indices(as_stock_reads(input, kRank), output_size));
+  }
+};
+
+template <int kRank>
+struct AdaptiveAvgPoolCall {
+  const Tensor& input;
+  c10::SymIntArrayRef output_size;
+
+  std::string description() const {
+    return c10::str("adaptive_avg_pool", kRank, "d(", per_axis(output_size), ")");
+  }
+
+  Objection slowness(bool) const { return unless_at_least(input.numel(), 1 << 15); }
+
+  Objection difference(bool) const {
+    if (!is_averaged_alike(input, kRank)) return objections::kDtype;
+    return resizing_difference(input, kRank, output_size);
+  }
+
+  Tensor run() const {
+    return with_stocks_graph(
+        adaptive_avg_pool(as_stock_reads(input, kRank), C10_AS_INTARRAYREF_SLOW(output_size)));
+  }
+};
+
+// Stock's adaptive average to a size of 1 is a mean, with just these arguments. Its derivative
+// saves nothing, and in some versions writes nothing either.
+struct GlobalAvgPoolCall {
+  const Tensor& input;
+  at::OptionalIntArrayRef dims;
+  bool keepdim;
+  std::optional<at::ScalarType> dtype;
+
+  bool is_covered() const {
+    return keepdim && !dtype && dims && (dims->equals({-1, -2}) || dims->equals({-1, -2, -3}));
+  }
+
+  int64_t rank() const { return std::ssize(*dims); }
+  std::string description() const { return c10::str("adaptive_avg_pool", rank(), "d(1)"); }
+  Objection slowness(bool) const { return nullptr; }  // a mean takes longer still to set up
+
+  Objection difference(bool) const {
+    if (!is_float(input)) return objections::kDtype;
+    return shape_difference(input, rank(), /*stock_keeps_layout=*/false);
+  }
+
+  Tensor run() const {
+    const Tensor means = adaptive_avg_pool(input, at::DimVector(rank(), 1));
+    return means.resize_(means.sizes(), at::MemoryFormat::Contiguous);  // only the strides change
+  }
+};
+
+// Its derivative is stock's, which is a gather, and saves only the indices.
+template <int kRank>
+struct UnpoolCall {
+  const Tensor& input;
+  const Tensor& indices;
+  c10::SymIntArrayRef output_size;
+  at::IntArrayRef stride = {}, padding = {};  // in 3-D, where stock only checks them
+
+  std::string description() const {
+    return c10::str("max_unpool", kRank, "d(to ", per_axis(output_size), ")");
+  }
+
+  Objection slowness(bool) const { return unless_at_least(input.numel(), 4096); }
+
+  Objection difference(bool) const {
+    if (!input.is_cpu()) return objections::kWouldWait;
+    if (!goes_straight_to_kernel(indices)) return objections::kNotPlain;
+    if (!is_float(input) || indices.scalar_type() != at::kLong) return objections::kDtype;
+    if (at::globalContext().deterministicAlgorithms())
+      return "stock reports it as nondeterministic";
+    const auto is_positive = [](int64_t step) { return step > 0; };
+    if (kRank == 3 &&
+        (stride.size() != 3 || padding.size() != 3 || !std::ranges::all_of(stride, is_positive))) {
+      return objections::kArguments;
+    }
+    return resizing_difference(input, kRank, output_size);
+  }
+
+  Tensor run() const {
+    return max_unpool(as_stock_reads(input, kRank), indices, C10_AS_INTARRAYREF_SLOW(output_size));
+  }
+};
+
+}  // namespace
+
+void stand_in_for_sized_pools(torch::Library& aten) {
+  namespace stock = at::_ops;
+  stand_in<stock::adaptive_max_pool2d, AdaptiveMaxPoolCall<2>>(aten);
+  stand_in<stock::adaptive_max_pool3d, AdaptiveMaxPoolCall<3>>(aten);
+  stand_in<stock::_adaptive_avg_pool2d, AdaptiveAvgPoolCall<2>>(aten);
+  stand_in<stock::_adaptive_avg_pool3d, AdaptiveAvgPoolCall<3>>(aten);
+  stand_in<stock::mean_dim, GlobalAvgPoolCall, Takes::kernel>(aten);
+  stand_in<stock::max_unpool2d, UnpoolCall<2>, Takes::kernel>(aten);
+  stand_in<stock::max_unpool3d, UnpoolCall<3>, Takes::kernel>(aten);
+}
+
+}  // namespace torch_ops

@@ -1,0 +1,44 @@
+// What stock's pools have in common.
+#pragma once
+
+#include "accelerate/layout.h"
+#include "accelerate/stand_in.h"
+#include "accelerate/stock_window.h"
+#include "autograd/adjoint_node.h"
+#include "ops/dtypes.h"
+
+namespace torch_ops {
+
+inline bool is_float(const Tensor& input) {
+  return kFloats.holds(input.scalar_type());
+}
+
+// Stock's 3-D averages either refuse 16-bit floats or add up in them.
+inline bool is_averaged_alike(const Tensor& input, int64_t rank) {
+  return is_float(input) && (rank < 3 || input.element_size() > 2);
+}
+
+inline Objection shape_difference(const Tensor& input, int64_t rank, bool stock_keeps_layout) {
+  if ((input.dim() != rank + 1 && input.dim() != rank + 2) || input.numel() == 0)
+    return objections::kArguments;
+  if (!stock_keeps_layout) return nullptr;
+  return picks_stocks_layout(input, rank) ? nullptr : objections::kStrides;
+}
+
+// For an operator that keeps channels last in 2-D only.
+inline Tensor as_stock_reads(const Tensor& input, int64_t rank) {
+  return rank == 3 ? input.contiguous() : input;
+}
+
+// Stock's gradient stays in the graph of the input, although it does not depend on it.
+inline Tensor with_stocks_graph(Tensor result) {
+  keep_gradient_in_graph(result);
+  return result;
+}
+
+inline std::tuple<Tensor, Tensor> with_stocks_graph(std::tuple<Tensor, Tensor> results) {
+  keep_gradient_in_graph(std::get<0>(results));
+  return results;
+}
+
+}  // namespace torch_ops

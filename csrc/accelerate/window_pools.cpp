@@ -1,0 +1,121 @@
+// Max and average pooling. Stock's 1-D operators call its 2-D ones, except for max_pool1d.
+#include <ATen/ops/avg_pool2d.h>
+#include <ATen/ops/avg_pool3d.h>
+#include <ATen/ops/max_pool1d.h>
+#include <ATen/ops/max_pool2d.h>
+#include <ATen/ops/max_pool2d_with_indices.h>
+#include <ATen/ops/max_pool3d.h>
+#include <ATen/ops/max_pool3d_with_indices.h>
+
+#include "accelerate/stock_pool.h"
+
+namespace torch_ops {
+namespace {
+
+template <int kRank, bool kWithIndices>
+struct MaxPoolCall {
+  const Tensor& input;
+  at::IntArrayRef kernel, stride, padding, dilation;
+  bool ceil_mode;
+
+  StockWindow window() const { return {kRank, kernel, stride, padding, dilation, ceil_mode}; }
+
+  std::string description() const {
+    return c10::str("max_pool", kRank, kWithIndices ? "d_with_indices(" : "d(", window(), ")");
+  }
+
+  Objection slowness(bool differentiates) const {
+    if (!window().is_well_formed(input.sizes())) return nullptr;
+    const double reads = input.numel() * window().reads_per_element(input.sizes());
+    if (kWithIndices) {
+      // Stock finds indices a vector of channels at a time, and we have to work them out.
+      if (!has_channels_innermost(input, kRank)) return unless_at_least(reads, 1 << 15);
+      return window().cells() < 8 ? objections::kSlower : unless_at_least(reads, 1 << 17);
+    }
+    if (kRank > 1 || differentiates) return unless_at_least(reads, 1 << 14);
+    // Stock has a vector kernel for just this case.
+    const StockWindow::Axis axis = window().axis(0);
+    const bool is_sparse = axis.kernel == 1 || (axis.kernel < 16 && axis.stride > 2);
+    return is_sparse && input.element_size() > 2 ? objections::kSlower
+                                                 : unless_at_least(reads, 1 << 16);
+  }
+
+  // For integers, stock has no kernel in 1-D or on a GPU, and a limit on the size in channels-last.
+  Objection difference(bool) const {
+    const bool takes_integers = kRank > 1 && input.is_cpu() && !is_channels_last(input);
+    const bool is_integer = kOrderedDtypes.holds(input.scalar_type()) &&
+                            c10::isIntegralType(input.scalar_type(), /*includeBool=*/false);
+    if (!is_float(input) && !(is_integer && takes_integers)) return objections::kDtype;
+    if (const Objection shape = shape_difference(input, kRank, /*stock_keeps_layout=*/true))
+      return shape;
+    return window().is_well_formed(input.sizes()) && window().suits_both(input.sizes())
+               ? nullptr
+               : objections::kArguments;
+  }
+
+  auto run() const {
+    if constexpr (kWithIndices) {
+      return with_stocks_graph(max_pool_with_indices(input, window().ours()));
+    } else {
+      return with_stocks_graph(max_pool(input, window().ours()));
+    }
+  }
+};
+
+template <int kRank>
+struct AvgPoolCall {
+  const Tensor& input;
+  at::IntArrayRef kernel, stride, padding;
+  bool ceil_mode, count_include_pad;
+  std::optional<int64_t> divisor_override;
+
+  StockWindow window() const {
+    static constexpr int64_t kUndilated[] = {1};
+    return {kRank, kernel, stride, padding, kUndilated, ceil_mode};
+  }
+
+  std::string description() const { return c10::str("avg_pool", kRank, "d(", window(), ")"); }
+
+  Objection slowness(bool) const {
+    if (!window().is_well_formed(input.sizes())) return nullptr;
+    const double density = window().reads_per_element(input.sizes());
+    if (const Objection size = unless_at_least(input.numel() * density, 1 << 16)) return size;
+    // We would read cells that no window wants, or leave lanes empty at every ragged edge.
+    const StockWindow::Axis width = window().axis(kRank - 1);
+    const bool has_ragged_tiles =
+        width.padding > 0 && width.kernel > 4 && width.stride >= width.kernel;
+    return density < 0.125 || has_ragged_tiles ? objections::kSlower : nullptr;
+  }
+
+  Objection difference(bool) const {
+    if (!is_averaged_alike(input, kRank)) return objections::kDtype;
+    if (const Objection shape = shape_difference(input, kRank, /*stock_keeps_layout=*/kRank == 2))
+      return shape;
+    // In 3-D, stock wants the window to fit without padding. It keeps a divisor in an int.
+    const bool is_taken = window().is_well_formed(input.sizes()) &&
+                          window().suits_both(input.sizes()) &&
+                          (kRank < 3 || window().fits_unpadded(input.sizes())) &&
+                          std::in_range<int>(divisor_override.value_or(1));
+    return is_taken ? nullptr : objections::kArguments;
+  }
+
+  Tensor run() const {
+    return with_stocks_graph(avg_pool(as_stock_reads(input, kRank), window().ours(),
+                                      {count_include_pad, divisor_override}));
+  }
+};
+
+}  // namespace
+
+void stand_in_for_window_pools(torch::Library& aten) {
+  namespace stock = at::_ops;
+  stand_in<stock::max_pool1d, MaxPoolCall<1, /*kWithIndices=*/false>>(aten);
+  stand_in<stock::max_pool2d, MaxPoolCall<2, /*kWithIndices=*/false>>(aten);
+  stand_in<stock::max_pool3d, MaxPoolCall<3, /*kWithIndices=*/false>>(aten);
+  stand_in<stock::max_pool2d_with_indices, MaxPoolCall<2, /*kWithIndices=*/true>>(aten);
+  stand_in<stock::max_pool3d_with_indices, MaxPoolCall<3, /*kWithIndices=*/true>>(aten);
+  stand_in<stock::avg_pool2d, AvgPoolCall<2>>(aten);
+  stand_in<stock::avg_pool3d, AvgPoolCall<3>>(aten);
+}
+
+}  // namespace torch_ops
