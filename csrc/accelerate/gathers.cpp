@@ -37,6 +37,9 @@ struct IndexSelectCall {
 
   std::string description() const { return describe_gather("index_select", dim, index); }
 
+  bool is_tiny() const {
+    return has_fewer_elements(index, 512) && (dim == 0 || has_fewer_elements(input, 4096));
+  }
   Objection slowness(bool) const {
     if (!goes_straight_to_kernel(index) || !has_axis(input, dim)) return nullptr;
     if (!input.is_contiguous()) return objections::kSlower;  // we might copy all of it
@@ -64,10 +67,8 @@ struct GatherCall {
 
   std::string description() const { return describe_gather("gather", dim, index); }
 
-  Objection slowness(bool) const {
-    if (!goes_straight_to_kernel(index)) return nullptr;
-    return input.is_contiguous() ? unless_at_least(index.numel(), 8192) : objections::kSlower;
-  }
+  bool is_tiny() const { return has_fewer_elements(index, 8192); }
+  Objection slowness(bool) const { return input.is_contiguous() ? nullptr : objections::kSlower; }
 
   Objection difference(bool) const { return gather_difference(input, dim, index, input.dim()); }
   Tensor run() const { return gather_elements(input, index, {.axis = dim}); }

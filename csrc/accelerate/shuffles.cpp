@@ -20,9 +20,10 @@ struct ShuffleCall {
     return c10::str(kToSpace ? "pixel_shuffle(" : "pixel_unshuffle(", factor, ")");
   }
 
+  bool is_tiny() const { return has_fewer_elements(input, 4096); }
   Objection slowness(bool) const {
     const bool has_wide_pixels = input.dim() == 4 && input.stride(1) == 1 && input.size(1) > 2048;
-    return kToSpace && has_wide_pixels ? objections::kSlower : unless_at_least(input.numel(), 4096);
+    return kToSpace && has_wide_pixels ? objections::kSlower : nullptr;
   }
 
   Objection difference(bool) const {

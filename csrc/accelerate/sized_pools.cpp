@@ -31,8 +31,9 @@ struct AdaptiveMaxPoolCall {
     return c10::str("adaptive_max_pool", kRank, "d(", per_axis(output_size), ")");
   }
 
+  bool is_tiny() const { return has_fewer_elements(input, 1 << 16); }
   Objection slowness(bool) const {
-    return unless_at_least(input.numel(), has_channels_innermost(input, kRank) ? 1 << 17 : 1 << 16);
+    return has_channels_innermost(input, kRank) ? unless_at_least(input.numel(), 1 << 17) : nullptr;
   }
 
   Objection difference(bool) const {
@@ -57,7 +58,8 @@ struct AdaptiveAvgPoolCall {
     return c10::str("adaptive_avg_pool", kRank, "d(", per_axis(output_size), ")");
   }
 
-  Objection slowness(bool) const { return unless_at_least(input.numel(), 1 << 15); }
+  bool is_tiny() const { return has_fewer_elements(input, 1 << 15); }
+  Objection slowness(bool) const { return nullptr; }
 
   Objection difference(bool) const {
     if (!is_averaged_alike(input, kRank)) return objections::kDtype;
@@ -84,7 +86,8 @@ struct GlobalAvgPoolCall {
 
   int64_t rank() const { return std::ssize(*dims); }
   std::string description() const { return c10::str("adaptive_avg_pool", rank(), "d(1)"); }
-  Objection slowness(bool) const { return nullptr; }  // a mean takes longer still to set up
+  bool is_tiny() const { return false; }  // a mean takes longer still to set up
+  Objection slowness(bool) const { return nullptr; }
 
   Objection difference(bool) const {
     if (!is_float(input)) return objections::kDtype;
@@ -109,7 +112,8 @@ struct UnpoolCall {
     return c10::str("max_unpool", kRank, "d(to ", per_axis(output_size), ")");
   }
 
-  Objection slowness(bool) const { return unless_at_least(input.numel(), 4096); }
+  bool is_tiny() const { return has_fewer_elements(input, 4096); }
+  Objection slowness(bool) const { return nullptr; }
 
   Objection difference(bool) const {
     if (!input.is_cpu()) return objections::kWouldWait;

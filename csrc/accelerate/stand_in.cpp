@@ -19,6 +19,13 @@ bool is_checkpointing() {
 
 }  // namespace
 
+// A trial tries the CPU whether or not the process does.
+Routing routing_for(const Tensor& input, const Trial* trial) {
+  const bool is_on = is_accelerated(input.device().type());
+  if (trial == nullptr) return is_on ? Routing::usual : Routing::stock;
+  return is_on || input.is_cpu() ? trial->routing : Routing::stock;
+}
+
 // A tangent may be any kind of tensor. Stock's formulas for it come back through the dispatcher.
 bool needs_stocks_derivative(const Tensor& input, bool differentiates) {
   return input._fw_grad(/*level=*/0).defined() || (differentiates && is_checkpointing());

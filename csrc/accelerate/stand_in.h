@@ -41,8 +41,9 @@ inline constexpr Objection kDerivative = "stock must record its derivative";
 // run() may assume that they are valid.
 template <class Call>
 concept StockCall = requires(const Call& call, bool differentiates) {
-  { call.description() } -> std::same_as<std::string>;  // for any tensor
-  // Why we would be no quicker on a CPU. It is asked first, and must take only nanoseconds.
+  { call.description() } -> std::same_as<std::string>;  // these two are for any kind of tensor
+  { call.is_tiny() } -> std::same_as<bool>;
+  // Why else we would be no quicker on a CPU.
   { call.slowness(differentiates) } -> std::same_as<Objection>;
   // How our answer, or our error, would differ from stock's.
   { call.difference(differentiates) } -> std::same_as<Objection>;
@@ -55,6 +56,12 @@ inline Objection unless_at_least(double work, double least) {
   return work < least ? objections::kSmall : nullptr;
 }
 
+C10_ALWAYS_INLINE bool has_fewer_elements(const Tensor& tensor, int64_t count) {
+  return is_plain(tensor) && tensor.numel() < count;
+}
+
+Routing routing_for(const Tensor& input, const Trial* trial);
+
 // Whether the derivative has to be stock's own, for a reason that holds for every operator.
 bool needs_stocks_derivative(const Tensor& input, bool differentiates);
 
@@ -64,46 +71,55 @@ class StandIn;
 template <class Stock, StockCall Call, class Result, class... Rest>
 class StandIn<Stock, Call, Result(const Tensor&, Rest...)> {
  public:
+  // A call that is passed on comes through here up to three times, so this is kept very short.
   static Result kernel(c10::DispatchKeySet keys, const Tensor& input, Rest... rest) {
     const Call call{input, rest...};
-    const bool is_at_autograd = keys.has(c10::DispatchKey::AutogradFunctionality);
-    // AutogradOther leads to the kernel that our registration hides.
-    const c10::DispatchKeySet onward =
-        is_at_autograd ? (keys & c10::after_autograd_keyset).add(c10::DispatchKey::AutogradOther)
-                       : keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER,
-                                                    c10::DispatchKey::BackendSelect);
-    const auto stock = [&] { return Stock::redispatch(onward, input, rest...); };
-    if constexpr (requires { call.is_covered(); }) {
-      if (!call.is_covered()) return stock();
-    }
-
-    const auto route = [&](Routing routing, Objection& objection) {
-      objection = objection_to(call, routing, is_at_autograd);
-      if (objection != nullptr) return stock();
-      try {
-        std::optional<at::AutoDispatchBelowADInplaceOrView> below;
-        if (!is_at_autograd) below.emplace();
-        return call.run();
-      } catch (const c10::Error&) {  // such as a bad index, for which stock has words of its own
-        objection = objections::kArguments;
-      }
-      return stock();
-    };
-    Trial* const trial = Trial::current();
-    if (trial == nullptr) {
-      Objection unused = nullptr;
-      return route(is_accelerated(input.device().type()) ? Routing::usual : Routing::stock, unused);
-    }
-    const bool is_offered = input.is_cpu() || is_accelerated(input.device().type());
-    const Routing routing = is_offered ? trial->routing : Routing::stock;
-    if (trial->is_in_call()) return route(routing, trial->objection);
-    Trial::Entry entry(*trial, input, call.description());
-    Result result = route(routing, trial->objection);
-    entry.finish();
-    return result;
+    bool is_offered =
+        Trial::exists_anywhere() || (input.is_cpu() ? is_accelerated(c10::kCPU) && !call.is_tiny()
+                                                    : is_accelerated(c10::kCUDA));
+    if constexpr (requires { call.is_covered(); }) is_offered = is_offered && call.is_covered();
+    return is_offered ? offer(keys, input, rest...) : stock(keys, input, rest...);
   }
 
  private:
+  static bool is_at_autograd(c10::DispatchKeySet keys) {
+    return keys.has(c10::DispatchKey::AutogradFunctionality);
+  }
+
+  // AutogradOther leads to the kernel that our registration hides.
+  C10_ALWAYS_INLINE static Result stock(c10::DispatchKeySet keys, const Tensor& input,
+                                        Rest... rest) {
+    using Keys = c10::DispatchKeySet;
+    constexpr Keys kKernels(Keys::FULL_AFTER, c10::DispatchKey::BackendSelect);
+    constexpr Keys kOther(c10::DispatchKey::AutogradOther);
+    return Stock::redispatch(
+        is_at_autograd(keys) ? (keys & c10::after_autograd_keyset) | kOther : keys & kKernels,
+        input, rest...);
+  }
+
+  C10_NOINLINE static Result offer(c10::DispatchKeySet keys, const Tensor& input, Rest... rest) {
+    const Call call{input, rest...};
+    Trial* const trial = Trial::current();
+    std::optional<Trial::Entry> entry;
+    if (trial != nullptr && !trial->is_in_call()) entry.emplace(*trial, input, call.description());
+
+    Objection objection = objection_to(call, routing_for(input, trial), is_at_autograd(keys));
+    std::optional<Result> result;
+    if (objection == nullptr) {
+      std::optional<at::AutoDispatchBelowADInplaceOrView> below;
+      if (!is_at_autograd(keys)) below.emplace();
+      try {
+        result = call.run();
+      } catch (const c10::Error&) {  // such as a bad index, for which stock has words of its own
+        objection = objections::kArguments;
+      }
+    }
+    if (trial != nullptr) trial->objection = objection;
+    if (!result) result = stock(keys, input, rest...);
+    if (entry) entry->finish();
+    return *std::move(result);
+  }
+
   static Objection objection_to(const Call& call, Routing routing, bool is_at_autograd) {
     if (routing == Routing::stock) return objections::kSwitchedOff;
     const Tensor& input = call.input;
@@ -111,6 +127,7 @@ class StandIn<Stock, Call, Result(const Tensor&, Rest...)> {
     const bool differentiates =
         is_at_autograd && c10::GradMode::is_enabled() && input.requires_grad();
     if (routing == Routing::usual && input.is_cpu()) {
+      if (call.is_tiny()) return objections::kSmall;
       if (const Objection slowness = call.slowness(differentiates)) return slowness;
     }
     if (const Objection difference = call.difference(differentiates)) return difference;

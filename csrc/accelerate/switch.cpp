@@ -1,15 +1,11 @@
 #include "accelerate/switch.h"
 
-#include <atomic>
-
 #include "accelerate/stand_in.h"
 #include "platform/devices.h"
 #include "torch_ops/accelerate.h"
 
 namespace torch_ops {
 namespace {
-
-std::atomic<int64_t> holders[c10::COMPILE_TIME_MAX_DEVICE_TYPES];
 
 // PyTorch does not lock a dispatch table for its readers, so this is done once and never undone.
 // Even then another thread may read an entry that is half written. That is harmless, because both
@@ -47,10 +43,6 @@ std::vector<c10::DeviceType> device_types(const std::vector<std::string>& names)
 }
 
 }  // namespace
-
-bool is_accelerated(c10::DeviceType device) {
-  return holders[static_cast<int>(device)].load(std::memory_order_relaxed) > 0;
-}
 
 Acceleration::Acceleration(std::vector<c10::DeviceType> devices) : devices_(std::move(devices)) {
   hold(devices_);

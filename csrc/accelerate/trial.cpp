@@ -28,8 +28,7 @@ void Trial::begin(std::string_view routing) {
   const auto* name = std::ranges::find(kNames, routing);
   TORCH_CHECK_VALUE(name != std::end(kNames), "there is no routing ", routing);
   TORCH_CHECK(!this_threads_trial, "explain: this thread is already explaining a model");
-  this_threads_trial = std::make_unique<Trial>();
-  this_threads_trial->routing = static_cast<Routing>(name - kNames);
+  this_threads_trial = std::make_unique<Trial>(static_cast<Routing>(name - kNames));
 }
 
 Trial::Log Trial::end() {

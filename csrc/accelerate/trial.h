@@ -1,6 +1,7 @@
 // A trial routes one thread's calls in a way of its own, whatever the process does, and logs them.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 
 #include "dispatch/checks.h"
@@ -27,6 +28,14 @@ class Trial {
   // This thread's, or null.
   static Trial* current();
 
+  // In any thread, which is much quicker to ask.
+  static bool exists_anywhere() { return count_.load(std::memory_order_relaxed) > 0; }
+
+  explicit Trial(Routing routing) : routing(routing) { ++count_; }
+  Trial(const Trial&) = delete;
+  Trial& operator=(const Trial&) = delete;
+  ~Trial() { --count_; }
+
   // Stock's operators call each other, and only the outermost is logged.
   bool is_in_call() const { return is_in_call_; }
 
@@ -47,10 +56,11 @@ class Trial {
     std::chrono::steady_clock::time_point start_;
   };
 
-  Routing routing = Routing::usual;
+  const Routing routing;
   Objection objection = nullptr;  // the latest, which is that of the innermost operator
 
  private:
+  static inline std::atomic<int> count_;
   bool is_in_call_ = false;
   Log log_;
 };

@@ -24,6 +24,7 @@ struct MaxPoolCall {
     return c10::str("max_pool", kRank, kWithIndices ? "d_with_indices(" : "d(", window(), ")");
   }
 
+  bool is_tiny() const { return has_fewer_elements(input, 2048); }
   Objection slowness(bool differentiates) const {
     if (!window().is_well_formed(input.sizes())) return nullptr;
     const double reads = input.numel() * window().reads_per_element(input.sizes());
@@ -76,6 +77,7 @@ struct AvgPoolCall {
 
   std::string description() const { return c10::str("avg_pool", kRank, "d(", window(), ")"); }
 
+  bool is_tiny() const { return has_fewer_elements(input, 4096); }
   Objection slowness(bool) const {
     if (!window().is_well_formed(input.sizes())) return nullptr;
     const double density = window().reads_per_element(input.sizes());
