@@ -15,8 +15,8 @@ class Model(nn.Module):
         self.convolution = nn.Conv2d(3, 16, 3, padding=1)
         self.pool = nn.MaxPool2d(3, 2, 1)
         self.smooth = OwnPool(3, 1, 1)
-        self.register_buffer("order", torch.randperm(128) % 36)
-        self.head = nn.Linear(128, 5)
+        self.register_buffer("order", torch.randperm(512) % 36)
+        self.head = nn.Linear(512, 5)
 
     def forward(self, x):
         x = self.smooth(self.pool(self.convolution(x).tanh()))
@@ -26,7 +26,7 @@ class Model(nn.Module):
 
 
 def images(batch=4):
-    return torch.randn(batch, 3, 32, 32, generator=torch.Generator().manual_seed(3))
+    return torch.randn(batch, 3, 64, 64, generator=torch.Generator().manual_seed(3))
 
 
 def gradients(model, x):

@@ -20,11 +20,11 @@ from torch_ops._explain.saved import saved_bytes
 from torch_ops._explain.trial import trial
 
 
-def assert_invisible(function, is_taken=True, **tolerances):
+def assert_invisible(function):
     expected, actual = function(), []
     with torch_ops.accelerate():
-        assert runs_our_kernels(lambda: actual.append(function())) == is_taken
-    assert_close(actual[0], expected, check_stride=True, **tolerances)
+        assert runs_our_kernels(lambda: actual.append(function()))
+    assert_close(actual[0], expected, check_stride=True)
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ X = images().double()
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
 def test_every_call_of_a_model_is_taken(model, mode):
     with mode():
-        with trial("forced") as calls:
+        with trial("usual") as calls:
             model(X)
         assert_invisible(lambda: model(X))
     assert [(call.signature.operator, call.reason) for call in calls] == [
@@ -48,7 +48,7 @@ def test_every_call_of_a_model_is_taken(model, mode):
         ("pixel_shuffle(2)", ""),
         ("adaptive_avg_pool2d(6)", ""),
         ("adaptive_avg_pool2d(1)", ""),
-        ("index_select(2, 128 indices)", ""),
+        ("index_select(2, 512 indices)", ""),
     ]
 
 
@@ -285,7 +285,7 @@ def test_forked_data_loader_workers_inherit_it():
 def test_captums_deep_lift_keeps_its_rule_for_max_pools():
     deep_lift = pytest.importorskip("captum.attr").DeepLift
     layers = [torch.nn.Conv2d(3, 8, 3), torch.nn.MaxPool2d(2), torch.nn.Flatten()]
-    model = torch.nn.Sequential(*layers, torch.nn.Linear(8 * 15 * 15, 2)).double()
+    model = torch.nn.Sequential(*layers, torch.nn.Linear(8 * 31 * 31, 2)).double()
 
     def attributions(model):
         return deep_lift(model).attribute(X.clone().requires_grad_(), X.flip(0), target=1)

@@ -15,7 +15,7 @@ from tests.accelerate.comparison import runs_our_kernels
 from tests.support.helpers import channels_last, needs_torchscript
 from torch_ops._explain.report import Report, Row
 
-X = torch.randn(2, 8, 32, 32)
+X = torch.randn(2, 8, 64, 64)
 
 
 def summary(report):
@@ -28,9 +28,9 @@ def test_a_row_for_each_distinct_call():
         F.avg_pool2d(x.long(), (3, 2), 1), F.avg_pool2d(x[:1, :1, :2, :2], 2), x.mean()
 
     assert summary(torch_ops.explain(model, X, model=2)) == [
-        ("max_pool2d(2)", "2x8x32x32", "contiguous", 2, ""),
-        ("max_pool2d(2)", "2x8x32x32", "channels-last", 1, ""),
-        ("avg_pool2d(3x2, stride=1)", "2x8x32x32", "contiguous", 1, "its dtype"),
+        ("max_pool2d(2)", "2x8x64x64", "contiguous", 2, ""),
+        ("max_pool2d(2)", "2x8x64x64", "channels-last", 1, ""),
+        ("avg_pool2d(3x2, stride=1)", "2x8x64x64", "contiguous", 1, "its dtype"),
         ("avg_pool2d(2)", "1x1x2x2", "strided", 1, "too small to gain"),
     ]
 
@@ -111,14 +111,14 @@ def test_the_model_its_inputs_and_the_random_state_are_left_alone(as_method):
 def test_a_scripted_model():
     model = torch.jit.script(nn.Sequential(nn.BatchNorm2d(8), nn.AvgPool2d(2)))
     assert summary(torch_ops.explain(model, X)) == [
-        ("avg_pool2d(2)", "2x8x32x32", "contiguous", 1, "")
+        ("avg_pool2d(2)", "2x8x64x64", "contiguous", 1, "")
     ]
     assert model.state_dict()["0.num_batches_tracked"] == 0
 
 
 def test_a_failing_model_leaves_nothing_behind():
     with pytest.raises(RuntimeError, match="Output size is too small"):
-        torch_ops.explain(nn.MaxPool2d(64), X)
+        torch_ops.explain(nn.MaxPool2d(99), X)
     assert not runs_our_kernels(lambda: F.max_pool2d(X, 2))
     assert torch_ops.explain(nn.MaxPool2d(2), X).rows
 
