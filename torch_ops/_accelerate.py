@@ -1,12 +1,12 @@
 """Switches the library's stand-ins for stock operators on and off. csrc/accelerate has them."""
 
 from collections.abc import Iterable
-from threading import Lock
-from typing import Any, TypeAlias
+from threading import RLock
+from typing import TypeAlias
 
 import torch
 
-from torch_ops._library import ops
+from torch_ops._library import call_unobserved
 
 _Device: TypeAlias = str | torch.device
 _MEASURED_DEVICES = ["cpu"]
@@ -14,17 +14,11 @@ _MEASURED_DEVICES = ["cpu"]
 
 def _is_checkpointing() -> bool:
     pack, _ = torch._C._autograd._top_saved_tensors_default_hooks(True)
-    return "checkpoint" in getattr(pack, "__module__", "")
+    return "checkpoint" in (getattr(pack, "__module__", None) or "")
 
 
 _library = torch.library.Library("torch_ops", "FRAGMENT")
 _library.impl("_is_checkpointing", _is_checkpointing, "CompositeExplicitAutograd")
-
-
-def control(operator: str, *arguments: object) -> Any:
-    """Calls an operator that changes the library's state. No mode may record or skip that."""
-    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
-        return getattr(ops, operator)(*arguments)
 
 
 def _device_names(devices: object) -> list[str]:
@@ -50,25 +44,32 @@ class Acceleration:
     def __init__(self, devices: list[str]) -> None:
         self._devices = devices
         self._is_on = False
-        self._lock = Lock()
+        self._blocks = 0
+        self._lock = RLock()
         self._switch(on=True)
 
     def _switch(self, on: bool) -> None:
         with self._lock:
             if on != self._is_on:
-                control("_accelerate", self._devices, on)
+                call_unobserved("_accelerate", self._devices, on)
                 self._is_on = on
+
+    def _count_blocks(self, change: int) -> None:
+        with self._lock:
+            self._blocks += change
+            if change > 0 or self._blocks == 0:
+                self._switch(on=change > 0)
 
     def remove(self) -> None:
         """Ends this acceleration. Any other goes on, and backward passes still work."""
         self._switch(on=False)
 
     def __enter__(self) -> "Acceleration":
-        self._switch(on=True)
+        self._count_blocks(+1)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.remove()
+        self._count_blocks(-1)
 
     def __repr__(self) -> str:
         return f"<torch_ops.Acceleration of {self._devices}, {'on' if self._is_on else 'removed'}>"

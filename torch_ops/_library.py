@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Protocol, TypedDict, cast
+from typing import Any, Protocol, TypedDict, cast
 
 import torch
 
@@ -57,6 +57,12 @@ eager_ops = cast(
     _Operators,
     SimpleNamespace(**{name: getattr(torch.ops.torch_ops, name).op for name in _OFTEN_SMALL}),
 )
+
+
+def call_unobserved(operator: str, *arguments: object) -> Any:
+    """Calls an operator that changes the library's state. No mode may record or skip that."""
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+        return getattr(ops, operator)(*arguments)
 
 
 def build_info() -> BuildInfo:

@@ -11,7 +11,7 @@ inline bool has_channels_innermost(const Tensor& input, int64_t spatial_rank) {
 
 // Whether our results get the strides of stock's, for an operator that keeps channels last. Stock
 // lets the strides of axes of size 1 decide, and we do not. Its rules vary without a batch axis.
-inline bool picks_stocks_layout(const Tensor& input, int64_t spatial_rank) {
+inline bool matches_stock_layout(const Tensor& input, int64_t spatial_rank) {
   if (spatial_rank == 1)  // for other strides, it also asks whether a gradient is wanted
     return input.is_contiguous() && input.stride(-1) == 1 && input.stride(-2) == input.size(-1);
   const bool stock_keeps = input.suggest_memory_format() != at::MemoryFormat::Contiguous;

@@ -30,7 +30,7 @@ struct ShuffleCall {
     if (!kOrderedDtypes.holds(input.scalar_type())) return objections::kDtype;
     if (input.dim() < 3 || input.numel() == 0) return objections::kArguments;
     // On a GPU, stock's result is always contiguous.
-    if (!picks_stocks_layout(input, 2) || (input.is_cuda() && !input.is_contiguous()))
+    if (!matches_stock_layout(input, 2) || (input.is_cuda() && !input.is_contiguous()))
       return objections::kStrides;
     return nullptr;
   }

@@ -13,13 +13,23 @@
 namespace torch_ops {
 namespace {
 
-// Of stock's 3-D pools, only the max pool keeps channels last. On a GPU, nor do all the 2-D ones.
+// Stock's adaptive pools and unpools keep channels last only in 2-D, and on a GPU not always.
 Objection resizing_difference(const Tensor& input, int64_t rank, c10::SymIntArrayRef output_size) {
   const auto is_positive = [](const SymInt& size) { return size.maybe_as_int() > 0; };
   if (std::ssize(output_size) != rank || !std::ranges::all_of(output_size, is_positive))
     return objections::kArguments;
   if (input.is_cuda() && !input.is_contiguous()) return objections::kStrides;
   return shape_difference(input, rank, /*stock_keeps_layout=*/rank == 2);
+}
+
+Objection adaptive_difference(const Tensor& input, int64_t rank, c10::SymIntArrayRef output_size,
+                              bool differentiates) {
+  if (const Objection objection = resizing_difference(input, rank, output_size)) return objection;
+  if (!differentiates) return nullptr;
+  double windows_per_cell = 1;
+  for (int64_t axis = 0; axis < rank; ++axis)
+    windows_per_cell *= 2 + output_size[axis].expect_int() / input.size(axis - rank);
+  return gradient_difference(input, windows_per_cell);
 }
 
 template <int kRank>
@@ -36,15 +46,16 @@ struct AdaptiveMaxPoolCall {
     return has_channels_innermost(input, kRank) ? unless_at_least(input.numel(), 1 << 17) : nullptr;
   }
 
-  Objection difference(bool) const {
+  Objection difference(bool differentiates) const {
     if (!is_float(input)) return objections::kDtype;
     if (std::ranges::any_of(output_size, [](int64_t size) { return size < 0; }))
       return objections::kArguments;
-    return resizing_difference(input, kRank, c10::fromIntArrayRefKnownNonNegative(output_size));
+    return adaptive_difference(input, kRank, c10::fromIntArrayRefKnownNonNegative(output_size),
+                               differentiates);
   }
 
   auto run() const {
-    return with_stocks_graph(
+    return with_gradient_in_graph(
         adaptive_max_pool_with_indices(as_stock_reads(input, kRank), output_size));
   }
 };
@@ -61,13 +72,13 @@ struct AdaptiveAvgPoolCall {
   bool is_tiny() const { return has_fewer_elements(input, 1 << 15); }
   Objection slowness(bool) const { return nullptr; }
 
-  Objection difference(bool) const {
+  Objection difference(bool differentiates) const {
     if (!is_averaged_alike(input, kRank)) return objections::kDtype;
-    return resizing_difference(input, kRank, output_size);
+    return adaptive_difference(input, kRank, output_size, differentiates);
   }
 
   Tensor run() const {
-    return with_stocks_graph(
+    return with_gradient_in_graph(
         adaptive_avg_pool(as_stock_reads(input, kRank), C10_AS_INTARRAYREF_SLOW(output_size)));
   }
 };
@@ -91,6 +102,11 @@ struct GlobalAvgPoolCall {
 
   Objection difference(bool) const {
     if (!is_float(input)) return objections::kDtype;
+    // A mean reads any strides in place. We would copy, and a view may be far larger than its data.
+    const bool is_dense =
+        input.is_contiguous() || (input.dim() == rank() + 2 && is_channels_last(input) &&
+                                  input.is_non_overlapping_and_dense());
+    if (!is_dense) return objections::kStrides;
     return shape_difference(input, rank(), /*stock_keeps_layout=*/false);
   }
 
@@ -119,8 +135,7 @@ struct UnpoolCall {
     if (!input.is_cpu()) return objections::kWouldWait;
     if (!goes_straight_to_kernel(indices)) return objections::kNotPlain;
     if (!is_float(input) || indices.scalar_type() != at::kLong) return objections::kDtype;
-    if (at::globalContext().deterministicAlgorithms())
-      return "stock reports it as nondeterministic";
+    if (at::globalContext().deterministicAlgorithms()) return objections::kNondeterministic;
     const auto is_positive = [](int64_t step) { return step > 0; };
     if (kRank == 3 &&
         (stride.size() != 3 || padding.size() != 3 || !std::ranges::all_of(stride, is_positive))) {

@@ -1,5 +1,6 @@
 #include "accelerate/stand_in.h"
 
+#include <ATen/Context.h>
 #include <ATen/SavedTensorHooks.h>
 
 #include "dispatch/arguments.h"
@@ -12,6 +13,8 @@ namespace {
 bool is_checkpointing() {
   if (at::SavedTensorDefaultHooks::get_tls_state().stack.empty()) return false;
   static const auto ask_python = find_operator("_is_checkpointing");
+  // C++ may have turned acceleration on in a Python process that has not imported the package.
+  if (!ask_python.hasComputedKernelForDispatchKey(c10::DispatchKey::Undefined)) return true;
   Stack stack;
   ask_python.callBoxed(stack);
   return stack[0].toBool();
@@ -27,8 +30,27 @@ Routing routing_for(const Tensor& input, const Trial* trial) {
 }
 
 // A tangent may be any kind of tensor. Stock's formulas for it come back through the dispatcher.
-bool needs_stocks_derivative(const Tensor& input, bool differentiates) {
-  return input._fw_grad(/*level=*/0).defined() || (differentiates && is_checkpointing());
+// On a GPU, several of stock's backward passes must still be refused in deterministic mode.
+bool needs_stock_derivative(const Tensor& input, bool differentiates) {
+  if (tangent_of(input).defined()) return true;
+  return differentiates &&
+         (is_checkpointing() || (input.is_cuda() && at::globalContext().deterministicAlgorithms()));
+}
+
+Objection objection_for(const c10::Error& error) {
+  const bool is_refusal = dynamic_cast<const c10::ValueError*>(&error) != nullptr ||
+                          dynamic_cast<const c10::IndexError*>(&error) != nullptr ||
+                          dynamic_cast<const c10::TypeError*>(&error) != nullptr;
+  return is_refusal ? objections::kArguments : objections::kFailed;
+}
+
+// Under autograd, what we pass on to a composite would skip a device's own kernel for it.
+bool is_overridden(const char* name, const char* overload) {
+  using enum c10::DispatchKey;
+  const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(name, overload);
+  const auto has = [&](c10::DispatchKey key) { return op.hasKernelForDispatchKey(key); };
+  return has(BackendSelect) || has(AutogradCPU) || has(AutogradCUDA) ||
+         (has(CompositeImplicitAutograd) && (has(CPU) || has(CUDA)));
 }
 
 }  // namespace torch_ops

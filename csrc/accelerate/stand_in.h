@@ -16,6 +16,7 @@
 
 #include "accelerate/switch.h"
 #include "accelerate/trial.h"
+#include "autograd/linear.h"
 #include "ops/unobserved.h"
 
 namespace torch_ops {
@@ -35,10 +36,12 @@ inline constexpr Objection kStrides = "its strides";
 inline constexpr Objection kArguments = "its arguments";
 inline constexpr Objection kWouldWait = "checking indices would stall the GPU";
 inline constexpr Objection kDerivative = "stock must record its derivative";
+inline constexpr Objection kNondeterministic = "stock reports it as nondeterministic";
+inline constexpr Objection kFailed = "our kernel failed";
 }  // namespace objections
 
 // A *call* is an aggregate of a stock operator's arguments, the first of which is `input`. Only
-// run() may assume that they are valid.
+// run() may assume that they are valid. One with is_covered() stands in only where that holds.
 template <class Call>
 concept StockCall = requires(const Call& call, bool differentiates) {
   { call.description() } -> std::same_as<std::string>;  // these two are for any kind of tensor
@@ -63,7 +66,13 @@ C10_ALWAYS_INLINE bool has_fewer_elements(const Tensor& tensor, int64_t count) {
 Routing routing_for(const Tensor& input, const Trial* trial);
 
 // Whether the derivative has to be stock's own, for a reason that holds for every operator.
-bool needs_stocks_derivative(const Tensor& input, bool differentiates);
+bool needs_stock_derivative(const Tensor& input, bool differentiates);
+
+// Stock has words of its own for whatever we throw, such as a bad index.
+Objection objection_for(const c10::Error& error);
+
+// Whether another library has a kernel for the operator that our registration would hide.
+bool is_overridden(const char* name, const char* overload);
 
 template <class Stock, StockCall Call, class Signature = typename Stock::schema>
 class StandIn;
@@ -110,8 +119,8 @@ class StandIn<Stock, Call, Result(const Tensor&, Rest...)> {
       if (!is_at_autograd(keys)) below.emplace();
       try {
         result = call.run();
-      } catch (const c10::Error&) {  // such as a bad index, for which stock has words of its own
-        objection = objections::kArguments;
+      } catch (const c10::Error& error) {
+        objection = objection_for(error);
       }
     }
     if (trial != nullptr) trial->objection = objection;
@@ -120,18 +129,17 @@ class StandIn<Stock, Call, Result(const Tensor&, Rest...)> {
     return *std::move(result);
   }
 
-  static Objection objection_to(const Call& call, Routing routing, bool is_at_autograd) {
+  static Objection objection_to(const Call& call, Routing routing, bool at_autograd) {
     if (routing == Routing::stock) return objections::kSwitchedOff;
     const Tensor& input = call.input;
     if (!goes_straight_to_kernel(input)) return objections::kNotPlain;
-    const bool differentiates =
-        is_at_autograd && c10::GradMode::is_enabled() && input.requires_grad();
+    const bool differentiates = at_autograd && wants_gradient(input);
     if (routing == Routing::usual && input.is_cpu()) {
       if (call.is_tiny()) return objections::kSmall;
       if (const Objection slowness = call.slowness(differentiates)) return slowness;
     }
     if (const Objection difference = call.difference(differentiates)) return difference;
-    if (is_at_autograd && needs_stocks_derivative(input, differentiates))
+    if (at_autograd && needs_stock_derivative(input, differentiates))
       return objections::kDerivative;
     return nullptr;
   }
@@ -142,6 +150,7 @@ enum class Takes : uint8_t { kernel, kernel_and_derivative };
 // `Stock` is an operator's struct in at::_ops.
 template <class Stock, StockCall Call, Takes kTakes = Takes::kernel_and_derivative>
 void stand_in(torch::Library& aten) {
+  if (is_overridden(Stock::name, Stock::overload_name)) return;
   const std::string name =
       c10::str(Stock::name, *Stock::overload_name == '\0' ? "" : ".", Stock::overload_name);
   const auto register_at = [&](c10::DispatchKey key) {

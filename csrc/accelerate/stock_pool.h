@@ -18,11 +18,17 @@ inline bool is_averaged_alike(const Tensor& input, int64_t rank) {
   return is_float(input) && (rank < 3 || input.element_size() > 2);
 }
 
+// Stock adds up a cell's gradient in the input's dtype. In 16 bits, a long sum stalls.
+inline Objection gradient_difference(const Tensor& input, double windows_per_cell) {
+  const bool may_stall = input.element_size() == 2 && windows_per_cell > 32;
+  return may_stall ? objections::kDerivative : nullptr;
+}
+
 inline Objection shape_difference(const Tensor& input, int64_t rank, bool stock_keeps_layout) {
   if ((input.dim() != rank + 1 && input.dim() != rank + 2) || input.numel() == 0)
     return objections::kArguments;
   if (!stock_keeps_layout) return nullptr;
-  return picks_stocks_layout(input, rank) ? nullptr : objections::kStrides;
+  return matches_stock_layout(input, rank) ? nullptr : objections::kStrides;
 }
 
 // For an operator that keeps channels last in 2-D only.
@@ -31,12 +37,12 @@ inline Tensor as_stock_reads(const Tensor& input, int64_t rank) {
 }
 
 // Stock's gradient stays in the graph of the input, although it does not depend on it.
-inline Tensor with_stocks_graph(Tensor result) {
+inline Tensor with_gradient_in_graph(Tensor result) {
   keep_gradient_in_graph(result);
   return result;
 }
 
-inline std::tuple<Tensor, Tensor> with_stocks_graph(std::tuple<Tensor, Tensor> results) {
+inline std::tuple<Tensor, Tensor> with_gradient_in_graph(std::tuple<Tensor, Tensor> results) {
   keep_gradient_in_graph(std::get<0>(results));
   return results;
 }

@@ -1,6 +1,7 @@
 #include "accelerate/stock_window.h"
 
 #include <cmath>
+#include <numeric>
 
 namespace torch_ops {
 
@@ -21,6 +22,16 @@ bool StockWindow::is_well_formed(at::IntArrayRef shape) const {
 double StockWindow::cells() const {
   double product = 1;
   for (int64_t number = 0; number < rank; ++number) product *= axis(number).kernel;
+  return product;
+}
+
+double StockWindow::most_windows_per_cell() const {
+  double product = 1;
+  for (int64_t number = 0; number < rank; ++number) {
+    const Axis window = axis(number);
+    const int64_t period = window.stride / std::gcd(window.stride, window.dilation);
+    product *= std::ceil(static_cast<double>(window.kernel) / period);
+  }
   return product;
 }
 

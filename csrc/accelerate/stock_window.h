@@ -24,6 +24,7 @@ struct StockWindow {
   Axis axis(int64_t number) const;
 
   double cells() const;
+  double most_windows_per_cell() const;
 
   // About how many cells all the windows read, for each element of the input.
   double reads_per_element(at::IntArrayRef shape) const;

@@ -14,7 +14,7 @@ using Objection = const char*;
 enum class Routing : uint8_t {
   stock,
   usual,
-  forced,  // our kernels take whatever they would answer as stock does, however slowly
+  forced,  // for tests: our kernels take whatever they answer as stock does, however slowly
 };
 
 class Trial {

@@ -12,6 +12,12 @@
 namespace torch_ops {
 namespace {
 
+Objection window_difference(const Tensor& input, const StockWindow& window, bool differentiates) {
+  if (!window.is_well_formed(input.sizes()) || !window.suits_both(input.sizes()))
+    return objections::kArguments;
+  return differentiates ? gradient_difference(input, window.most_windows_per_cell()) : nullptr;
+}
+
 template <int kRank, bool kWithIndices>
 struct MaxPoolCall {
   const Tensor& input;
@@ -42,23 +48,21 @@ struct MaxPoolCall {
   }
 
   // For integers, stock has no kernel in 1-D or on a GPU, and a limit on the size in channels-last.
-  Objection difference(bool) const {
+  Objection difference(bool differentiates) const {
     const bool takes_integers = kRank > 1 && input.is_cpu() && !is_channels_last(input);
     const bool is_integer = kOrderedDtypes.holds(input.scalar_type()) &&
                             c10::isIntegralType(input.scalar_type(), /*includeBool=*/false);
     if (!is_float(input) && !(is_integer && takes_integers)) return objections::kDtype;
     if (const Objection shape = shape_difference(input, kRank, /*stock_keeps_layout=*/true))
       return shape;
-    return window().is_well_formed(input.sizes()) && window().suits_both(input.sizes())
-               ? nullptr
-               : objections::kArguments;
+    return window_difference(input, window(), differentiates);
   }
 
   auto run() const {
     if constexpr (kWithIndices) {
-      return with_stocks_graph(max_pool_with_indices(input, window().ours()));
+      return with_gradient_in_graph(max_pool_with_indices(input, window().ours()));
     } else {
-      return with_stocks_graph(max_pool(input, window().ours()));
+      return with_gradient_in_graph(max_pool(input, window().ours()));
     }
   }
 };
@@ -75,7 +79,10 @@ struct AvgPoolCall {
     return {kRank, kernel, stride, padding, kUndilated, ceil_mode};
   }
 
-  std::string description() const { return c10::str("avg_pool", kRank, "d(", window(), ")"); }
+  std::string description() const {
+    return c10::str("avg_pool", kRank, "d(", window(), count_include_pad ? "" : ", real cells",
+                    divisor_override ? c10::str(", divisor=", *divisor_override) : "", ")");
+  }
 
   bool is_tiny() const { return has_fewer_elements(input, 4096); }
   Objection slowness(bool) const {
@@ -89,21 +96,21 @@ struct AvgPoolCall {
     return density < 0.125 || has_ragged_tiles ? objections::kSlower : nullptr;
   }
 
-  Objection difference(bool) const {
+  Objection difference(bool differentiates) const {
     if (!is_averaged_alike(input, kRank)) return objections::kDtype;
     if (const Objection shape = shape_difference(input, kRank, /*stock_keeps_layout=*/kRank == 2))
       return shape;
+    if (const Objection objection = window_difference(input, window(), differentiates))
+      return objection;
     // In 3-D, stock wants the window to fit without padding. It keeps a divisor in an int.
-    const bool is_taken = window().is_well_formed(input.sizes()) &&
-                          window().suits_both(input.sizes()) &&
-                          (kRank < 3 || window().fits_unpadded(input.sizes())) &&
+    const bool is_taken = (kRank < 3 || window().fits_unpadded(input.sizes())) &&
                           std::in_range<int>(divisor_override.value_or(1));
     return is_taken ? nullptr : objections::kArguments;
   }
 
   Tensor run() const {
-    return with_stocks_graph(avg_pool(as_stock_reads(input, kRank), window().ours(),
-                                      {count_include_pad, divisor_override}));
+    return with_gradient_in_graph(avg_pool(as_stock_reads(input, kRank), window().ours(),
+                                           {count_include_pad, divisor_override}));
   }
 };
 

@@ -8,14 +8,6 @@
 namespace torch_ops {
 namespace {
 
-const Tensor& tangent_of(const Tensor& input) {
-  return input._fw_grad(/*level=*/0);
-}
-
-bool wants_gradient(const Tensor& input) {
-  return c10::GradMode::is_enabled() && input.requires_grad();
-}
-
 void run_below_autograd(const OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
   const at::AutoDispatchBelowADInplaceOrView guard;
   op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);

@@ -10,6 +10,14 @@
 
 namespace torch_ops {
 
+inline const Tensor& tangent_of(const Tensor& input) {
+  return input._fw_grad(/*level=*/0);
+}
+
+inline bool wants_gradient(const Tensor& input) {
+  return c10::GradMode::is_enabled() && input.requires_grad();
+}
+
 // In either mode.
 bool wants_derivative(const Tensor& input);
 

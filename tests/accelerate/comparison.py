@@ -81,6 +81,8 @@ def compare_with_stock(function, x, sums, label, routings=("usual", "forced")):
                 with trial(routing) as calls:
                     actual = observe(function, x, differentiates)
                 assert_alike(actual, expected, sums, f"{label}, {routing}")
+                if not isinstance(expected, Failure):
+                    assert all(call.reason != "our kernel failed" for call in calls), label
             reasons |= {call.reason for call in calls[:1]}
     return reasons
 

@@ -7,6 +7,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.autograd.graph import saved_tensors_hooks
 from torch.testing import assert_close
 from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -92,7 +93,8 @@ def test_special_values(layout, rank):
     specials = torch.tensor([-math.inf, -math.inf, -0.0, 0.0, math.inf])
     x = layout(specials[small_integers((2, 19, *[9] * rank), torch.int64, limit=2) + 2])
     for pool in (f"max_pool{rank}d_with_indices", f"adaptive_max_pool{rank}d_with_indices"):
-        compare_with_stock(lambda x, pool=pool: getattr(F, pool)(x, 2), x, False, pool)
+        reasons = compare_with_stock(lambda x, pool=pool: getattr(F, pool)(x, 2), x, False, pool)
+        assert reasons == {""} or (rank == 1 and not x.is_contiguous())
     x[:, :, ::5] = math.nan
     for pool in (getattr(F, f"max_pool{rank}d"), getattr(F, f"avg_pool{rank}d")):
         with trial("forced"):
@@ -113,6 +115,7 @@ def test_the_first_nan_gets_the_index():
         (lambda: F.max_pool2d(torch.ones(1, 2, 2), 2, 1, 1, 3), "its arguments"),  # no real cell
         (lambda: F.adaptive_avg_pool3d(torch.ones(1, 32, 32, 32).bfloat16(), 2), "its dtype"),
         (lambda: F.avg_pool2d(torch.arange(64).view(1, 8, 8), 3), "its dtype"),
+        (lambda: torch.ones(2).expand(9, 9, 2).mean((-1, -2), keepdim=True), "its strides"),
     ],
 )
 def test_what_we_would_answer_differently_stays_with_stock(call, reason):
@@ -120,6 +123,26 @@ def test_what_we_would_answer_differently_stays_with_stock(call, reason):
         actual = call()
     assert calls[0].reason == reason
     assert_same(actual, call())
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda x: F.max_pool2d(x, 31, 1, 15),
+        lambda x: F.avg_pool2d(x, 31, 1, 15),
+        lambda x: F.adaptive_max_pool2d(x[..., :1, :1].contiguous(), 31),
+        lambda x: F.adaptive_avg_pool2d(x[..., :1, :1].contiguous(), 31),
+    ],
+)
+def test_a_16_bit_gradient_stalls_where_stocks_does(pool):
+    x = torch.zeros(1, 1, 31, 31, dtype=torch.bfloat16)
+    x[..., 15, 15] = 1
+    exact = torch.autograd.grad(pool(wide := x.float().requires_grad_()).sum(), wide)[0]
+    expected = torch.autograd.grad(pool(x.requires_grad_()).sum(), x)[0]
+    with trial("forced") as calls:
+        assert_same(torch.autograd.grad(pool(x).sum(), x)[0], expected)
+    assert calls[0].reason == ""  # the forward kernel is still ours
+    assert not expected.float().allclose(exact, rtol=0.1)
 
 
 def test_unpooling_is_refused_in_deterministic_mode_as_before():
@@ -189,6 +212,13 @@ def test_offloading(model):
             return gradients(model, X)
 
     assert_invisible(offloaded)
+
+
+def test_a_saved_tensor_hook_may_be_a_builtin():
+    stack, x = [], X.clone().requires_grad_()
+    with torch_ops.accelerate(), saved_tensors_hooks(stack.append, lambda _: stack.pop()):
+        F.max_pool2d(x, 2).sum().backward()
+    assert x.grad.sum() == X.numel() // 4
 
 
 class Recorder(TorchDispatchMode):
@@ -282,6 +312,7 @@ def test_forked_data_loader_workers_inherit_it():
     assert_same(torch.cat(batches), F.max_pool2d(data, 2))
 
 
+@pytest.mark.filterwarnings("ignore:Setting forward, backward hooks")
 def test_captums_deep_lift_keeps_its_rule_for_max_pools():
     deep_lift = pytest.importorskip("captum.attr").DeepLift
     layers = [torch.nn.Conv2d(3, 8, 3), torch.nn.MaxPool2d(2), torch.nn.Flatten()]
@@ -290,9 +321,6 @@ def test_captums_deep_lift_keeps_its_rule_for_max_pools():
     def attributions(model):
         return deep_lift(model).attribute(X.clone().requires_grad_(), X.flip(0), target=1)
 
-    with pytest.warns(UserWarning, match="hooks"):
-        assert_invisible(lambda: attributions(model))
-        # Without the rule they differ, so the comparison above can fail.
-        assert not attributions(torch_ops.convert(copy.deepcopy(model))).allclose(
-            attributions(model)
-        )
+    assert_invisible(lambda: attributions(model))
+    # Without the rule they differ, so the comparison above can fail.
+    assert not attributions(torch_ops.convert(copy.deepcopy(model))).allclose(attributions(model))

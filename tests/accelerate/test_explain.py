@@ -3,6 +3,7 @@
 import copy
 import random
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -26,12 +27,20 @@ def test_a_row_for_each_distinct_call():
     def model(x, *, model):
         F.max_pool2d(x, model), F.max_pool2d(x, model), F.max_pool2d(channels_last(x), model)
         F.avg_pool2d(x.long(), (3, 2), 1), F.avg_pool2d(x[:1, :1, :2, :2], 2), x.mean()
+        F.avg_pool2d(x, 3, 1, 1, count_include_pad=False, divisor_override=2)
 
     assert summary(torch_ops.explain(model, X, model=2)) == [
         ("max_pool2d(2)", "2x8x64x64", "contiguous", 2, ""),
         ("max_pool2d(2)", "2x8x64x64", "channels-last", 1, ""),
         ("avg_pool2d(3x2, stride=1)", "2x8x64x64", "contiguous", 1, "its dtype"),
         ("avg_pool2d(2)", "1x1x2x2", "strided", 1, "too small to gain"),
+        (
+            "avg_pool2d(3, stride=1, padding=1, real cells, divisor=2)",
+            "2x8x64x64",
+            "contiguous",
+            1,
+            "",
+        ),
     ]
 
 
@@ -105,6 +114,37 @@ def test_the_model_its_inputs_and_the_random_state_are_left_alone(as_method):
     assert state() == before
     assert model.kept[0] is pending
     pending.sum().backward()
+
+
+def test_a_backward_pass_does_not_reach_the_callers_tensors():
+    leaf = X.clone().requires_grad_()
+
+    def step(x, computed):
+        (F.max_pool2d(x, 2).sum() + computed.relu_().sum()).backward()
+        assert x.grad.sum() == X.numel() // 4
+
+    assert torch_ops.explain(step, leaf, leaf.exp()).rows
+    assert leaf.grad is None
+
+
+@pytest.mark.parametrize("view", [lambda x: x[:, 1:, ::2], lambda x: x[1:].expand(3, -1, -1, -1)])
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_an_input_keeps_its_strides(view, requires_grad):
+    given = view(X.clone().requires_grad_(requires_grad))
+
+    def model(x):
+        torch.testing.assert_close(x, given, check_stride=True)
+        assert x.requires_grad == requires_grad
+        assert x.data_ptr() != given.data_ptr()
+        return F.max_pool2d(x, 2)
+
+    assert torch_ops.explain(model, given).rows[0].layout == "strided"
+
+
+@pytest.mark.parametrize("wrapped", [partial, lambda model: lambda x: model(x)])
+def test_a_wrapped_models_weights_do_not_count_as_saved(wrapped):
+    report = torch_ops.explain(wrapped(nn.Linear(64, 64)), X.clone().requires_grad_())
+    assert report.stock_saved_bytes == 4 * X.numel()
 
 
 @needs_torchscript

@@ -24,18 +24,19 @@ def mostly(usual, rare):
 
 
 @st.composite
-def tensors(draw, shape):
+def tensors(draw, shape, device="cpu"):
     dtype = draw(mostly(st.sampled_from(FLOATS), st.sampled_from(MOVABLE)))
-    x = small_integers(shape, dtype, seed=draw(st.integers(0, 9)), limit=2)
+    x = small_integers(shape, dtype, seed=draw(st.integers(0, 9)), limit=2).to(device)
     layouts = ANY_STRIDES + [channels_last] * 4 * (len(shape) > 1)
     return draw(st.sampled_from(layouts))(x) if shape else x
 
 
 @st.composite
-def images(draw, rank):
+def images(draw, rank, device="cpu", shortest=1):
     leading = draw(mostly(st.sampled_from([2, 2, 1]), st.sampled_from([0, 3])))
-    sizes = [*[mostly(st.integers(1, 3), st.just(0))] * leading, *[st.integers(1, 8)] * rank]
-    return draw(tensors([draw(size) for size in sizes]))
+    length = mostly(st.integers(shortest, 8), st.integers(1, 8))
+    sizes = [*[mostly(st.integers(1, 3), st.just(0))] * leading, *[length] * rank]
+    return draw(tensors([draw(size) for size in sizes], device))
 
 
 def per_axis(rank, lowest, highest):
@@ -49,16 +50,28 @@ def windows(rank):
     return st.tuples(per_axis(rank, 1, 4), strides, padding)
 
 
+WAS_TAKEN = []
+
+
+@pytest.fixture(autouse=True)
+def many_calls_reach_our_kernels():
+    """The others only compare stock with itself."""
+    WAS_TAKEN.clear()
+    yield
+    assert sum(WAS_TAKEN) >= 0.1 * len(WAS_TAKEN)
+
+
 def check(function, x, *arguments, sums=False):
     label = f"{function.__name__}({x.shape}, {x.stride()}, {x.dtype}, {arguments})"
-    compare_with_stock(lambda x: function(x, *arguments), x, sums, label, ["forced"])
+    reasons = compare_with_stock(lambda x: function(x, *arguments), x, sums, label, ["forced"])
+    WAS_TAKEN.append("" in reasons)
 
 
 @each_rank
 @given(st.data())
-def test_max_pool(rank, data):
+def test_max_pool(device, rank, data):
     pool = data.draw(st.sampled_from([f"max_pool{rank}d", f"max_pool{rank}d_with_indices"]))
-    x, window = data.draw(images(rank)), data.draw(windows(rank))
+    x, window = data.draw(images(rank, device)), data.draw(windows(rank))
     # Where a dilated window misses the input, stock's backward pass writes out of bounds.
     dilation = [min(step, *x.shape[-rank:]) for step in data.draw(per_axis(rank, 1, 2))]
     check(getattr(F, pool), x, *window, dilation, data.draw(st.booleans()))
@@ -66,19 +79,23 @@ def test_max_pool(rank, data):
 
 @each_rank
 @given(st.data())
-def test_avg_pool(rank, data):
-    x, window = data.draw(images(rank)), data.draw(windows(rank))
-    divisors = [st.none() | st.sampled_from([0, -2, 3, 2**32 + 1])] * (rank > 1)
+def test_avg_pool(device, rank, data):
+    # In 3-D, stock wants the window to fit without padding.
+    x = data.draw(images(rank, device, shortest=4 if rank == 3 else 1))
+    window = data.draw(windows(rank))
+    divisors = [mostly(st.sampled_from([None, None, -2, 3]), st.sampled_from([0, 2**32 + 1]))] * (
+        rank > 1
+    )
     options = data.draw(st.tuples(st.booleans(), st.booleans(), *divisors))
     check(getattr(F, f"avg_pool{rank}d"), x, *window, *options, sums=True)
 
 
 @each_rank
 @given(st.data(), st.sampled_from(["adaptive_avg_pool{}d", "adaptive_max_pool{}d_with_indices"]))
-def test_adaptive_pool(rank, data, name):
+def test_adaptive_pool(device, rank, data, name):
     sizes = st.just(1) | st.lists(st.integers(1, 9), min_size=rank, max_size=rank)
     size = data.draw(mostly(sizes, st.sampled_from([-1, [2] * 4])))
-    check(getattr(F, name.format(rank)), data.draw(images(rank)), size, sums="avg" in name)
+    check(getattr(F, name.format(rank)), data.draw(images(rank, device)), size, sums="avg" in name)
 
 
 def random_indices(data, shape, count):
@@ -99,12 +116,14 @@ def test_max_unpool(rank, data):
 
 
 @given(st.data(), st.integers(1, 3), st.booleans())
-def test_pixel_shuffles(data, block, to_space):
+def test_pixel_shuffles(device, data, block, to_space):
     *leading, channels, height, width = data.draw(
         st.lists(st.integers(1, 3), min_size=3, max_size=5)
     )
     grown = (block**2, 1) if to_space else (1, block)
-    x = data.draw(tensors([*leading, channels * grown[0], height * grown[1], width * grown[1]]))
+    x = data.draw(
+        tensors([*leading, channels * grown[0], height * grown[1], width * grown[1]], device)
+    )
     factor = data.draw(mostly(st.just(block), st.integers(-1, 4)))
     check(F.pixel_shuffle if to_space else F.pixel_unshuffle, x, factor)
 

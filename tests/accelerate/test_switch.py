@@ -38,6 +38,15 @@ def test_blocks_nest_and_handles_end_in_any_order():
     assert not is_on()
 
 
+def test_one_handle_nests():
+    handle = torch_ops.accelerate()
+    with handle:
+        with handle:
+            assert is_on()
+        assert is_on()
+    assert not is_on()
+
+
 def test_an_exception_ends_the_block():
     with pytest.raises(KeyError), torch_ops.accelerate():
         raise KeyError
@@ -127,7 +136,7 @@ before = tables()
 import torch_ops
 assert tables() == before
 
-x = torch.randint(9, (2, 8, 16, 16)).float()
+x = torch.randint(9, (2, 8, 72, 72)).float()
 def compute():
     with torch.inference_mode():
         plain = F.max_pool2d(x, 2)
@@ -150,8 +159,30 @@ with ThreadPoolExecutor() as pool:
     [worker.result() for worker in workers]
 assert tables() != before
 torch_ops.accelerate()  # and the process ends with it on
+pooled = F.max_pool2d(x.requires_grad_(), 2, 1)
+nodes = [y.grad_fn.name() for y in (F.max_pool2d(x, 2), pooled, F.avg_pool2d(pooled, 2))]
+assert nodes == ["MaxPoolBackward", "MaxPoolBackward", "AvgPoolBackward"], nodes
 """
 
 
 def test_importing_changes_nothing_and_the_first_use_is_safe_among_threads():
     run_python("-W", "error::UserWarning", "-c", FIRST_USE)
+
+
+OVERRIDDEN = """
+import torch
+import torch.nn.functional as F
+import torch_ops
+
+other = torch.library.Library("aten", "IMPL")
+other.impl("avg_pool2d", lambda x, *_: x.new_full((), 1), "AutogradCPU")
+other.impl("max_pool2d", lambda x, *_: x.new_full((), 2), "CPU")
+x = torch.ones(2, 8, 64, 64)
+with torch_ops.accelerate():
+    assert (F.avg_pool2d(x, 2).tolist(), F.max_pool2d(x, 2).tolist()) == (1, 2)
+    assert F.max_pool3d(x.requires_grad_(), 2).grad_fn.name() == "MaxPoolBackward"
+"""
+
+
+def test_another_librarys_kernels_are_not_hidden():
+    run_python("-c", OVERRIDDEN)

@@ -4,6 +4,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from statistics import median
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from torch_ops._explain.isolation import (
 )
 from torch_ops._explain.report import Report, Row
 from torch_ops._explain.saved import saved_bytes
-from torch_ops._explain.trial import Call, Routing, Signature, trial
+from torch_ops._explain.trial import Call, Routing, trial
 
 _FEWEST_ROUNDS, _MOST_ROUNDS, _SECONDS = 3, 50, 2.0
 
@@ -33,19 +34,20 @@ def _time_once_idle() -> float:
     return time.perf_counter()
 
 
-def _seconds_per_call(runs: list[_Run]) -> dict[Signature, float]:
+def _seconds_per_call(runs: list[_Run], key: Callable[[Call], object]) -> dict[object, float]:
     times = defaultdict(list)
     for run in runs:
         for call in run.calls:
-            times[call.signature].append(call.seconds)
-    return {signature: median(seconds) for signature, seconds in times.items()}
+            times[key(call)].append(call.seconds)
+    return {kind: median(seconds) for kind, seconds in times.items()}
 
 
 def _rows(stock: list[_Run], ours: list[_Run]) -> list[Row]:
-    before, after = _seconds_per_call(stock), _seconds_per_call(ours)
+    before = _seconds_per_call(stock, attrgetter("signature"))
+    after = _seconds_per_call(ours, attrgetter("signature", "reason"))
     counts = Counter((call.signature, call.reason) for call in ours[0].calls)
     return [
-        Row(*signature, count, count * before[signature], count * after[signature], reason)
+        Row(*signature, count, count * before[signature], count * after[signature, reason], reason)
         for (signature, reason), count in counts.items()
         if signature in before  # unless rounding, or the model's own state, changed its path
     ]
@@ -55,7 +57,8 @@ def explain(model: Callable[..., object], /, *inputs: object, **keywords: object
     """Times ``model(*inputs, **keywords)`` with and without :func:`accelerate`.
 
     It runs copies of the model and the inputs, by turns, for about two seconds and in the caller's
-    gradient mode. The random state is restored, and other threads are not affected.
+    gradient mode. Only this thread's calls are seen. The random state is restored, which is the
+    whole process's.
 
     Returns:
         A report that prints as a table, with a row for each distinct call that acceleration covers.

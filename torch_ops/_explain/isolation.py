@@ -5,6 +5,7 @@ import random
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -14,7 +15,9 @@ T = TypeVar("T")
 
 
 def as_module(model: object) -> torch.nn.Module:
-    """The model itself, the module whose method it is, or else an empty one."""
+    """The model itself, the module whose method or partial it is, or else an empty one."""
+    if isinstance(model, partial):
+        return as_module(model.func)
     owner = getattr(model, "__self__", model)
     return owner if isinstance(owner, torch.nn.Module) else torch.nn.Module()
 
@@ -25,7 +28,7 @@ def _deep_copy(name: str, value: T, copies: dict[int, Any]) -> T:
     except (TypeError, RuntimeError) as error:
         raise TypeError(
             f"explain: it runs on a copy of the {name}, but copy.deepcopy failed: {error}. "
-            "To run on the original, pass a function that calls it."
+            "To run on the original, which may then change, pass a function that calls it."
         ) from error
 
 
@@ -36,10 +39,23 @@ def copied_model(model: T) -> T:
     return _deep_copy("model", model, {id(value): value.detach().clone() for value in computed})
 
 
+def _copied_tensor(tensor: torch.Tensor) -> torch.Tensor:
+    """With its strides, and without its history. Of a slice, deepcopy would copy the data set."""
+    # What a model may change in place must not become a leaf, and a leaf must get its gradient.
+    source = tensor if tensor.is_leaf else tensor.detach().requires_grad_()
+    is_plain = type(source) is torch.Tensor and source.layout == torch.strided
+    if is_plain and not (source.is_nested or source.is_contiguous()):
+        steps = zip(source.shape, source.stride(), strict=True)
+        span = source.as_strided([1 + sum((size - 1) * step for size, step in steps)], [1])
+        result = span.clone().as_strided(source.shape, source.stride())
+    else:
+        result = source.clone()
+    return result.detach().requires_grad_(tensor.requires_grad) if tensor.is_leaf else result
+
+
 def copied_inputs(inputs: T) -> T:
-    # Of a slice, deepcopy would copy the whole data set.
     tensors = filter(torch.is_tensor, tree_leaves(inputs))
-    return _deep_copy("inputs", inputs, {id(tensor): tensor.clone() for tensor in tensors})
+    return _deep_copy("inputs", inputs, {id(tensor): _copied_tensor(tensor) for tensor in tensors})
 
 
 @contextmanager

@@ -16,11 +16,14 @@ def saved_bytes(forward: Callable[[], object], model: torch.nn.Module) -> int | 
 
     It is None for a model that differentiates with torch.func, which refuses to be watched.
     """
-    saved = []
+    saved: list[Tensor] = []
+    own: list[Tensor] = [*model.parameters(), *model.buffers()]
 
     def pack(tensor: Tensor) -> Tensor:
-        saved.append(tensor.detach())
-        return saved[-1]
+        base = tensor if tensor._base is None else tensor._base
+        kept = own if isinstance(base, torch.nn.Parameter) else saved
+        kept.append(tensor.detach())
+        return kept[-1]
 
     try:
         with torch.autograd.graph.saved_tensors_hooks(pack, lambda x: x):
@@ -29,5 +32,5 @@ def saved_bytes(forward: Callable[[], object], model: torch.nn.Module) -> int | 
         if "saved tensor hooks" not in str(error):
             raise
         return None
-    own = _storage_sizes([*model.parameters(), *model.buffers()])
-    return sum(size for storage, size in _storage_sizes(saved).items() if storage not in own)
+    free = _storage_sizes(own)
+    return sum(size for storage, size in _storage_sizes(saved).items() if storage not in free)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple, TypeAlias
 
-from torch_ops._accelerate import control
+from torch_ops._library import call_unobserved
 
 Routing: TypeAlias = Literal["stock", "usual", "forced"]
 
@@ -26,9 +26,9 @@ class Call(NamedTuple):
 def trial(routing: Routing) -> Iterator[list[Call]]:
     """Yields a list, which afterwards holds the calls."""
     calls: list[Call] = []
-    control("_begin_trial", routing)
+    call_unobserved("_begin_trial", routing)
     try:
         yield calls
     finally:
-        for (*signature, reason), seconds in zip(*control("_end_trial"), strict=True):
+        for (*signature, reason), seconds in zip(*call_unobserved("_end_trial"), strict=True):
             calls.append(Call(Signature(*signature), reason, seconds))
