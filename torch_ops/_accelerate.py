@@ -1,14 +1,16 @@
 """Switches the library's stand-ins for stock operators on and off. csrc/accelerate has them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import ContextDecorator
 from threading import RLock
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import torch
 
 from torch_ops._library import call_unobserved
 
 _Device: TypeAlias = str | torch.device
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _MEASURED_DEVICES = ["cpu"]
 
 
@@ -38,7 +40,7 @@ def _device_names(devices: object) -> list[str]:
     return names
 
 
-class Acceleration:
+class Acceleration(ContextDecorator):
     """The result of :func:`accelerate`. Only ``remove``, or the end of a ``with``, ends it."""
 
     def __init__(self, devices: list[str]) -> None:
@@ -71,6 +73,11 @@ class Acceleration:
     def __exit__(self, *exception: object) -> None:
         self._count_blocks(-1)
 
+    def __call__(self, function: _Function) -> _Function:
+        """As a decorator, it holds only while the function runs."""
+        self.remove()
+        return super().__call__(function)
+
     def __repr__(self) -> str:
         return f"<torch_ops.Acceleration of {self._devices}, {'on' if self._is_on else 'removed'}>"
 
@@ -86,6 +93,7 @@ def accelerate(*, devices: Iterable[_Device] | _Device | None = None) -> Acceler
             measured on real hardware, which is the CPU.
 
     Returns:
-        A handle for a ``with`` block or for ``remove()``. Without either, it lasts for the process.
+        A handle for a ``with`` block, a decorator or ``remove()``. Otherwise it lasts for the
+        process.
     """
     return Acceleration(_device_names(devices))

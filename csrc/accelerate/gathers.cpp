@@ -1,6 +1,7 @@
 // index_select and gather.
 #include <ATen/ops/gather.h>
 #include <ATen/ops/index_select.h>
+#include <c10/util/accumulate.h>
 
 #include "accelerate/stand_in.h"
 #include "ops/dtypes.h"
@@ -44,9 +45,9 @@ struct IndexSelectCall {
     if (!goes_straight_to_kernel(index) || !has_axis(input, dim)) return nullptr;
     if (!input.is_contiguous()) return objections::kSlower;  // we might copy all of it
     const int64_t axis = c10::maybe_wrap_dim(dim, input.dim());
-    double slices = index.numel();
-    for (const int64_t size : input.sizes().slice(0, axis)) slices *= size;
-    return unless_at_least(slices, input.stride(axis) == 1 ? 8192 : 512);
+    const auto tables = static_cast<double>(c10::multiply_integers(input.sizes().slice(0, axis)));
+    return unless_at_least(tables * static_cast<double>(index.numel()),
+                           input.stride(axis) == 1 ? 8192 : 512);
   }
 
   Objection difference(bool differentiates) const {

@@ -27,8 +27,10 @@ Objection adaptive_difference(const Tensor& input, int64_t rank, c10::SymIntArra
   if (const Objection objection = resizing_difference(input, rank, output_size)) return objection;
   if (!differentiates) return nullptr;
   double windows_per_cell = 1;
-  for (int64_t axis = 0; axis < rank; ++axis)
-    windows_per_cell *= 2 + output_size[axis].expect_int() / input.size(axis - rank);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const int64_t growth = output_size[axis].expect_int() / input.size(axis - rank);
+    windows_per_cell *= 2 + static_cast<double>(growth);
+  }
   return gradient_difference(input, windows_per_cell);
 }
 

@@ -6,7 +6,9 @@
 namespace torch_ops {
 
 StockWindow::Axis StockWindow::axis(int64_t number) const {
-  const auto of = [=](at::IntArrayRef list) { return list[list.size() == 1 ? 0 : number]; };
+  const auto of = [=](at::IntArrayRef list) {
+    return static_cast<int>(list[list.size() == 1 ? 0 : number]);
+  };
   return {of(kernel), of(stride.empty() ? kernel : stride), of(padding), of(dilation)};
 }
 
@@ -29,7 +31,7 @@ double StockWindow::most_windows_per_cell() const {
   double product = 1;
   for (int64_t number = 0; number < rank; ++number) {
     const Axis window = axis(number);
-    const int64_t period = window.stride / std::gcd(window.stride, window.dilation);
+    const int period = window.stride / std::gcd(window.stride, window.dilation);
     product *= std::ceil(static_cast<double>(window.kernel) / period);
   }
   return product;
@@ -39,8 +41,8 @@ double StockWindow::reads_per_element(at::IntArrayRef shape) const {
   double reads = 1;
   for (int64_t number = 0; number < rank; ++number) {
     const Axis window = axis(number);
-    const double size = std::max<int64_t>(shape[shape.size() - rank + number], 1);
-    const double room = size + 2 * window.padding - (window.kernel - 1) * window.dilation;
+    const double size = std::max(static_cast<double>(shape[shape.size() - rank + number]), 1.0);
+    const double room = size + 2.0 * window.padding - (window.kernel - 1.0) * window.dilation;
     const double windows = std::max(std::ceil(room / window.stride), 1.0);
     reads *= windows * std::min<double>(window.kernel, size / window.dilation) / size;
   }

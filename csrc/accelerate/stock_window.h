@@ -14,7 +14,7 @@ struct StockWindow {
   bool ceil_mode;
 
   struct Axis {
-    int64_t kernel, stride, padding, dilation;
+    int kernel, stride, padding, dilation;
   };
 
   // Whether its lists have the right lengths and ranges for stock, and the input has its axes.

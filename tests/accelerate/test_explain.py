@@ -4,6 +4,7 @@ import copy
 import random
 import threading
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -60,6 +61,7 @@ def test_how_a_report_prints():
         "Saved for backward: 2.5 MB -> 4,096 bytes",
     ]
     assert "no call" in str(torch_ops.explain(nn.ReLU(), X))
+    assert str(Report(rows[1:], 0.1, 0.072, 0, 0)).endswith("time, either way: 100.000 ms")
 
 
 @pytest.mark.parametrize("is_already_on", [False, True])
@@ -139,6 +141,26 @@ def test_an_input_keeps_its_strides(view, requires_grad):
         return F.max_pool2d(x, 2)
 
     assert torch_ops.explain(model, given).rows[0].layout == "strided"
+
+
+def test_a_lazy_model_stays_lazy():
+    model = nn.Sequential(nn.LazyConv2d(8, 1), nn.LazyBatchNorm2d(), nn.MaxPool2d(2))
+    assert torch_ops.explain(model, X).rows
+    assert model[1].has_uninitialized_params()
+
+
+def test_tensors_with_a_history_are_copied_wherever_they_are():
+    class Watcher:
+        def hook(self, module, inputs, output):
+            self.seen = output
+
+    model, watcher = nn.Sequential(nn.Conv2d(8, 8, 1), nn.MaxPool2d(2)), Watcher()
+    model[0].register_forward_hook(watcher.hook)
+    batch = SimpleNamespace(images=model(X))
+    batch.images.scale, seen = 2, watcher.seen
+    assert torch_ops.explain(model, X).rows
+    assert torch_ops.explain(lambda m, b: m(b.images * b.images.scale), model, batch).rows
+    assert watcher.seen is seen
 
 
 @pytest.mark.parametrize("wrapped", [partial, lambda model: lambda x: model(x)])

@@ -47,6 +47,11 @@ def test_one_handle_nests():
     assert not is_on()
 
 
+def test_as_a_decorator():
+    decorated = torch_ops.accelerate()(is_on)
+    assert [is_on(), decorated(), is_on(), decorated()] == [False, True, False, True]
+
+
 def test_an_exception_ends_the_block():
     with pytest.raises(KeyError), torch_ops.accelerate():
         raise KeyError

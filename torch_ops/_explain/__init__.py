@@ -1,21 +1,17 @@
 """Measures what accelerate() does for one model."""
 
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
-from statistics import median
+from statistics import fmean
 from typing import NamedTuple
 
 import torch
 
-from torch_ops._explain.isolation import (
-    as_module,
-    copied_inputs,
-    copied_model,
-    random_state_restored,
-)
+from torch_ops._explain.isolation import as_module, copied, random_state_restored
 from torch_ops._explain.report import Report, Row
 from torch_ops._explain.saved import saved_bytes
 from torch_ops._explain.trial import Call, Routing, trial
@@ -35,11 +31,15 @@ def _time_once_idle() -> float:
 
 
 def _seconds_per_call(runs: list[_Run], key: Callable[[Call], object]) -> dict[object, float]:
-    times = defaultdict(list)
+    """In the run where it is least, so that the calls cannot add up to more than the best run."""
+    least: dict[object, float] = {}
     for run in runs:
+        times = defaultdict(list)
         for call in run.calls:
             times[key(call)].append(call.seconds)
-    return {kind: median(seconds) for kind, seconds in times.items()}
+        for kind, seconds in times.items():
+            least[kind] = min(fmean(seconds), least.get(kind, math.inf))
+    return least
 
 
 def _rows(stock: list[_Run], ours: list[_Run]) -> list[Row]:
@@ -65,10 +65,10 @@ def explain(model: Callable[..., object], /, *inputs: object, **keywords: object
     """
     if not callable(model):
         raise TypeError(f"explain: model must be callable, but got {type(model).__name__}")
-    copy = copied_model(model)
+    copy = copied("model", model)
 
     def run(routing: Routing) -> _Run:
-        positional, named = copied_inputs((inputs, keywords))
+        positional, named = copied("inputs", (inputs, keywords))
         with random_state_restored(), trial(routing) as calls:
             start = _time_once_idle()
             copy(*positional, **named)
@@ -84,8 +84,8 @@ def explain(model: Callable[..., object], /, *inputs: object, **keywords: object
         ours.append(run("usual"))
     return Report(
         rows=_rows(stock, ours),
-        stock_seconds=median(seconds for seconds, _ in stock),
-        accelerated_seconds=median(seconds for seconds, _ in ours),
+        stock_seconds=min(seconds for seconds, _ in stock),
+        accelerated_seconds=min(seconds for seconds, _ in ours),
         stock_saved_bytes=saved_bytes(partial(run, "stock"), as_module(copy)),
         accelerated_saved_bytes=saved_bytes(partial(run, "usual"), as_module(copy)),
     )

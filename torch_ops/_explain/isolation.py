@@ -6,10 +6,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import torch
-from torch.utils._pytree import tree_leaves
+from torch import Tensor
+from torch.nn import UninitializedBuffer
+from torch.overrides import TorchFunctionMode
 
 T = TypeVar("T")
 
@@ -22,28 +24,11 @@ def as_module(model: object) -> torch.nn.Module:
     return owner if isinstance(owner, torch.nn.Module) else torch.nn.Module()
 
 
-def _deep_copy(name: str, value: T, copies: dict[int, Any]) -> T:
-    try:
-        return copy.deepcopy(value, copies)
-    except (TypeError, RuntimeError) as error:
-        raise TypeError(
-            f"explain: it runs on a copy of the {name}, but copy.deepcopy failed: {error}. "
-            "To run on the original, which may then change, pass a function that calls it."
-        ) from error
-
-
-def copied_model(model: T) -> T:
-    # deepcopy refuses a tensor with a history, such as an activation that a module has kept.
-    kept = tree_leaves([vars(module) for module in as_module(model).modules()])
-    computed = [value for value in kept if torch.is_tensor(value) and not value.is_leaf]
-    return _deep_copy("model", model, {id(value): value.detach().clone() for value in computed})
-
-
-def _copied_tensor(tensor: torch.Tensor) -> torch.Tensor:
-    """With its strides, and without its history. Of a slice, deepcopy would copy the data set."""
+def _without_history(tensor: Tensor) -> Tensor:
+    """A copy with the same strides. Of a slice, deepcopy would copy the whole data set."""
     # What a model may change in place must not become a leaf, and a leaf must get its gradient.
     source = tensor if tensor.is_leaf else tensor.detach().requires_grad_()
-    is_plain = type(source) is torch.Tensor and source.layout == torch.strided
+    is_plain = type(source) is Tensor and source.layout == torch.strided
     if is_plain and not (source.is_nested or source.is_contiguous()):
         steps = zip(source.shape, source.stride(), strict=True)
         span = source.as_strided([1 + sum((size - 1) * step for size, step in steps)], [1])
@@ -53,9 +38,37 @@ def _copied_tensor(tensor: torch.Tensor) -> torch.Tensor:
     return result.detach().requires_grad_(tensor.requires_grad) if tensor.is_leaf else result
 
 
-def copied_inputs(inputs: T) -> T:
-    tensors = filter(torch.is_tensor, tree_leaves(inputs))
-    return _deep_copy("inputs", inputs, {id(tensor): _copied_tensor(tensor) for tensor in tensors})
+class _CopyingAnyTensor(TorchFunctionMode):
+    """deepcopy refuses a lazy buffer, and a tensor with a history, such as a kept activation."""
+
+    def __init__(self, keeps_storages: bool) -> None:
+        self._keeps_storages = keeps_storages
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        if func is not Tensor.__deepcopy__:
+            return func(*args, **(kwargs or {}))
+        tensor, copies = args
+        if isinstance(tensor, UninitializedBuffer):
+            return cast(Any, type(tensor))(tensor.requires_grad, tensor.device, tensor.dtype)
+        if tensor.is_leaf and self._keeps_storages:
+            return cast(Any, func)(tensor, copies)
+        result = copies[id(tensor)] = _without_history(tensor)
+        if type(tensor) is Tensor:
+            vars(result).update(copy.deepcopy(vars(tensor), copies))
+        return result
+
+
+def copied(what: Literal["model", "inputs"], value: T) -> T:
+    try:
+        with _CopyingAnyTensor(keeps_storages=what == "model"):
+            return copy.deepcopy(value)
+    except (TypeError, RuntimeError) as error:
+        raise TypeError(
+            f"explain: it runs on a copy of the {what}, but copy.deepcopy failed: {error}. "
+            "To run on the original, which may then change, pass a function that calls it."
+        ) from error
 
 
 @contextmanager

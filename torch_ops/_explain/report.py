@@ -67,8 +67,11 @@ class Report:
         ours = sum(row.count for row in self.rows if not row.reason)
         is_pooling = all("pool" in row.operator for row in self.rows)
         saved = (self.stock_saved_bytes, self.accelerated_saved_bytes)
+        reached = f"{ours} of {sum(row.count for row in self.rows)} calls run our kernels."
+        if not ours:
+            return [reached, f"Model's time, either way: {_milliseconds(self.stock_seconds)} ms"]
         return [
-            f"{ours} of {sum(row.count for row in self.rows)} calls run our kernels.",
+            reached,
             f"Share of the model's time in pooling{'' if is_pooling else ' and the like'}: "
             f"{self.stock_share:.1%} -> {self.accelerated_share:.1%}",
             f"Model's time: {_milliseconds(self.stock_seconds)} ms -> "
