@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <atomic>
+#include <bit>
 
 namespace torch_ops {
 namespace {
@@ -30,31 +31,68 @@ struct Mapping {
   void* data;
 };
 
-// New pages are zeroed, which takes as long as a kernel does. So, like malloc, we keep the last few
-// mappings. The system may take a large one's pages back at any time, if it has a use for them.
-// There is no lock, which a forked process might find taken.
-constexpr size_t kSpares = 4;
-constexpr size_t kMaxFirmBytes = size_t{32} << 20, kMaxSpareBytes = size_t{256} << 20;
-std::atomic<Mapping*> spares[kSpares];
+// The mappings that were freed last, within a budget. There is no lock, which a forked process
+// might find taken.
+template <size_t kSlots, size_t kBudget>
+class Spares {
+ public:
+  // The newest that fits, which is the likeliest to be in cache. Or null.
+  Mapping* take(size_t bytes) {
+    const size_t next = kept_;
+    for (size_t age = 1; age <= kSlots; ++age) {
+      Mapping* const spare = exchange(next - age, nullptr);
+      if (spare == nullptr) continue;
+      if (spare->capacity >= bytes && spare->capacity < 2 * bytes) return spare;
+      delete exchange(next - age, spare);
+    }
+    return nullptr;
+  }
+
+  void keep(Mapping* mapping) {
+    const size_t newest = kept_++;
+    delete exchange(newest, mapping);
+    for (size_t oldest = newest + 1; oldest < newest + kSlots && bytes_ > kBudget; ++oldest)
+      delete exchange(oldest, nullptr);
+  }
+
+ private:
+  static_assert(std::has_single_bit(kSlots), "so that positions may wrap around");
+
+  Mapping* exchange(size_t position, Mapping* mapping) {
+    if (mapping != nullptr) bytes_ += mapping->capacity;
+    Mapping* const previous = slots_[position % kSlots].exchange(mapping);
+    if (previous != nullptr) bytes_ -= previous->capacity;
+    return previous;
+  }
+
+  std::atomic<Mapping*> slots_[kSlots];
+  std::atomic<size_t> kept_, bytes_;
+};
+
+// New pages are zeroed, which takes as long as a kernel does, and in a virtual machine can take ten
+// times that. So, like malloc, we keep what a training step frees for the next one. The system may
+// take a large mapping's pages back at any time, if it has a use for them.
+constexpr size_t kMaxSmallBytes = size_t{32} << 20, kMaxLargeBytes = size_t{256} << 20;
+Spares<64, 8 * kMaxSmallBytes> small_spares;
+Spares<4, 4 * kMaxLargeBytes> large_spares;
 
 Mapping* take_mapping(size_t bytes) {
-  for (std::atomic<Mapping*>& slot : spares) {
-    Mapping* const spare = slot.exchange(nullptr);
-    if (spare == nullptr) continue;
-    if (spare->capacity >= bytes && spare->capacity < 2 * bytes) return spare;
-    delete slot.exchange(spare);
-  }
-  return new Mapping(bytes);
+  Mapping* const spare =
+      bytes <= kMaxSmallBytes ? small_spares.take(bytes) : large_spares.take(bytes);
+  return spare != nullptr ? spare : new Mapping(bytes);
 }
 
 void release_mapping(void* context) {
-  static std::atomic<size_t> released;
   auto* const mapping = static_cast<Mapping*>(context);
   c10::profiledCPUMemoryReporter().Delete(mapping->data);
   const size_t bytes = mapping->capacity;
-  const bool is_kept = bytes <= kMaxFirmBytes ||
-                       (bytes <= kMaxSpareBytes && madvise(mapping->data, bytes, MADV_FREE) == 0);
-  delete (is_kept ? spares[released++ % kSpares].exchange(mapping) : mapping);
+  if (bytes <= kMaxSmallBytes) {
+    small_spares.keep(mapping);
+  } else if (bytes <= kMaxLargeBytes && madvise(mapping->data, bytes, MADV_FREE) == 0) {
+    large_spares.keep(mapping);
+  } else {
+    delete mapping;
+  }
 }
 
 class HugePageAllocator final : public c10::Allocator {

@@ -172,8 +172,23 @@ print(before - start, status("VmRSS") - before)
 
 def test_huge_pages_stay_with_our_results():
     kept, growth = map(int, run_python("-c", MEASURING + LEFT_BEHIND).split())
-    assert kept < (4 * 16 + 16) * MB  # four spare results
+    assert kept < (256 + 4 * 40 + 16) * MB  # the small spares' budget, and four large ones
     assert growth < 16 * MB
+
+
+SECOND_STEP = """
+table = torch.ones(1024, 1024)
+def step():
+    return [torch_ops.gather(table, torch.arange(256 * size) % 9) for size in [2, 4, 8, 16] * 5]
+step()
+before = status("VmRSS")
+results = step()
+print(status("VmRSS") - before)
+"""
+
+
+def test_a_step_of_many_results_reuses_the_last_steps_memory():
+    assert int(run_python("-c", MEASURING + SECOND_STEP)) < 16 * MB  # of 150
 
 
 KEPT_LAZILY = """
