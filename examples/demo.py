@@ -1,12 +1,11 @@
-"""Trains a small Inception-style network on handwritten digits, with a gradient penalty.
-Then deploys it by each route that this PyTorch has, and times pooling beside stock.
+"""Accelerates torchvision's GoogLeNet, and shows what it gained. Then trains a small network of our
+modules on handwritten digits, with a gradient penalty, and deploys it by each route there is.
 
 The digits are the UCI set by E. Alpaydin and C. Kaynak, as scikit-learn bundles it.
 """
 
 import sys
 import tempfile
-import timeit
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from sklearn.datasets import load_digits
 from torch import Tensor, nn
+from torchvision.models import googlenet
 
 import torch_ops
 
@@ -23,6 +23,19 @@ BATCH = 64
 HELD_OUT = 360
 PENALTY = 0.05
 REQUIRED_ACCURACY = 0.95
+
+
+def accelerate_a_stock_network() -> None:
+    model = googlenet(aux_logits=False, init_weights=False).eval()
+    image = torch.rand(1, 3, 224, 224)
+    kernels = torch_ops.build_info()["cpu_capability"]
+    print(f"GoogLeNet with random weights, on {torch.get_num_threads()} threads with {kernels}\n")
+    print(torch_ops.explain(model, image))
+    stock = model(image)
+    with torch_ops.accelerate():
+        accelerated = model(image)
+    torch.testing.assert_close(accelerated, stock)
+    print(f"Under accelerate(), logits differ by at most {(accelerated - stock).abs().max():.1g}")
 
 
 def convolution(inputs: int, outputs: int, size: int) -> nn.Module:
@@ -134,34 +147,15 @@ def deploy(model: nn.Module, images: Tensor) -> None:
             print(f"{name:12} outputs differ by at most {difference:.1g}", flush=True)
 
 
-def milliseconds(function: Callable[..., Tensor], *arguments: object) -> float:
-    return 1e3 * min(timeit.repeat(lambda: function(*arguments), number=1, repeat=10))
-
-
-def compare_speed() -> None:
-    kernels = torch_ops.build_info()["cpu_capability"]
-    print(
-        f"\nPooling 16x64x112x112 floats, 3x3 with stride 2, on {torch.get_num_threads()} threads "
-        f"with the {kernels} kernels"
-    )
-    for name in ("max_pool2d", "avg_pool2d"):
-        for layout in (torch.contiguous_format, torch.channels_last):
-            x = torch.rand(16, 64, 112, 112).contiguous(memory_format=layout)
-            ours, stock = (milliseconds(getattr(home, name), x, 3, 2, 1) for home in (torch_ops, F))
-            print(
-                f"{name} {layout!s:24} stock {stock:5.1f} ms  "
-                f"torch_ops {ours:4.1f} ms  {stock / ours:4.1f}x"
-            )
-
-
 def main() -> None:
     torch.manual_seed(0)
+    accelerate_a_stock_network()
+    print("\nTraining with a gradient penalty", flush=True)
     digits = load_digits()
     images = torch.tensor(digits.images, dtype=torch.float32).unsqueeze(1) / 8 - 1
     model = Network()
     score = train(model, images, torch.tensor(digits.target))
     deploy(model.eval(), images)
-    compare_speed()
     if score < REQUIRED_ACCURACY:
         sys.exit(f"The held-out accuracy, {score:.1%}, is below {REQUIRED_ACCURACY:.0%}.")
 

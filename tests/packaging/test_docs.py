@@ -12,21 +12,30 @@ from tests.support.helpers import ROOT, run_python
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
-def test_examples(page):
-    """Each `python` block runs, and each `pycon` block prints what it shows."""
-    blocks = re.findall(
-        r"^```(python|pycon)\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL
-    )
+def examples(page):
+    text = (ROOT / page).read_text()
+    blocks = re.findall(r"^```(python|pycon)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
     assert blocks
+    return blocks
+
+
+def test_the_references_examples():
+    """Each `python` block runs, and each `pycon` block prints what it shows."""
     scope = {}
-    for kind, code in blocks:
+    for kind, code in examples("docs/api.md"):
         if kind == "python":
             exec(code, scope)
         else:
-            test = doctest.DocTestParser().get_doctest(code, scope, page, page, 0)
+            test = doctest.DocTestParser().get_doctest(code, scope, "api.md", "api.md", 0)
             assert doctest.DocTestRunner().run(test, clear_globs=False).failed == 0
             scope = test.globs
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/models.md"])
+def test_examples_that_accelerate_their_process(page):
+    pytest.importorskip("torchvision")
+    printed = run_python("-c", "".join(code for _, code in examples(page)))
+    assert re.search(r"^(\d+) of \1 calls run our kernels", printed, re.MULTILINE)
 
 
 def documented_signatures():
@@ -36,16 +45,16 @@ def documented_signatures():
     for name, ranks, arguments in re.findall(
         r"(\w+)(\{1,2,3\}d|\{2,3\}d)?\((.*?)\)", text, re.DOTALL
     ):
-        names = [re.match(r"\s*(\w*)", part)[1] for part in arguments.split(",")]
+        names = [re.match(r"[\s*]*(\w*)", part)[1] for part in arguments.split(",")]
         for full in [f"{name}{rank}d" for rank in re.findall(r"\d", ranks)] or [name]:
             yield full, [name for name in names if name]
 
 
 def test_the_reference_gives_every_functions_arguments():
     documented = list(documented_signatures())
-    functions = [name for name in torch_ops.__all__ if callable(getattr(torch_ops, name))]
-    for name in functions:
-        assert (name, [*inspect.signature(getattr(torch_ops, name)).parameters]) in documented
+    for name in torch_ops.__all__:
+        if callable(function := getattr(torch_ops, name)) and not inspect.isclass(function):
+            assert (name, [*inspect.signature(function).parameters]) in documented
 
 
 def test_the_reference_has_a_row_for_every_module():
