@@ -86,11 +86,20 @@ NETWORKS: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
 }
 
 
+def _let_pools_show(model: nn.Module, x: Tensor) -> None:
+    """Untrained scales and statistics fade activations, until a wrong pool would pass unnoticed."""
+    for name, parameter in model.named_parameters():
+        if "layer_scale" in name:
+            nn.init.constant_(parameter, 0.1)
+    torch.optim.swa_utils.update_bn([x], model)
+
+
 def network(name: str, channels_last: bool = False) -> tuple[nn.Module, Tensor]:
     """The model and an input."""
     make, shape = NETWORKS[name]
     torch.manual_seed(0)
     model, x = make(), torch.rand(shape)
+    _let_pools_show(model, x)
     if not channels_last:
         return model, x
     layout = torch.channels_last if x.dim() == 4 else torch.channels_last_3d

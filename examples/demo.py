@@ -28,6 +28,7 @@ REQUIRED_ACCURACY = 0.95
 def accelerate_a_stock_network() -> None:
     model = googlenet(aux_logits=False, init_weights=False).eval()
     image = torch.rand(1, 3, 224, 224)
+    torch.optim.swa_utils.update_bn([image], model)  # or the untrained logits would ignore it
     kernels = torch_ops.build_info()["cpu_capability"]
     print(f"GoogLeNet with random weights, on {torch.get_num_threads()} threads with {kernels}\n")
     print(torch_ops.explain(model, image))
