@@ -135,7 +135,9 @@ def test_pt2e_quantization():
         quantizer = x86.X86InductorQuantizer()
         quantizer.set_global(x86.get_default_x86_inductor_quantization_config())
         with setting():
-            observed = pt2e.prepare_pt2e(export(model).module(), quantizer)
+            # On PyTorch 2.11, the quantizer finds its layers only in a strict export.
+            program = torch.export.export(model, (X,), strict=True)
+            observed = pt2e.prepare_pt2e(program.module(), quantizer)
             observed(X)
             converted = pt2e.convert_pt2e(observed)
             quantized.append((str(converted.graph), converted(X).tolist()))
