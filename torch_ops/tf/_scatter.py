@@ -124,7 +124,8 @@ def _reduce_segments(reduce: BagReduce, data: Any, segment_ids: Any, num_segment
         raise ValueError(f"{op}: num_segments must not be negative, but got {count}")
     if type(count) is int and count == 0 and bool((ids >= 0).any()):
         raise IndexError(f"{op}: there are no segments, but segment_ids holds {ids.max().item()}")
-    limit = count.clamp(min=1) if is_traced else torch.sym_max(count, 1)
+    larger: Any = max if type(count) is int else torch.sym_max  # PyTorch 2.11 compiles no other
+    limit = count.clamp(min=1) if is_traced else larger(count, 1)
     ids = (scripted(_checked_ids) if is_traced else _checked_ids)(op, ids, limit)
     scatter = partial(scatters.scatter, indices=ids, size=count, out_of_range="zero")
     if reduce == "mean" and not (data.is_floating_point() or data.is_complex()):
