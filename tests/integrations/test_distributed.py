@@ -33,6 +33,7 @@ from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.debug import CommDebugMode
 
 PROCESSES = 2
+FLATTENS_AN_INNER_SHARD = "scattermax-(4, 6, 3)-(1, 1)"  # which older DTensors refuse
 pytestmark = pytest.mark.xdist_group("ranks")
 
 
@@ -293,7 +294,9 @@ def failures(tmp_path_factory):
 @pytest.mark.parametrize("name", CHECKS)
 def test_in_two_processes(name, failures):
     for rank, by_check in enumerate(failures):
-        if by_check[name]:
+        if name == FLATTENS_AN_INNER_SHARD and torch.__version__ < "2.12":
+            assert "Attempted to flatten multiple dimensions" in by_check[name]
+        elif by_check[name]:
             pytest.fail(f"rank {rank}: {by_check[name]}", pytrace=False)
 
 
