@@ -200,7 +200,7 @@ def stock_pool(name: str, input: Tensor, **arguments: Any) -> Tensor:
         lifted = {key: [0 if key == "padding" else 1, *value] for key, value in lists.items()}
         return stock_pool(name, input.unsqueeze(-2), **arguments | lifted).squeeze(-2)
     # On PyTorch 2.11, stock's shape function guards on a remainder that cannot change its answer.
-    symbols = [size.node for size in input.shape if isinstance(size, torch.SymInt)]
-    with symbols[0].shape_env.suppress_guards() if symbols else nullcontext():
+    symbols: list[Size] = [size for size in input.shape if not _are_static(size)]
+    with symbols[0].node.shape_env.suppress_guards() if symbols else nullcontext():
         result: Tensor = getattr(torch.ops.aten, name.format(rank)).default(input, **arguments)
     return result[-1] if isinstance(result, tuple) else result
