@@ -12,7 +12,7 @@ CXX_FILES := $(shell find csrc tests examples benchmarks -name '*.cpp' -o -name 
 BUILD_TREE := build/cmake
 COMPILE = $(BIN)/cmake --build $(BUILD_TREE) --parallel $(JOBS) --target
 
-.PHONY: build demo test test-programs test-tensorflow test-huge test-install test-arm bench fit-costs sanitize lint format clean
+.PHONY: build demo test test-programs test-tensorflow test-huge test-arm bench fit-costs sanitize lint format clean
 
 build: $(VENV)/build.installed
 	$(BIN)/python setup.py --quiet build_ext --inplace
@@ -38,10 +38,6 @@ test-tensorflow: build $(VENV)/test.installed $(VENV)/tensorflow.installed
 # Needs about 12 GB of memory.
 test-huge: build $(VENV)/test.installed
 	$(BIN)/python -m pytest tests/operators/huge_tensors.py $(ARGS)
-
-# Compiles three times, in new environments.
-test-install: build $(VENV)/test.installed
-	$(BIN)/python -m pytest tests/packaging/installation.py $(ARGS)
 
 bench: build $(VENV)/test.installed $(VENV)/tensorflow.installed $(VENV)/peers.installed
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -82,7 +78,7 @@ format: $(VENV)/lint.installed
 	$(BIN)/clang-format -i $(CXX_FILES)
 
 clean:
-	rm -rf build torch_ops/include torch_ops/lib torch_ops/share torch_ops/_build.py
+	rm -rf build dist torch_ops/include torch_ops/lib torch_ops/share torch_ops/_build.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -95,3 +91,4 @@ $(VENV)/%.installed: requirements/%.txt | $(BIN)/python
 
 include cmake/cuda.mk
 include cmake/gpu.mk
+include cmake/wheel.mk

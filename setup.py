@@ -1,10 +1,12 @@
 """Packages what CMakeLists.txt builds. CMAKE_ARGS passes options to CMake."""
 
 import os
+import runpy
 import shlex
 import shutil
+import site
 import sys
-from importlib.metadata import version
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -12,7 +14,30 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 ROOT = Path(__file__).resolve().parent
-TORCH_MINOR = ".".join(version("torch").split(".")[:2])
+# Folders of the torch package, oldest first, for one wheel that serves them all.
+GIVEN_TORCHES = [*filter(None, os.environ.get("TORCH_OPS_TORCH_ROOTS", "").split(os.pathsep))]
+
+
+def installed_torch() -> list[str]:
+    """The user's own, if there is one, even where pip has hidden it to isolate the build."""
+    hidden = [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE) + site.getsitepackages()
+    spec = PathFinder.find_spec("torch", sys.path + hidden)
+    return [str(Path(spec.origin).parent)] if spec and spec.origin else []
+
+
+def minor_version(torch: str) -> list[int]:
+    return [*map(int, runpy.run_path(f"{torch}/version.py")["__version__"].split(".")[:2])]
+
+
+def required_torch() -> str:
+    # uv builds where the user's PyTorch cannot be seen, and would replace it to meet a bound.
+    if not GIVEN_TORCHES:
+        return "torch"
+    oldest, newest = minor_version(GIVEN_TORCHES[0]), minor_version(GIVEN_TORCHES[-1])
+    return f"torch>={oldest[0]}.{oldest[1]},<{newest[0]}.{newest[1] + 1}"
+
+
+TORCHES = GIVEN_TORCHES or installed_torch()
 
 
 def find_program(name: str) -> str:
@@ -26,11 +51,12 @@ class CMakeBuild(build_ext):
         in_place = self.inplace or self.editable_mode
         package = (ROOT if in_place else Path(self.build_lib).resolve()) / "torch_ops"
         # Kept between runs and between PyTorch versions, so that only what changed is compiled.
-        tree = str(ROOT / "build" / "cmake")
+        tree = str(ROOT / "build" / ("wheel" if GIVEN_TORCHES else "cmake"))
         cmake = find_program("cmake")
         options = [
             f"-DPython_EXECUTABLE={sys.executable}",
             f"-DCMAKE_MAKE_PROGRAM={find_program('ninja')}",
+            f"-DTORCH_OPS_TORCH_ROOTS={';'.join(TORCHES)}",
             *shlex.split(os.environ.get("CMAKE_ARGS", "")),
         ]
         if not Path(tree, "build.ninja").exists():
@@ -38,6 +64,8 @@ class CMakeBuild(build_ext):
         jobs = os.environ.get("MAX_JOBS", str(os.cpu_count()))
         self.spawn([cmake, "-S", str(ROOT), "-B", tree, "-G", "Ninja", *options])
         self.spawn([cmake, "--build", tree, "--parallel", jobs])
+        # A binding from an earlier build might not fit these kernels.
+        shutil.rmtree(package / "lib", ignore_errors=True)
         self.spawn([cmake, "--install", tree, "--prefix", str(package)])
 
     def get_output_mapping(self) -> dict[str, str]:
@@ -52,7 +80,8 @@ class AnyPythonWheel(bdist_wheel):
 
 
 setup(
-    install_requires=[f"torch=={TORCH_MINOR}.*"],
+    setup_requires=[] if TORCHES else ["torch>=2.11"],
+    install_requires=[required_torch()],
     ext_modules=[Extension("torch_ops.lib", sources=[])],
     cmdclass={"build_ext": CMakeBuild, "bdist_wheel": AnyPythonWheel},
 )

@@ -1,4 +1,4 @@
-# Adds the CUDA kernels to torch_ops if they can be built, and says what it chose and why.
+# Adds the CUDA kernels to torch_ops_kernels if they can be built, and says what it chose and why.
 # Sets TORCH_OPS_CUDA_ARCHITECTURES, which is empty if they are left out.
 set(TORCH_OPS_CUDA AUTO CACHE STRING "Build the CUDA kernels: AUTO, ON or OFF")
 set(default_architectures "9.0+PTX")
@@ -51,10 +51,8 @@ function(choose_architectures)
   set(chosen "$ENV{TORCH_CUDA_ARCH_LIST}")
   set(source "from TORCH_CUDA_ARCH_LIST")
   if(chosen STREQUAL "")
-    execute_process(
-      COMMAND "${Python_EXECUTABLE}" -W ignore -c
-              "from torch import cuda; print(*('%d.%d' % cuda.get_device_capability(i) for i in range(cuda.device_count())), end='')"
-      OUTPUT_VARIABLE chosen ERROR_QUIET)
+    ask_torch(chosen
+      "*('%d.%d' % torch.cuda.get_device_capability(i) for i in range(torch.cuda.device_count()))")
     set(source "the visible GPUs")
   endif()
   if(chosen STREQUAL "")
@@ -119,6 +117,6 @@ if(TORCH_OPS_WERROR AND TORCH_OPS_CUDA_ARCHITECTURES STREQUAL "sm_90")
 endif()
 
 # CMake links the CUDA runtime statically, and it looks for the driver only when it is first used.
-target_link_libraries(torch_ops PRIVATE cuda_kernels c10_cuda)
-target_sources(torch_ops PRIVATE csrc/platform/cuda/stream.cpp)
-target_include_directories(torch_ops SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+target_link_libraries(torch_ops_kernels PRIVATE cuda_kernels)
+target_sources(torch_ops_kernels PRIVATE csrc/platform/cuda/runtime.cpp)
+target_include_directories(torch_ops_kernels SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})

@@ -6,7 +6,7 @@ add_custom_target(test_programs)
 
 add_executable(records operators/records.cpp ../csrc/platform/cuda/absent.cpp)
 target_compile_options(records PRIVATE -O0)
-target_link_libraries(records PRIVATE binding cpu_kernels)
+target_link_libraries(records PRIVATE binding_${TORCH_MINOR} cpu_kernels)
 add_dependencies(test_programs records)
 
 foreach(set IN LISTS instruction_sets)

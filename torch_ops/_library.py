@@ -6,6 +6,8 @@ from typing import Any, Protocol, TypedDict, cast
 
 import torch
 
+from torch_ops import _bindings
+
 try:
     from torch_ops import _build
 except ImportError:
@@ -31,20 +33,12 @@ class BuildInfo(TypedDict):
     cuda_architectures: list[str]
 
 
-def _check_torch_version() -> None:
-    # PyTorch's C++ interface changes between minor versions, so loading would fail obscurely.
-    if torch.__version__.split(".")[:2] != _build.TORCH_VERSION.split(".")[:2]:
-        raise ImportError(
-            f"torch_ops was built against PyTorch {_build.TORCH_VERSION}, but this is PyTorch "
-            f"{torch.__version__}. Rebuild it from its source directory with "
-            "`pip install --no-build-isolation --no-deps --force-reinstall .`"
-        )
-
-
-_check_torch_version()
 VERSION = _build.VERSION
 PACKAGE = Path(_build.__file__).parent
-torch.ops.load_library(str(PACKAGE / "lib" / _build.LIBRARY))
+_BOUND_TO = _bindings.choose(_build.TORCH_VERSIONS, torch.__version__)
+torch.ops.load_library(
+    str(PACKAGE / "lib" / f"torch-{_bindings.minor(_BOUND_TO)}" / _build.LIBRARY)
+)
 ops = cast(_Operators, torch.ops.torch_ops)
 
 # The same without their Python wrappers, which are a tenth of a small call. Dynamo needs those.
@@ -68,7 +62,7 @@ def call_unobserved(operator: str, *arguments: object) -> Any:
 def build_info() -> BuildInfo:
     """The PyTorch version built against, the instruction set in use, and the GPUs built for."""
     return {
-        "torch_version": _build.TORCH_VERSION,
+        "torch_version": _BOUND_TO,
         "cpu_capability": torch.ops.torch_ops._cpu_capability(),
-        "cuda_architectures": _build.CUDA_ARCHITECTURES.split(),
+        "cuda_architectures": list(_build.CUDA_ARCHITECTURES),
     }

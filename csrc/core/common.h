@@ -12,6 +12,9 @@
 
 #define TORCH_OPS_LAMBDA_INLINE __attribute__((always_inline))
 
+// Marks the few names by which the kernels' library and a binding reach each other.
+#define TORCH_OPS_SHARED __attribute__((visibility("default")))
+
 namespace torch_ops {
 
 // The element types that kernels do arithmetic on. Kernels that only move data take a byte count.
@@ -28,7 +31,7 @@ enum class Element : uint8_t {
 };
 
 // The end of every choice between element types. The operators have refused all that get here.
-[[noreturn]] void no_kernel_for_element();
+[[noreturn]] TORCH_OPS_SHARED void no_kernel_for_element();
 
 TORCH_OPS_INLINE constexpr int64_t least(int64_t a, int64_t b) {
   return a < b ? a : b;

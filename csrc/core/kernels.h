@@ -71,6 +71,6 @@ struct Kernels {
 // clang-format on
 
 // The CUDA kernels, which run on the current device and stream. cpu/runtime/builds.h has the CPU's.
-const Kernels& cuda_kernels();
+TORCH_OPS_SHARED const Kernels& cuda_kernels();
 
 }  // namespace torch_ops

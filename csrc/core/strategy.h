@@ -38,7 +38,7 @@ bool takes(Strategy strategy, bool is_best = true);
 void announce(Strategy strategy);
 
 // While one exists, it applies to every thread. No kernel may be running as it is made or ends.
-class StrategyProbe {
+class TORCH_OPS_SHARED StrategyProbe {
  public:
   explicit StrategyProbe(std::optional<Strategy> forced = {});
   StrategyProbe(const StrategyProbe&) = delete;

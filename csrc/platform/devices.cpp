@@ -1,6 +1,7 @@
 #include "platform/devices.h"
 
 #include <ATen/Version.h>
+#include <ATen/detail/CUDAHooksInterface.h>
 
 #include "cpu/runtime/builds.h"
 
@@ -25,7 +26,10 @@ const cpu::Build& chosen_build() {
 }  // namespace
 
 const Kernels& kernels_for(c10::DeviceType device) {
-  return device == c10::kCPU ? chosen_build().kernels : cuda_kernels();
+  if (device == c10::kCPU) return chosen_build().kernels;
+  TORCH_CHECK(!at::detail::getCUDAHooks().hasROCM(),
+              "torch_ops has no kernels for AMD's GPUs. Move the tensors to the CPU.");
+  return cuda_kernels();
 }
 
 const char* cpu_capability() {

@@ -51,7 +51,7 @@ def test_cpp_tests_pass_on_each_set(name, program, last_test):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has several builds")
 def test_avx_instructions_appear_only_in_their_own_namespaces():
     """The linker keeps one copy of an inline function, and could keep one that needs AVX-512."""
-    library = Path(torch_ops.__file__).parent / "lib/libtorch_ops.so"
+    library = Path(torch_ops.__file__).parent / "lib/libtorch_ops_kernels.so"
     listing = subprocess.run(
         ["objdump", "-d", "--no-show-raw-insn", library], capture_output=True, text=True, check=True
     ).stdout

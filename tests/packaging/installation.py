@@ -1,98 +1,174 @@
-"""Installing from outside the checkout, in new environments. Run by `make test-install`.
+"""Installing as users do, in new environments outside the checkout. Run by `make test-install`.
 
-It installs what is committed. TORCH names the PyTorch to build against.
+The wheel is the one in dist/. The sources are what is committed.
 """
 
+import email
 import os
+import re
+import shutil
 import subprocess
 import sys
+import tarfile
+import zipfile
+from pathlib import Path
 
 import pytest
 
-from tests.support.helpers import ROOT
+from tests.support.helpers import ROOT, run_program
 
-TORCH = f"torch=={os.environ['TORCH']}.*"
+MINORS = [f"2.{minor}" for minor in range(11, 17)]
+CPU_ONLY_TORCH = "torch==2.13.0+cpu"
+# Only what runs here, which takes a quarter of the time.
+QUICK_BUILD = {"TORCH_OPS_CPU": "native", "TORCH_OPS_CUDA": "OFF"}
+README_EXAMPLE = "".join(
+    re.findall(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(), re.MULTILINE | re.DOTALL)
+)
 USE = """
 import pathlib, torch, torch_ops
 package = pathlib.Path(torch_ops.__file__).parent
 assert "site-packages" in package.parts and (package / "py.typed").exists()
-assert (pathlib.Path(torch_ops.cmake_prefix_path) / "torch_ops/torch_opsConfig.cmake").exists()
-assert (package / "include/torch_ops/torch_ops.h").exists()
 x = torch.tensor([[1.0, 3, 2]], requires_grad=True)
 y = torch_ops.gather(torch_ops.max_pool1d(x, 2, 1, "same"), torch.tensor([2, 0, 0]), 1)
 print(y.tolist(), torch.autograd.grad(y.sum(), x)[0].tolist())
+print(torch_ops.build_info()["torch_version"])
 """
 
 
 class Environment:
     def __init__(self, folder):
         self.folder = folder
-        subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
-        subprocess.run(["git", "clone", "--quiet", ROOT, folder / "source"], check=True)
+        self.bin = folder / "venv/bin"
+        self.variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        self.variables |= QUICK_BUILD | {"VIRTUAL_ENV": str(folder / "venv")}
+        run_program(sys.executable, "-m", "venv", folder / "venv")
 
-    def run(self, *arguments, **variables):
-        inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-        command = [self.folder / "venv/bin/python", *arguments]
+    def attempt(self, *command, **variables):
+        """Whether it succeeded, and all that it printed."""
         result = subprocess.run(
             command,
             cwd=self.folder,
-            env=inherited | variables,
+            env=self.variables | variables,
             text=True,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             check=False,
         )
-        return result.returncode, result.stdout
+        return result.returncode == 0, result.stdout
 
-    def python(self, *arguments):
-        status, output = self.run(*arguments)
-        assert status == 0, output[-4000:]
-        return output.strip()
+    def run(self, *command):
+        succeeded, printed = self.attempt(*command)
+        assert succeeded, printed[-4000:]
+        return printed.strip()
 
-    def install(self, *arguments):
-        return self.python("-m", "pip", "install", *arguments)
+    def python(self, code):
+        return self.run(self.bin / "python", "-W", "ignore", "-c", code)
 
-    def assert_works(self):
-        assert self.python("-W", "ignore", "-c", USE) == "[[2.0, 3.0, 3.0]] [[0.0, 2.0, 1.0]]"
+    def pip_install(self, *arguments):
+        return self.run(self.bin / "pip", "install", *arguments)
+
+    def uv_install(self, *arguments):
+        return self.run(Path(sys.executable).with_name("uv"), "pip", "install", *arguments)
+
+    def torch_version(self):
+        return self.python("import torch; print(torch.__version__)")
+
+    def assert_works_with(self, minor):
+        values, bound_to = self.python(USE).splitlines()
+        assert values == "[[2.0, 3.0, 3.0]] [[0.0, 2.0, 1.0]]"
+        assert bound_to.startswith(f"{minor}.")
+        assert self.torch_version().startswith(f"{minor}.")
 
 
 @pytest.fixture
 def environment(tmp_path):
-    return Environment(tmp_path)
+    yield Environment(tmp_path)
+    shutil.rmtree(tmp_path / "venv")  # several gigabytes
 
 
-def test_a_wheel_built_from_the_sdist(environment):
-    environment.install(TORCH, "build", "setuptools>=77", "cmake", "ninja")
-    environment.python(
-        "-m", "build", "--no-isolation", "--outdir", "dist", "source"
-    )  # by way of the sdist
-    (wheel,) = (environment.folder / "dist").glob("*.whl")
-    environment.install(wheel)
-    environment.assert_works()
-    minor = ".".join(
-        environment.python("-W", "ignore", "-c", "import torch; print(torch.__version__)").split(
-            "."
-        )[:2]
+@pytest.fixture
+def clone(tmp_path):
+    run_program("git", "clone", "--quiet", ROOT, tmp_path / "source")
+    return tmp_path / "source"
+
+
+@pytest.fixture
+def wheel():
+    (found,) = (ROOT / "dist").glob("*.whl")
+    return found
+
+
+def test_the_wheel_holds_the_kernels_once_and_nothing_of_pytorchs(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        sizes = {
+            file.filename: file.file_size for file in archive.filelist if ".so" in file.filename
+        }
+        metadata = archive.read(f"{wheel.name.partition('-py3')[0]}.dist-info/METADATA")
+    assert sizes.pop("torch_ops/lib/libtorch_ops_kernels.so")
+    assert set(sizes) == {f"torch_ops/lib/torch-{minor}/libtorch_ops.so" for minor in MINORS}
+    assert max(sizes.values()) < 2e6
+    assert wheel.stat().st_size < 60e6
+    (requirement,) = email.message_from_bytes(metadata).get_all("Requires-Dist")
+    assert set(requirement.removeprefix("torch").split(",")) == {">=2.11", "<2.17"}
+    assert re.search(r"-py3-none-manylinux_2_\d+_", wheel.name)
+
+
+def test_the_wheel_needs_no_compiler_and_outlives_an_upgrade(environment, wheel):
+    environment.variables["PATH"] = str(environment.bin)
+    environment.pip_install("torch==2.14.*", "torchvision", wheel)
+    for minor in ["2.14", "2.16"]:
+        environment.pip_install("--upgrade", f"torch=={minor}.*", "torchvision")
+        environment.assert_works_with(minor)
+        assert re.search(r"(\d+) of \1 calls run our kernels", environment.python(README_EXAMPLE))
+    built_for = environment.python(
+        "import torch_ops as t; print(*t.build_info()['cuda_architectures'])"
     )
-    requires = environment.python(
-        "-c", "import importlib.metadata as m; print(*m.requires('torch_ops'))"
-    )
-    assert requires == f"torch=={minor}.*"
+    assert built_for == "sm_75 sm_80 sm_90 sm_100 sm_120"
 
 
-def test_a_git_url(environment):
-    environment.install(f"git+{(environment.folder / 'source').as_uri()}")
-    environment.assert_works()
+def test_the_wheel_beside_a_cpu_only_pytorch_from_python_and_from_cpp(environment, wheel):
+    environment.pip_install(CPU_ONLY_TORCH, wheel)
+    environment.assert_works_with("2.13")
+    prefix = environment.python("import torch_ops; print(torch_ops.cmake_prefix_path)")
+    tree, examples = environment.folder / "examples", ROOT / "examples/libtorch"
+    run_program("cmake", "-G", "Ninja", "-S", examples, "-B", tree, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run_program("cmake", "--build", tree, "--target", "second_derivative")
+    printed = environment.run(tree / "second_derivative", "1", "3", "2")
+    assert printed.splitlines()[:2] == ["output: 3 3 2", "gradient: 0 12 4"]
 
 
-def test_beside_an_existing_pytorch(environment):
-    environment.install(TORCH, "setuptools>=77", "cmake", "ninja")
-    command = ["-m", "pip", "install", "--no-build-isolation", "./source"]
-    status, output = environment.run(*command, CXX="/nowhere/c++")
-    assert status != 0
-    assert "No working C++ compiler was found" in output
+def test_the_source_distribution_is_whole_and_keeps_the_users_pytorch(environment, clone):
+    run_program(sys.executable, "-m", "build", "--sdist", "--outdir", environment.folder, clone)
+    (sdist,) = environment.folder.glob("*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        held = {name.partition("/")[2] for name in archive.getnames()}
+    assert set(run_program("git", "-C", clone, "ls-files").splitlines()) - held == set()
 
-    before = environment.python("-m", "pip", "show", "torch").splitlines()[:2]
-    assert "Uninstalling" not in environment.python(*command)
-    assert environment.python("-m", "pip", "show", "torch").splitlines()[:2] == before
-    environment.assert_works()
+    environment.pip_install(CPU_ONLY_TORCH)
+    command = [environment.bin / "pip", "install", sdist]
+    succeeded, printed = environment.attempt(*command, CXX="/nowhere/c++")
+    assert not succeeded
+    assert "No working C++ compiler was found" in printed
+    assert "Uninstalling" not in environment.run(*command)
+    environment.assert_works_with("2.13")
+
+
+def test_pip_installs_a_git_url_where_there_is_no_pytorch_yet(environment, clone):
+    environment.pip_install(f"git+{clone.as_uri()}")
+    environment.assert_works_with(".".join(environment.torch_version().split(".")[:2]))
+
+
+def test_uv_installs_a_git_url_and_keeps_an_older_pytorch(environment, clone):
+    url = f"git+{clone.as_uri()}"
+    environment.uv_install(url)
+    environment.assert_works_with(".".join(environment.torch_version().split(".")[:2]))
+
+    # uv hides this one from the build. So the import fails, and gives a command that works.
+    environment.uv_install("torch==2.14.*")
+    environment.uv_install("--reinstall-package", "torch_ops", url)
+    assert environment.torch_version().startswith("2.14.")
+    succeeded, printed = environment.attempt(environment.bin / "python", "-c", "import torch_ops")
+    assert not succeeded
+    for arguments in re.findall(r"uv pip install ([^&\n]*)", printed):
+        environment.uv_install(*arguments.replace("<the source of torch_ops>", url).split())
+    environment.assert_works_with("2.14")

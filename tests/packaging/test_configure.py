@@ -11,18 +11,15 @@ from tests.support.helpers import ROOT, with_programs
 
 FAKE_TORCH = """
 import types
-__version__ = "{}"
-version = types.SimpleNamespace(cuda=None)
 backends = types.SimpleNamespace(cpu=types.SimpleNamespace(get_cpu_capability=lambda: "DEFAULT"))
-compiled_with_cxx11_abi = lambda: True
 """
 
 
 def configure(folder, torch_version="2.16.0", **environment):
     """Whether CMake succeeds, and its warnings and errors on one line."""
     (folder / "torch").mkdir(exist_ok=True)
-    (folder / "torch/__init__.py").write_text(FAKE_TORCH.format(torch_version))
-    (folder / "torch/version.py").touch()
+    (folder / "torch/__init__.py").write_text(FAKE_TORCH)
+    (folder / "torch/version.py").write_text(f"__version__, cuda = {torch_version!r}, None")
     result = subprocess.run(
         ["cmake", "-G", "Ninja", "-S", ROOT, "-B", folder, f"-DPython_EXECUTABLE={sys.executable}"],
         env=with_programs(PYTHONPATH=str(folder), TORCH_OPS_CUDA="OFF", **environment),
@@ -47,7 +44,7 @@ def test_a_newer_release_builds_with_a_warning(tmp_path, version):
 
 def library_commands(folder):
     entries = json.loads((folder / "compile_commands.json").read_text())
-    pattern = rf"{re.escape(str(folder))}/CMakeFiles/(\w+)\.dir/(.*)"
+    pattern = rf"{re.escape(str(folder))}/CMakeFiles/([\w.]+)\.dir/(.*)"
     matches = ((re.fullmatch(pattern, str(folder / e["output"])), e["command"]) for e in entries)
     return {match.groups(): command for match, command in matches if match}
 
@@ -57,7 +54,8 @@ def test_another_pytorch_changes_no_command_of_the_kernels(tmp_path):
     before = library_commands(tmp_path)
     assert configure(tmp_path, "2.16.0+cpu")[0]
     after = library_commands(tmp_path)
-    assert {key[0] for key in before if before[key] != after[key]} == {"binding", "torch_ops"}
+    changed = {target for (target, _), _ in before.items() ^ after.items()}
+    assert changed == {"binding_2.11", "torch_ops_2.11", "binding_2.16", "torch_ops_2.16"}
     kernels = [command for (target, _), command in after.items() if "kernels" in target]
     assert kernels
     assert not [command for command in kernels if "torch/include" in command]

@@ -14,6 +14,6 @@ struct Build {
 };
 
 // Widest first.
-std::span<const Build> builds();
+TORCH_OPS_SHARED std::span<const Build> builds();
 
 }  // namespace torch_ops::cpu

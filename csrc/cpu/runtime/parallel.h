@@ -8,8 +8,8 @@ namespace torch_ops::cpu {
 // Less work than this, in elements, is not worth waking another thread for.
 inline constexpr int64_t kElementsPerThread = 32768;
 
-void run_in_parallel(int64_t count, int64_t grain, void (*run)(const void* body, Range),
-                     const void* body);
+TORCH_OPS_SHARED void run_in_parallel(int64_t count, int64_t grain,
+                                      void (*run)(const void* body, Range), const void* body);
 
 // Calls `body` once per thread, on disjoint ranges that cover [0, count).
 template <class Body>
@@ -19,6 +19,6 @@ TORCH_OPS_INLINE void parallel_for(int64_t count, int64_t elements_per_item, con
       [](const void* erased, Range items) { (*static_cast<const Body*>(erased))(items); }, &body);
 }
 
-int64_t thread_count();
+TORCH_OPS_SHARED int64_t thread_count();
 
 }  // namespace torch_ops::cpu

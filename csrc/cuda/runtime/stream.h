@@ -1,9 +1,10 @@
 // What the kernels need from their surroundings. In the library, platform/cuda supplies it from
-// PyTorch. Everything is ordered on the current stream.
+// PyTorch and the CUDA runtime. Everything is ordered on the current stream.
 #pragma once
 
-#include <cstdint>
 #include <memory>
+
+#include "core/common.h"
 
 struct CUstream_st;
 
@@ -13,14 +14,15 @@ namespace torch_ops::cuda {
 // tests can reach with small tensors what lies beyond it.
 int64_t largest_narrow_index();
 
-CUstream_st* current_stream();
+TORCH_OPS_SHARED CUstream_st* current_stream();
+TORCH_OPS_SHARED void wait_for_stream();
 
 // Throws unless `status` is cudaSuccess.
 void check_status(int status);
 
 // Uninitialised and 16-byte aligned. It may be released as soon as its last reader is launched.
 using Allocation = std::unique_ptr<void, void (*)(void*)>;
-Allocation allocate_scratch(int64_t bytes);
+TORCH_OPS_SHARED Allocation allocate_scratch(int64_t bytes);
 
 template <class T>
 class Scratch {
@@ -34,7 +36,7 @@ class Scratch {
 
 void fill_bytes(void* target, int value, int64_t bytes);
 
-// The only call that waits for the stream.
+// The only way in which a kernel waits for the stream.
 int64_t read_range_check(const int64_t* first_bad);
 
 }  // namespace torch_ops::cuda

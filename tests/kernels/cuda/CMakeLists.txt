@@ -9,7 +9,7 @@ target_link_libraries(cuda_reducers PRIVATE interpreted_stream)
 interpret_ptx(cuda_reducers)
 
 # The library again, with the CUDA kernels in place of the CPU's.
-add_library(interpreted_ops MODULE library.cpp $<TARGET_OBJECTS:binding>)
+add_library(interpreted_ops MODULE library.cpp)
 target_link_options(interpreted_ops PRIVATE LINKER:--no-undefined)
-target_link_libraries(interpreted_ops PRIVATE cuda_kernels interpreted_stream torch_ops_torch)
+target_link_libraries(interpreted_ops PRIVATE binding_${TORCH_MINOR} cuda_kernels interpreted_stream)
 interpret_ptx(interpreted_ops)
