@@ -1,4 +1,4 @@
-"""Times torch_ops beside its peers and beside a plain copy with the same memory traffic."""
+"""Times torch_ops beside its peers and beside a reference copy with the same memory traffic."""
 
 import argparse
 import json
@@ -33,7 +33,6 @@ SUITES = {
     "passed": lambda: list(filter(is_covered, extremes.tiny())),
 }
 UNDER_ACCELERATE = ("routing", "passed")
-SEARCHES = ("search", "routing")
 MODULES = {
     "ONNX Runtime": ["onnx", "onnxruntime"],
     "OpenVINO": ["onnx", "openvino"],
@@ -46,7 +45,7 @@ SEARCH_TURN_SECONDS = 0.003
 
 def parse_arguments() -> argparse.Namespace:
     peers = [
-        name for name in RUNTIMES if name not in (report.OURS, report.FLOOR, report.ACCELERATED)
+        name for name in RUNTIMES if name not in (report.OURS, report.COPY, report.ACCELERATED)
     ]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     suites = [*SUITES, "models", "compiled"]
@@ -80,21 +79,21 @@ def time_networks(arguments: argparse.Namespace) -> dict[str, dict[str, list[flo
     for network in NETWORKS:
         if re.search(arguments.filter, network.label):
             stock, ours = network.seconds(arguments.rounds)
-            print(report.network_verdict(network.label, stock, ours), flush=True)
+            print(report.network_summary(network.label, stock, ours), flush=True)
             seconds[network.label] = {report.STOCK: stock, report.OURS: ours}
     return seconds
 
 
 def time_models(arguments: argparse.Namespace) -> list[dict[str, object]]:
     rows = models.measure_all(arguments.filter, arguments.rounds)
-    print(f"\n{models.table(rows)}\n", *models.verdicts(rows), sep="\n", flush=True)
+    print(f"\n{models.table(rows)}\n", *models.summary(rows), sep="\n", flush=True)
     return list(map(asdict, rows))
 
 
 def main() -> None:
     arguments = parse_arguments()
     torch.set_num_threads(arguments.threads)
-    runtimes = [report.FLOOR, report.OURS, *filter(installed, arguments.peers)]
+    runtimes = [report.COPY, report.OURS, *filter(installed, arguments.peers)]
     info = {**torch_ops.build_info(), "threads": arguments.threads}
     print(info)
     recorded, failures = {}, 0
@@ -110,15 +109,15 @@ def main() -> None:
         chosen = [case for case in suites[suite]() if re.search(arguments.filter, case.label)]
         if not chosen:
             continue
-        turn = SEARCH_TURN_SECONDS if suite in SEARCHES else TURN_SECONDS
+        turn = SEARCH_TURN_SECONDS if suite in report.SEARCHES else TURN_SECONDS
         accelerates = arguments.accelerate or suite in UNDER_ACCELERATE
-        contenders = [report.FLOOR, report.ACCELERATED, report.STOCK] if accelerates else runtimes
+        contenders = [report.COPY, report.ACCELERATED, report.STOCK] if accelerates else runtimes
         rows = time_cases(chosen, contenders, arguments.threads, arguments.rounds, turn)
         failures += sum(report.OURS not in row.seconds for row in rows)
         rows = [row for row in rows if report.OURS in row.seconds]
-        shown = report.worst_cases(rows) if suite in SEARCHES else report.table(rows)
+        shown = report.worst_cases(rows) if suite in report.SEARCHES else report.table(rows)
         print(f"\n{suite}, in milliseconds\n\n{shown}\n")
-        print(*report.verdicts(suite, rows, info["cpu_capability"]), sep="\n", flush=True)
+        print(*report.summary(suite, rows), sep="\n", flush=True)
         recorded[suite] = {row.case.label: row.seconds for row in rows}
         if arguments.chart and suite == "workloads":
             chart.draw(rows, arguments.chart)

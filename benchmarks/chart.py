@@ -1,15 +1,15 @@
-"""Draws the README's chart."""
+"""Draws docs/performance.png."""
 
 from pathlib import Path
 from statistics import geometric_mean
 
-from benchmarks.report import OURS, STOCK, Row
+from benchmarks.report import COPY, OURS, STOCK, Row, rounded
 
 FAMILIES = ["pooling", "gather", "depth/space"]
 
 
 def draw(rows: list[Row], path: Path) -> None:
-    """For each family, the geometric mean of the time over the copy floor."""
+    """For each family, the geometric mean of the time over that of the reference copy."""
     from matplotlib.figure import Figure
 
     series = {
@@ -26,7 +26,7 @@ def draw(rows: list[Row], path: Path) -> None:
     for i, (label, (colour, seconds)) in enumerate(series.items()):
         means = [
             geometric_mean(
-                seconds(row) / row.seconds["floor"]
+                seconds(row) / row.seconds[COPY]
                 for row in rows
                 if row.case.family == family and seconds(row)
             )
@@ -34,11 +34,11 @@ def draw(rows: list[Row], path: Path) -> None:
         ]
         places = [place + (i - 1) * 0.28 for place in range(len(families))]
         axes.bar_label(
-            axes.barh(places, means, 0.26, color=colour, label=label), fmt="%.1f", padding=3
+            axes.barh(places, means, 0.26, color=colour, label=label), fmt=rounded, padding=3
         )
     axes.set_yticks(range(len(families)), families)
     axes.invert_yaxis()
-    axes.set_xlabel("time, in copies of the same bytes (lower is better)")
+    axes.set_xlabel("time, as a multiple of the reference copy's (lower is better)")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="lower right")
     figure.savefig(path, dpi=120)

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from operator import truediv
-from statistics import fmean, geometric_mean, median
+from statistics import fmean, median
 
 import torch
 from torch import Tensor, nn
 
 import torch_ops
 from benchmarks.networks import NETWORKS, network
-from benchmarks.report import markdown, verdict
+from benchmarks.report import losses, markdown, mean_and_worst, rounded
 from torch_ops._explain.saved import saved_bytes
 from torch_ops._explain.trial import Routing, trial
 
@@ -131,26 +131,26 @@ def table(rows: list[Measurement]) -> str:
     heads = ["stock ms", "accelerated ms", "speed / stock", "calls reached", "pooling's share"]
     lines = [["model", *heads, "MB saved for backward"]]
     for row in rows:
-        times = (f"{seconds * 1e3:.1f}" for seconds in row.seconds)
-        shares = " -> ".join(f"{share:.1%}" for share in row.pooling_share)
+        times = (rounded(seconds * 1e3) for seconds in row.seconds)
+        shares = " -> ".join(f"{share:.0%}" for share in row.pooling_share)
         saved = " -> ".join(f"{count / 1e6:.0f}" for count in row.saved_bytes if count)
         reached = f"{row.calls_reached} of {row.calls}"
-        lines.append([f"{row.name} {row.mode}", *times, f"{row.speed:.2f}", reached, shares, saved])
+        lines.append([f"{row.name} {row.mode}", *times, rounded(row.speed), reached, shares, saved])
     return markdown(lines)
 
 
-def verdicts(rows: list[Measurement]) -> list[str]:
+def summary(rows: list[Measurement]) -> list[str]:
     lines = []
     for mode in MODES:
         if some := [row for row in rows if row.mode == mode]:
-            mean = geometric_mean(row.speed for row in some)
-            reached = sum(row.calls_reached for row in some) / sum(row.calls for row in some)
+            speeds = {row.name: row.speed for row in some}
+            reached, calls = sum(row.calls_reached for row in some), sum(row.calls for row in some)
             remains = fmean(row.pooling_share[1] for row in some)
-            target = 1.25 if mode == "inference CF" else 1
-            lines += [
-                verdict(f"{mode}, speed / stock, geometric mean", mean, "at least", target),
-                verdict(f"{mode}, worst", min(row.speed for row in some), "at least", 0.98),
-                verdict(f"{mode}, % of calls reached", 100 * reached, "at least", 95),
-                verdict(f"{mode}, % of the time still pooling", 100 * remains, "at most", 5),
+            parts = [
+                *mean_and_worst("speed / stock", speeds),
+                *losses("stock", speeds),
+                f"{reached} of {calls} calls run our kernels",
+                f"pooling still takes {remains:.0%} of the time, on average",
             ]
+            lines += [f"{mode}, {part}" for part in parts]
     return lines

@@ -28,7 +28,7 @@ PREFIX = "result: "  # runtimes print other things too
 Way = Callable[[Case], pytorch.Function | None]
 
 
-def floor(case: Case) -> Call:
+def reference_copy(case: Case) -> Call:
     """A copy with the case's own memory traffic."""
     source = torch.rand(max(case.traffic() // 8, 1))
     target = source.clone()
@@ -60,7 +60,7 @@ def mkldnn(case: Case) -> Call | None:
 
 
 RUNTIMES: dict[str, Callable[[Case], Call | None]] = {
-    "floor": floor,
+    "copy": reference_copy,
     "torch_ops": partial(eager, way=pytorch.ours),
     "accelerate": accelerated,
     "PyTorch": eager,
@@ -115,11 +115,11 @@ def median_seconds(call: Call, turn: float) -> float:
 
 def prepare(runtime: str, case: Case) -> Call | None:
     """The call, once its results have been checked."""
-    if case.dtype == "quint8" and runtime not in ("floor", "torch_ops", "PyTorch"):
+    if case.dtype == "quint8" and runtime not in ("copy", "torch_ops", "PyTorch"):
         return None
     call = RUNTIMES[runtime](case)
     # Stock is the reference, and tests compare it with itself under accelerate().
-    if call is not None and runtime not in ("floor", "PyTorch", "accelerate"):
+    if call is not None and runtime not in ("copy", "PyTorch", "accelerate"):
         as_run = peers.with_named_padding(case) if runtime == "XNNPACK" else case
         check(as_run, call(), is_ours=runtime == "torch_ops")
     return call
