@@ -43,7 +43,7 @@ TURN_SECONDS = 0.03
 SEARCH_TURN_SECONDS = 0.003
 
 
-def parse_arguments() -> argparse.Namespace:
+def parse_arguments(words: list[str]) -> argparse.Namespace:
     peers = [
         name for name in RUNTIMES if name not in (report.OURS, report.COPY, report.ACCELERATED)
     ]
@@ -60,7 +60,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3, help="how many turns a runtime gets")
     parser.add_argument("--json", type=Path, help="write every time to this file")
     parser.add_argument("--chart", type=Path, help="draw the workloads to this image file")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(words)
     if arguments.peers is None:
         is_search = arguments.case or "search" in arguments.suite
         arguments.peers = [report.STOCK] if is_search else peers
@@ -91,7 +91,7 @@ def time_models(arguments: argparse.Namespace) -> list[dict[str, object]]:
 
 
 def main() -> None:
-    arguments = parse_arguments()
+    arguments = parse_arguments(sys.argv[1:])
     torch.set_num_threads(arguments.threads)
     runtimes = [report.COPY, report.OURS, *filter(installed, arguments.peers)]
     info = {**torch_ops.build_info(), "threads": arguments.threads}
