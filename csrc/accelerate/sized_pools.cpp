@@ -105,9 +105,8 @@ struct GlobalAvgPoolCall {
   Objection difference(bool) const {
     if (!is_float(input)) return objections::kDtype;
     // A mean reads any strides in place. We would copy, and a view may be far larger than its data.
-    const bool is_dense =
-        input.is_contiguous() || (input.dim() == rank() + 2 && is_channels_last(input) &&
-                                  input.is_non_overlapping_and_dense());
+    const bool is_dense = input.is_contiguous() ||
+                          (is_channels_last(input, rank()) && input.is_non_overlapping_and_dense());
     if (!is_dense) return objections::kStrides;
     return shape_difference(input, rank(), /*stock_keeps_layout=*/false);
   }

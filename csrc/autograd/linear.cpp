@@ -113,7 +113,7 @@ LinearPart linear_part(const Record& map) {
 }
 
 torch::CppFunction autograd_kernel(const Record& record, std::span<const Record> records) {
-  const std::string name = record.known_as != nullptr ? record.known_as : record.name();
+  const std::string name = record.name_in_errors();
   if (std::holds_alternative<Linear>(record.derivative))
     return boxed<LinearKernel>(name, linear_part(record));
   if (const auto* adjoint = std::get_if<AdjointOf>(&record.derivative)) {

@@ -26,11 +26,15 @@ inline bool holds(const c10::SymBool& condition) {
   return condition.expect_true(__FILE__, __LINE__);
 }
 
+inline bool has_shape(const Tensor& tensor, c10::SymIntArrayRef expected) {
+  const auto equal = [](const SymInt& a, const SymInt& b) { return holds(a.sym_eq(b)); };
+  return std::ranges::equal(tensor.sym_sizes(), expected, equal);
+}
+
 inline void check_shape(std::string_view op, std::string_view name, const Tensor& tensor,
                         c10::SymIntArrayRef expected) {
-  const auto equal = [](const SymInt& a, const SymInt& b) { return holds(a.sym_eq(b)); };
-  CHECK_ARGUMENT(op, std::ranges::equal(tensor.sym_sizes(), expected, equal), name,
-                 " must have shape ", expected, ", but has ", tensor.sym_sizes());
+  CHECK_ARGUMENT(op, has_shape(tensor, expected), name, " must have shape ", expected, ", but has ",
+                 tensor.sym_sizes());
 }
 
 // As Python spells it, for messages.

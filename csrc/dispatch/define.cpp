@@ -15,7 +15,7 @@ thread_local std::string_view outermost_composite;
 class BoxedKernel final : public c10::OperatorKernel {
  public:
   BoxedKernel(const Record& record, Implementation run)
-      : name_(record.known_as != nullptr ? record.known_as : record.name()),
+      : name_(record.name_in_errors()),
         run_(run),
         dtypes_(run == record.run ? std::optional(record.dtypes) : std::nullopt),
         is_composite_(record.is_composite()) {}
@@ -35,10 +35,7 @@ class BoxedKernel final : public c10::OperatorKernel {
  private:
   Results checked_run(Arguments& arguments) const {
     const Tensor& data = arguments.data();
-    if (dtypes_) {
-      TORCH_CHECK_TYPE(dtypes_->holds(data.scalar_type()), arguments.op(), ": ", dtypes_->rule,
-                       ", but is ", name_of(data.scalar_type()));
-    }
+    if (dtypes_) dtypes_->check(arguments.op(), data);
     c10::OptionalDeviceGuard guard;
     if (data.key_set().has(DispatchKey::CUDA) && !data.key_set().has(DispatchKey::Python)) {
       guard.reset_device(data.device());

@@ -16,6 +16,11 @@ using Implementation = Results (*)(Arguments&);
 struct Dtypes {
   bool (*holds)(at::ScalarType);
   const char* rule;  // as an error states it
+
+  void check(std::string_view op, const Tensor& tensor) const {
+    TORCH_CHECK_TYPE(holds(tensor.scalar_type()), op, ": ", rule, ", but is ",
+                     name_of(tensor.scalar_type()));
+  }
 };
 
 // Which parts of a call are independent of each other, and so can be mapped over or sharded.
@@ -95,6 +100,7 @@ struct Record {
   const char* known_as = nullptr;  // in errors, if users reach it through another operator
 
   std::string name() const { return schema.substr(0, schema.find('(')); }
+  std::string name_in_errors() const { return known_as != nullptr ? known_as : name(); }
   bool is_composite() const { return std::holds_alternative<Composite>(derivative); }
 };
 

@@ -9,6 +9,11 @@ namespace torch_ops {
 // have no say, and with one channel or one pixel the answer is no.
 bool is_channels_last(const Tensor& tensor);
 
+// The same for one that may lack the batch axis, and is then always pooled as channels-first.
+inline bool is_channels_last(const Tensor& tensor, int64_t spatial_rank) {
+  return tensor.dim() == spatial_rank + 2 && is_channels_last(tensor);
+}
+
 // An uninitialised result on the device of `like`.
 Tensor allocate(const Tensor& like, c10::SymIntArrayRef sizes, at::ScalarType dtype,
                 bool channels_last = false);

@@ -48,8 +48,7 @@ Results checked_indices(Arguments& arguments) {
       without_repeats(given, {0, arguments.flag("keeps_repeats") ? lookup_dims : 0});
   const Tensor copy = allocate(given, distinct.sym_sizes(), given.scalar_type());
   if (needs_kernel(copy)) {
-    IndexRule rule{.type = element_of(given), .wrap_negative = wrap_negative};
-    for (const SymInt& size : axis_sizes) rule.axes.sizes[rule.axes.rank++] = size.expect_int();
+    const IndexRule rule = valid_range(given, axis_sizes, wrap_negative);
     const Tensor indices = densify(distinct);
     const int64_t bad = kernels_for(indices).check_indices(
         rule, indices.numel(), indices.const_data_ptr(), copy.mutable_data_ptr());

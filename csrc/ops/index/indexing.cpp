@@ -34,8 +34,7 @@ IndexingOptions read_indexing(Arguments& arguments) {
 
 Indexing::Indexing(std::string_view op, Tensor given, IndexingOptions options)
     : IndexingOptions(std::move(options)), op(op), indices(std::move(given)) {
-  TORCH_CHECK_TYPE(kIndexDtypes.holds(indices.scalar_type()), op, ": ", kIndexDtypes.rule,
-                   ", but is ", name_of(indices.scalar_type()));
+  kIndexDtypes.check(op, indices);
   const auto shape = indices.sym_sizes();
   CHECK_ARGUMENT(op, !(tuples || has_bags) || !shape.empty(),
                  "indices must have rank 1 or more, with ",
@@ -145,8 +144,7 @@ Sizes Indexing::params_shape(std::string_view name, const Tensor& updates,
   params.append(indices.sym_sizes().end() - inner_dims, indices.sym_sizes().end());
   params.append(shape.begin() + picked_axes().end + inner_dims, shape.end());
   const Sizes expected = result_shape(params);
-  const auto equal = [](const SymInt& a, const SymInt& b) { return holds(a.sym_eq(b)); };
-  CHECK_ARGUMENT(op, std::ranges::equal(shape, expected, equal), name, " must have shape ",
+  CHECK_ARGUMENT(op, has_shape(updates, expected), name, " must have shape ",
                  c10::SymIntArrayRef(expected), ", but has ", shape, ": from axis ", axis,
                  " it needs the axes of indices, whose shape is ", indices.sym_sizes());
   return params;
@@ -229,6 +227,12 @@ void check_axis_sizes(std::string_view op, c10::SymIntArrayRef axis_sizes) {
   for (const SymInt& size : axis_sizes) {
     CHECK_ARGUMENT(op, size.sym_ge(0), "axis_sizes must not be negative, but got ", axis_sizes);
   }
+}
+
+IndexRule valid_range(const Tensor& indices, c10::SymIntArrayRef axis_sizes, bool wrap_negative) {
+  IndexRule rule{.type = element_of(indices), .wrap_negative = wrap_negative};
+  for (const SymInt& size : axis_sizes) rule.axes.sizes[rule.axes.rank++] = size.expect_int();
+  return rule;
 }
 
 c10::SmallVector<Named, 2> describe_params(Arguments& arguments) {

@@ -84,6 +84,9 @@ class Indexing : public IndexingOptions {
 
 void check_axis_sizes(std::string_view op, c10::SymIntArrayRef axis_sizes);
 
+// What Kernels::check_indices holds real indices to. The sizes have passed check_axis_sizes().
+IndexRule valid_range(const Tensor& indices, c10::SymIntArrayRef axis_sizes, bool wrap_negative);
+
 // What a gather's adjoint has to be told.
 c10::SmallVector<Named, 2> describe_params(Arguments& arguments);
 

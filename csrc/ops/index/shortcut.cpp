@@ -1,7 +1,6 @@
 #include "ops/index/shortcut.h"
 
 #include "autograd/linear.h"
-#include "ops/dtypes.h"
 #include "ops/index/moves.h"
 #include "ops/layout.h"
 #include "ops/unobserved.h"
@@ -24,8 +23,7 @@ bool passes_check_in_place(const Indexing& indexing, const Tensor& data,
   if (!allows_shortcut(indexing, data) || !data.is_cpu() || indices.numel() == 0) return false;
   if (!(indexing.tuples ? indices.is_contiguous() : indices.is_non_overlapping_and_dense()))
     return false;
-  IndexRule rule{.type = element_of(indices), .wrap_negative = indexing.wrap_negative};
-  for (const SymInt& size : axis_sizes) rule.axes.sizes[rule.axes.rank++] = size.expect_int();
+  const IndexRule rule = valid_range(indices, axis_sizes, indexing.wrap_negative);
   return kernels_for(data).check_indices(rule, indices.numel(), indices.const_data_ptr(),
                                          /*copy=*/nullptr) < 0;
 }

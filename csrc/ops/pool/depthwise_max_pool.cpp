@@ -1,5 +1,3 @@
-#include <numeric>
-
 #include "ops/dtypes.h"
 #include "ops/layout.h"
 #include "ops/pool/window.h"
@@ -31,14 +29,12 @@ Results run_depthwise_max_pool(Arguments& arguments) {
   const Tensor ordered = (channels_last ? input.movedim(1, -1) : input).contiguous();
   const int64_t axis = !channels_last || dim == 0 ? dim : dim == 1 ? rank - 1 : dim - 1;
   Sizes shape(ordered.sym_sizes());
-  const auto product = [](auto first, auto last) {
-    return std::accumulate(first, last, SymInt(1), std::multiplies<>());
+  const auto product = [&](int64_t first, int64_t last) {
+    return c10::multiply_integers(ordered.sym_sizes().slice(first, last - first));
   };
-  const auto grouped = shape.begin() + axis;
-  const auto unbatched = shape.begin() + std::min<int64_t>(axis, 1);
-  const Tensor planes =
-      ordered.reshape_symint({product(shape.begin(), unbatched), product(unbatched, grouped),
-                              *grouped, product(grouped + 1, shape.end())});
+  const int64_t batch_dims = least(axis, 1);
+  const Tensor planes = ordered.reshape_symint(
+      {product(0, batch_dims), product(batch_dims, axis), shape[axis], product(axis + 1, rank)});
 
   // The groups divide evenly, so "same" pads nothing; unlike "valid", it accepts a size of 0.
   const Tensor pooled = call(

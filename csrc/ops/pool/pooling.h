@@ -16,7 +16,8 @@ struct Pooling {
 
   static Pooling of_input(const Window& window, const Tensor& input) {
     const auto shape = input.sym_sizes();
-    return {window, Sizes(shape), window.output_shape(shape), window.reads_channels_last(input)};
+    return {window, Sizes(shape), window.output_shape(shape),
+            is_channels_last(input, window.rank())};
   }
 
   // Reads the arguments that with_input_description() adds.
@@ -76,7 +77,7 @@ inline c10::SmallVector<Named, 2> describe_pooled_input(Arguments& arguments) {
   const auto rank =
       std::ssize(arguments[is_adaptive(arguments) ? "output_size" : "kernel_size"].toListRef());
   return {{"input_size", input.sym_sizes().slice(input.dim() - rank)},
-          {"channels_last", input.dim() == rank + 2 && is_channels_last(input)}};
+          {"channels_last", is_channels_last(input, rank)}};
 }
 
 }  // namespace torch_ops

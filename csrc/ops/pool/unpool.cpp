@@ -15,8 +15,7 @@ class Unpooling {
  public:
   explicit Unpooling(Arguments& arguments)
       : indices(arguments.tensor("indices")), output_size_(read_output_size(arguments)) {
-    TORCH_CHECK_TYPE(kIndexDtypes.holds(indices.scalar_type()), arguments.op(), ": ",
-                     kIndexDtypes.rule, ", but is ", name_of(indices.scalar_type()));
+    kIndexDtypes.check(arguments.op(), indices);
     int64_t pixels = 1;
     for (const SymInt& size : output_size_) {
       CHECK_ARGUMENT(
@@ -63,7 +62,7 @@ Results run_unpool(Arguments& arguments) {
   const Unpooling unpooling(arguments);
   check_pooled_rank(arguments.op(), "input", input.sym_sizes(), unpooling.rank(), "output_size");
   check_shape(arguments.op(), "indices", unpooling.indices, input.sym_sizes());
-  const bool channels_last = unpooling.is_batched() && is_channels_last(input);
+  const bool channels_last = is_channels_last(input, unpooling.rank());
 
   const Tensor output =
       allocate(input, unpooling.output_shape(), input.scalar_type(), channels_last);
@@ -103,8 +102,7 @@ Results run_unpool_adjoint(Arguments& arguments) {
 }
 
 c10::SmallVector<Named, 2> describe_unpooled_input(Arguments& arguments) {
-  return {
-      {"channels_last", Unpooling(arguments).is_batched() && is_channels_last(arguments.data())}};
+  return {{"channels_last", is_channels_last(arguments.data(), Unpooling(arguments).rank())}};
 }
 
 }  // namespace

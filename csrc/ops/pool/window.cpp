@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "ops/layout.h"
-
 namespace torch_ops {
 namespace {
 
@@ -90,8 +88,10 @@ void Window::read_fixed(Arguments& arguments) {
   const bool ceil_mode = arguments.flag("ceil_mode");
   const size_t mode =
       arguments.option("auto_pad", {"explicit", "valid", "same", "same_upper", "same_lower"});
+  constexpr Kind kKinds[] = {Kind::given_padding, Kind::given_padding, Kind::same_upper,
+                             Kind::same_upper, Kind::same_lower};
   const bool is_explicit = mode == 0;
-  kind_ = mode < 2 ? Kind::given_padding : mode < 4 ? Kind::same_upper : Kind::same_lower;
+  kind_ = kKinds[mode];
   ceil_mode_ = ceil_mode && is_explicit;
 
   const size_t rank = kernel.size();
@@ -143,10 +143,6 @@ void Window::read_divisor(Arguments& arguments) {
   const auto divisor = arguments["divisor_override"].toOptional<int64_t>();
   CHECK_ARGUMENT(op_, divisor != 0, "divisor_override must not be 0");
   divisor_override_ = divisor.value_or(0);
-}
-
-bool Window::reads_channels_last(const Tensor& input) const {
-  return input.dim() == rank() + 2 && is_channels_last(input);
 }
 
 SymInt Window::adaptive_output_size(int64_t axis, const SymInt& size) const {

@@ -33,9 +33,6 @@ class Window {
 
   int64_t rank() const { return rank_; }
 
-  // Unbatched tensors are always pooled as channels-first.
-  bool reads_channels_last(const Tensor& input) const;
-
   // The output's shape. Refuses an input shape that the window does not fit.
   Sizes output_shape(c10::SymIntArrayRef input) const;
 
