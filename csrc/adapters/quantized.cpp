@@ -19,8 +19,8 @@ Tensor codes_of(std::string_view op, const Tensor& quantized) {
   TORCH_CHECK_TYPE(dtype == at::kQUInt8 || dtype == at::kQInt8, op,
                    ": a quantized input must be quint8 or qint8, but is ", name_of(dtype));
   CHECK_ARGUMENT(op, quantized.qscheme() == at::kPerTensorAffine,
-                 "a quantized input must have one ",
-                 "scale for the whole tensor, but its scheme is ", toString(quantized.qscheme()));
+                 "a quantized input must have one scale for the whole tensor, but its scheme is ",
+                 toString(quantized.qscheme()));
   return share_memory(at::empty({0}, quantized.options().dtype(c10::toUnderlying(dtype))),
                       quantized);
 }

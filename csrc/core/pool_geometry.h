@@ -124,8 +124,8 @@ inline PoolAxis adaptive_axis(int64_t input, int64_t output) {
 inline constexpr int kPoolAxes = 3;
 
 // Pooling of a dense array [planes][depth][height][width][channels]. That is both layouts:
-// channels-first has planes = N * C and channels = 1, channels-last has planes = N and channels =
-// C. Lower ranks have leading identity axes.
+// channels-first has planes = N * C and channels = 1, channels-last has planes = N and
+// channels = C. Lower ranks have leading identity axes.
 //
 // A cell's *offset* is its row-major position in its window, padding included.
 struct PoolGeometry {
@@ -149,8 +149,7 @@ struct PoolGeometry {
     return axes[0].kernel * axes[1].kernel * axes[2].kernel;
   }
 
-  // Whether the windows lie side by side and cover the input, as adaptive ones of these sizes
-  // would.
+  // Whether the windows abut and cover the input, as adaptive ones of these sizes would.
   bool cuts_evenly() const {
     for (const PoolAxis& axis : axes) {
       const bool abut = (axis.stride == axis.kernel || axis.output == 1) && axis.dilation == 1;

@@ -94,8 +94,7 @@ struct Reduction {
   }
 };
 
-// A tracking reduction for totals that may get no cell at all. Those have the offset -1, and give
-// 0.
+// A tracking reduction for totals that may get no cell. Those have the offset -1, and give 0.
 template <Reducer R>
 struct Contest : Reduction<R, /*kTracks=*/true> {
   using Tracking = Reduction<R, /*kTracks=*/true>;

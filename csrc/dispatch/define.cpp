@@ -44,7 +44,7 @@ class BoxedKernel final : public c10::OperatorKernel {
       return run_(arguments);
     } catch (const std::bad_alloc&) {
       TORCH_CHECK_WITH(OutOfMemoryError, false, arguments.op(),
-                       ": not enough memory to allocate scratch ", "space for a tensor of shape ",
+                       ": not enough memory to allocate scratch space for a tensor of shape ",
                        data.sym_sizes());
     }
   }

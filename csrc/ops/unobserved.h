@@ -13,8 +13,7 @@ C10_ALWAYS_INLINE bool is_plain(const Tensor& tensor) {
   return kPlainKeys.isSupersetOf(tensor.key_set()) && (tensor.is_cpu() || tensor.is_cuda());
 }
 
-// Whether the dispatcher would take an operator on this tensor straight to the CPU's or the GPU's
-// kernel.
+// Whether the dispatcher would take an operator on this tensor straight to its device's kernel.
 inline bool goes_straight_to_kernel(const Tensor& tensor) {
   return is_plain(tensor) &&
          kPlainKeys.isSupersetOf(c10::impl::tls_local_dispatch_key_set().included_);

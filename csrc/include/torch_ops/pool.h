@@ -32,8 +32,8 @@ struct PoolWindow {
 
 // What an average divides by.
 struct PoolDivisor {
-  std::optional<bool> count_include_pad =
-      {};  // by default, SAME's padding is not counted and any other is
+  // By default, SAME's padding is not counted and any other is.
+  std::optional<bool> count_include_pad = {};
   std::optional<int64_t> divisor_override = {};
 };
 

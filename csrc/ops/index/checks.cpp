@@ -87,8 +87,8 @@ Results checked_offsets(Arguments& arguments) {
 
 Records index_check_records() {
   return {
-      {.schema = "_checked_indices(Tensor indices, SymInt[] axis_sizes, bool wrap_negative, str "
-                 "caller, bool keeps_repeats=False) -> Tensor",
+      {.schema = "_checked_indices(Tensor indices, SymInt[] axis_sizes, bool wrap_negative, "
+                 "str caller, bool keeps_repeats=False) -> Tensor",
        .run = checked_indices,
        .dtypes = kIndexDtypes,
        .split = Split::lookups,

@@ -19,10 +19,12 @@ class Blocks {
     const c10::IntArrayRef given = sizes_;
     block_major_ = arguments.option("mode", {"DCR", "CRD"}) == 0;
     const int64_t rank = input.dim() - 2;
-    CHECK_ARGUMENT(op_, rank >= 1 && rank <= kBlockAxes, "input must have rank 3, 4 or 5, as ",
-                   "(N, C, *spatial), but has shape ", input.sym_sizes());
-    CHECK_ARGUMENT(op_, given.size() == 1 || std::ssize(given) == rank, "block_size must have one ",
-                   "value, or one for each of the ", rank, " spatial axes, but got ", given);
+    CHECK_ARGUMENT(op_, rank >= 1 && rank <= kBlockAxes,
+                   "input must have rank 3, 4 or 5, as (N, C, *spatial), but has shape ",
+                   input.sym_sizes());
+    CHECK_ARGUMENT(op_, given.size() == 1 || std::ssize(given) == rank,
+                   "block_size must have one value, or one for each of the ", rank,
+                   " spatial axes, but got ", given);
     for (int64_t axis = 0; axis < rank; ++axis) {
       const int64_t block = given[given.size() == 1 ? 0 : axis];
       CHECK_ARGUMENT(op_, block >= 1, "block_size must be at least 1, but got ", given);
@@ -35,8 +37,9 @@ class Blocks {
   Sizes result_shape(c10::SymIntArrayRef input, Towards towards) const {
     Sizes result(input);
     if (towards == Towards::space) {
-      CHECK_ARGUMENT(op_, (input[1] % cells_).sym_eq(0), "the input's ", input[1], " channels ",
-                     "must be divisible by ", cells_, ", the product of block_size ", blocks());
+      CHECK_ARGUMENT(op_, (input[1] % cells_).sym_eq(0), "the input's ", input[1],
+                     " channels must be divisible by ", cells_, ", the product of block_size ",
+                     blocks());
       result[1] = input[1] / cells_;
     } else {
       result[1] = grown(input[1], cells_);

@@ -13,14 +13,16 @@ namespace {
 // Max pool's indices are a gather from flattened planes, batched over N and C.
 Indexing plane_indexing(std::string_view op, const Tensor& indices, std::string_view name,
                         const Tensor& input) {
-  CHECK_ARGUMENT(op, input.dim() >= 3 && input.dim() <= 5, name, " must be (N, C, *spatial) with ",
-                 "1 to 3 spatial axes, but has shape ", input.sym_sizes());
+  CHECK_ARGUMENT(op, input.dim() >= 3 && input.dim() <= 5, name,
+                 " must be (N, C, *spatial) with 1 to 3 spatial axes, but has shape ",
+                 input.sym_sizes());
   const auto same_size = [&](int64_t axis) {
     return holds(indices.sym_size(axis).sym_eq(input.sym_size(axis)));
   };
-  CHECK_ARGUMENT(op, indices.dim() == input.dim() && same_size(0) && same_size(1), "indices of ",
-                 "shape ", indices.sym_sizes(), " must have the rank, batch size and channels of ",
-                 name, ", whose shape is ", input.sym_sizes());
+  CHECK_ARGUMENT(op, indices.dim() == input.dim() && same_size(0) && same_size(1),
+                 "indices of shape ", indices.sym_sizes(),
+                 " must have the rank, batch size and channels of ", name, ", whose shape is ",
+                 input.sym_sizes());
   return {op, indices, {.axis = 2, .batch_dims = 2}};
 }
 

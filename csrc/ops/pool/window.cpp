@@ -17,8 +17,9 @@ int64_t known_or(const SymInt& size, int64_t stand_in) {
 
 void check_steps(std::string_view op, std::string_view name, c10::SymIntArrayRef values,
                  size_t rank) {
-  CHECK_ARGUMENT(op, values.empty() || values.size() == rank, name, " must be empty or have one ",
-                 "value for each of kernel_size's ", rank, " axes, but got ", values);
+  CHECK_ARGUMENT(op, values.empty() || values.size() == rank, name,
+                 " must be empty or have one value for each of kernel_size's ", rank,
+                 " axes, but got ", values);
   for (const SymInt& value : values) {
     CHECK_ARGUMENT(op, known_or(value, 1) >= 1, name, " must be at least 1, but got ", values);
     CHECK_ARGUMENT(op, known_or(value, 1) < kSizeLimit, name,
@@ -198,8 +199,9 @@ Sizes Window::output_shape(c10::SymIntArrayRef input) const {
       const PoolAxis small = concrete(axis, input[dim].guard_int(__FILE__, __LINE__),
                                       output[dim].guard_int(__FILE__, __LINE__));
       CHECK_ARGUMENT(op_, every_window_holds_a_cell(small), "with dilation ", window.dilation,
-                     ", a window on spatial axis ", axis, " holds no real cell of the input, ",
-                     "whose size is ", small.input, ": it reads only padding");
+                     ", a window on spatial axis ", axis,
+                     " holds no real cell of the input, whose size is ", small.input,
+                     ": it reads only padding");
     }
   }
   CHECK_ARGUMENT(op_, kind_ != Kind::adaptive || cells(input).value_or(0) <= kMaxWindowCells,
