@@ -27,7 +27,7 @@ void reduce_bags(const GatherGeometry& geometry, Statistic statistic, Element el
       run(T(), Reduction<Rule, /*kTracks=*/true>{Rule(is_minimum)});
     });
   } else {
-    with_float_type<uint8_t, int8_t, int16_t, int32_t, int64_t>(element, [&]<class T>(T) {
+    with_any_type(element, [&]<class T>(T) {
       using Rule = Extreme<Compute<T>, VectorMath>;
       run(T(), Reduction<Rule>{Rule(is_minimum)});
     });

@@ -8,6 +8,11 @@
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 namespace {
 
+template <class V>
+TORCH_OPS_INLINE bool is_all_zero(V v) {
+  return fold_lanes(v, [](V a, V b) TORCH_OPS_LAMBDA_INLINE { return a | b; }) == 0;
+}
+
 // Locates runs of lookups. It holds copies of what it needs, so that those stay in registers.
 template <class Index>
 class Locator {
@@ -91,10 +96,7 @@ class Locator {
     }
   }
 
-  TORCH_OPS_INLINE bool found_all() const {
-    return !missed_ &&
-           fold_lanes(misses_, [](V a, V b) TORCH_OPS_LAMBDA_INLINE { return a | b; }) == 0;
-  }
+  TORCH_OPS_INLINE bool found_all() const { return !missed_ && is_all_zero(misses_); }
 
  private:
   const IndexRule& rule_;
@@ -140,7 +142,7 @@ bool copy_checked(const IndexRule& rule, const Index* indices, Index* copy, Rang
     axis += turn - (axis + turn < rank ? 0 : rank);
   }
   if (copy != nullptr) std::memcpy(copy + i, indices + i, (positions.end - i) * sizeof(Index));
-  return fold_lanes(misses, [](V a, V b) TORCH_OPS_LAMBDA_INLINE { return a | b; }) == 0 &&
+  return is_all_zero(misses) &&
          first_out_of_range(rule, copy != nullptr ? copy : indices, {i, positions.end}) < 0;
 }
 

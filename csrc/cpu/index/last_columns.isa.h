@@ -35,7 +35,7 @@ struct ElementTables {
         rise(geometry.indices_rise),
         is_scattered(!rise && size * columns * element_bytes > kCachedBytes) {}
 
-  static bool describe(const GatherGeometry& geometry) {
+  static bool fits(const GatherGeometry& geometry) {
     return geometry.slice.count() == 1 && geometry.index.is_plain();
   }
 

@@ -47,7 +47,7 @@ bool find_owners(const GatherGeometry& geometry, const void* indices, int64_t* a
 bool scatter_last(const GatherGeometry& geometry, int64_t element_bytes, const void* updates,
                   const void* indices, void* result, bool /*checks*/) {
   bool in_range = true;
-  if (!ElementTables::describe(geometry) || element_bytes > 8 || !takes(Strategy::columns)) {
+  if (!ElementTables::fits(geometry) || element_bytes > 8 || !takes(Strategy::columns)) {
     const int64_t bins = geometry.index.bins();
     const Scratch<int64_t> owners(geometry.batch.count() * bins);
     in_range = find_owners(geometry, indices, owners.data());
@@ -73,7 +73,7 @@ bool scatter_last(const GatherGeometry& geometry, int64_t element_bytes, const v
 void scatter_last_adjoint(const GatherGeometry& geometry, int64_t element_bytes, const void* grad,
                           const void* indices, void* grad_updates) {
   const int64_t bins = geometry.index.bins();
-  if (!ElementTables::describe(geometry) || element_bytes < 2 || element_bytes > 8 ||
+  if (!ElementTables::fits(geometry) || element_bytes < 2 || element_bytes > 8 ||
       !takes(Strategy::columns)) {
     const Scratch<int64_t> owners(geometry.batch.count() * bins);
     const Scratch<int64_t> owned(geometry.batch.count() * geometry.lookups);

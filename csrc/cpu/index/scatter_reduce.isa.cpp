@@ -22,7 +22,7 @@ void follow_columns(const GatherGeometry& geometry, Statistic statistic, Element
     return with_float_type(
         element, [&](auto stored) { run(stored, Reduction<CountingMean<double, VectorMath>>()); });
   }
-  with_float_type<uint8_t, int8_t, int16_t, int32_t, int64_t>(element, [&]<class T>(T) {
+  with_any_type(element, [&]<class T>(T) {
     using Rule = Extreme<std::conditional_t<std::is_integral_v<T>, int64_t, double>, VectorMath>;
     run(T(), Contest<Rule>{{Rule(statistic == Statistic::min)}});
   });

@@ -5,7 +5,7 @@
 
 #ifdef __AVX512F__
 #include "cpu/permute/rearrangement.h"
-#include "cpu/simd/shuffle.isa.h"
+#include "cpu/simd/vector.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 

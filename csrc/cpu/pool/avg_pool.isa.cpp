@@ -25,9 +25,10 @@ void quantized_avg_pool(const PoolGeometry& geometry, const Requantization& rule
   if (geometry.window_cells() > Medium::kMostCells) return generally(Strategy::runs);
   with_type<uint8_t, int8_t>(element, [&]<class Code>(Code) {
     const PoolArrays<Code> arrays(geometry, input, output);
-    geometry.window_cells() <= Short::kMostCells&& geometry.divisor_override == 0
-        ? pool(Reduction<Short>{{rule, kLowest<Code>}}, geometry, arrays, generally)
-        : pool(Reduction<Medium>{{rule, kLowest<Code>}}, geometry, arrays, generally);
+    const bool is_short =
+        Short::kMostCells >= geometry.window_cells() && geometry.divisor_override == 0;
+    is_short ? pool(Reduction<Short>{{rule, kLowest<Code>}}, geometry, arrays, generally)
+             : pool(Reduction<Medium>{{rule, kLowest<Code>}}, geometry, arrays, generally);
   });
 }
 

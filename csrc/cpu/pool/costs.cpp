@@ -96,13 +96,13 @@ double sliding(const TilePlan& plan, const Costs& costs) {
 }
 
 double axes(const TilePlan& plan, const Costs& costs) {
-  using enum AxesPlan::Order;
   const PoolGeometry& geometry = plan.geometry;
   const int64_t lanes = plan.lane.per_general_vector();
   const bool is_adjoint = plan.direction != Direction::forward;
-  const bool in_order = is_adjoint || plan.lane.merge != Merge::sum || geometry.channels >= lanes;
-  const AxesWork work =
-      axes_work(geometry, is_adjoint, in_order ? innermost_first : outermost_first, lanes);
+  const auto order = is_adjoint
+                         ? AxesPlan::Order::innermost_first
+                         : AxesPlan::forward_order(geometry, plan.lane.merge != Merge::sum, lanes);
+  const AxesWork work = axes_work(geometry, is_adjoint, order, lanes);
   const double parts = plan.lane.merge == Merge::tracking ? 2 : 1;
   const double cost =
       (real(work.taps) * costs.axes_tap + real(work.lone_taps) * costs.axes_lone_tap) *

@@ -6,9 +6,6 @@
 
 namespace torch_ops::cpu {
 
-// The direct strategy keeps lists of at most this many taps.
-inline constexpr int64_t kDirectListTaps = 128;
-
 // In taps of the staged strategy, which take about a cycle. An estimate is linear in these, so that
 // timings can fit them.
 struct Costs {

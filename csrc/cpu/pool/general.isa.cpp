@@ -6,10 +6,9 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 void max_pool_generally(Strategy strategy, const PoolGeometry& geometry, Element element,
                         const void* input, void* output, void* offsets) {
-  with_float_type<uint8_t, int8_t, int16_t, int32_t, int64_t>(element, [&]<class T>(T) {
+  with_any_type(element, [&]<class T>(T) {
     using Maximum = Max<std::common_type_t<Compute<T>, int32_t>, VectorMath>;
-    const PoolArrays<std::conditional_t<kIsBFloat16<T>, PickedBFloat16, T>> arrays(geometry, input,
-                                                                                   output, offsets);
+    const PoolArrays<Picked<T>> arrays(geometry, input, output, offsets);
     offsets == nullptr
         ? pool_generally(strategy, Reduction<Maximum>(), geometry, arrays)
         : pool_generally(strategy, Reduction<Maximum, /*kTracks=*/true>(), geometry, arrays);

@@ -9,12 +9,11 @@ void max_pool(const PoolGeometry& geometry, Element element, const void* input, 
   const auto generally = [&](Strategy strategy) {
     max_pool_generally(strategy, geometry, element, input, output, offsets);
   };
-  with_float_type<uint8_t, int8_t, int16_t, int32_t, int64_t>(element, [&]<class T>(T) {
+  with_any_type(element, [&]<class T>(T) {
     using Number = Compute<T>;
     // The integers that match a lane of 32 bits can hold any offset.
     using Wide = std::conditional_t<sizeof(Number) < 4, int32_t, Number>;
-    const PoolArrays<std::conditional_t<kIsBFloat16<T>, PickedBFloat16, T>> arrays(geometry, input,
-                                                                                   output, offsets);
+    const PoolArrays<Picked<T>> arrays(geometry, input, output, offsets);
     if (offsets == nullptr) {
       pool(Reduction<Max<Number, VectorMath>>(), geometry, arrays, generally);
     } else {

@@ -1,3 +1,5 @@
+#include "cpu/pool/strategy.h"
+
 #include <algorithm>
 #include <span>
 
@@ -5,7 +7,6 @@
 #include "cpu/pool/bounds.h"
 #include "cpu/pool/rows/windows.h"
 #include "cpu/pool/sliding/plan.h"
-#include "cpu/pool/strategy.h"
 #include "cpu/runtime/parallel.h"
 
 namespace torch_ops::cpu {

@@ -5,6 +5,9 @@
 
 namespace torch_ops::cpu {
 
+// The direct strategy keeps lists of at most this many taps.
+inline constexpr int64_t kDirectListTaps = 128;
+
 // What is compiled for a kind of data, besides the direct and the general strategies.
 struct Repertoire {
   bool has_staged = true;

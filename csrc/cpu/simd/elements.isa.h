@@ -23,6 +23,10 @@ using Compute = std::conditional_t<kIsHalf<Stored>, float, Stored>;
 template <class Stored>
 using Bits = std::conditional_t<kIsHalf<Stored>, uint16_t, Stored>;
 
+// For a kernel whose results are cells of its input.
+template <class Stored>
+using Picked = std::conditional_t<kIsBFloat16<Stored>, PickedBFloat16, Stored>;
+
 // For code that only loads, and so need not be compiled for both.
 template <class Stored>
 using Loaded = std::conditional_t<kIsBFloat16<Stored>, BFloat16, Stored>;
@@ -52,6 +56,11 @@ TORCH_OPS_INLINE void with_type(Element element, const Body& body) {
 template <class... Others, class Body>
 TORCH_OPS_INLINE void with_float_type(Element element, const Body& body) {
   with_type<float, BFloat16, Float16, double, Others...>(element, body);
+}
+
+template <class Body>
+TORCH_OPS_INLINE void with_any_type(Element element, const Body& body) {
+  with_float_type<uint8_t, int8_t, int16_t, int32_t, int64_t>(element, body);
 }
 
 template <class Body>

@@ -20,14 +20,6 @@ TORCH_OPS_INLINE V shuffle(V a, V b, Pick) {
   }(std::make_integer_sequence<int, kWidth<V>>());
 }
 
-// Each lane's number, divided by a positive `divisor`.
-template <class Ints>
-TORCH_OPS_INLINE Ints lane_quotients(int64_t divisor) {
-  constexpr int N = kWidth<Ints>, kShift = 12;
-  const auto reciprocal = static_cast<LaneOf<Ints>>(ceil_div(1 << kShift, least(divisor, N)));
-  return lane_numbers<Ints>() * reciprocal >> kShift;
-}
-
 // Lane i of the result is lane `picks[i]`, modulo the width.
 template <class V>
 TORCH_OPS_INLINE V permute(V v, IntsFor<V> picks) {
@@ -172,12 +164,6 @@ TORCH_OPS_INLINE void transpose(V (&v)[N]) {
     v[row + kBlock] =
         shuffle(upper, lower, [](int i) { return i / kBlock * N + i % kBlock + kBlock; });
   });
-}
-
-// Calls body(ways) with `ways` as a compile-time constant if it is one of kWays.
-template <int... kWays, class Body>
-TORCH_OPS_INLINE bool with_constant(int64_t ways, const Body& body) {
-  return ((ways == kWays && (body(std::integral_constant<int, kWays>()), true)) || ...);
 }
 
 // Each lane swaps with the one whose number differs by this bit.

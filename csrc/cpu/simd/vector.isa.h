@@ -70,6 +70,12 @@ TORCH_OPS_INLINE void unrolled(const Body& body) {
   }(std::make_integer_sequence<int, kCount>());
 }
 
+// Calls body(value) with `value` as a compile-time constant if it is one of kValues.
+template <int... kValues, class Body>
+TORCH_OPS_INLINE bool with_constant(int64_t value, const Body& body) {
+  return ((value == kValues && (body(std::integral_constant<int, kValues>()), true)) || ...);
+}
+
 template <class To, class From>
 TORCH_OPS_INLINE To reinterpret(From from) {
   return __builtin_bit_cast(To, from);
@@ -85,6 +91,14 @@ TORCH_OPS_INLINE V lane_numbers() {
   return []<int... kLane>(std::integer_sequence<int, kLane...>) TORCH_OPS_LAMBDA_INLINE {
     return V{static_cast<LaneOf<V>>(kLane)...};
   }(std::make_integer_sequence<int, kWidth<V>>());
+}
+
+// Each lane's number, divided by a positive `divisor`.
+template <class Ints>
+TORCH_OPS_INLINE Ints lane_quotients(int64_t divisor) {
+  constexpr int N = kWidth<Ints>, kShift = 12;
+  const auto reciprocal = static_cast<LaneOf<Ints>>(ceil_div(1 << kShift, least(divisor, N)));
+  return lane_numbers<Ints>() * reciprocal >> kShift;
 }
 
 // All ones in the lanes whose number is in `lanes`.

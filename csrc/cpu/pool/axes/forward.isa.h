@@ -45,11 +45,9 @@ void pool_axes(const Reduction& reduction, const PoolGeometry& whole,
   announce(Strategy::axes);
   const PoolGeometry geometry = folded(whole);
   using Divisor = typename Reduction::Divisor;
-  using enum AxesPlan::Order;
   constexpr int N = kLanes<typename Reduction::Number>;
-  const bool in_memory_order = Reduction::kSelects || geometry.channels >= N;
   const AxesPlan plan(geometry, /*is_adjoint=*/false,
-                      in_memory_order ? innermost_first : outermost_first, N);
+                      AxesPlan::forward_order(geometry, Reduction::kSelects, N), N);
   const Padded<Loaded<Stored>, N> input(as_loaded(arrays.input), geometry.input_size());
 
   parallel_for(plan.tiles, plan.tile_work, [&](Range tiles) {

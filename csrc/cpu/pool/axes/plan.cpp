@@ -11,6 +11,10 @@ namespace {
 constexpr int64_t kTileElements = 8192;
 constexpr int64_t kLongestTurnedLine = 8 * kTileElements;
 
+int axis_at(int step, AxesPlan::Order order) {
+  return order == AxesPlan::Order::outermost_first ? step : kPoolAxes - 1 - step;
+}
+
 // Turning costs about as much as two passes, so it has to fill that many times more lanes.
 bool is_worth_turning(int64_t lines, int64_t inner, int64_t lanes) {
   return least(lines, lanes) > 2 * inner;
@@ -26,7 +30,7 @@ AxesWork axes_work(const PoolGeometry& whole, bool is_adjoint, AxesPlan::Order o
     sizes[a] = is_adjoint ? geometry.axes[a].output : geometry.axes[a].input;
   AxesWork work;
   for (int step = 0; step < kPoolAxes; ++step) {
-    const int a = order == AxesPlan::Order::outermost_first ? step : kPoolAxes - 1 - step;
+    const int a = axis_at(step, order);
     const int64_t cells = sizes[a];
     const int64_t windows = is_adjoint ? geometry.axes[a].input : geometry.axes[a].output;
     if (cells == windows) continue;
@@ -158,7 +162,7 @@ AxesTile AxesPlan::tile(Range planes, Range sources, Range targets) const {
     sizes[a] = tile.sources[a].size();
   }
   for (int step = 0; step < kPoolAxes; ++step) {
-    const int a = order_ == Order::outermost_first ? step : kPoolAxes - 1 - step;
+    const int a = axis_at(step, order_);
     if (windows_[a].cells == windows_[a].count && a != banded_) continue;
     AxisPass& pass = tile.passes[tile.pass_count++];
     pass = {.lines = planes.size(),

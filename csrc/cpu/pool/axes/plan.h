@@ -64,6 +64,12 @@ class AxesPlan {
   // cells in row-major order.
   enum class Order : uint8_t { outermost_first, innermost_first };
 
+  // The order of a forward call. An adjoint's is innermost first.
+  TORCH_OPS_INLINE static Order forward_order(const PoolGeometry& geometry, bool selects,
+                                              int64_t lanes) {
+    return selects || geometry.channels >= lanes ? Order::innermost_first : Order::outermost_first;
+  }
+
   AxesPlan(const PoolGeometry& geometry, bool is_adjoint, Order order, int64_t lanes);
 
   AxesTile tile(int64_t number) const;

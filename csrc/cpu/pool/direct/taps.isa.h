@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/pool_geometry.h"
-#include "cpu/pool/costs.h"
+#include "cpu/pool/strategy.h"
 #include "cpu/reduce/short_chain.h"
 #include "cpu/simd/vector.isa.h"
 

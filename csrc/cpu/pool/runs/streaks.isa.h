@@ -7,7 +7,6 @@
 #include "cpu/reduce/math.isa.h"
 #include "cpu/runtime/padded.isa.h"
 #include "cpu/simd/elements.isa.h"
-#include "cpu/simd/shuffle.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 

@@ -68,7 +68,8 @@ __attribute__((noinline)) void slide_out(const Get get, const SlidingSide& side,
   }
 }
 
-struct Seconds {
+// The second parts of tracking totals, for slide_out().
+struct PixelOffsets {
   const int32_t* offsets;
 
   TORCH_OPS_INLINE Vec<int32_t> operator()(int64_t pixel) const {
@@ -134,8 +135,9 @@ class SlidingPool {
     };
     slide_out<V>(result, written, arrays_.output);
     if constexpr (Reduction::kTracksOffsets) {
-      arrays_.offsets.visit(
-          [&](auto* offsets) { slide_out<IntsFor<V>>(Seconds{from.seconds}, written, offsets); });
+      arrays_.offsets.visit([&](auto* offsets) {
+        slide_out<IntsFor<V>>(PixelOffsets{from.seconds}, written, offsets);
+      });
     }
   }
 

@@ -86,6 +86,7 @@ TilePlan::TilePlan(const PoolGeometry& geometry, Direction direction, LaneShape 
   pass_taps = redundancy * choose_groups() / per_vector;
 }
 
+// Out of line, so that no instruction set has a copy that the linker could share.
 TilePlan::~TilePlan() = default;
 
 int64_t TilePlan::phase_count(Range axes) const {

@@ -30,6 +30,7 @@ TileRows::TileRows(const PoolGeometry& geometry, const TilePlan& plan, Side side
   cells = spans_[2] / ways;
 }
 
+// Out of line, as TilePlan's is.
 TileRows::~TileRows() = default;
 
 void TileRows::move_to(const Tile& tile) {
