@@ -214,8 +214,9 @@ class BagReducer {
   TORCH_OPS_INLINE static auto lengthened(Total total, const Chain& chain) {
     if constexpr (kTracks) {
       Vec<int64_t> positions{};
-      TORCH_OPS_UNROLL for (int lane = 0; lane < kLanes<Long>; ++lane) positions[lane] =
-          chain.positions[total.second[lane]];
+      TORCH_OPS_UNROLL for (int lane = 0; lane < kLanes<Long>; ++lane) {
+        positions[lane] = chain.positions[total.second[lane]];
+      }
       return Pair<Vec<Long>, Vec<int64_t>>{convert<Long>(total.first), positions};
     } else {
       return map_parts([](auto part) TORCH_OPS_LAMBDA_INLINE { return convert<Long>(part); },

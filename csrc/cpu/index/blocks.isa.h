@@ -72,8 +72,9 @@ class BlockWalk {
   }
 
   TORCH_OPS_INLINE static void end_list(int64_t* end) {
-    TORCH_OPS_UNROLL for (int64_t i = 0; i < Block::kReadableBeyond; i += kLanes<int64_t>)
-        store(end + i, splat<Vec<int64_t>>(IndexRule::kNowhere));
+    TORCH_OPS_UNROLL for (int64_t i = 0; i < Block::kReadableBeyond; i += kLanes<int64_t>) {
+      store(end + i, splat<Vec<int64_t>>(IndexRule::kNowhere));
+    }
   }
 
   // Tables that share their indices share this work.

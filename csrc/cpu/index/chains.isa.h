@@ -137,8 +137,9 @@ TORCH_OPS_INLINE void reduce_columns(const Reduction& reduction, const Stored* t
       prefetch_span<kBytes>(table, chain.address<Reduction>(i + chain.lead) * kStep);
     }
     const Stored* cells = table + chain.address<Reduction>(i);
-    TORCH_OPS_UNROLL for (int64_t v = 0; v < kVectors; ++v) held[v] =
-        reduction.merge(held[v], reduction.lift(load_as<V>(cells + columns[v]), offset));
+    TORCH_OPS_UNROLL for (int64_t v = 0; v < kVectors; ++v) {
+      held[v] = reduction.merge(held[v], reduction.lift(load_as<V>(cells + columns[v]), offset));
+    }
   }
   TORCH_OPS_UNROLL for (int64_t v = 0; v < kVectors; ++v) totals.set(columns[v], held[v]);
 }

@@ -78,8 +78,9 @@ class Locator {
         for (int axis = 0; axis < rank; ++axis) {
           prefetch(indices + i * rank + axis * N, ahead);
           V index{};
-          TORCH_OPS_UNROLL for (int lane = 0; lane < N; ++lane) index[lane] =
-              load_once(indices + (i + lane) * rank + axis);
+          TORCH_OPS_UNROLL for (int lane = 0; lane < N; ++lane) {
+            index[lane] = load_once(indices + (i + lane) * rank + axis);
+          }
           add(index, rule_.axes.sizes[axis], rule_.axes.strides[axis], address, is_outside);
         }
       });

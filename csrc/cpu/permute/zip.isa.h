@@ -90,8 +90,9 @@ void zip_triples(const Word* from, Word* to, const Streams& streams, int64_t, in
       prefetch(to + (kPacks ? 3 * way : starts[3]), kStreamAhead);
       transpose(v);
       constexpr int kStores = kPacks ? 3 : 4;
-      TORCH_OPS_UNROLL for (int i = 0; i < kStores; ++i)
-          store(to + (kPacks ? i * own.ways + way : starts[i]), v[i]);
+      TORCH_OPS_UNROLL for (int i = 0; i < kStores; ++i) {
+        store(to + (kPacks ? i * own.ways + way : starts[i]), v[i]);
+      }
     }
   }
   for (int64_t i = 0; i < 3 * own.ways; ++i) {

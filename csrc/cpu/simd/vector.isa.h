@@ -183,8 +183,9 @@ TORCH_OPS_INLINE void prefetch(const void* base, int64_t bytes_ahead = 0) {
 // Prefetches as many lines as `kBytes` of a stream fill.
 template <int kBytes>
 TORCH_OPS_INLINE void prefetch_span(const void* base, int64_t bytes_ahead) {
-  TORCH_OPS_UNROLL for (int line = 0; line < kBytes; line += kCacheLine)
-      prefetch(base, bytes_ahead + line);
+  TORCH_OPS_UNROLL for (int line = 0; line < kBytes; line += kCacheLine) {
+    prefetch(base, bytes_ahead + line);
+  }
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -103,8 +103,9 @@ class DirectAdjoint {
           });
         }
         prefetch_span<kBytes>(result + channel, kStreamAhead);
-        TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v)
-            store_as(result + channel + v * N, totals[v]);
+        TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
+          store_as(result + channel + v * N, totals[v]);
+        }
       });
     }
   }

@@ -152,8 +152,9 @@ class RowPool {
         TORCH_OPS_UNROLL for (int line = 0; line < kLines; ++line) reads.step();
         writes.step();
         Total total = parts[0];
-        TORCH_OPS_UNROLL for (int i = 1; i < kKernel; ++i) total =
-            merge(total, parts[i], i * kKernel);
+        TORCH_OPS_UNROLL for (int i = 1; i < kKernel; ++i) {
+          total = merge(total, parts[i], i * kKernel);
+        }
         if constexpr (Reduction::kTracksOffsets)
           total = merge(opening(vector, band.depth, *h), total, 0);
         write(vector, row, total, band.depth, *h);

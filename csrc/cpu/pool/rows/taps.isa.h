@@ -38,8 +38,9 @@ class RowTaps {
         dealt[0] = reinterpret<V>(pairs << 16);
         dealt[1] = reinterpret<V>(pairs & 0xffff0000);
       } else {
-        TORCH_OPS_UNROLL for (int i = 0; i < kStride; ++i) dealt[i] =
-            load_as<V>(cells + start + i * N);
+        TORCH_OPS_UNROLL for (int i = 0; i < kStride; ++i) {
+          dealt[i] = load_as<V>(cells + start + i * N);
+        }
         deal<kBlock>(dealt);
       }
       TORCH_OPS_UNROLL for (int i = 0; i < kStride; ++i) {

@@ -37,8 +37,9 @@ __attribute__((noinline)) void slide_in(const Reduction reduction, const View in
     to.set(i * N, reduction.lift(load_as<V>(input.at(first + i * channels))));
   for (int64_t i = 0; channels == 1 && i < pixels; i += N) {
     V square[N];
-    TORCH_OPS_UNROLL for (int lane = 0; lane < N; ++lane) square[lane] =
-        load_as<V>(input.at(first + least(lane, lanes - 1) * plane_size + i));
+    TORCH_OPS_UNROLL for (int lane = 0; lane < N; ++lane) {
+      square[lane] = load_as<V>(input.at(first + least(lane, lanes - 1) * plane_size + i));
+    }
     transpose(square);
     TORCH_OPS_UNROLL for (int j = 0; j < N; ++j) to.set((i + j) * N, reduction.lift(square[j]));
   }
@@ -57,8 +58,9 @@ __attribute__((noinline)) void slide_out(const Get get, const SlidingSide& side,
     transpose(square);
     Stored* const to = array + first + i;
     if (lanes == N && i + N <= pixels) [[likely]] {
-      TORCH_OPS_UNROLL for (int lane = 0; lane < N; ++lane)
-          store_as(to + lane * plane_size, square[lane]);
+      TORCH_OPS_UNROLL for (int lane = 0; lane < N; ++lane) {
+        store_as(to + lane * plane_size, square[lane]);
+      }
     } else {
       V spilt[N];
       TORCH_OPS_UNROLL for (int lane = 0; lane < N; ++lane) spilt[lane] = square[lane];

@@ -51,8 +51,10 @@ __attribute__((noinline)) void slide(const Reduction reduction, const SlidingPas
       TORCH_OPS_UNROLL for (Total& total : totals) total = reduction.template identity<V>();
       for (int64_t j = least(kernel, cells - start) - 1; j >= 0; --j) {
         if (start + j >= 0) {
-          TORCH_OPS_UNROLL for (int v = 0; v < kAtOnce; ++v) totals[v] =
-              reduction.merge(shift(from.get(reads[v] + (start + j) * pitch), j), totals[v]);
+          TORCH_OPS_UNROLL for (int v = 0; v < kAtOnce; ++v) {
+            totals[v] =
+                reduction.merge(shift(from.get(reads[v] + (start + j) * pitch), j), totals[v]);
+          }
         }
         if (j >= count) continue;
         TORCH_OPS_UNROLL for (int v = 0; v < kAtOnce; ++v) {
@@ -66,14 +68,19 @@ __attribute__((noinline)) void slide(const Reduction reduction, const SlidingPas
       for (int64_t j = 1; j < count; ++j) {
         const int64_t tap = kernel - 1 + j;
         if (start + tap < cells) {
-          TORCH_OPS_UNROLL for (int v = 0; v < kAtOnce; ++v) totals[v] =
-              reduction.merge(totals[v], shift(from.get(reads[v] + (start + tap) * pitch), tap));
+          TORCH_OPS_UNROLL for (int v = 0; v < kAtOnce; ++v) {
+            totals[v] =
+                reduction.merge(totals[v], shift(from.get(reads[v] + (start + tap) * pitch), tap));
+          }
         }
         Total windows_of[kAtOnce];
-        TORCH_OPS_UNROLL for (int v = 0; v < kAtOnce; ++v) windows_of[v] =
-            reduction.merge(to.get(writes[v] + (first + j) * pitch), shift(totals[v], -j));
-        TORCH_OPS_UNROLL for (int v = 0; v < kAtOnce; ++v)
-            to.set(writes[v] + (first + j) * pitch, windows_of[v]);
+        TORCH_OPS_UNROLL for (int v = 0; v < kAtOnce; ++v) {
+          windows_of[v] =
+              reduction.merge(to.get(writes[v] + (first + j) * pitch), shift(totals[v], -j));
+        }
+        TORCH_OPS_UNROLL for (int v = 0; v < kAtOnce; ++v) {
+          to.set(writes[v] + (first + j) * pitch, windows_of[v]);
+        }
       }
     }
   }

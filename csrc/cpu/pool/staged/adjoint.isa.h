@@ -39,8 +39,9 @@ __attribute__((noinline)) void spread_pass(const TilePlan& plan, const Pass& pas
     V totals[kPassVectors] = {};
     for (const Tap tap : taps) {
       ahead.step();
-      TORCH_OPS_UNROLL for (int v = 0; v < kPassVectors; ++v) totals[v] +=
-          term(tap, i + tap.distance + v * N);
+      TORCH_OPS_UNROLL for (int v = 0; v < kPassVectors; ++v) {
+        totals[v] += term(tap, i + tap.distance + v * N);
+      }
     }
     TORCH_OPS_UNROLL for (int v = 0; v < kPassVectors; ++v) store(target + i + v * N, totals[v]);
   }

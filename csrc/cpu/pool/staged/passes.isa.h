@@ -63,11 +63,13 @@ void reduce_pass(const Merger& merger, const TilePlan& plan, const Pass& pass,
     TORCH_OPS_UNROLL for (int v = 0; v < kPassVectors; ++v) totals[v] = term(*first, v);
     for (const Tap* tap = first + 1; tap != last; ++tap) {
       ahead.step();
-      TORCH_OPS_UNROLL for (int v = 0; v < kPassVectors; ++v) totals[v] =
-          reduction.merge(totals[v], term(*tap, v));
+      TORCH_OPS_UNROLL for (int v = 0; v < kPassVectors; ++v) {
+        totals[v] = reduction.merge(totals[v], term(*tap, v));
+      }
     }
-    TORCH_OPS_UNROLL for (int v = 0; v < kPassVectors; ++v)
-        tile.put(reduction, is_last, i + v * N, totals[v]);
+    TORCH_OPS_UNROLL for (int v = 0; v < kPassVectors; ++v) {
+      tile.put(reduction, is_last, i + v * N, totals[v]);
+    }
   }
   lookaheads = ahead;
 }
