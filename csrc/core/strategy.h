@@ -12,8 +12,9 @@ namespace torch_ops {
 // clang-format off
 #define TORCH_OPS_FOR_EACH_STRATEGY(apply)                                                       \
   /* Pooling */                                                                                  \
-  apply(direct) apply(global) apply(rows) apply(sliding) apply(staged) apply(scatter) apply(strips)\
-  apply(cubes) apply(tiles) apply(teams) apply(runs) apply(wide) apply(axes) apply(bands)        \
+  apply(direct) apply(global) apply(rows) apply(sliding) apply(staged) apply(scatter)            \
+  apply(strips) apply(cubes) apply(tiles) apply(teams) apply(runs) apply(wide) apply(axes)       \
+  apply(bands)                                                                                   \
   /* Gathers and scatters */                                                                     \
   apply(plain) apply(streamed) apply(strided) apply(sorted) apply(unsorted) apply(assembled)     \
   apply(columns) apply(owners)                                                                   \
