@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from onnxscript.ir import DataType
 
-from torch_ops.onnx._graph import Value, counting, ints, op, reshape, size
+from torch_ops.onnx._graph import Value, counting, ints, op, reshape, size, unsqueeze
 
 Sizes: TypeAlias = Sequence[Value | int | None]
 
@@ -42,16 +42,12 @@ def _innermost_first(planes: Value, sizes: Sizes) -> Iterator[_Windows]:
         yield _Windows(axis, op.Min(positions, lasts), op.LessOrEqual(positions, lasts), lengths)
 
 
-def _unsqueezed(value: Value, trailing: int) -> Value:
-    return op.Unsqueeze(value, ints(*range(-trailing, 0))) if trailing else value
-
-
 def means(planes: Value, sizes: Sizes, dtype: DataType) -> Value:
     sums, divisors = planes, ints(1)
     for windows in _innermost_first(planes, sizes):
         inner = len(sizes) + 1 - windows.axis
         zero = op.Cast(ints(0), to=dtype)
-        terms = op.Where(_unsqueezed(windows.is_real, inner), windows.cells(sums), zero)
+        terms = op.Where(unsqueeze(windows.is_real, range(-inner, 0)), windows.cells(sums), zero)
         sums = op.ReduceSum(terms, ints(windows.axis + 1), keepdims=0)
         divisors = op.Mul(divisors, op.Reshape(windows.lengths, ints(-1, *[1] * inner)))
     return op.Div(sums, op.Cast(divisors, to=dtype))

@@ -1,10 +1,11 @@
 """What the ONNX translations share: the exporter's opset, shapes, casts and refusals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
+import numpy as np
 import onnxscript
-from onnxscript.ir import DataType
+from onnxscript.ir import DataType, tensor
 
 Value: TypeAlias = Any  # a tensor of the graph being built
 INT64_MAX = 2**63 - 1
@@ -52,6 +53,10 @@ def ints(*values: int | Value) -> Value:
     return op.Concat(*parts, axis=0)
 
 
+def scalar(value: object, dtype: DataType) -> Value:
+    return op.Constant(value=tensor(np.array(value, dtype.numpy())))
+
+
 def counting(count: Value) -> Value:
     """0, 1, 2 and so on, for a ``count`` of one element."""
     return op.Range(0, op.Squeeze(count), 1)
@@ -83,6 +88,15 @@ def size(value: Value, axis: int) -> Value:
 def reshape(value: Value, *parts: Value) -> Value:
     """Reshapes to the concatenation of ``parts``, in which 0 means 0."""
     return op.Reshape(value, op.Concat(*parts, axis=0), allowzero=1)
+
+
+def unsqueeze(value: Value, axes: Sequence[int]) -> Value:
+    return op.Unsqueeze(value, ints(*axes)) if axes else value
+
+
+def all_along_last_axis(mask: Value) -> Value:
+    least = op.ReduceMin(op.Cast(mask, to=DataType.INT32), ints(-1), keepdims=0)
+    return op.Cast(least, to=DataType.BOOL)
 
 
 def refuse(operator: str, reason: str) -> NoReturn:

@@ -7,6 +7,7 @@ from onnxscript.ir import DataType
 from torch_ops.onnx._graph import (
     INT64_MAX,
     Value,
+    all_along_last_axis,
     cast,
     computing_type,
     ints,
@@ -14,6 +15,7 @@ from torch_ops.onnx._graph import (
     refuse,
     reshape,
     size,
+    unsqueeze,
 )
 
 
@@ -46,10 +48,6 @@ def _zero_unless(in_range: Value, result: Value, dtype: DataType) -> Value:
     return cast(op.Where(in_range, cast(result, dtype, wide), zero), wide, dtype)
 
 
-def _unsqueeze(value: Value, axes: list[int]) -> Value:
-    return op.Unsqueeze(value, ints(*axes)) if axes else value
-
-
 def _move_axes(value: Value, rank: int, source: range, destination: int) -> Value:
     order = [axis for axis in range(rank) if axis not in source]
     order[destination:destination] = source
@@ -59,6 +57,14 @@ def _move_axes(value: Value, rank: int, source: range, destination: int) -> Valu
 def _check_not_empty(operator: str, indexed_sizes: list[object], out_of_range: str) -> None:
     if out_of_range.lower() == "zero" and 0 in indexed_sizes:
         refuse(operator, "ONNX cannot read from an empty axis, even to give zeros")
+
+
+def gather_axes(
+    params: Value, indices: Value, axis: int | None, batch_dims: int
+) -> tuple[int, int]:
+    """A gather's ``axis`` and ``batch_dims``, counted from the front."""
+    axis = (batch_dims if axis is None else axis) % len(params.shape)
+    return axis, batch_dims + (len(indices.shape) if batch_dims < 0 else 0)
 
 
 def gather_slices(
@@ -76,10 +82,10 @@ def gather_slices(
     else:
         # GatherND indexes the axis that follows the batch axes.
         source = _move_axes(params, rank, range(axis, axis + 1), batch_dims)
-        result = op.GatherND(source, _unsqueeze(positions, [-1]), batch_dims=batch_dims)
+        result = op.GatherND(source, unsqueeze(positions, [-1]), batch_dims=batch_dims)
         result = _move_axes(result, result_rank, range(batch_dims, indices_rank), axis)
     other_axes = [*range(batch_dims, axis), *range(axis + picked_axes, result_rank)]
-    return result, None if in_range is None else _unsqueeze(in_range, other_axes)
+    return result, None if in_range is None else unsqueeze(in_range, other_axes)
 
 
 def gather(
@@ -91,8 +97,7 @@ def gather(
     wrap_negative: bool,
     sparse_grad: bool,
 ) -> Value:
-    axis = (batch_dims if axis is None else axis) % len(params.shape)
-    batch_dims += len(indices.shape) if batch_dims < 0 else 0
+    axis, batch_dims = gather_axes(params, indices, axis, batch_dims)
     rule = (out_of_range, wrap_negative)
     result, is_real = gather_slices("gather", params, indices, axis, batch_dims, rule)
     return result if is_real is None else _zero_unless(is_real, result, params.dtype)
@@ -103,12 +108,12 @@ def gather_elements(
 ) -> Value:
     axis %= max(len(params.shape), 1)
     _check_not_empty("gather_elements", params.shape[axis : axis + 1], out_of_range)
-    source = _unsqueeze(params, [0] * (len(params.shape) == 0))
+    source = unsqueeze(params, [0] * (len(params.shape) == 0))
     positions, in_range = resolve(
         indices, op.Squeeze(size(source, axis)), out_of_range, wrap_negative
     )
     result = op.GatherElements(
-        source, _unsqueeze(positions, [0] * (len(indices.shape) == 0)), axis=axis
+        source, unsqueeze(positions, [0] * (len(indices.shape) == 0)), axis=axis
     )
     result = result if len(indices.shape) > 0 else op.Squeeze(result)
     return result if in_range is None else _zero_unless(in_range, result, params.dtype)
@@ -121,7 +126,7 @@ def gather_nd(
     if coordinates == 0:
         # ONNX needs a coordinate, so give it the only one of a new axis.
         zeros = op.Expand(ints(0), op.Concat(op.Shape(indices, end=-1), ints(1), axis=0))
-        return op.GatherND(_unsqueeze(params, [batch_dims]), zeros, batch_dims=batch_dims)
+        return op.GatherND(unsqueeze(params, [batch_dims]), zeros, batch_dims=batch_dims)
 
     end = batch_dims + coordinates
     _check_not_empty("gather_nd", params.shape[batch_dims:end], out_of_range)
@@ -130,9 +135,8 @@ def gather_nd(
     result = op.GatherND(params, positions, batch_dims=batch_dims)
     if in_range is None:
         return result
-    all_in_range = op.ReduceMin(op.Cast(in_range, to=DataType.INT32), ints(-1), keepdims=0)
-    slice_axes = list(range(end - len(params.shape), 0))
-    mask = _unsqueeze(op.Cast(all_in_range, to=DataType.BOOL), slice_axes)
+    slice_axes = range(end - len(params.shape), 0)
+    mask = unsqueeze(all_along_last_axis(in_range), slice_axes)
     return _zero_unless(mask, result, params.dtype)
 
 

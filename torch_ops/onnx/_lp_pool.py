@@ -1,10 +1,10 @@
 """Lp pooling as ONNX nodes. LpPool itself takes only a whole p, and lets its powers overflow."""
 
 import math
+from functools import partial
 from typing import Any
 
-import numpy as np
-from onnxscript import ir
+from onnxscript.ir import DataType
 
 from torch_ops.onnx._graph import (
     Value,
@@ -14,16 +14,15 @@ from torch_ops.onnx._graph import (
     counting,
     ints,
     op,
+    scalar,
     size,
     unbatched,
 )
 from torch_ops.onnx._window import Window
 
 
-def _norms(magnitudes: Value, axes: list[int], p: float, dtype: ir.DataType) -> Value:
-    def constant(value: float) -> Value:
-        return op.Constant(value=ir.tensor(np.array(value, dtype.numpy())))
-
+def _norms(magnitudes: Value, axes: list[int], p: float, dtype: DataType) -> Value:
+    constant = partial(scalar, dtype=dtype)
     if p == 1:
         return op.ReduceSum(magnitudes, ints(*axes))
     largest = op.ReduceMax(magnitudes, ints(*axes))
@@ -39,7 +38,7 @@ def lp_pool(input: Value, p: float, **arguments: Any) -> Value:
     """A window's norm is the norm of its rows' norms."""
     window = Window("lp_pool", input, **arguments)
     # Powers are taken in float64, as the operator's are, so that the result is rounded once.
-    dtype = computing_type(input.dtype) if p in (1, math.inf) else ir.DataType.DOUBLE
+    dtype = computing_type(input.dtype) if p in (1, math.inf) else DataType.DOUBLE
     norms = op.Abs(batched(input, window.rank, dtype))
     if window.whole_axes:
         norms = _norms(norms, window.whole_axes, p, dtype)

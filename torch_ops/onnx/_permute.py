@@ -4,13 +4,7 @@ import math
 
 from onnxscript.ir import DataType
 
-from torch_ops.onnx._graph import (
-    Value,
-    ints,
-    op,
-    reshape,
-    size,
-)
+from torch_ops.onnx._graph import Value, ints, op, reshape, size
 
 
 def _blocks(input: Value, block_size: int | list[int]) -> list[int]:

@@ -9,42 +9,39 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
 
-import numpy as np
-from onnxscript.ir import DataType, tensor
+from onnxscript.ir import DataType
 
 from torch_ops.onnx._graph import (
     INT64_MAX,
     Value,
+    all_along_last_axis,
     cast,
     computing_type,
     counting,
     ints,
     op,
     reshape,
+    scalar,
 )
-from torch_ops.onnx._index import gather_slices, resolve
+from torch_ops.onnx._index import gather_axes, gather_slices, resolve
 
 # Takes terms, "add", "max" or "min", and the total of no terms.
 Combine: TypeAlias = Callable[[Value, str, Value], Value]
 
 
-def _number(value: object, dtype: DataType) -> Value:
-    return op.Constant(value=tensor(np.array(value, dtype.numpy())))
-
-
 def _statistic(reduce: str, terms: Value, dtype: DataType, ones: Value, combine: Combine) -> Value:
     """``ones`` are int64, one for each lookup, and broadcast against the terms."""
     wide = computing_type(dtype)
-    terms, zero = cast(terms, dtype, wide), _number(0, wide)
+    terms, zero = cast(terms, dtype, wide), scalar(0, wide)
     if reduce == "sum":
         return cast(combine(terms, "add", zero), wide, dtype)
-    counts = combine(ones, "add", _number(0, DataType.INT64))
+    counts = combine(ones, "add", scalar(0, DataType.INT64))
     if reduce == "mean":
         means = op.Div(combine(terms, "add", zero), op.Cast(op.Max(counts, 1), to=wide))
         return cast(means, wide, dtype)
 
     lowest, highest = (-math.inf, math.inf) if wide.is_floating_point() else (wide.min, wide.max)
-    best = combine(terms, reduce, _number(lowest if reduce == "max" else highest, wide))
+    best = combine(terms, reduce, scalar(lowest if reduce == "max" else highest, wide))
     if wide.is_floating_point():  # ONNX Runtime drops a NaN from a maximum, but not from a sum
         nans = combine(op.Where(op.IsNaN(terms), terms, zero), "add", zero)
         best = op.Where(op.IsNaN(nans), nans, best)
@@ -64,14 +61,14 @@ def _into_bins(bins: Value, count: Value, axis: int, terms: Value, how: str, sta
 
 
 def _ones_like(value: Value) -> Value:
-    return op.Expand(_number(1, DataType.INT64), op.Shape(value))
+    return op.Expand(scalar(1, DataType.INT64), op.Shape(value))
 
 
 def _last(updates: Value, dtype: DataType, axis: int, numbers: Value, combine: Combine) -> Value:
     """An empty bin's owner is -1, which counts from the end, where a slice of zeros is added."""
     wide = computing_type(dtype)
-    owners = combine(numbers, "max", _number(-1, DataType.INT64))
-    zeros = op.Expand(_number(0, wide), _with_size(updates, axis, ints(1)))
+    owners = combine(numbers, "max", scalar(-1, DataType.INT64))
+    zeros = op.Expand(scalar(0, wide), _with_size(updates, axis, ints(1)))
     padded = op.Concat(cast(updates, dtype, wide), zeros, axis=axis)
     places = op.Expand(owners, op.Shape(zeros))
     return cast(op.GatherElements(padded, places, axis=axis), wide, dtype)
@@ -100,8 +97,7 @@ def _bins(
     if in_range is None:
         return positions
     if has_tuples:
-        least = op.ReduceMin(op.Cast(in_range, to=DataType.INT32), ints(-1), keepdims=0)
-        in_range = op.Cast(least, to=DataType.BOOL)
+        in_range = all_along_last_axis(in_range)
     elsewhere = op.Squeeze(_product(sizes)) if out_of_range == "zero" else INT64_MAX
     return op.Where(in_range, positions, elsewhere)
 
@@ -169,7 +165,7 @@ def scatter_nd(
     if size:
         bins = _bins(indices, size, True, out_of_range, wrap_negative)
     else:
-        bins = op.Expand(_number(0, DataType.INT64), op.Shape(indices, end=-1))
+        bins = op.Expand(scalar(0, DataType.INT64), op.Shape(indices, end=-1))
     axes = range(batch_dims, len(indices.shape) - 1)
     return _scatter(updates, bins, size, axes, batch_dims, reduce)
 
@@ -194,7 +190,7 @@ def scatter_elements(
 def _bag_numbers(offsets: Value, count: Value) -> Value:
     """Each lookup's bag. One that is in none gets the number after the last."""
     bounds = op.Clip(op.Cast(offsets, to=DataType.INT64), 0, op.Squeeze(count))
-    zeros = op.Expand(_number(0, DataType.INT64), op.Add(count, 1))
+    zeros = op.Expand(scalar(0, DataType.INT64), op.Add(count, 1))
     starts = op.ScatterElements(zeros, bounds, _ones_like(bounds), reduction="add")
     passed = op.Slice(op.CumSum(starts, 0), ints(0), count)
     return op.Sub(op.Where(op.Equal(passed, 0), op.Shape(offsets), passed), 1)
@@ -210,8 +206,7 @@ def gather_reduce(
     out_of_range: str,
     wrap_negative: bool,
 ) -> Value:
-    axis = (batch_dims if axis is None else axis) % len(params.shape)
-    batch_dims += len(indices.shape) if batch_dims < 0 else 0
+    axis, batch_dims = gather_axes(params, indices, axis, batch_dims)
     rule = (out_of_range, wrap_negative)
     terms, is_real = gather_slices("gather_reduce", params, indices, axis, batch_dims, rule)
     reduced = axis + len(indices.shape) - batch_dims - 1
@@ -221,7 +216,7 @@ def gather_reduce(
     # ONNX Runtime's reductions take integers through float64, so those are scattered too.
     if offsets is not None or not params.dtype.is_floating_point():
         if offsets is None:
-            count, bins = ints(1), op.Expand(_number(0, DataType.INT64), along)
+            count, bins = ints(1), op.Expand(scalar(0, DataType.INT64), along)
         else:
             count = op.Sub(op.Shape(offsets), 1)
             bins = reshape(_bag_numbers(offsets, op.Shape(indices)), along)
@@ -235,5 +230,5 @@ def gather_reduce(
         real = values if is_real is None else op.Where(is_real, values, start)
         return node(real, ints(reduced), keepdims=0)
 
-    ones = op.Expand(_number(1, DataType.INT64), along)
+    ones = op.Expand(scalar(1, DataType.INT64), along)
     return _statistic(reduce.lower(), terms, params.dtype, ones, along_last_axis)
