@@ -16,12 +16,7 @@ from torch_ops._arguments import (
     window,
 )
 from torch_ops._library import eager_ops, ops
-from torch_ops._scripting import (
-    as_traced,
-    has_traced_sizes,
-    keyword_only_from,
-    scripted,
-)
+from torch_ops._scripting import as_traced, has_traced_sizes, keyword_only_from, scripted
 from torch_ops._types import AutoPad, OptionalSize, Padding, Size
 
 # Their arguments may be proxies, as in avg_pool2d(x, x.shape[2:]).

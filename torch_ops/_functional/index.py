@@ -15,6 +15,12 @@ torch.fx.wrap("integer")
 torch.fx.wrap("optional_integer")
 
 
+def _check_tensors(op: str, params: object, indices: object, axis: object = None) -> None:
+    order = "the order is (params, indices, axis), unlike torch.gather's"
+    check_tensor(op, "params", params)
+    check_tensor(op, "indices", indices, order if isinstance(axis, Tensor) else "")
+
+
 @keyword_only_from("out_of_range")
 def gather(
     params: Tensor,
@@ -45,9 +51,7 @@ def gather(
         if is_usual and (axis is None or type(axis) is int) and out_of_range == "error":
             if not (wrap_negative or sparse_grad or is_dynamo_compiling()):
                 return eager_ops.gather(params, indices, axis, shared)  # keywords are slow
-        order = "the order is (params, indices, axis), unlike torch.gather's"
-        check_tensor("gather", "params", params)
-        check_tensor("gather", "indices", indices, order if isinstance(axis, Tensor) else "")
+        _check_tensors("gather", params, indices, axis)
         axis = optional_integer("gather", "axis", axis)
         shared = integer("gather", "batch_dims", shared)
     return ops.gather(
@@ -75,8 +79,7 @@ def gather_nd(
     The other arguments are those of :func:`gather`.
     """
     if not torch.jit.is_scripting():
-        check_tensor("gather_nd", "params", params)
-        check_tensor("gather_nd", "indices", indices)
+        _check_tensors("gather_nd", params, indices)
     shared = integer("gather_nd", "batch_dims", batch_dims)
     return ops.gather_nd(
         params, indices, shared, out_of_range=out_of_range, wrap_negative=wrap_negative
@@ -100,11 +103,7 @@ def gather_elements(
         is_usual = type(params) is type(indices) is Tensor and type(axis) is int
         if is_usual and out_of_range == "error" and not (wrap_negative or is_dynamo_compiling()):
             return eager_ops.gather_elements(params, indices, axis)
-        order = "the order is (params, indices, axis), unlike torch.gather's"
-        check_tensor("gather_elements", "params", params)
-        check_tensor(
-            "gather_elements", "indices", indices, order if isinstance(axis, Tensor) else ""
-        )
+        _check_tensors("gather_elements", params, indices, axis)
     along = integer("gather_elements", "axis", axis)
     return ops.gather_elements(
         params, indices, along, out_of_range=out_of_range, wrap_negative=wrap_negative
@@ -134,8 +133,7 @@ def gather_reduce(
         out_of_range: Under ``"zero"`` a bad index is skipped, so -1 can pad a list of neighbours.
     """
     if not torch.jit.is_scripting():
-        check_tensor("gather_reduce", "params", params)
-        check_tensor("gather_reduce", "indices", indices)
+        _check_tensors("gather_reduce", params, indices)
         if offsets is not None:
             check_tensor("gather_reduce", "offsets", offsets)
     return ops.gather_reduce(

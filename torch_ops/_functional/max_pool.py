@@ -10,12 +10,7 @@ from torch import Tensor
 
 from torch_ops._arguments import SAME, check_tensor, integer, usual_window, window
 from torch_ops._library import eager_ops, ops
-from torch_ops._scripting import (
-    as_traced,
-    by_return_indices,
-    has_traced_sizes,
-    scripted,
-)
+from torch_ops._scripting import as_traced, by_return_indices, has_traced_sizes, scripted
 from torch_ops._types import OptionalSize, Padding, Size
 
 # Their arguments may be proxies, as in max_pool2d(x, x.shape[2:]).

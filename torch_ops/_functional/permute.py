@@ -9,12 +9,7 @@ from torch.compiler import is_dynamo_compiling
 
 from torch_ops._arguments import check_tensor, integers
 from torch_ops._library import eager_ops, ops
-from torch_ops._scripting import (
-    as_traced,
-    has_traced_sizes,
-    scriptable,
-    scripted,
-)
+from torch_ops._scripting import as_traced, has_traced_sizes, scriptable, scripted
 from torch_ops._types import Mode, Size
 
 torch.fx.wrap("integers")  # its argument may be a proxy

@@ -17,10 +17,8 @@ def as_tensor(op: str, name: str, value: Any, dtype: torch.dtype | None = None) 
     """``dtype`` is for numbers, which have none of their own."""
     if isinstance(value, Tensor):
         return value
-    if isinstance(value, Sequence) and holds_tensor(value):
-        return torch.stack(
-            [as_tensor(op, name, item, dtype) for item in value]
-        )  # keeps their gradients
+    if isinstance(value, Sequence) and holds_tensor(value):  # a stack keeps their gradients
+        return torch.stack([as_tensor(op, name, item, dtype) for item in value])
     is_reversed = any(stride < 0 for stride in getattr(value, "strides", ()))
     try:
         return torch.as_tensor(value.copy() if is_reversed else value, dtype=dtype)
