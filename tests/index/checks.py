@@ -1,11 +1,11 @@
-"""Drawing indices, and the check of an operator that reduces."""
+"""Indices and data to try, and the check of an operator that reduces."""
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import strategies as st
 
-from tests.index.definitions import GROUPS
+from tests.index.definitions import GROUPS, REDUCED_DTYPES
 from tests.support.helpers import (
     ANY_STRIDES,
     assert_rounded,
@@ -16,6 +16,7 @@ from tests.support.helpers import (
 )
 
 INDEX_DTYPES = [torch.int64, torch.int32, torch.int16]
+SPECIALS = [float("nan"), float("inf"), -float("inf"), -float("inf"), -0.0]
 rules = st.fixed_dictionaries(
     {"out_of_range": st.sampled_from(["error", "zero", "clamp"]), "wrap_negative": st.booleans()}
 )
@@ -34,8 +35,33 @@ def draw_indices(data, shape, sizes, device):
     return data.draw(st.sampled_from(ANY_STRIDES))(indices)
 
 
+def draw_data(data, shape, reduce, device):
+    """With many ties, and for a selection sometimes with NaNs and infinities."""
+    dtype = data.draw(st.sampled_from(REDUCED_DTYPES[reduce]))
+    values = small_integers(shape, dtype, seed=data.draw(st.integers(0, 9)), limit=3)
+    if reduce in ("max", "min") and dtype.is_floating_point and data.draw(st.booleans()):
+        specials = torch.tensor(SPECIALS, dtype=dtype) * (1 if reduce == "max" else -1)
+        values = torch.where(torch.rand(shape) < 0.6, specials[torch.randint(5, shape)], values)
+    values = values.to(device)
+    return data.draw(st.sampled_from(ANY_STRIDES))(values) if values.numel() < 500 else values
+
+
 def skewed(count, size):
     return torch.as_tensor(np.random.default_rng(0).zipf(1.2, count) % size)
+
+
+# params' shape, indices, axis and batch_dims
+LARGE_GATHERS = {
+    "many buckets": ((30_000, 16), lambda: torch.randint(30_000, (70_000,)), 0, 0),
+    "skewed": ((30_000, 16), lambda: skewed(70_000, 30_000), 0, 0),
+    "all equal": ((9_000, 20), lambda: torch.full((70_000,), 8_999), 0, 0),
+    "crowded scalars": ((50,), lambda: torch.randint(50, (300_000,)), 0, 0),
+    "crowded, with outer rows": ((3, 7, 40), lambda: torch.randint(7, (9_000,)), 1, 0),
+    "last axis": ((70, 900), lambda: torch.randint(900, (500,)), 1, 0),
+    "batched": ((3, 5_000, 33), lambda: torch.randint(5_000, (3, 2_500)), 1, 1),
+    "rows wider than a strip": ((5, 9_001), lambda: torch.randint(5, (90,)), 0, 0),
+    "rows wider than a piece": ((3, 140_001), lambda: torch.tensor([2, 0, 2]), 0, 0),
+}
 
 
 def check_reduction(name, x, *arguments, **options):

@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.index.checks import draw_indices, rules, shapes, skewed
+from tests.index.checks import LARGE_GATHERS, draw_indices, rules, shapes
 from tests.support.helpers import (
     ANY_STRIDES,
     MOVABLE,
@@ -51,20 +51,6 @@ def test_gather_every_narrow_width(device, dtype):
         check_moves(
             "gather", small_integers((11, width), dtype, device), indices, out_of_range="zero"
         )
-
-
-# params' shape, indices, axis and batch_dims
-LARGE_GATHERS = {
-    "many buckets": ((30_000, 16), lambda: torch.randint(30_000, (70_000,)), 0, 0),
-    "skewed": ((30_000, 16), lambda: skewed(70_000, 30_000), 0, 0),
-    "all equal": ((9_000, 20), lambda: torch.full((70_000,), 8_999), 0, 0),
-    "crowded scalars": ((50,), lambda: torch.randint(50, (300_000,)), 0, 0),
-    "crowded, with outer rows": ((3, 7, 40), lambda: torch.randint(7, (9_000,)), 1, 0),
-    "last axis": ((70, 900), lambda: torch.randint(900, (500,)), 1, 0),
-    "batched": ((3, 5_000, 33), lambda: torch.randint(5_000, (3, 2_500)), 1, 1),
-    "rows wider than a strip": ((5, 9_001), lambda: torch.randint(5, (90,)), 0, 0),
-    "rows wider than a piece": ((3, 140_001), lambda: torch.tensor([2, 0, 2]), 0, 0),
-}
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)

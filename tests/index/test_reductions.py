@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.index.checks import check_reduction, draw_indices, rules, shapes, skewed
+from tests.index.checks import check_reduction, draw_data, draw_indices, rules, shapes, skewed
 from tests.index.definitions import REDUCED_DTYPES
 from tests.support.helpers import (
     ANY_STRIDES,
@@ -22,18 +22,6 @@ from tests.support.moves import check_moves
 
 SCATTERED = list(REDUCED_DTYPES)
 BAGGED = SCATTERED[:-1]
-SPECIALS = [float("nan"), float("inf"), -float("inf"), -float("inf"), -0.0]
-
-
-def draw_data(data, shape, reduce, device):
-    """With many ties, and for a selection sometimes with NaNs and infinities."""
-    dtype = data.draw(st.sampled_from(REDUCED_DTYPES[reduce]))
-    values = small_integers(shape, dtype, seed=data.draw(st.integers(0, 9)), limit=3)
-    if reduce in ("max", "min") and dtype.is_floating_point and data.draw(st.booleans()):
-        specials = torch.tensor(SPECIALS, dtype=dtype) * (1 if reduce == "max" else -1)
-        values = torch.where(torch.rand(shape) < 0.6, specials[torch.randint(5, shape)], values)
-    values = values.to(device)
-    return data.draw(st.sampled_from(ANY_STRIDES))(values) if values.numel() < 500 else values
 
 
 def draw_element_indices(data, shape, size, device):

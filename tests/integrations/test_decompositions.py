@@ -13,11 +13,10 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import torch_ops
 from tests.index import definitions as index
-from tests.index.checks import draw_indices, rules, shapes
-from tests.index.test_reductions import draw_data
+from tests.index.checks import draw_data, draw_indices, rules, shapes
 from tests.permute import definitions as permute
 from tests.pool import definitions as pool
-from tests.pool.test_kernels import pooling_cases, with_special_values
+from tests.pool.checks import pooling_cases, with_special_values
 from tests.support.helpers import (
     FLOATS,
     INTEGERS,

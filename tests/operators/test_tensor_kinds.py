@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torch_ops
-from tests.pool.test_kernels import LARGE_CASES, fits, pooling_cases
+from tests.pool.checks import LARGE_CASES, fits, pooling_cases
 from tests.support import reference
 from tests.support.helpers import LAYOUTS, assert_same, ops, to_numpy
 from tests.support.samples import SAMPLES, each

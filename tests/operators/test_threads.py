@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from tests.index.test_kernels import LARGE_GATHERS
-from tests.pool.test_kernels import LARGE_CASES
+from tests.index.checks import LARGE_GATHERS
+from tests.pool.checks import LARGE_CASES
 from tests.support.helpers import LAYOUTS, ops, run_python, threads
 from tests.support.samples import DIFFERENTIABLE
 

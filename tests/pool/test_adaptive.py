@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torch_ops
-from tests.pool.test_kernels import AROUND_VECTORS, check_both
+from tests.pool.checks import AROUND_VECTORS, check_both
 from tests.support import reference
 from tests.support.helpers import (
     ANY_STRIDES,

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch.autograd import gradcheck, gradgradcheck
 
 import torch_ops
-from tests.pool.test_kernels import fits, pooling_cases
+from tests.pool.checks import fits, pooling_cases
 from tests.support import reference
 from tests.support.helpers import FLOATS, assert_rounded, assert_same, ops, small_integers, to_numpy
 

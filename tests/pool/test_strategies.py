@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.pool.test_kernels import check_both, pooling_cases, rank_and_versions
+from tests.pool.checks import check_both, pooling_cases, rank_and_versions
 from tests.support import reference
 from tests.support.helpers import FLOATS, channels_last, contiguous, ops
 from tests.support.strategies import (
