@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 
+from tests.support.helpers import as_tuple
 from tests.support.strategies import probe
 from torch_ops._explain.trial import trial
 
@@ -34,8 +35,7 @@ def derivatives(result, x):
 def observe(function, x, differentiates):
     x = x.detach().requires_grad_(differentiates and x.is_floating_point())
     try:
-        results = function(x)
-        results = results if isinstance(results, tuple) else (results,)
+        results = as_tuple(function(x))
         seen = {f"result {number}": result for number, result in enumerate(results)}
         return seen | derivatives(results[0], x) if results[0].requires_grad else seen
     except (RuntimeError, ValueError, TypeError, IndexError, AssertionError) as error:

@@ -16,7 +16,7 @@ from torch.utils.checkpoint import checkpoint
 import torch_ops
 from tests.accelerate.comparison import compare_with_stock, runs_our_kernels
 from tests.accelerate.model import Model, gradients, images
-from tests.support.helpers import LAYOUTS, assert_same, small_integers
+from tests.support.helpers import LAYOUTS, assert_same, deterministic_algorithms, small_integers
 from torch_ops._explain.saved import saved_bytes
 from torch_ops._explain.trial import trial
 
@@ -147,12 +147,9 @@ def test_a_16_bit_gradient_stalls_where_stocks_does(pool):
 
 def test_unpooling_is_refused_in_deterministic_mode_as_before():
     x = torch.ones(1, 1, 2, 2)
-    torch.use_deterministic_algorithms(True)
-    try:
-        with trial("forced"), pytest.raises(RuntimeError, match="deterministic implementation"):
+    with deterministic_algorithms(), trial("forced"):
+        with pytest.raises(RuntimeError, match="deterministic implementation"):
             F.max_unpool2d(x, torch.zeros_like(x, dtype=torch.int64), 2)
-    finally:
-        torch.use_deterministic_algorithms(False)
 
 
 def test_a_sparse_gradient_stays_sparse():

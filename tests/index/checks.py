@@ -11,6 +11,7 @@ from tests.support.helpers import (
     assert_rounded,
     assert_same,
     ops,
+    plain,
     small_integers,
     to_numpy,
 )
@@ -66,9 +67,6 @@ LARGE_GATHERS = {
 
 def check_reduction(name, x, *arguments, **options):
     """The values with and without a derivative, and for floats the gradient."""
-
-    def plain(value):
-        return to_numpy(value) if torch.is_tensor(value) else value
 
     def compare(actual, exact, magnitude):
         assert (actual.dtype, actual.is_contiguous()) == (x.dtype, True)

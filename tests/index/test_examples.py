@@ -175,14 +175,10 @@ def test_unsigned_values_are_moved_whole(device):
 def test_a_few_rows_of_an_enormous_view_need_no_copy_of_it(device):
     row = torch.arange(6.0, device=device)
     params = row[::2].expand(2**20, 2**20, 3)  # 12 TB
-    assert ops.gather_nd(params, torch.tensor([[2**20 - 1, 7]], device=device)).tolist() == [
-        [0, 2, 4]
-    ]
-    assert ops.gather(row[::2].expand(2**40, 3), torch.tensor(2**39, device=device)).tolist() == [
-        0,
-        2,
-        4,
-    ]
+    picked = ops.gather_nd(params, torch.tensor([[2**20 - 1, 7]], device=device))
+    assert picked.tolist() == [[0, 2, 4]]
+    picked = ops.gather(row[::2].expand(2**40, 3), torch.tensor(2**39, device=device))
+    assert picked.tolist() == [0, 2, 4]
 
 
 def test_no_coordinates_repeat_all_of_params(device):

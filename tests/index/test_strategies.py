@@ -5,7 +5,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from tests.index.checks import check_reduction
-from tests.support.helpers import ops, small_integers
+from tests.support.helpers import operators_run_by, ops, small_integers
 from tests.support.moves import check_moves
 from tests.support.strategies import CPU, CUDA, EVERYWHERE, probe, skip_unless_among, strategies_of
 
@@ -108,19 +108,16 @@ def test_unpooling_takes_the_kernels_of_the_last_scatter(device):
 
 def test_an_eager_gather_checks_its_own_indices(device):
     params, indices = torch.ones(5, 3, device=device), torch.tensor([4, 0], device=device)
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        ops.gather(params, indices)
-    called = {event.name for event in profile.events()}
+    called = operators_run_by(lambda: ops.gather(params, indices))
     assert "torch_ops::gather" in called
     assert "torch_ops::_checked_indices" not in called
 
 
 def test_an_eager_scatter_or_bag_checks_its_indices_without_a_copy():
     data, indices = torch.ones(2, 3), torch.tensor([1, 0])
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        ops.scatter(data, indices, 2)
-        ops.gather_reduce(data, indices)
-    called = {event.name for event in profile.events()}
+    called = operators_run_by(
+        lambda: (ops.scatter(data, indices, 2), ops.gather_reduce(data, indices))
+    )
     assert {"torch_ops::scatter", "torch_ops::gather_reduce"} <= called
     assert "torch_ops::_checked_indices" not in called
 

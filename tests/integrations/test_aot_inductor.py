@@ -8,7 +8,7 @@ from torch.export import Dim
 
 import torch_ops
 from tests.integrations.test_convert import MODULES as STOCK_MODULES
-from tests.support.helpers import LAYOUTS, channels_last, contiguous, ops, small_integers
+from tests.support.helpers import LAYOUTS, as_tuple, channels_last, contiguous, ops, small_integers
 from tests.support.samples import (
     MODULES,
     SAMPLES,
@@ -30,8 +30,7 @@ class Calls(torch.nn.Module):
     def forward(self, inputs):
         results = []
         for function, tensors in zip(self.functions, inputs, strict=True):
-            result = function(*tensors)
-            results.extend(result if isinstance(result, tuple) else [result])
+            results += as_tuple(function(*tensors))
         return results
 
 

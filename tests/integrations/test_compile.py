@@ -11,7 +11,7 @@ from torch._inductor.utils import run_and_get_code
 from torch.export import Dim
 
 import torch_ops
-from tests.support.helpers import LAYOUTS, assert_same, ops
+from tests.support.helpers import LAYOUTS, as_tuple, assert_same, ops
 from tests.support.samples import DIFFERENTIABLE, SAMPLES, each, resized, with_tensor_arguments
 
 pytestmark = pytest.mark.usefixtures("fresh_compiler")
@@ -30,7 +30,7 @@ def assert_same_training_step(actual_function, expected_function, inputs):
     results = []
     for function in (actual_function, expected_function):
         output = function(*inputs)
-        first = output[0] if isinstance(output, tuple) else output
+        first = as_tuple(output)[0]
         grads = (
             torch.autograd.grad(first, inputs[0], first.detach().cos())
             if first.requires_grad

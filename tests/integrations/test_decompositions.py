@@ -14,9 +14,9 @@ from torch.fx.experimental.proxy_tensor import make_fx
 import torch_ops
 from tests.index import definitions as index
 from tests.index.checks import draw_data, draw_indices, rules, shapes
-from tests.permute import definitions as permute
 from tests.pool import definitions as pool
 from tests.pool.checks import pooling_cases, with_special_values
+from tests.support import reference
 from tests.support.helpers import (
     FLOATS,
     INTEGERS,
@@ -25,6 +25,7 @@ from tests.support.helpers import (
     assert_same,
     channels_last,
     ops,
+    plain,
     run_python,
     small_integers,
     to_numpy,
@@ -62,10 +63,6 @@ def gradient(result, x):
     return to_numpy(grad), torch.autograd.grad(result, x, grad)[0]
 
 
-def plain(value):
-    return to_numpy(value) if torch.is_tensor(value) else value
-
-
 def steps(tensor):
     pairs = zip(tensor.shape, tensor.stride(), strict=True)
     return [stride for size, stride in pairs if size > 1 and tensor.numel()]
@@ -80,9 +77,7 @@ def test_each_table_is_a_new_dict_with_every_public_operator():
 
 @each([*{(s.op, s.options.get("reduce") == "last"): s for s in reversed(SAMPLES)}.values()])
 def test_every_dtype_of_a_sample(sample):
-    definition = getattr(
-        next(m for m in (pool, index, permute) if hasattr(m, sample.op)), sample.op
-    )
+    definition = getattr(reference, sample.op)
     for dtype in sample.dtypes:
         x, rest = sample.layout(small_integers(sample.shape, dtype)), sample.rest()
         result = lowered(sample.op, x, *rest, **sample.options)

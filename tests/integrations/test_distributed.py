@@ -21,7 +21,7 @@ from torch.testing import assert_close
 import torch_ops
 from tests.accelerate.comparison import runs_our_kernels
 from tests.accelerate.model import Model, gradients, images
-from tests.support.helpers import channels_last, ops, run_python
+from tests.support.helpers import as_tuple, channels_last, ops, run_python
 from tests.support.sample import Sample, indices
 from tests.support.samples import SAMPLES
 
@@ -46,8 +46,7 @@ def results_and_derivatives(call, tensors, watch):
     """The results, then the first and second derivatives of a loss."""
     x = tensors[0].requires_grad_(tensors[0].is_floating_point())
     with watch:
-        results = call(*tensors)
-    results = list(results) if isinstance(results, tuple) else [results]
+        results = list(as_tuple(call(*tensors)))
     if not x.requires_grad:
         return results
     (first,) = torch.autograd.grad(results[0].pow(3).sum(), x, create_graph=True)
@@ -56,13 +55,8 @@ def results_and_derivatives(call, tensors, watch):
 
 def check_sharded(sample, dims, result_dim, mesh):
     """Shards the tensor arguments on `dims`. A `result_dim` also rules out communication."""
-    rest = sample.rest()
-    x = sample.input(dtype=torch.float64 if torch.float64 in sample.dtypes else None)
-    tensors = [x, *filter(torch.is_tensor, rest)]
-
-    def call(*given):
-        return sample.operator(*given, *rest[len(given) - 1 :], **sample.options)
-
+    dtype = torch.float64 if torch.float64 in sample.dtypes else None
+    call, tensors = sample.of_all_tensors(dtype=dtype)
     shards = [distributed(mesh, t, dim) for t, dim in zip(tensors, dims, strict=False)]
     communication = CommDebugMode()
     actual = results_and_derivatives(call, shards, communication)
@@ -72,9 +66,7 @@ def check_sharded(sample, dims, result_dim, mesh):
     expected = results_and_derivatives(call, tensors, torch.enable_grad())
     assert_close([result.full_tensor() for result in actual], expected)
     with torch.inference_mode():  # where composite operators reach DTensor whole
-        inferred = call(*shards)
-        inferred = inferred[0] if isinstance(inferred, tuple) else inferred
-        assert_close(inferred.full_tensor(), expected[0])
+        assert_close(as_tuple(call(*shards))[0].full_tensor(), expected[0])
 
 
 def check_calls_that_differ_in_one_argument(mesh):
@@ -179,10 +171,8 @@ def check_accelerated_dtensor(mesh):
                 (gradient,) = torch.autograd.grad(result.square().sum(), sharded)
             except (NotImplementedError, RuntimeError) as error:  # older versions lack some rules
                 return str(error), []
-            return (result.placements, gradient.placements), [
-                result.to_local(),
-                gradient.to_local(),
-            ]
+            parts = [result.to_local(), gradient.to_local()]
+            return (result.placements, gradient.placements), parts
 
         expected = outcome()
         with torch_ops.accelerate():

@@ -8,7 +8,7 @@ from torch.func import grad, hessian, jacfwd, jacrev, vmap
 from torch.testing import assert_close
 
 import torch_ops
-from tests.support.helpers import assert_same, ops
+from tests.support.helpers import as_tuple, assert_same, ops
 from tests.support.samples import DIFFERENTIABLE, SAMPLES, each
 
 
@@ -23,10 +23,6 @@ def no_slow_fallback():
 def shuffles(x, count=3):
     """Examples that hold the elements of `x` in different orders."""
     return [x.flatten()[torch.randperm(x.numel())].view(x.shape) for _ in range(count)]
-
-
-def as_tuple(result):
-    return result if isinstance(result, tuple) else (result,)
 
 
 def assert_maps_like_a_loop(function, tensors, dims):
@@ -44,14 +40,6 @@ def mapped_dims(count):
     return [d for d in itertools.product([None, 0, -1], repeat=count) if set(d) != {None}]
 
 
-def of_all_tensors(sample, device, dtype=None):
-    """The sample as a function of every tensor that it takes, and those tensors."""
-    rest = sample.rest(device)
-    tensors = [sample.input(device, dtype), *filter(torch.is_tensor, rest)]
-    others = rest[len(tensors) - 1 :]
-    return lambda *given: sample.operator(*given, *others, **sample.options), tensors
-
-
 def cubic_loss(function):
     return lambda *tensors: as_tuple(function(*tensors))[0].pow(3).sum()
 
@@ -66,7 +54,7 @@ def test_every_primitive_has_a_rule():
 
 @each(SAMPLES)
 def test_vmap_over_any_of_the_tensors(sample, device):
-    function, tensors = of_all_tensors(sample, device)
+    function, tensors = sample.of_all_tensors(device)
     for dims in mapped_dims(len(tensors)):
         assert_maps_like_a_loop(function, tensors, dims)
 
@@ -92,7 +80,7 @@ def test_nested_vmap_with_params_and_indices_on_different_levels(device):
 
 @each(SAMPLES)
 def test_vmap_over_no_examples(sample, device):
-    function, tensors = of_all_tensors(sample, device)
+    function, tensors = sample.of_all_tensors(device)
     results = vmap(function)(*(t.new_empty(0, *t.shape) for t in tensors))
     for result, one in zip(as_tuple(results), as_tuple(function(*tensors)), strict=True):
         assert (result.shape, result.dtype) == ((0, *one.shape), one.dtype)
@@ -159,7 +147,7 @@ def test_hessian(sample, device):
 
 @each(DIFFERENTIABLE)
 def test_per_example_gradients_and_tangents(sample, device):
-    function, tensors = of_all_tensors(sample, device, torch.float64)
+    function, tensors = sample.of_all_tensors(device, torch.float64)
     for dims in mapped_dims(len(tensors)):
         assert_maps_like_a_loop(grad(cubic_loss(function)), tensors, dims)
         assert_maps_like_a_loop(jacfwd(cubic_loss(function)), tensors, dims)

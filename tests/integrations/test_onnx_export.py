@@ -94,8 +94,7 @@ def test_standard_operators_are_one_node_each_at_any_size():
     auto_pads = [onnx.helper.get_node_attr_value(node, "auto_pad") for node in nodes[:2]]
     assert auto_pads == [b"SAME_UPPER", b"SAME_LOWER"]
     x = small_integers((3, 4, 9, 6), torch.float32)
-    for actual, expected in zip(exported(x, rows), function(x, rows), strict=True):
-        torch.testing.assert_close(torch.from_numpy(actual), expected)
+    exported.assert_runs_as_eager(x, rows)
 
 
 def test_gather_in_every_mode():
@@ -171,8 +170,7 @@ def test_reductions_at_other_sizes():
     x = small_integers((4, 2), torch.float32)
     for rows, offsets in [([3, -1, 0, 3, 1, -1], [0, 0, 3, 5, 6, 6]), ([], [0, 0]), ([2], [0, 1])]:
         inputs = (x, torch.tensor(rows).long(), torch.tensor(offsets))
-        for actual, expected in zip(exported(*inputs), function(*inputs), strict=True):
-            torch.testing.assert_close(torch.from_numpy(actual), expected)
+        exported.assert_runs_as_eager(*inputs)
 
 
 def test_indices_and_sizes_known_only_at_run_time():
@@ -275,8 +273,7 @@ def test_a_model_with_weights_and_tensorflow_style_calls():
 
     model, x = Model(), torch.randn(3, 3, 9, 14)
     exported = Exported(model, torch.randn(2, 3, 16, 16), dynamic=(0, 2, 3))
-    for actual, expected in zip(exported(x), model(x), strict=True):
-        torch.testing.assert_close(torch.from_numpy(actual), expected)
+    exported.assert_runs_as_eager(x)
 
 
 @pytest.mark.parametrize(

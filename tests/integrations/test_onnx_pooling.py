@@ -63,8 +63,7 @@ def test_global_pools_and_sizes_that_divide_are_one_node_each():
         exported = Exported(function, x, dynamic=dynamic)
         nodes = [node.op_type for node in exported.model.graph.node]
         assert nodes == [f"{prefix}AveragePool", f"{prefix}MaxPool"]
-        for actual, expected in zip(exported(x), function(x), strict=True):
-            torch.testing.assert_close(torch.from_numpy(actual), expected)
+        exported.assert_runs_as_eager(x)
 
 
 def test_adaptive_pools_are_right_at_every_size():
@@ -109,8 +108,7 @@ def test_windows_from_dynamic_sizes():
     exported = Exported(function, torch.zeros(2, 3, 8, 10), dynamic=(0, 2, 3))
     for shape in [(1, 3, 17, 20), (3, 3, 6, 5)]:
         x = small_integers(shape, torch.float32)
-        for actual, expected in zip(exported(x), function(x), strict=True):
-            torch.testing.assert_close(torch.from_numpy(actual), expected)
+        exported.assert_runs_as_eager(x)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 
 import torch_ops
 from tests.accelerate.comparison import compare_with_stock
-from tests.support.helpers import channels_last, run_python, threads
+from tests.support.helpers import as_tuple, channels_last, run_python, threads
 from torch_ops._explain.trial import trial
 
 pytest.importorskip("expecttest")
@@ -42,8 +42,7 @@ def on(device, values):
 
 def with_gradient(function, x, arguments, options):
     x = x.detach().requires_grad_()
-    results = function(x, *arguments, **options)
-    first, *rest = results if isinstance(results, tuple) else [results]
+    first, *rest = as_tuple(function(x, *arguments, **options))
     weights = torch.arange(first.numel(), device=x.device).view(first.shape).cos()
     return [result.cpu() for result in (first, *rest, *torch.autograd.grad(first, x, weights))]
 
@@ -84,7 +83,7 @@ def test_error_inputs(device, stock_inputs):
             except ValueError as error:
                 refusals.append((name, str(error)))
             else:
-                result = result[0] if isinstance(result, tuple) else result
+                result = as_tuple(result)[0]
                 assert accepted.setdefault((name, x.shape), result.shape) == result.shape
     assert accepted == ACCEPTED
     assert len(refusals) >= 60
@@ -136,7 +135,7 @@ def test_samples_under_accelerate(stock_inputs, name):
                 compare_with_stock(call, x, "avg" in name, label)
         with trial("forced") as calls:
             result = call(given)
-        if given.dim() and (result[0] if isinstance(result, tuple) else result).numel():
+        if given.dim() and as_tuple(result)[0].numel():
             offered += 1
             taken += not calls[0].reason
     assert taken >= 0.6 * offered > 0

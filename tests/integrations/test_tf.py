@@ -14,6 +14,7 @@ from tests.support.helpers import (
     assert_may_change_in_place,
     assert_rounded,
     assert_same,
+    operators_run_by,
     small_integers,
 )
 from torch_ops import tf
@@ -118,9 +119,8 @@ def test_pool_refuses(options, message):
 )
 def test_nhwc_is_read_in_place_and_compiles(call):
     x = ramp(2, 4, 6, 8)
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        result = call(x)
-    assert "aten::copy_" not in {event.name for event in profile.events()}
+    assert "aten::copy_" not in operators_run_by(lambda: call(x))
+    result = call(x)
     assert result.is_contiguous()
     assert call(x.to("meta")).shape == result.shape
     assert_same(torch.compile(call, backend="eager", fullgraph=True)(x), result)
@@ -182,17 +182,8 @@ def test_a_tied_window_pays_its_first_cell_and_a_nan_gradient_stays_put(fill, de
 def test_gradients_at_indices_that_the_caller_supplies(device):
     x, grad = ramp(1, 1, 3, 3, device=device), ramp(1, 1, 2, 2, device=device)
     argmax = torch.tensor([0, 1, 1, 5], device=device).view(grad.shape)
-    assert torch_ops.max_pool_grad(grad, argmax, x).flatten().tolist() == [
-        1,
-        5,
-        0,
-        0,
-        0,
-        4,
-        0,
-        0,
-        0,
-    ]
+    spread = torch_ops.max_pool_grad(grad, argmax, x)
+    assert spread.flatten().tolist() == [1, 5, 0, 0, 0, 4, 0, 0, 0]
     assert torch_ops.max_pool_grad_grad(x, argmax).flatten().tolist() == [1, 2, 2, 6]
 
 

@@ -5,7 +5,7 @@ import torch
 
 import torch_ops
 from tests.support.helpers import HAS_TORCHSCRIPT, needs_torchscript, run_python
-from tests.support.samples import MODULES, SAMPLES, module_input_shape
+from tests.support.samples import MODULES, SAMPLES, module_input_shape, with_tensor_arguments
 
 LOAD_AND_COMPARE = """
 import sys, pathlib, torch, torch_ops
@@ -25,11 +25,8 @@ for path in sorted(pathlib.Path(sys.argv[1]).glob("*.pt")):
 @needs_torchscript
 def test_every_operator_loads_in_a_new_process(device, tmp_path):
     for number, sample in enumerate(SAMPLES):
-        x = sample.input(device)
-        inputs = (
-            x.requires_grad_(x.is_floating_point()),
-            *filter(torch.is_tensor, sample.rest(device)),
-        )
+        inputs = tuple(with_tensor_arguments(sample, device)[1])
+        x = inputs[0]
         names = [f"t{i}" for i in range(len(inputs))]
         constants = map(repr, sample.arguments[len(inputs) - 1 :])
         options = (f"{name}={value!r}" for name, value in sample.options.items())
@@ -118,17 +115,21 @@ def test_a_scripted_function_refuses_flat_uneven_padding():
         torch.jit.script(pool)(torch.zeros(1, 1, 4, 4))
 
 
+def captured_every_way(module, x, path):
+    """Pickled, traced by fx, scripted and traced. All but fx's are saved and loaded."""
+    torch.save(module, path)
+    copies = [torch.load(path, weights_only=False), torch.fx.symbolic_trace(module)]
+    if HAS_TORCHSCRIPT:
+        for captured in (torch.jit.script(module), torch.jit.trace(module, x)):
+            captured.save(path)
+            copies.append(torch.jit.load(path))
+    return copies
+
+
 @pytest.mark.parametrize("module", MODULES, ids=repr)
 def test_modules_script_trace_pickle_and_trace_symbolically(device, module, tmp_path):
     x = torch.randn(module_input_shape(module), device=device)
-    path = tmp_path / "saved"
-    torch.save(module, path)
-    copies = [torch.load(path, weights_only=False), torch.fx.symbolic_trace(module)]
-    for captured in (
-        (torch.jit.script(module), torch.jit.trace(module, x)) if HAS_TORCHSCRIPT else ()
-    ):
-        captured.save(path)
-        copies.append(torch.jit.load(path))
+    copies = captured_every_way(module, x, tmp_path / "saved")
     assert not module.state_dict()
     larger = x.repeat([2] * x.dim())
     for copy in copies:
@@ -148,14 +149,10 @@ class SegNet(torch.nn.Module):
 
 @pytest.mark.parametrize(("rank", "padding"), [(1, 1), (2, "same"), (3, [(0, 1)])], ids=str)
 def test_unpooling_modules_follow_the_size(device, rank, padding, tmp_path):
-    model, path = SegNet(rank, padding), tmp_path / "saved"
+    model = SegNet(rank, padding)
     x, larger = (torch.randn(2, 3, size, size, size, device=device) for size in (4, 7))
     x, larger = (t[(..., *[0] * (3 - rank))] for t in (x, larger))
-    torch.save(model, path)
-    copies = [torch.load(path, weights_only=False), torch.fx.symbolic_trace(model)]
-    for captured in (torch.jit.script(model), torch.jit.trace(model, x)) if HAS_TORCHSCRIPT else ():
-        captured.save(path)
-        copies.append(torch.jit.load(path))
+    copies = captured_every_way(model, x, tmp_path / "saved")
     values, indices = model.pool(larger)
     winners = torch.zeros_like(larger).flatten(2).scatter(2, indices.flatten(2), values.flatten(2))
     for copy in copies:

@@ -5,7 +5,7 @@ import torch
 from torch.autograd import gradcheck, gradgradcheck
 from torch.utils.checkpoint import checkpoint
 
-from tests.support.helpers import assert_same, ops, small_integers
+from tests.support.helpers import assert_same, operators_run_by, ops, small_integers
 from tests.support.samples import DIFFERENTIABLE, each
 from torch_ops._records import RECORDS
 
@@ -126,9 +126,7 @@ def test_offsets_widen_beyond_256_cells(device, size, dtype):
 
 def test_offsets_are_computed_only_for_a_derivative():
     def operators_run(x):
-        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-            ops.max_pool(x, [2])
-        return {event.name for event in profile.events()}
+        return operators_run_by(lambda: ops.max_pool(x, [2]))
 
     x = torch.randn(1, 1, 4)
     recording = "torch_ops::_max_pool_with_offsets"
@@ -190,7 +188,5 @@ def test_adjoints_skip_offsets_and_indices_that_point_nowhere(device):
         )
         assert_same(spread, (x * (read > 0)).roll(-1))
     indices = torch.tensor([-1, 1, 2**62], device=device)
-    assert ops._gather_adjoint(x[0, 0, :3], indices, 0, 0, False, False, False, [2]).tolist() == [
-        0,
-        2,
-    ]
+    sums = ops._gather_adjoint(x[0, 0, :3], indices, 0, 0, False, False, False, [2])
+    assert sums.tolist() == [0, 2]

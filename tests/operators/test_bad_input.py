@@ -10,28 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tests.support.helpers import LAYOUTS, MOVABLE, assert_same, ops, run_python
+from tests.support.helpers import LAYOUTS, MOVABLE, as_tuple, assert_same, ops, run_python
 from tests.support.samples import SAMPLES
 from torch_ops._records import RECORDS
 
-EXTREMES = [
-    0,
-    -1,
-    -2,
-    1,
-    2,
-    3,
-    7,
-    257,
-    2**31 - 1,
-    2**31,
-    2**32,
-    2**59,
-    2**60 - 1,
-    2**62,
-    2**63 - 1,
-    -(2**63),
-]
+EXTREMES = [0, -1, -2, 1, 2, 3, 7, 257]
+EXTREMES += [2**31 - 1, 2**31, 2**32, 2**59, 2**60 - 1, 2**62, 2**63 - 1, -(2**63)]
 integers = st.sampled_from(EXTREMES)
 DTYPES = [*MOVABLE, torch.uint8, torch.int32, torch.int64]
 
@@ -124,8 +108,7 @@ def outcome(op, arguments, device):
     except (ValueError, TypeError, IndexError, RuntimeError) as error:
         assert not re.search("INTERNAL ASSERT|a bug in torch_ops", str(error))  # noqa: PT017
         return type(error), str(error)
-    results = results if isinstance(results, tuple) else (results,)
-    return None, [(result.shape, result.dtype) for result in results]
+    return None, [(result.shape, result.dtype) for result in as_tuple(results)]
 
 
 @pytest.mark.parametrize("op", sorted(CALLS))

@@ -35,9 +35,17 @@ def assert_accurate(actual, exact):
     assert ((actual.cpu().double() - exact).abs() <= 1e-5 * exact).all()
 
 
-def stock_average(x, kernel, stride, padding):
-    pool = getattr(torch.nn.functional, f"avg_pool{len(kernel)}d")
-    return pool(x, kernel, stride, padding)
+def check_average(name, window, shape, layout, fill, device):
+    """The values and the gradient, against stock's of one plane in float64."""
+    x = layout(fill(shape, device)).requires_grad_()
+    plane = x.detach()[:, :1].cpu().double().requires_grad_()
+    actual = getattr(ops, name)(x, *window)
+    exact = getattr(torch.nn.functional, f"{name}{x.dim() - 2}d")(plane, *window)
+    assert_accurate(actual, exact.expand(actual.shape))
+
+    grad = fill(actual.shape, device)
+    (spread,) = torch.autograd.grad(exact, plane, grad[:, :1].cpu().double())
+    assert_accurate(torch.autograd.grad(actual, x, layout(grad))[0], spread.expand(x.shape))
 
 
 # Sizes, kernel, stride and padding.
@@ -63,14 +71,7 @@ LONG_WINDOWS = [
 @pytest.mark.parametrize("window", LONG_WINDOWS, ids=str)
 def test_averages_and_their_gradients(device, window, channels, layout, fill):
     sizes, *window = window
-    x = layout(fill((1, channels, *sizes), device)).requires_grad_()
-    plane = x.detach()[:, :1].cpu().double().requires_grad_()
-    actual, exact = ops.avg_pool(x, *window), stock_average(plane, *window)
-    assert_accurate(actual, exact.expand(actual.shape))
-
-    grad = fill(actual.shape, device)
-    (spread,) = torch.autograd.grad(exact, plane, grad[:, :1].cpu().double())
-    assert_accurate(torch.autograd.grad(actual, x, layout(grad))[0], spread.expand(x.shape))
+    check_average("avg_pool", window, (1, channels, *sizes), layout, fill, device)
 
 
 @each_filling
@@ -90,15 +91,7 @@ def test_averages_and_their_gradients(device, window, channels, layout, fill):
     ids=str,
 )
 def test_adaptive_averages_and_their_gradients(device, sizes, output_size, channels, layout, fill):
-    x = layout(fill((1, channels, *sizes), device)).requires_grad_()
-    plane = x.detach()[:, :1].cpu().double().requires_grad_()
-    actual = ops.adaptive_avg_pool(x, output_size)
-    exact = getattr(torch.nn.functional, f"adaptive_avg_pool{len(sizes)}d")(plane, output_size)
-    assert_accurate(actual, exact.expand(actual.shape))
-
-    grad = fill(actual.shape, device)
-    (spread,) = torch.autograd.grad(exact, plane, grad[:, :1].cpu().double())
-    assert_accurate(torch.autograd.grad(actual, x, layout(grad))[0], spread.expand(x.shape))
+    check_average("adaptive_avg_pool", [output_size], (1, channels, *sizes), layout, fill, device)
 
 
 @each_filling

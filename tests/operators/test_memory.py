@@ -23,6 +23,15 @@ def peak_during(call):
     return status("VmHWM") - before - result.nbytes
 """
 
+# With a fixed threshold, malloc has no freed memory to hide a temporary in.
+NO_SPARE_HEAP = {"MALLOC_MMAP_THRESHOLD_": "131072"}
+
+
+def measured(script, **environment):
+    """The numbers that the script prints."""
+    return list(map(float, run_python("-c", MEASURING + script, **environment).split()))
+
+
 PEAK_BEYOND_RESULTS = """
 torch.set_num_threads(4)
 x = torch.rand(4, 16, 512, 1024)
@@ -39,7 +48,7 @@ for tensor in (x, x.view(4, 512, 1024, 16).movedim(-1, 1)):
 
 
 def test_pooling_and_blocks_never_copy_a_dense_input():
-    extra = list(map(int, run_python("-c", MEASURING + PEAK_BEYOND_RESULTS).split()))
+    extra = measured(PEAK_BEYOND_RESULTS)
     assert len(extra) == 8
     assert max(extra) < 8 * MB, extra  # the input has 128 MB
 
@@ -67,8 +76,7 @@ for function in [
 
 
 def test_scratch_stays_below_the_data_whichever_axis_is_long():
-    printed = run_python("-c", MEASURING + PEAKS_OF_ONE_LONG_AXIS, MALLOC_MMAP_THRESHOLD_="131072")
-    shares = list(map(float, printed.split()))
+    shares = measured(PEAKS_OF_ONE_LONG_AXIS, **NO_SPARE_HEAP)
     assert len(shares) == 32
     assert max(shares) < 0.5, shares  # a max pool's offsets are up to an eighth
 
@@ -95,9 +103,7 @@ for make_grad in (of_sum, torch.ones_like):
 
 
 def test_gathers_backward_pass_needs_little_beyond_its_result():
-    # With a fixed threshold, malloc has no freed memory to hide a temporary in.
-    printed = run_python("-c", MEASURING + BACKWARD_PEAKS, MALLOC_MMAP_THRESHOLD_="131072")
-    extra = list(map(int, printed.split()))
+    extra = measured(BACKWARD_PEAKS, **NO_SPARE_HEAP)
     assert len(extra) == 10
     assert max(extra) < 4 * MB, extra  # the gradients have 32 to 128 MB
 
@@ -122,8 +128,7 @@ for reduce in ("sum", "mean", "max", "min"):
 
 
 def test_bags_hold_a_few_words_for_each_index_and_each_result():
-    printed = run_python("-c", MEASURING + BAG_PEAKS, MALLOC_MMAP_THRESHOLD_="131072")
-    extra = list(map(int, printed.split()))
+    extra = measured(BAG_PEAKS, **NO_SPARE_HEAP)
     indices, results = 2**18, 2**18 // 512 * 256
     assert len(extra) == 16
     assert max(extra) < 2 * 8 * (indices + results), extra  # 6 MB, where the gather has 256
@@ -147,8 +152,7 @@ print(*peaks(torch.ones(2**19, 2, 32)[..., :16], few))
 
 
 def test_a_few_bags_need_no_memory_like_their_tables():
-    printed = run_python("-c", MEASURING + LARGE_TABLE_PEAKS, MALLOC_MMAP_THRESHOLD_="131072")
-    extra = list(map(int, printed.split()))
+    extra = measured(LARGE_TABLE_PEAKS, **NO_SPARE_HEAP)
     assert len(extra) == 8
     assert max(extra) < 4 * MB, extra  # each table has 64 MB
 
@@ -171,7 +175,7 @@ print(before - start, status("VmRSS") - before)
 
 
 def test_huge_pages_stay_with_our_results():
-    kept, growth = map(int, run_python("-c", MEASURING + LEFT_BEHIND).split())
+    kept, growth = measured(LEFT_BEHIND)
     assert kept < (256 + 4 * 40 + 16) * MB  # the small spares' budget, and four large ones
     assert growth < 16 * MB
 
@@ -188,7 +192,7 @@ print(status("VmRSS") - before)
 
 
 def test_a_step_of_many_results_reuses_the_last_steps_memory():
-    assert int(run_python("-c", MEASURING + SECOND_STEP)) < 16 * MB  # of 150
+    assert measured(SECOND_STEP)[0] < 16 * MB  # of 150
 
 
 KEPT_LAZILY = """
@@ -203,7 +207,7 @@ print(int(result.data_ptr() == address and result.eq(2).all()))
 
 
 def test_a_large_spare_is_reused_unless_the_system_takes_it_back():
-    offered, is_reused = map(int, run_python("-c", MEASURING + KEPT_LAZILY).split())
+    offered, is_reused = measured(KEPT_LAZILY)
     assert offered > 56 * MB  # of 64
     assert is_reused
 

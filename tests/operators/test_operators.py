@@ -13,6 +13,7 @@ from tests.support.helpers import (
     INTEGERS,
     LAYOUTS,
     MOVABLE,
+    as_tuple,
     assert_may_change_in_place,
     assert_rounded,
     assert_same,
@@ -20,6 +21,7 @@ from tests.support.helpers import (
     contiguous,
     is_channels_last,
     ops,
+    plain,
     reversed_axes,
     sliced,
     small_integers,
@@ -30,13 +32,9 @@ from tests.support.samples import DIFFERENTIABLE, SAMPLES, each
 from torch_ops._records import RECORDS
 
 
-def as_tuple(result):
-    return result if isinstance(result, tuple) else (result,)
-
-
-def expected_results(sample, x):
-    rest = [to_numpy(a) if torch.is_tensor(a) else a for a in sample.rest()]
-    return as_tuple(getattr(reference, sample.op)(to_numpy(x), *rest, **sample.options))
+def expected_results(sample, x, rest=None):
+    arguments = map(plain, (x, *(sample.rest() if rest is None else rest)))
+    return as_tuple(getattr(reference, sample.op)(*arguments, **sample.options))
 
 
 def value_and_gradient(function, x, make_grad=torch.ones_like):
@@ -136,13 +134,13 @@ UNUSUAL = [sliced, reversed_axes, unaligned, expanded, overlapping, lazily_negat
 @pytest.mark.parametrize("view", UNUSUAL)
 def test_unusual_tensors_give_the_plain_result(device, sample, view):
     x = view(sample.input(device))
-    plain = contiguous(x).resolve_neg()
+    dense = contiguous(x).resolve_neg()
     function = sample.function(device)
-    torch.testing.assert_close(function(x), function(plain))
+    torch.testing.assert_close(function(x), function(dense))
     if x.is_floating_point():
-        grad = view(torch.randn_like(function(plain)))
+        grad = view(torch.randn_like(function(dense)))
         actual = value_and_gradient(function, x, lambda _: grad)[1]
-        expected = value_and_gradient(function, plain, lambda _: contiguous(grad).resolve_neg())[1]
+        expected = value_and_gradient(function, dense, lambda _: contiguous(grad).resolve_neg())[1]
         torch.testing.assert_close(actual, expected)
 
 
@@ -291,8 +289,7 @@ def test_empty_tensors(device, sample, axis):
             x, *rest = (a.narrow(axis, 0, 0) if torch.is_tensor(a) else a for a in (x, *rest))
         else:
             x = x[:0]
-        plain = [to_numpy(a) if torch.is_tensor(a) else a for a in (x, *rest)]
-        expected = as_tuple(getattr(reference, sample.op)(*plain, **sample.options))[0]
+        expected = expected_results(sample, x, rest)[0]
         x.requires_grad_(dtype.is_floating_point or dtype.is_complex)
         result = as_tuple(sample.operator(x, *rest, **sample.options))[0]
         assert (result.shape, result.numel(), result.dtype) == (expected.shape, 0, dtype)

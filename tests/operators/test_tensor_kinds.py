@@ -211,8 +211,5 @@ def test_mkldnn_tensors_forward_and_backward(name, ceil_mode, batch):
 
 def test_mkldnn_ceil_mode_does_not_count_the_overhang():
     x = torch.arange(1.0, 6).view(1, 1, 1, 5).to_mkldnn()
-    assert torch_ops.avg_pool2d(x, (1, 2), ceil_mode=True).to_dense().flatten().tolist() == [
-        1.5,
-        3.5,
-        5,
-    ]
+    means = torch_ops.avg_pool2d(x, (1, 2), ceil_mode=True)
+    assert means.to_dense().flatten().tolist() == [1.5, 3.5, 5]

@@ -31,8 +31,6 @@ def test_a_forced_strategy_runs_and_is_right(
     skip_unless_among(builds, device)
     for dtype in (torch.float16, torch.float32):
         x = small_integers((4, channels, 4 * blocks[0], 40 * blocks[1]), dtype, device, limit=100)
-        with probe(strategy) as ran:
-            check_moves(
-                "space_to_depth", layout(x), blocks, mode
-            )  # its gradient goes the other way
+        with probe(strategy) as ran:  # the gradient goes the other way
+            check_moves("space_to_depth", layout(x), blocks, mode)
         assert ran == {strategy}

@@ -19,6 +19,7 @@ from tests.support.helpers import (
     LAYOUTS,
     assert_same,
     channels_last,
+    deterministic_algorithms,
     ops,
     threads,
     to_numpy,
@@ -26,17 +27,10 @@ from tests.support.helpers import (
 from tests.support.strategies import strategies_of
 
 
-@pytest.fixture
-def deterministic():
-    torch.use_deterministic_algorithms(True)
-    yield
-    torch.use_deterministic_algorithms(False)
-
-
-@pytest.mark.usefixtures("deterministic")
 def test_the_gradient_of_five_cells_in_three_windows(device):
     x = torch.ones(1, 1, 5, device=device, requires_grad=True)
-    (gradient,) = torch.autograd.grad(torch_ops.adaptive_avg_pool1d(x, 3).sum(), x)
+    with deterministic_algorithms():
+        (gradient,) = torch.autograd.grad(torch_ops.adaptive_avg_pool1d(x, 3).sum(), x)
     assert gradient.flatten().tolist() == pytest.approx([1 / 2, 5 / 6, 1 / 3, 5 / 6, 1 / 2])
 
 

@@ -179,13 +179,8 @@ def test_finite_differences(device, size, stride, padding):
 
 
 def test_depthwise(device):
-    assert ops.depthwise_max_pool(ramp(1, 1, 1, 10, device=device), 2).flatten().tolist() == [
-        2,
-        4,
-        6,
-        8,
-        10,
-    ]
+    pooled = ops.depthwise_max_pool(ramp(1, 1, 1, 10, device=device), 2)
+    assert pooled.flatten().tolist() == [2, 4, 6, 8, 10]
     pooled = ops.depthwise_max_pool(ramp(1, 2, 2, 6, device=device), 3)
     assert pooled.movedim(1, -1).flatten().tolist() == list(range(3, 25, 3))
 

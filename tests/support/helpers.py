@@ -1,4 +1,4 @@
-"""Making inputs, and comparing results."""
+"""Making inputs, comparing results, and running programs."""
 
 import contextlib
 import os
@@ -70,6 +70,15 @@ def to_numpy(x):
     return (x.double() if x.is_floating_point() else x).numpy()
 
 
+def plain(value):
+    """An operator's argument, as the reference takes it."""
+    return to_numpy(value) if torch.is_tensor(value) else value
+
+
+def as_tuple(result):
+    return result if isinstance(result, tuple) else (result,)
+
+
 def small_integers(shape, dtype, device="cpu", seed=0, limit=8):
     """Values that tie often, and whose sums are exact."""
     values = np.random.default_rng(seed).integers(-limit, limit + 1, (2, *shape))
@@ -121,6 +130,21 @@ def threads(count):
         yield
     finally:
         torch.set_num_threads(previous)
+
+
+@contextlib.contextmanager
+def deterministic_algorithms():
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def operators_run_by(call):
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        call()
+    return {event.name for event in profile.events()}
 
 
 def with_programs(**variables):

@@ -4,20 +4,14 @@ import pytest
 import torch
 
 from tests.support import reference
-from tests.support.helpers import (
-    assert_same,
-    ops,
-    small_integers,
-    to_numpy,
-)
+from tests.support.helpers import assert_same, ops, plain, small_integers, to_numpy
 
 
 def check_moves(name, x, *arguments, **options):
     """The values, and for floats the gradient, which is exact until it is rounded once."""
 
     def move(values):
-        plain = [to_numpy(a) if torch.is_tensor(a) else a for a in arguments]
-        return getattr(reference, name)(values, *plain, **options)
+        return getattr(reference, name)(values, *map(plain, arguments), **options)
 
     try:
         expected = move(to_numpy(x))

@@ -7,6 +7,7 @@ from packaging.version import Version
 
 import torch_ops
 from tests.support import reference
+from tests.support.helpers import as_tuple
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -32,6 +33,7 @@ class Exported:
     """An export takes about a second, so the tests put many calls in each."""
 
     def __init__(self, function, *inputs, dynamic=(), opset=22):
+        self.function = function
         axes = [
             {axis: torch.export.Dim.DYNAMIC for axis in dynamic if axis < x.dim()} for x in inputs
         ]
@@ -53,14 +55,18 @@ class Exported:
         names = [given.name for given in self.session.get_inputs()]
         return self.session.run(None, {n: x.numpy() for n, x in zip(names, inputs, strict=True)})
 
+    def assert_runs_as_eager(self, *inputs):
+        for actual, expected in zip(self(*inputs), self.function(*inputs), strict=True):
+            torch.testing.assert_close(torch.from_numpy(actual), expected)
+
 
 def flattened(results):
-    return [part for r in results for part in (r if isinstance(r, tuple) else [r])]
+    return [part for result in results for part in as_tuple(result)]
 
 
 def expected_results(sample, x):
     rest = [a.numpy() if torch.is_tensor(a) else a for a in sample.rest()]
-    return flattened([getattr(reference, sample.op)(x.numpy(), *rest, **sample.options)])
+    return as_tuple(getattr(reference, sample.op)(x.numpy(), *rest, **sample.options))
 
 
 def assert_results(actual, samples, inputs):

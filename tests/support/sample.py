@@ -70,6 +70,16 @@ class Sample:
 
         return call
 
+    def of_all_tensors(self, device="cpu", dtype=None):
+        """The call as a function of every tensor that it takes, and those tensors."""
+        tensors = [self.input(device, dtype), *filter(torch.is_tensor, self.rest(device))]
+        operator, constants, options = (
+            self.operator,
+            self.arguments[len(tensors) - 1 :],
+            self.options,
+        )
+        return lambda *tensors: operator(*tensors, *constants, **options), tensors
+
 
 def indices(shape, low, high, dtype=torch.int64):
     return lambda: torch.randint(

@@ -46,15 +46,9 @@ def module_input_shape(module):
 
 
 def with_tensor_arguments(sample, device):
-    """The sample as a function of all its tensors, and those tensors."""
-    tensors = [a for a in sample.rest(device) if torch.is_tensor(a)]
-    constants = sample.arguments[len(tensors) :]
-    operator, options = sample.operator, sample.options
-    x = sample.input(device)
-    return lambda *tensors: operator(*tensors, *constants, **options), [
-        x.requires_grad_(x.is_floating_point()),
-        *tensors,
-    ]
+    """As `Sample.of_all_tensors`, but data that can have a gradient want one."""
+    function, (x, *tensors) = sample.of_all_tensors(device)
+    return function, [x.requires_grad_(x.is_floating_point()), *tensors]
 
 
 def resized(sample, inputs):

@@ -15,7 +15,7 @@ import pytest
 import torch
 
 import torch_ops
-from tests.support.helpers import run_python
+from tests.support.helpers import as_tuple, run_python
 
 if importlib.util.find_spec("tensorflow") is None:
     pytest.skip("needs tensorflow-cpu", allow_module_level=True)
@@ -225,8 +225,7 @@ KINDS = [
 def evaluate(call, device):
     x = torch.tensor(call.x, device=device, requires_grad=call.order > 0)
     arguments = (*call.arguments[: call.position], x, *call.arguments[call.position :])
-    outputs = getattr(torch_ops.tf, call.name)(*arguments, **call.options)
-    outputs = list(outputs) if isinstance(outputs, tuple) else [outputs]
+    outputs = list(as_tuple(getattr(torch_ops.tf, call.name)(*arguments, **call.options)))
     loss = outputs[0].pow(3).sum() if call.order else None
     for _ in range(call.order):
         outputs += torch.autograd.grad(loss, x, create_graph=True)
