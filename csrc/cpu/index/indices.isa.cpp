@@ -8,6 +8,11 @@
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 namespace {
 
+template <class V>
+TORCH_OPS_INLINE bool is_all_zero(V v) {
+  return fold_lanes(v, [](V a, V b) TORCH_OPS_LAMBDA_INLINE { return a | b; }) == 0;
+}
+
 // Locates runs of lookups. It holds copies of what it needs, so that those stay in registers.
 template <class Index>
 class Locator {
@@ -73,8 +78,9 @@ class Locator {
         for (int axis = 0; axis < rank; ++axis) {
           prefetch(indices + i * rank + axis * N, ahead);
           V index{};
-          TORCH_OPS_UNROLL for (int lane = 0; lane < N; ++lane) index[lane] =
-              load_once(indices + (i + lane) * rank + axis);
+          TORCH_OPS_UNROLL for (int lane = 0; lane < N; ++lane) {
+            index[lane] = load_once(indices + (i + lane) * rank + axis);
+          }
           add(index, rule_.axes.sizes[axis], rule_.axes.strides[axis], address, is_outside);
         }
       });
@@ -91,10 +97,7 @@ class Locator {
     }
   }
 
-  TORCH_OPS_INLINE bool found_all() const {
-    return !missed_ &&
-           fold_lanes(misses_, [](V a, V b) TORCH_OPS_LAMBDA_INLINE { return a | b; }) == 0;
-  }
+  TORCH_OPS_INLINE bool found_all() const { return !missed_ && is_all_zero(misses_); }
 
  private:
   const IndexRule& rule_;
@@ -140,7 +143,7 @@ bool copy_checked(const IndexRule& rule, const Index* indices, Index* copy, Rang
     axis += turn - (axis + turn < rank ? 0 : rank);
   }
   if (copy != nullptr) std::memcpy(copy + i, indices + i, (positions.end - i) * sizeof(Index));
-  return fold_lanes(misses, [](V a, V b) TORCH_OPS_LAMBDA_INLINE { return a | b; }) == 0 &&
+  return is_all_zero(misses) &&
          first_out_of_range(rule, copy != nullptr ? copy : indices, {i, positions.end}) < 0;
 }
 

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "ops/layout.h"
-
 namespace torch_ops {
 namespace {
 
@@ -19,8 +17,9 @@ int64_t known_or(const SymInt& size, int64_t stand_in) {
 
 void check_steps(std::string_view op, std::string_view name, c10::SymIntArrayRef values,
                  size_t rank) {
-  CHECK_ARGUMENT(op, values.empty() || values.size() == rank, name, " must be empty or have one ",
-                 "value for each of kernel_size's ", rank, " axes, but got ", values);
+  CHECK_ARGUMENT(op, values.empty() || values.size() == rank, name,
+                 " must be empty or have one value for each of kernel_size's ", rank,
+                 " axes, but got ", values);
   for (const SymInt& value : values) {
     CHECK_ARGUMENT(op, known_or(value, 1) >= 1, name, " must be at least 1, but got ", values);
     CHECK_ARGUMENT(op, known_or(value, 1) < kSizeLimit, name,
@@ -90,8 +89,10 @@ void Window::read_fixed(Arguments& arguments) {
   const bool ceil_mode = arguments.flag("ceil_mode");
   const size_t mode =
       arguments.option("auto_pad", {"explicit", "valid", "same", "same_upper", "same_lower"});
+  constexpr Kind kKinds[] = {Kind::given_padding, Kind::given_padding, Kind::same_upper,
+                             Kind::same_upper, Kind::same_lower};
   const bool is_explicit = mode == 0;
-  kind_ = mode < 2 ? Kind::given_padding : mode < 4 ? Kind::same_upper : Kind::same_lower;
+  kind_ = kKinds[mode];
   ceil_mode_ = ceil_mode && is_explicit;
 
   const size_t rank = kernel.size();
@@ -143,10 +144,6 @@ void Window::read_divisor(Arguments& arguments) {
   const auto divisor = arguments["divisor_override"].toOptional<int64_t>();
   CHECK_ARGUMENT(op_, divisor != 0, "divisor_override must not be 0");
   divisor_override_ = divisor.value_or(0);
-}
-
-bool Window::reads_channels_last(const Tensor& input) const {
-  return input.dim() == rank() + 2 && is_channels_last(input);
 }
 
 SymInt Window::adaptive_output_size(int64_t axis, const SymInt& size) const {
@@ -202,8 +199,9 @@ Sizes Window::output_shape(c10::SymIntArrayRef input) const {
       const PoolAxis small = concrete(axis, input[dim].guard_int(__FILE__, __LINE__),
                                       output[dim].guard_int(__FILE__, __LINE__));
       CHECK_ARGUMENT(op_, every_window_holds_a_cell(small), "with dilation ", window.dilation,
-                     ", a window on spatial axis ", axis, " holds no real cell of the input, ",
-                     "whose size is ", small.input, ": it reads only padding");
+                     ", a window on spatial axis ", axis,
+                     " holds no real cell of the input, whose size is ", small.input,
+                     ": it reads only padding");
     }
   }
   CHECK_ARGUMENT(op_, kind_ != Kind::adaptive || cells(input).value_or(0) <= kMaxWindowCells,
