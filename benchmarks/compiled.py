@@ -8,14 +8,10 @@ from dataclasses import dataclass
 import torch
 
 import torch_ops
+from benchmarks.networks import network
 
-BATCH = 4
 SECONDS_PER_ROUND = 15
-OPTIONS = {
-    "squeezenet1_1": {},
-    "resnet18": {},
-    "googlenet": {"aux_logits": False, "init_weights": False},
-}
+NAMES = ["squeezenet1_1", "resnet18", "googlenet"]
 
 
 @dataclass(frozen=True)
@@ -41,15 +37,12 @@ class Network:
 
     def seconds(self, rounds: int) -> tuple[list[float], list[float]]:
         """Stock's times and ours. The two take turns, so each pair meets the same disturbances."""
-        import torchvision
-
         torch.compiler.reset()
         # The caches do not know which torch_ops made a graph.
         torch._inductor.config.fx_graph_cache = False
         torch._functorch.config.enable_autograd_cache = False
-        torch.manual_seed(0)
-        stock = torchvision.models.get_model(self.name, **OPTIONS[self.name]).eval()
-        images = torch.rand(BATCH, 3, 224, 224)
+        stock, images = network(self.name)
+        stock.eval()
         steps = [self.step(m, images) for m in (stock, torch_ops.convert(copy.deepcopy(stock)))]
         torch.testing.assert_close(steps[1](), steps[0](), rtol=1e-4, atol=1e-4)
 
@@ -63,4 +56,4 @@ class Network:
         return times
 
 
-NETWORKS = [Network(name, trains) for trains in (False, True) for name in OPTIONS]
+NETWORKS = [Network(name, trains) for trains in (False, True) for name in NAMES]

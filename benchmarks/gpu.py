@@ -32,8 +32,8 @@ from benchmarks.gpu_timing import (
 from benchmarks.processes import outcomes
 
 CACHE_MULTIPLE = 4
-TARGETS = {COPY: 0.75, STOCK: 2.0, COMPILED: 1.0}
-COLUMNS = [OURS, WAITING, *TARGETS]
+PEERS = [COPY, STOCK, COMPILED]
+COLUMNS = [OURS, WAITING, *PEERS]
 
 
 @dataclass
@@ -76,7 +76,7 @@ def print_table(rows: list[Row]) -> None:
 
 
 def print_summary(rows: list[Row]) -> None:
-    # Repeated indices are shown above, but have no target.
+    # Cases with repeated indices are variants of others, which would count twice.
     rows = [row for row in rows if row.case.distribution == "uniform"]
     groups = {
         f"{family}, {dtype}": (OURS, [r for r in rows if (r.case.family, r.case.dtype) == key])
@@ -85,11 +85,11 @@ def print_summary(rows: list[Row]) -> None:
     }
     groups |= {"all": (OURS, rows), "with a check of the indices": (WAITING, rows)}
     print("\nOur speed as a multiple of each: the geometric mean, and the worst.\n")
-    print("| cases |", " | ".join(f"{peer} (target {TARGETS[peer]})" for peer in TARGETS), "|")
-    print("|---" + "|--:" * len(TARGETS) + "|")
+    print("| cases |", " | ".join(PEERS), "|")
+    print("|---" + "|--:" * len(PEERS) + "|")
     for title, (ours, group) in groups.items():
         cells = []
-        for peer in TARGETS:
+        for peer in PEERS:
             times = [row.microseconds for row in group if {ours, peer} <= row.microseconds.keys()]
             ratios = [time[peer] / time[ours] for time in times]
             cells.append(

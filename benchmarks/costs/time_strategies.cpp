@@ -124,7 +124,7 @@ void print_terms(Strategy strategy, const TilePlan& plan) {
 
 void time_case(int number, const Build& build) {
   const PoolGeometry g = one_of({0, 1}) == 0 ? random_layer() : random_oddity();
-  const int64_t outputs = g.planes * g.output_pixels() * g.channels;
+  const int64_t outputs = g.output_size();
   Aligned input(g.input_size()), output(outputs), offsets(outputs);
   std::generate_n(input.data(), g.input_size(),
                   [] { return static_cast<float>(random_bits() % 1000); });
@@ -161,8 +161,12 @@ void time_case(int number, const Build& build) {
 }  // namespace
 }  // namespace torch_ops::cpu
 
-int main(int, char** argv) {
+int main(int count, char** argv) {
   using namespace torch_ops::cpu;
+  if (count != 3) {
+    std::fprintf(stderr, "usage: time_strategies CASES INSTRUCTION_SET\n");
+    return 2;
+  }
   for (const Build& build : builds()) {
     if (build.name != std::string(argv[2])) continue;
     for (int number = 0; number < std::stoi(argv[1]); ++number) time_case(number, build);

@@ -8,7 +8,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from benchmarks.cuda_model import targets
+from benchmarks.cuda_model import budgets
 from benchmarks.cuda_model.rows import SAMPLED_BLOCKS, Row, add_machine_code, count, model_cases
 from tests.ptx.interpreted import demangled
 
@@ -67,11 +67,6 @@ def print_summary(rows: list[Row]) -> None:
             for dtype, shares in dtypes.items()
         )
         print(f"{title}: {', '.join(cells)}")
-    print()
-    for target in (target for target in targets.targets(rows) if target.values):
-        print(f"{target.title}: at least {min(target.values.values()):.3f}, target {target.least}")
-        for name, value in target.misses().items():
-            print(f"    MISSED by {name}: {value:.3f}")
 
 
 def main() -> int:
@@ -96,11 +91,11 @@ def main() -> int:
     print_summary(rows)
 
     if options.write:
-        kept = targets.read_budgets() if options.filter else {}
-        targets.write_budgets(kept | {row.name: targets.spent(row) for row in rows})
-    complaints = list(targets.overspent(rows, targets.read_budgets()))
+        kept = budgets.read_budgets() if options.filter else {}
+        budgets.write_budgets(kept | {row.name: budgets.spent(row) for row in rows})
+    complaints = list(budgets.overspent(rows, budgets.read_budgets()))
     if not options.filter:
-        gone = targets.read_budgets().keys() - {row.name for row in rows}
+        gone = budgets.read_budgets().keys() - {row.name for row in rows}
         complaints += [f"{name} has a budget, but is no longer a case" for name in sorted(gone)]
     print("", *complaints or ["Every count is within a tenth of its budget."], sep="\n")
     return bool(complaints)

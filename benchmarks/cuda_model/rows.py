@@ -149,7 +149,3 @@ def count(case: Case, *, is_whole: bool) -> Row:
         launches(ours, pytorch.run(case, function, case.inputs()), blocks),
         launches(stock, stock_call(stock, case), SAMPLED_BLOCKS) if has_peer else [],
     )
-
-
-def is_global(case: Case) -> bool:
-    return case.family == "pooling" and math.prod(case.output_shape[2:]) == 1

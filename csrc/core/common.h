@@ -1,6 +1,7 @@
 // Vocabulary shared by the operators and by every kernel. Nothing in core/ knows about tensors.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 // Always inlined: an out-of-line copy compiled for AVX-512 could be linked into baseline callers.
@@ -52,6 +53,11 @@ TORCH_OPS_INLINE constexpr int64_t ceil_div(int64_t a, int64_t b) {
 
 TORCH_OPS_INLINE constexpr int64_t round_up(int64_t a, int64_t multiple) {
   return ceil_div(a, multiple) * multiple;
+}
+
+// How many bits hold every number from 0 to `largest`. Only for the host.
+__attribute__((always_inline)) constexpr int bits_for(int64_t largest) {
+  return static_cast<int>(std::bit_width(static_cast<uint64_t>(largest)));
 }
 
 // The half-open interval [begin, end).

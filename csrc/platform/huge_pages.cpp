@@ -19,8 +19,8 @@ struct Mapping {
   explicit Mapping(size_t bytes)
       : capacity((bytes + kHugePage - 1) / kHugePage * kHugePage),
         data(mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
-    TORCH_CHECK_WITH(OutOfMemoryError, data != MAP_FAILED, "torch_ops: not enough memory to ",
-                     "allocate a result of ", bytes, " bytes");
+    TORCH_CHECK_WITH(OutOfMemoryError, data != MAP_FAILED,
+                     "torch_ops: not enough memory to allocate a result of ", bytes, " bytes");
     madvise(data, bytes, MADV_HUGEPAGE);  // only advice, so it may fail
   }
   Mapping(const Mapping&) = delete;

@@ -176,3 +176,17 @@ LARGE_CASES = {
     "wide dilation": ((1, 18, 700), [3], [6], [250], "same"),
     "scatter in bands": ((1, 1, 300, 250), [9, 9], [4, 4], [1, 1], "same"),
 }
+
+
+def check_unpool(x, indices, output_size):
+    places = to_numpy(indices)
+    output = ops.max_unpool(x, indices, output_size)
+    assert output.dtype == x.dtype
+    assert_same(output, reference.max_unpool(to_numpy(x), places, output_size))
+    if not x.is_floating_point():
+        return
+    output = ops.max_unpool(x := x.detach().requires_grad_(), indices, output_size)
+    grad = small_integers(output.shape, x.dtype, x.device, seed=1).requires_grad_()
+    (grad_input,) = torch.autograd.grad(output, x, grad, create_graph=True)
+    assert_same(grad_input, reference.max_unpool_grad(to_numpy(grad), places, len(output_size)))
+    assert_same(torch.autograd.grad(grad_input, grad, x.detach())[0], output)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torch_ops
-from tests.support import reference
+from tests.pool.checks import check_unpool
 from tests.support.helpers import (
     ANY_STRIDES,
     FLOATS,
@@ -21,7 +21,6 @@ from tests.support.helpers import (
     ops,
     small_integers,
     threads,
-    to_numpy,
 )
 
 
@@ -38,20 +37,6 @@ def test_the_last_of_equal_indices_wins(device):
     assert_same(output, [[7, 0, -0.0]])
     grad = torch.tensor([[math.inf, 1, 2]], device=device)
     assert_same(torch.autograd.grad(output, x, grad)[0], [[0, 0, 2, math.inf]])
-
-
-def check_unpool(x, indices, output_size):
-    places = to_numpy(indices)
-    output = ops.max_unpool(x, indices, output_size)
-    assert output.dtype == x.dtype
-    assert_same(output, reference.max_unpool(to_numpy(x), places, output_size))
-    if not x.is_floating_point():
-        return
-    output = ops.max_unpool(x := x.detach().requires_grad_(), indices, output_size)
-    grad = small_integers(output.shape, x.dtype, x.device, seed=1).requires_grad_()
-    (grad_input,) = torch.autograd.grad(output, x, grad, create_graph=True)
-    assert_same(grad_input, reference.max_unpool_grad(to_numpy(grad), places, len(output_size)))
-    assert_same(torch.autograd.grad(grad_input, grad, x.detach())[0], output)
 
 
 @given(

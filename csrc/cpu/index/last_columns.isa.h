@@ -2,8 +2,6 @@
 // few, a part of one's result. So the order of its own work decides between equal indices.
 #pragma once
 
-#include <bit>
-
 #include "core/gather_geometry.h"
 #include "cpu/runtime/parallel.h"
 #include "cpu/runtime/scratch.isa.h"
@@ -176,9 +174,7 @@ bool write_stripe(const ElementTables shape, const ElementStripe& stripe, const 
 // wait for the store that marked the last.
 class Marks {
  public:
-  explicit Marks(int64_t bins)
-      : shift_(static_cast<int>(std::bit_width(static_cast<uint64_t>(bins - 1) / 8))),
-        bytes_(int64_t{1} << shift_) {}
+  explicit Marks(int64_t bins) : shift_(bits_for((bins - 1) / 8)), bytes_(int64_t{1} << shift_) {}
 
   void clear() const { std::memset(bytes_.data(), 0, int64_t{1} << shift_); }
 

@@ -1,7 +1,6 @@
 #include "cpu/index/scatter_plan.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "core/strategy.h"
 
@@ -25,10 +24,6 @@ constexpr int64_t kMinPieceElements = 1 << 17;
 // Scratch of this size is never worth saving.
 constexpr int64_t kSmallBytes = 1 << 20;
 
-int bit_width(int64_t value) {
-  return static_cast<int>(std::bit_width(static_cast<uint64_t>(value)));
-}
-
 }  // namespace
 
 ScatterPlan::ScatterPlan(const GatherGeometry& geometry, int64_t lane_bytes)
@@ -40,7 +35,7 @@ ScatterPlan::ScatterPlan(const GatherGeometry& geometry, int64_t lane_bytes)
   const int64_t result_size =
       geometry.batch.count() * geometry.outer.count() * bins * geometry.slice.count();
   constexpr int64_t kWord = 8;  // the bytes of a sorted entry, and of a partial sum
-  const bool entry_fits = bit_width(geometry.lookups) + bit_width(bins) < 8 * kWord;
+  const bool entry_fits = bits_for(geometry.lookups) + bits_for(bins) < 8 * kWord;
   const int64_t bin_bytes = columns * lane_bytes;
   const bool is_one_bucket = bins * bin_bytes <= kMinBucketBytes && targets_per_bucket == 1 &&
                              geometry.lookups >= kMinEntriesPerBin * bins;
@@ -51,7 +46,7 @@ ScatterPlan::ScatterPlan(const GatherGeometry& geometry, int64_t lane_bytes)
       bin_bytes < kWideBinBytes
           ? kMaxBucketBytes
           : std::clamp(result_size * lane_bytes / kEnoughJobs, kMinBucketBytes, kMaxBucketBytes);
-  bin_bits = sorts ? bit_width(bucket_bytes / bin_bytes) - 1 : bit_width(bins - 1);
+  bin_bits = sorts ? bits_for(bucket_bytes / bin_bytes) - 1 : bits_for(bins - 1);
   bucket_bins = std::min(int64_t{1} << bin_bits, bins);
 
   const int64_t partial_sums = 2 * std::max(result_size, kSmallBytes / kWord);

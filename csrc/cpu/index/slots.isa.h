@@ -1,8 +1,6 @@
 // The inner loop of the scatter by columns: merges a block of cells into the totals that they name.
 #pragma once
 
-#include <bit>
-
 #include "cpu/reduce/short_chain.h"
 #include "cpu/reduce/totals.isa.h"
 
@@ -14,8 +12,7 @@ class ChainWatch {
 
  public:
   explicit ChainWatch(int64_t cells)
-      : bits_(static_cast<int>(std::bit_width(static_cast<uint64_t>(cells / 16 + 1)))),
-        counters_(cells == 0 ? 0 : int64_t{1} << bits_, kZeroed) {}
+      : bits_(bits_for(cells / 16 + 1)), counters_(cells == 0 ? 0 : int64_t{1} << bits_, kZeroed) {}
 
   // Loops take a copy, so that it lives in registers.
   struct Counter {

@@ -3,7 +3,6 @@
 // and eight passes over memory.
 #pragma once
 
-#include <bit>
 #include <cub/block/block_discontinuity.cuh>
 #include <cub/block/block_radix_sort.cuh>
 #include <cub/block/block_scan.cuh>
@@ -43,9 +42,9 @@ struct SortStripes {
 
   static void run(const Reduction& reduction, const GatherGeometry& geometry, const Cell* updates,
                   const void* indices, Cell* result) {
-    const auto bits = [](int64_t n) { return std::bit_width(static_cast<uint64_t>(n)); };
     const int64_t columns = geometry.index.columns, size = geometry.index.axes.count();
-    const int64_t width_bits = least(bits(kCapacity / geometry.rows()) - 1, bits(columns - 1));
+    const int64_t width_bits =
+        least(bits_for(kCapacity / geometry.rows()) - 1, bits_for(columns - 1));
     const int64_t stripes = ceil_div(columns, int64_t{1} << width_bits);
     IndexRule rule = geometry.index;
     rule.columns = 1;
@@ -58,7 +57,7 @@ struct SortStripes {
                               .size = static_cast<int32_t>(size),
                               .columns = static_cast<int32_t>(columns),
                               .width_bits = static_cast<int32_t>(width_bits),
-                              .key_bits = static_cast<int32_t>(bits(size) + width_bits),
+                              .key_bits = static_cast<int32_t>(bits_for(size) + width_bits),
                               .updates = updates,
                               .result = result});
   }

@@ -3,6 +3,7 @@
 #include "cuda/index/picker.h"
 #include "cuda/runtime/entry_points.h"
 #include "cuda/runtime/launch.h"
+#include "cuda/simd/strides.h"
 #include "cuda/simd/words.h"
 
 namespace torch_ops::cuda {
@@ -91,7 +92,7 @@ struct GatherStaged {
 
   // The tables fill the GPU, the lookups fill a block, and they would touch most sectors anyway.
   static bool pays(const GatherGeometry& geometry) {
-    return geometry.batch.count() * geometry.outer.count() * kBlockThreads >= kResidentThreads &&
+    return geometry.tables() * kBlockThreads >= kResidentThreads &&
            geometry.lookups >= greatest(2 * kBlockThreads, geometry.index.axes.sizes[0] / N);
   }
 
@@ -135,7 +136,7 @@ void gather_words(const GatherGeometry& geometry, const Word* params, const void
   const StridedAxes &batch = geometry.batch, &outer = geometry.outer, &slice = geometry.slice;
   const IndexRule& rule = geometry.index;
   const int64_t lookups = geometry.lookups;
-  const int64_t count = batch.count() * outer.count() * lookups * slice.count();
+  const int64_t count = geometry.tables() * lookups * slice.count();
   const int64_t last = reach(batch) + reach(outer) + reach(rule.axes) + reach(slice) +
                        (rule.columns - 1) * rule.column_stride;
   const int64_t longest_axis = *std::ranges::max_element(rule.axes.sizes);
@@ -149,7 +150,7 @@ void gather_words(const GatherGeometry& geometry, const Word* params, const void
     if (narrow && is_plain(geometry) && Staged::fits(geometry, params) &&
         takes(Strategy::staged, Staged::pays(geometry))) {
       announce(Strategy::staged);
-      return launch_blocks(batch.count() * outer.count(),
+      return launch_blocks(geometry.tables(),
                            Staged{.outer = Divider<int32_t>(outer.count()),
                                   .batch_stride = int32(batch.strides[0]),
                                   .outer_stride = int32(outer.strides[0]),

@@ -5,7 +5,7 @@
 #include "cuda/index/picker.h"
 #include "cuda/index/sort.h"
 #include "cuda/reduce/slotwise.h"
-#include "cuda/simd/words.h"
+#include "cuda/simd/strides.h"
 
 namespace torch_ops::cuda {
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <bit>
 #include <cub/block/block_radix_sort.cuh>
 #include <cub/device/device_radix_sort.cuh>
 
@@ -10,10 +9,6 @@
 
 namespace torch_ops::cuda {
 namespace {
-
-int bits_for(int64_t largest) {
-  return static_cast<int>(std::bit_width(static_cast<uint64_t>(largest)));
-}
 
 // Turns lookups into keys and origins.
 template <class Index>

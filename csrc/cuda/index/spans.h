@@ -13,7 +13,7 @@
 #include "cuda/index/sort.h"
 #include "cuda/reduce/slotwise.h"
 #include "cuda/runtime/launch.h"
-#include "cuda/simd/words.h"
+#include "cuda/simd/strides.h"
 
 namespace torch_ops::cuda {
 

@@ -4,6 +4,7 @@
 
 #include "cuda/runtime/entry_points.h"
 #include "cuda/runtime/launch.h"
+#include "cuda/simd/strides.h"
 #include "cuda/simd/words.h"
 
 namespace torch_ops::cuda {

@@ -19,7 +19,7 @@ inline bool has_narrow_products(const PoolGeometry& geometry) {
 inline bool is_narrow(const PoolGeometry& geometry) {
   const auto capped = [](int64_t value) { return least(value, INT32_MAX); };
   int64_t largest =
-      std::max({input_elements(geometry), output_elements(geometry), geometry.window_cells()});
+      std::max({geometry.input_size(), geometry.output_size(), geometry.window_cells()});
   for (const PoolAxis& axis : geometry.axes) {
     largest = greatest(largest, capped(axis.input) + capped(axis.extent()) + capped(axis.stride) +
                                     capped(axis.dilation) + capped(axis.pad_before) +
@@ -47,7 +47,7 @@ template <class Visit>
 void for_each_batch(const PoolGeometry& whole, const Visit& visit) {
   PoolGeometry part = whole;
   part.planes = 1;
-  const int64_t inputs = input_elements(part), outputs = output_elements(part);
+  const int64_t inputs = part.input_size(), outputs = part.output_size();
   int64_t most =
       is_narrow(part) ? largest_narrow_index() / greatest(inputs, outputs) : whole.planes;
   if (most < whole.planes && most > kAccessBytes)

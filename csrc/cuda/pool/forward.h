@@ -23,14 +23,14 @@ inline bool wants_teams(const PoolGeometry& geometry) {
   const bool mostly_padding = cells / 8 > pixels;  // and teams try every tap
   if (cells < kFewestTeamCells || mostly_padding) return false;
   const bool hardly_overlap = geometry.output_pixels() <= 4 * pixels / cells;
-  return hardly_overlap || (cells > kLongWindowCells && output_elements(geometry) < kFewWindows);
+  return hardly_overlap || (cells > kLongWindowCells && geometry.output_size() < kFewWindows);
 }
 
 // Small fixed windows have better strategies. Teams are better for runs, and for long windows whose
 // columns are too few to fill the GPU.
 inline bool wants_bands(const PoolGeometry& geometry) {
   const int64_t cells = geometry.window_cells();
-  const int64_t columns = output_elements(geometry) * geometry.axes[2].kernel;
+  const int64_t columns = geometry.output_size() * geometry.axes[2].kernel;
   return (geometry.is_adaptive || cells >= kFewestTeamCells) && !windows_are_runs(geometry) &&
          (cells <= kLongWindowCells || columns >= kResidentThreads);
 }
@@ -87,7 +87,7 @@ bool pool_narrow(const PoolGeometry& geometry, const R& reducer, const Cell* inp
   const bool fits_a_thread =
       (!Drifts<R> || row_cells + cells / row_cells <= kLongestChain) && cells <= kMostPairedCells;
   const bool channels_fill_the_gpu = geometry.channels >= 8 * kChannels &&
-                                     output_elements(geometry) / kChannels >= kResidentThreads / 4;
+                                     geometry.output_size() / kChannels >= kResidentThreads / 4;
   const bool teams_are_best = wants_teams(geometry) && !(fits_a_thread && channels_fill_the_gpu);
   const bool windows_overlap = geometry.output_pixels() > 2 * geometry.input_pixels() / cells;
   const bool tiles_are_best =

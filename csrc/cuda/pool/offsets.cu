@@ -56,7 +56,7 @@ void window_select(const PoolGeometry& geometry, Element element, const void* in
                    const void* offsets, void* output) {
   with_float(element, [&]<class T>(T) {
     with_index(is_narrow(geometry), [&]<class Index>(Index) {
-      launch(output_elements(geometry),
+      launch(geometry.output_size(),
              Select<T, Index>{
                  {geometry, offsets}, static_cast<const T*>(input), static_cast<T*>(output)});
     });
@@ -65,7 +65,7 @@ void window_select(const PoolGeometry& geometry, Element element, const void* in
 
 void window_indices(const PoolGeometry& geometry, const void* offsets, int64_t* indices) {
   with_index(is_narrow(geometry), [&]<class Index>(Index) {
-    launch(output_elements(geometry), PlaneIndices<Index>{{geometry, offsets}, indices});
+    launch(geometry.output_size(), PlaneIndices<Index>{{geometry, offsets}, indices});
   });
 }
 

@@ -7,14 +7,6 @@
 
 namespace torch_ops::cuda {
 
-inline int64_t input_elements(const PoolGeometry& geometry) {
-  return geometry.planes * geometry.input_pixels() * geometry.channels;
-}
-
-inline int64_t output_elements(const PoolGeometry& geometry) {
-  return geometry.planes * geometry.output_pixels() * geometry.channels;
-}
-
 // Whether the windows lie end to end, each over a run of pixels. Global pooling's do.
 inline bool windows_are_runs(const PoolGeometry& geometry) {
   if (!geometry.cuts_evenly()) return false;
@@ -46,7 +38,7 @@ struct Axis {
   Index window_step, tap_step;       // from one window that reads a cell to the next
   bool is_adaptive;
 
-  Axis(const PoolAxis& axis, bool count_padding, bool is_adaptive = false)
+  Axis(const PoolAxis& axis, bool count_padding, bool is_adaptive)
       : input(axis.input),
         output(axis.output),
         kernel(axis.kernel),

@@ -1,7 +1,6 @@
 // Arithmetic on indices, which are 32 bits wide unless a call needs 64.
 #pragma once
 
-#include <bit>
 #include <type_traits>
 
 #include "core/common.h"
@@ -23,7 +22,7 @@ struct Divider {
 
   explicit Divider(int64_t value = 1)
       : divisor(static_cast<Index>(value)),
-        shift(std::bit_width(static_cast<Unsigned>(value - 1))),
+        shift(bits_for(value - 1)),
         multiplier(static_cast<Unsigned>((((Product{1} << shift) - value) << kBits) / value + 1)) {}
 
   TORCH_OPS_INLINE Index quotient(Index n) const {
@@ -33,7 +32,7 @@ struct Divider {
   }
 };
 
-// One instruction, for a dividend and a divisor below 2^16, such as count what is in shared memory.
+// One instruction, for a dividend and a divisor below 2^16, as counts in shared memory are.
 // The reciprocal is rounded down, so that it fits for a divisor of 1, and the dividend is raised.
 struct SmallDivider {
   int32_t divisor;

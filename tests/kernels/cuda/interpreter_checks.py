@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.cuda_model import targets
+from benchmarks.cuda_model import budgets
 from benchmarks.cuda_model.h100 import Launch, MachineCode
 from benchmarks.cuda_model.rows import Row, model_cases
 from tests.kernels.cuda.library import BUILD_TREE
@@ -71,14 +71,14 @@ def test_division_by_multiplying(pytestconfig, bits):
 def test_a_count_that_grows_by_more_than_a_tenth_is_over_budget():
     case = model_cases()[0]
     launch = Launch("a kernel", 256, *[1000] * 12, MachineCode(registers=32, instructions=1))
-    budgets = {Row(case, [], []).name: targets.spent(Row(case, [launch], []))}
+    allowed = {Row(case, [], []).name: budgets.spent(Row(case, [launch], []))}
 
     def complaints(*launches):
-        return " ".join(targets.overspent([Row(case, launches, [])], budgets))
+        return " ".join(budgets.overspent([Row(case, launches, [])], allowed))
 
-    for count in targets.BUDGETED:
+    for count in budgets.BUDGETED:
         assert not complaints(replace(launch, **{count: 1099}))
         assert f"{count} grew from 1000 to 1101" in complaints(replace(launch, **{count: 1101}))
     assert "latency grew" in complaints(replace(launch, code=MachineCode(64, 1)))
     assert "launches grew from 1 to 2" in complaints(launch, Launch("", *[0] * 13))
-    assert "has no budget" in next(targets.overspent([Row(case, [launch], [])], {}))
+    assert "has no budget" in next(budgets.overspent([Row(case, [launch], [])], {}))

@@ -8,8 +8,7 @@ import torch
 
 from tests.index.checks import INDEX_DTYPES, check_reduction
 from tests.index.definitions import REDUCED_DTYPES
-from tests.pool.test_kernels import check_avg_pool, check_both
-from tests.pool.test_unpool import check_unpool
+from tests.pool.checks import check_avg_pool, check_both, check_unpool
 from tests.support import reference
 from tests.support.helpers import (
     FLOATS,

@@ -22,7 +22,7 @@ struct AdjointRuns {
   static bool fits(const PoolGeometry& geometry, const T* grad_input) {
     return is_aligned(grad_input) && windows_are_runs(geometry) &&
            (kChannels > 1 || (geometry.channels == 1 && geometry.window_cells() >= N &&
-                              input_elements(geometry) % N == 0));
+                              geometry.input_size() % N == 0));
   }
 
   TORCH_OPS_DEVICE void operator()(int32_t item) const {
@@ -54,7 +54,7 @@ void adjoint_runs(const PoolGeometry& geometry, const Shares& shares, T* grad_in
   announce(Strategy::runs);
   const int64_t divisor =
       geometry.divisor_override != 0 ? geometry.divisor_override : geometry.window_cells();
-  launch(input_elements(geometry) / kPackSize<T>,
+  launch(geometry.input_size() / kPackSize<T>,
          AdjointRuns<Shares, kChannels>{Divider<int32_t>(geometry.window_cells()),
                                         Divider<int32_t>(geometry.channels),
                                         AcrossChannels<kChannels>(geometry),

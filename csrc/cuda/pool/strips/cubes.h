@@ -103,7 +103,7 @@ bool pool_cubes(const PoolGeometry& geometry, const Reduction& reduction, const 
   announce(Strategy::cubes);
   const int64_t depth = geometry.axes[0].output;
   const int32_t planes =
-      planes_in_a_stack(depth, output_elements(geometry) / (kOutputs * Slots::kCount));
+      planes_in_a_stack(depth, geometry.output_size() / (kOutputs * Slots::kCount));
   const PoolCubes<Reduction, Slots, kOutputs> body{
       {geometry, ceil_div(depth, planes), reduction, input, outputs}, planes};
   launch(body.strips.items(), body);
@@ -118,8 +118,7 @@ bool adjoint_cubes(const PoolGeometry& geometry, const WinnerShares<T, uint8_t>&
   if (!fits_cubes<kChannels>(geometry, geometry.axes[1].input)) return false;
   announce(Strategy::cubes);
   const int64_t depth = geometry.axes[0].input;
-  const int32_t planes =
-      planes_in_a_stack(depth, input_elements(geometry) / (kCells * Slots::kCount));
+  const int32_t planes = planes_in_a_stack(depth, geometry.input_size() / (kCells * Slots::kCount));
   const AdjointCubes<WinnerShares<T, uint8_t>, Slots, kCells> body{
       {geometry, ceil_div(depth, planes), shares, grad_input}, planes};
   launch(body.strips.items(), body);

@@ -37,7 +37,7 @@ struct TeamPlan {
     if (terms <= room * (window_count / abreast >= kFewestBlocks ? kMostTerms : 2 * kTermsInFlight))
       members = least(members, room);
     abreast_bits = std::countr_zero<uint64_t>(abreast);
-    member_bits = std::bit_width<uint64_t>(least(members, room) - 1);
+    member_bits = bits_for(least(members, room) - 1);
     pieces = Divider<Index>(ceil_div(members, room));
   }
 
@@ -107,7 +107,7 @@ void pool_teams(const PoolGeometry& geometry, const Reduction& reduction, const 
   announce(Strategy::teams);
   using Slots = typename Source::Slots;
   using Total = typename Reduction::Total;
-  const int64_t outputs = output_elements(geometry);
+  const int64_t outputs = geometry.output_size();
   const int64_t windows = outputs / geometry.planes * Slots(geometry).planes / Slots::kChannels;
   const TeamPlan<Index> plan(windows, neighbours / Slots::kChannels, source.terms,
                              Source::kFewestAbreast);

@@ -81,7 +81,7 @@ struct RunPacks {
 
   static bool fits(const PoolGeometry& geometry, const Cell* input) {
     return windows_are_runs(geometry) && geometry.channels == 1 && is_aligned(input) &&
-           input_elements(geometry) % N == 0;
+           geometry.input_size() % N == 0;
   }
 
   template <class Writer>
