@@ -14,13 +14,13 @@ from torch.fx.experimental.proxy_tensor import make_fx
 import torch_ops
 from tests.index import definitions as index
 from tests.index.checks import draw_data, draw_indices, rules, shapes
+from tests.packaging.test_compatibility import each_release
 from tests.pool import definitions as pool
 from tests.pool.checks import pooling_cases, with_special_values
 from tests.support import reference
 from tests.support.helpers import (
     FLOATS,
     INTEGERS,
-    ROOT,
     assert_rounded,
     assert_same,
     channels_last,
@@ -478,8 +478,8 @@ def test_bad_indices_and_offsets_raise_at_run_time():
             module(inputs(**bad))
 
 
-def test_the_first_release_s_program_is_lowered():
-    release = ROOT / "tests/data/release-0.1.0"
+@each_release
+def test_a_releases_program_is_lowered(release):
     inputs, expected = torch.load(release / "results.pt")
     module = lower(torch.export.load(release / "exported.pt2")).module()
     torch.testing.assert_close(module(*inputs), expected)

@@ -169,6 +169,10 @@ def test_uv_installs_a_git_url_and_keeps_an_older_pytorch(environment, clone):
     assert environment.torch_version().startswith("2.14.")
     succeeded, printed = environment.attempt(environment.bin / "python", "-c", "import torch_ops")
     assert not succeeded
-    for arguments in re.findall(r"uv pip install ([^&\n]*)", printed):
-        environment.uv_install(*arguments.replace("<the source of torch_ops>", url).split())
+    for arguments in [
+        ["setuptools", "cmake", "ninja"],
+        ["--reinstall", "--no-deps", "--no-cache", "--no-build-isolation", url],
+    ]:
+        assert " ".join(["uv pip install", *arguments]).removesuffix(url) in printed
+        environment.uv_install(*arguments)
     environment.assert_works_with("2.14")

@@ -26,10 +26,6 @@ from tests.support.programs import build_libtorch_programs
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 FENCED = re.compile(r"^ *```(\w*)[^\n]*\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 OPTIONAL_PACKAGES = {"torchvision": "torchvision", "onnx": "onnxscript"}
-# What a page's example takes for granted.
-PREAMBLES = {
-    "development.md": "import torch, torch_ops, tests.support.strategies; x = torch.rand(2, 9, 99)"
-}
 
 
 class Block(NamedTuple):
@@ -153,7 +149,6 @@ def run_example(request, tmp_path, monkeypatch):
         if re.search(r"torch\.(compile|_inductor)", code):
             request.getfixturevalue("fresh_compiler")
         with first_of_two_ranks() if "torch.distributed" in code else contextlib.nullcontext():
-            exec(PREAMBLES.get(example[0].page.name, ""), scope)
             for block in example:
                 run_block(block, scope)
 
@@ -219,13 +214,14 @@ def check_make(arguments):
 def check_pip(arguments):
     """`make test-install` runs it with these same options and packages."""
     tested = (ROOT / "tests/packaging/installation.py").read_text()
-    assert [word for word in arguments if word != "." and f'"{word}"' not in tested] == []
+    words = set(arguments) - {".", "dist/torch_ops-*.whl"}
+    assert [word for word in words if f'"{word}"' not in tested] == []
 
 
 @each_block([block for block in written_in("sh") if block is not BUILDING])
 def test_a_shell_example_names_what_exists(block):
     """These would install and compile, or take minutes, so they are checked and not run."""
-    checks = {"make": check_make, "pip": check_pip}
+    checks = {"make": check_make, "pip": check_pip, "uv": check_pip}
     for program, *arguments in commands(block):
         assert program in checks, f"nothing checks a command of {program}"
         checks[program](arguments)

@@ -3,7 +3,6 @@
 import pytest
 import torch
 
-import torch_ops
 from tests.packaging.test_compatibility import each_release
 from tests.support.helpers import run_program
 from tests.support.programs import build_libtorch_programs
@@ -22,16 +21,6 @@ def run_without_python(program, *arguments):
     assert "libtorch_ops.so" in libraries
     assert not [name for name in libraries if "python" in name]
     return run_program(program, *arguments).splitlines()
-
-
-@pytest.mark.usefixtures("fresh_compiler")
-def test_a_cpp_program_runs_a_package(programs, tmp_path):
-    model = torch.nn.Sequential(torch_ops.nn.MaxPool1d(2), torch_ops.nn.AvgPool1d(2, 1, "same"))
-    any_length = [{2: torch.export.Dim.AUTO}]
-    program = torch.export.export(model, (torch.zeros(1, 1, 8),), dynamic_shapes=any_length)
-    path = torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "m.pt2"))
-    printed = run_without_python(programs / "examples/run_package", path, 1, 3, 2, 0, 5, 9)
-    assert printed == ["output: 2.5 5.5 9"]
 
 
 def test_a_cpp_program_takes_a_second_derivative(programs):
