@@ -29,7 +29,7 @@ test-programs: build $(VENV)/test.installed
 
 # A process for each core. Each still has several threads, which must not spin while they wait.
 test: test-programs
-	OMP_NUM_THREADS=2 OMP_WAIT_POLICY=passive \
+	OMP_NUM_THREADS=2 OMP_WAIT_POLICY=passive SYMPY_CACHE_SIZE=none \
 	  $(BIN)/python -m pytest --numprocesses=$(JOBS) --dist=loadgroup $(ARGS)
 
 test-tensorflow: build $(VENV)/test.installed $(VENV)/tensorflow.installed

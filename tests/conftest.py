@@ -19,7 +19,16 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
-def pytest_collection_modifyitems(items):
+def runs_on_cuda(item):
+    return hasattr(item, "callspec") and item.callspec.params.get("device") == "cuda"
+
+
+def pytest_collection_modifyitems(config, items):
+    # Skipping thousands of tests one by one would take half a minute.
+    has_gpu = torch.cuda.is_available() and torch_ops.build_info()["cuda_architectures"]
+    if not has_gpu and not hasattr(config, "interpreted"):
+        config.hook.pytest_deselected(items=[item for item in items if runs_on_cuda(item)])
+        items[:] = [item for item in items if not runs_on_cuda(item)]
     # pytest-xdist deals out the first tests in turn. Later, one worker may take several in a row.
     items.sort(key=lambda item: not item.get_closest_marker("slow"))
 
@@ -32,11 +41,6 @@ def pytest_collection_finish():
 
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
-    if request.param == "cuda":
-        if not torch.cuda.is_available():
-            pytest.skip("no CUDA device")
-        if not torch_ops.build_info()["cuda_architectures"]:
-            pytest.skip("torch_ops was built without CUDA")
     return request.param
 
 

@@ -54,6 +54,8 @@ def assert_alike(actual, expected, sums, label):
     for name, wanted in expected.items():
         seen = facts(actual[name]), facts(wanted)
         assert seen[0] == seen[1], f"{name} of {label}: {seen}"
+        if torch.equal(actual[name], wanted):  # as most are, and this is far quicker
+            continue
         rounding = 0
         if wanted.is_floating_point() and (sums or not name.startswith("result")):
             rounding = 16 * torch.finfo(wanted.dtype).eps

@@ -12,7 +12,8 @@ from torch.testing import assert_close
 import torch_ops
 from tests.accelerate.comparison import runs_our_kernels
 from tests.accelerate.model import Model, gradients, images
-from tests.support.helpers import needs_torchscript, run_python
+from tests.support.helpers import needs_torchscript
+from tests.support.processes import run_script
 
 X = images()
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
@@ -47,7 +48,7 @@ def described_graphs():
 @pytest.mark.filterwarnings("ignore:.*boxed")
 @pytest.mark.usefixtures("fresh_compiler")
 def test_graphs_are_those_of_a_process_that_never_accelerated():
-    expected = run_python("-c", DESCRIBE_GRAPHS)
+    expected = run_script(DESCRIBE_GRAPHS)
     assert "max_pool2d" in expected
     with torch_ops.accelerate():
         assert described_graphs() == expected

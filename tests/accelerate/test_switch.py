@@ -11,7 +11,7 @@ from torch.testing import assert_close
 import torch_ops
 from tests.accelerate.comparison import runs_our_kernels
 from tests.accelerate.model import Model, gradients, images
-from tests.support.helpers import run_python
+from tests.support.processes import run_python, run_script
 
 X = torch.randn(2, 8, 32, 32)
 
@@ -190,4 +190,4 @@ with torch_ops.accelerate():
 
 
 def test_another_librarys_kernels_are_not_hidden():
-    run_python("-c", OVERRIDDEN)
+    run_script(OVERRIDDEN)

@@ -8,15 +8,8 @@ import pytest
 import torch
 
 import torch_ops
-from tests.support.helpers import (
-    COMPLEX,
-    ROOT,
-    assert_same,
-    ops,
-    small_integers,
-    to_numpy,
-    unaligned,
-)
+from tests.support.helpers import COMPLEX, assert_same, ops, small_integers, to_numpy, unaligned
+from tests.support.processes import ROOT
 
 TENSORFLOW = json.loads((ROOT / "tests/data/tensorflow_gather.json").read_text())
 DTYPES = [torch.int64, torch.float32, *COMPLEX]

@@ -18,9 +18,9 @@ from tests.support.helpers import (
     HAS_TORCHSCRIPT,
     channels_last,
     needs_torchscript,
-    run_python,
     small_integers,
 )
+from tests.support.processes import run_python
 
 # Each module, with the shape of one input without its batch axis.
 MODULES = [

@@ -26,10 +26,10 @@ from tests.support.helpers import (
     channels_last,
     ops,
     plain,
-    run_python,
     small_integers,
     to_numpy,
 )
+from tests.support.processes import run_script
 from tests.support.samples import SAMPLES, each, resized, with_tensor_arguments
 from torch_ops._records import RECORDS
 
@@ -366,7 +366,7 @@ def test_every_sample_runs_where_torch_ops_cannot_be_imported(tmp_path):
     model, inputs = calls_of(SAMPLES)
     torch.export.save(lower(export(model, inputs)), tmp_path / "lowered.pt2")
     torch.save(inputs, tmp_path / "inputs.pt")
-    run_python("-c", WITHOUT_TORCH_OPS.format(inspect.getsource(results_and_gradients)), tmp_path)
+    run_script(WITHOUT_TORCH_OPS.format(inspect.getsource(results_and_gradients)), tmp_path)
     assert_agree(torch.load(tmp_path / "results.pt"), results_and_gradients(model, inputs))
 
 

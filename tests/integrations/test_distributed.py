@@ -21,7 +21,8 @@ from torch.testing import assert_close
 import torch_ops
 from tests.accelerate.comparison import runs_our_kernels
 from tests.accelerate.model import Model, gradients, images
-from tests.support.helpers import as_tuple, channels_last, ops, run_python
+from tests.support.helpers import as_tuple, channels_last, ops
+from tests.support.processes import run_python
 from tests.support.sample import Sample, indices
 from tests.support.samples import SAMPLES
 

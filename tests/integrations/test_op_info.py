@@ -8,7 +8,8 @@ import torch.nn.functional as F
 
 import torch_ops
 from tests.accelerate.comparison import compare_with_stock
-from tests.support.helpers import as_tuple, channels_last, run_python, threads
+from tests.support.helpers import as_tuple, channels_last, threads
+from tests.support.processes import run_python
 from torch_ops._explain.trial import trial
 
 pytest.importorskip("expecttest")

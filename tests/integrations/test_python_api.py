@@ -8,7 +8,8 @@ import pytest
 import torch
 
 import torch_ops
-from tests.support.helpers import ROOT, assert_may_change_in_place, assert_same, ops, run_python
+from tests.support.helpers import assert_may_change_in_place, assert_same, ops
+from tests.support.processes import ROOT
 
 TWOS = [
     2,
@@ -168,18 +169,3 @@ def test_build_info():
     assert set(info) == {"torch_version", "cpu_capability", "cuda_architectures"}
     assert info["torch_version"].split(".")[:2] == torch.__version__.split(".")[:2]
     assert info["cpu_capability"] == torch.backends.cpu.get_cpu_capability()
-
-
-def test_another_pytorch_version_is_refused_before_the_library_loads():
-    script = """
-import torch
-torch.__version__ = "2.7.1"
-try:
-    import torch_ops
-except ImportError as error:
-    print(error, hasattr(torch.ops.torch_ops, "max_pool"))
-"""
-    message = run_python("-c", script)
-    assert "this is PyTorch 2.7.1" in message
-    assert "pip install --no-build-isolation" in message
-    assert message.strip().endswith("False")

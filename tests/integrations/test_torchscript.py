@@ -4,7 +4,8 @@ import pytest
 import torch
 
 import torch_ops
-from tests.support.helpers import HAS_TORCHSCRIPT, needs_torchscript, run_python
+from tests.support.helpers import HAS_TORCHSCRIPT, needs_torchscript
+from tests.support.processes import run_script
 from tests.support.samples import MODULES, SAMPLES, module_input_shape, with_tensor_arguments
 
 LOAD_AND_COMPARE = """
@@ -44,7 +45,7 @@ def test_every_operator_loads_in_a_new_process(device, tmp_path):
             assert f"torch_ops::{sample.op}(" in str(function.graph)
             function.save(str(tmp_path / f"{number}-{kind}.pt"))
             torch.save((inputs, expected, grad), tmp_path / f"{number}-{kind}.data")
-    assert len(run_python("-c", LOAD_AND_COMPARE, tmp_path).split()) == 2 * len(SAMPLES)
+    assert len(run_script(LOAD_AND_COMPARE, tmp_path).split()) == 2 * len(SAMPLES)
 
 
 def every_argument_form(x: torch.Tensor, indices: torch.Tensor) -> list[torch.Tensor]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import torch_ops
-from tests.support.helpers import ROOT, run_python
+from tests.support.processes import ROOT, run_python
 from tests.support.programs import run_test_program
 
 SETS = ["DEFAULT", "AVX2", "AVX512"]

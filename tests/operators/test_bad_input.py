@@ -3,20 +3,20 @@
 import math
 import re
 import sys
+from random import Random
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import settings
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tests.support.helpers import LAYOUTS, MOVABLE, as_tuple, assert_same, ops, run_python
+from tests.support.helpers import LAYOUTS, MOVABLE, as_tuple, assert_same, ops
+from tests.support.processes import run_script
 from tests.support.samples import SAMPLES
 from torch_ops._records import RECORDS
 
 EXTREMES = [0, -1, -2, 1, 2, 3, 7, 257]
 EXTREMES += [2**31 - 1, 2**31, 2**32, 2**59, 2**60 - 1, 2**62, 2**63 - 1, -(2**63)]
-integers = st.sampled_from(EXTREMES)
 DTYPES = [*MOVABLE, torch.uint8, torch.int32, torch.int64]
 
 
@@ -66,37 +66,46 @@ def test_every_operator_is_covered():
     assert set(CALLS) == set(RECORDS)
 
 
-def spoiled(draw, value):
+def spoiled(random, value):
     if torch.is_tensor(value):
         shape, dtype = list(value.shape), value.dtype
-        change = draw(st.sampled_from(["size", "rank", "dtype", "values", "empty and huge"]))
+        change = random.choice(["size", "rank", "dtype", "values", "empty and huge"])
         if change == "size" and shape:
-            shape[draw(st.integers(0, len(shape) - 1))] = draw(st.integers(0, 9))
+            shape[random.randrange(len(shape))] = random.randint(0, 9)
         if change == "rank":
-            shape = draw(st.lists(st.integers(0, 4), max_size=6))
+            shape = random.choices(range(5), k=random.randint(0, 6))
         if change == "empty and huge" and len(shape) > 1:
             shape = [0, *[1] * (len(shape) - 1)]
-            shape[draw(st.integers(1, len(shape) - 1))] = draw(
-                st.sampled_from([2**31, 2**59, 2**62])
-            )
+            shape[random.randrange(1, len(shape))] = random.choice([2**31, 2**59, 2**62])
         if change == "dtype":
-            dtype = draw(st.sampled_from(DTYPES))
-        fill = torch.tensor(draw(st.lists(integers, min_size=3, max_size=3)))
+            dtype = random.choice(DTYPES)
+        fill = torch.tensor(random.choices(EXTREMES, k=3))
         return fill[torch.arange(math.prod(shape)) % 3].to(dtype).view(shape)
     if isinstance(value, bool):
         return not value
     if isinstance(value, list):
-        if value and draw(st.booleans()):
-            position = draw(st.integers(0, len(value) - 1))
-            return [*value[:position], draw(integers), *value[position + 1 :]]
-        return draw(st.lists(integers, max_size=7))
+        if value and random.random() < 0.5:
+            position = random.randrange(len(value))
+            return [*value[:position], random.choice(EXTREMES), *value[position + 1 :]]
+        return random.choices(EXTREMES, k=random.randint(0, 7))
     if isinstance(value, str):
-        return draw(
-            st.sampled_from(["", "é", *"same valid explicit zero clamp CRD max last".split()])
-        )
+        return random.choice(["", "é", *"same valid explicit zero clamp CRD max last".split()])
     if isinstance(value, float):
-        return draw(st.sampled_from([0.0, -1.0, 1e-45, 1e38, 1e300, math.nan, math.inf]))
-    return draw(integers)
+        return random.choice([0.0, -1.0, 1e-45, 1e38, 1e300, math.nan, math.inf])
+    return random.choice(EXTREMES)
+
+
+def spoiled_call(random, op):
+    """The arguments of a valid call, by name, with up to three of them changed."""
+    positional, options = random.choice(CALLS[op])
+    arguments = {a.name: a.default_value for a in getattr(ops, op).default._schema.arguments}
+    arguments |= dict(zip(arguments, positional, strict=False)) | options
+    for name in random.sample(sorted(arguments), min(random.choice([1, 1, 2, 3]), len(arguments))):
+        if name == "offsets" and arguments[name] is None:
+            arguments[name] = torch.tensor([0, 2])
+        is_flag = name == "count_include_pad"
+        arguments[name] = random.random() < 0.5 if is_flag else spoiled(random, arguments[name])
+    return arguments
 
 
 def outcome(op, arguments, device):
@@ -112,29 +121,19 @@ def outcome(op, arguments, device):
 
 
 @pytest.mark.parametrize("op", sorted(CALLS))
-@given(data=st.data())
-def test_spoiled_arguments(device, op, data):
-    positional, options = data.draw(st.sampled_from(CALLS[op]))
-    schema = getattr(ops, op).default._schema.arguments
-    arguments = {a.name: a.default_value for a in schema}
-    arguments |= dict(zip(arguments, positional, strict=False)) | options
-    for name in data.draw(
-        st.lists(st.sampled_from(sorted(arguments)), min_size=1, max_size=3, unique=True)
-    ):
-        if name == "offsets" and arguments[name] is None:
-            arguments[name] = torch.tensor([0, 2])
-        is_flag = name == "count_include_pad"
-        arguments[name] = (
-            data.draw(st.booleans()) if is_flag else spoiled(data.draw, arguments[name])
-        )
-
-    on_meta = outcome(op, arguments, "meta")
-    if on_meta[0] is None and math.prod(on_meta[1][0][0]) > 2**20:
-        return  # valid, but too large to compute here
-    real = outcome(op, arguments, device)
-    if real[0] is IndexError and re.search(r"is out of range \[|offsets must", real[1]):
-        return  # only real indices have values
-    assert real == on_meta
+def test_spoiled_arguments(device, op):
+    random = Random(op)  # Hypothesis would take eight times as long as the calls do
+    for _ in range(settings().max_examples):
+        arguments = spoiled_call(random, op)
+        on_meta = outcome(op, arguments, "meta")
+        if on_meta[0] is None and math.prod(on_meta[1][0][0]) > 2**20:
+            continue  # valid, but too large to compute here
+        real = outcome(op, arguments, device)
+        if real[0] is IndexError and re.search(r"is out of range \[|offsets must", real[1]):
+            continue  # only real indices have values
+        if real[0] is torch.OutOfMemoryError and on_meta[0] is not None:
+            continue  # Meta has room for a huge result, and goes on to the next fault
+        assert real == on_meta, arguments
 
 
 TOO_LARGE = """
@@ -159,7 +158,7 @@ for call in [
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
 def test_a_result_too_large_to_allocate_is_an_error():
-    assert run_python("-c", TOO_LARGE).split() == ["True"] * 5
+    assert run_script(TOO_LARGE).split() == ["True"] * 5
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.support.helpers import ops, run_python
+from tests.support.helpers import ops
+from tests.support.processes import run_script
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 MB = 1 << 20
@@ -24,12 +25,16 @@ def peak_during(call):
 """
 
 # With a fixed threshold, malloc has no freed memory to hide a temporary in.
-NO_SPARE_HEAP = {"MALLOC_MMAP_THRESHOLD_": "131072"}
+NO_SPARE_HEAP = """
+import ctypes
+M_MMAP_THRESHOLD = -3
+assert ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 131072)
+"""
 
 
-def measured(script, **environment):
+def measured(script):
     """The numbers that the script prints."""
-    return list(map(float, run_python("-c", MEASURING + script, **environment).split()))
+    return list(map(float, run_script(MEASURING + script).split()))
 
 
 PEAK_BEYOND_RESULTS = """
@@ -76,7 +81,7 @@ for function in [
 
 
 def test_scratch_stays_below_the_data_whichever_axis_is_long():
-    shares = measured(PEAKS_OF_ONE_LONG_AXIS, **NO_SPARE_HEAP)
+    shares = measured(NO_SPARE_HEAP + PEAKS_OF_ONE_LONG_AXIS)
     assert len(shares) == 32
     assert max(shares) < 0.5, shares  # a max pool's offsets are up to an eighth
 
@@ -103,7 +108,7 @@ for make_grad in (of_sum, torch.ones_like):
 
 
 def test_gathers_backward_pass_needs_little_beyond_its_result():
-    extra = measured(BACKWARD_PEAKS, **NO_SPARE_HEAP)
+    extra = measured(NO_SPARE_HEAP + BACKWARD_PEAKS)
     assert len(extra) == 10
     assert max(extra) < 4 * MB, extra  # the gradients have 32 to 128 MB
 
@@ -128,7 +133,7 @@ for reduce in ("sum", "mean", "max", "min"):
 
 
 def test_bags_hold_a_few_words_for_each_index_and_each_result():
-    extra = measured(BAG_PEAKS, **NO_SPARE_HEAP)
+    extra = measured(NO_SPARE_HEAP + BAG_PEAKS)
     indices, results = 2**18, 2**18 // 512 * 256
     assert len(extra) == 16
     assert max(extra) < 2 * 8 * (indices + results), extra  # 6 MB, where the gather has 256
@@ -152,7 +157,7 @@ print(*peaks(torch.ones(2**19, 2, 32)[..., :16], few))
 
 
 def test_a_few_bags_need_no_memory_like_their_tables():
-    extra = measured(LARGE_TABLE_PEAKS, **NO_SPARE_HEAP)
+    extra = measured(NO_SPARE_HEAP + LARGE_TABLE_PEAKS)
     assert len(extra) == 8
     assert max(extra) < 4 * MB, extra  # each table has 64 MB
 
@@ -250,12 +255,13 @@ except torch.OutOfMemoryError as error:
 
 
 def test_a_lack_of_scratch_memory_is_named():
-    message = run_python("-c", MEASURING + NO_ROOM_FOR_SCRATCH)
+    message = run_script(MEASURING + NO_ROOM_FOR_SCRATCH)
     assert message.startswith("_gather_adjoint: not enough memory to allocate scratch space")
 
 
 TRAIN = """
 import resource, torch, torch_ops
+torch.set_num_threads(1)
 weight = torch.randn(2, 4, 16, 16, requires_grad=True)
 indices = torch.tensor([3, 0, 0, 2])
 for number in range(11_000):
@@ -271,5 +277,5 @@ for number in range(11_000):
 
 
 def test_memory_stays_flat_over_ten_thousand_training_steps():
-    warm, final = map(int, run_python("-c", TRAIN, OMP_NUM_THREADS="1").split())
+    warm, final = map(int, run_script(TRAIN).split())
     assert final - warm < 10_000 * 50  # less than any one object a step

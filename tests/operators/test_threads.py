@@ -7,7 +7,8 @@ import torch
 
 from tests.index.checks import LARGE_GATHERS
 from tests.pool.checks import LARGE_CASES
-from tests.support.helpers import LAYOUTS, ops, run_python, threads
+from tests.support.helpers import LAYOUTS, ops, threads
+from tests.support.processes import run_python, run_script
 from tests.support.samples import DIFFERENTIABLE
 
 
@@ -181,4 +182,4 @@ print("survived")
 
 @pytest.mark.slow
 def test_indices_and_offsets_may_change_during_a_call(device):
-    assert run_python("-c", WHILE_ANOTHER_THREAD_WRITES, device) == "survived\n"
+    assert run_script(WHILE_ANOTHER_THREAD_WRITES, device) == "survived\n"

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.helpers import ROOT, run_program
+from tests.support.processes import ROOT, run_program
 
 MINORS = [f"2.{minor}" for minor in range(11, 17)]
 CPU_ONLY_TORCH = "torch==2.13.0+cpu"

@@ -11,7 +11,7 @@ from torch.export import Dim
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import torch_ops
-from tests.support.helpers import ROOT
+from tests.support.processes import ROOT
 from torch_ops._records import RECORDS
 
 

@@ -9,7 +9,7 @@ from benchmarks import cases, extremes, models, pytorch, worker
 from benchmarks.cases import Case
 from benchmarks.report import COPY, OURS, STOCK, Row, rounded, summary, table, worst_cases
 from benchmarks.search import search_cases
-from tests.support.helpers import run_python
+from tests.support.processes import run_python
 
 SEARCH = search_cases()
 OPERATORS = sorted({case.op for case in SEARCH})

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import torch_ops
-from tests.support.helpers import run_program, with_programs
+from tests.support.processes import run_program, run_script, with_programs
 from torch_ops import _bindings
 
 PACKAGE = Path(torch_ops.__file__).parent
@@ -38,6 +38,20 @@ def test_any_other_pytorch_is_told_what_to_do(running):
         _bindings.choose(BUILT, running)
     assert f"PyTorch 2.11, 2.12, {BUILT[2]}, but this is PyTorch {running}." in str(raised.value)
     assert "pip install --force-reinstall" in str(raised.value)
+
+
+def test_another_pytorch_version_is_refused_before_the_library_loads():
+    script = """
+import torch
+torch.__version__ = "2.7.1"
+try:
+    import torch_ops
+except ImportError as error:
+    print(error, hasattr(torch.ops.torch_ops, "max_pool"))
+"""
+    message = run_script(script)
+    assert "this is PyTorch 2.7.1" in message
+    assert message.strip().endswith("False")
 
 
 def test_the_libraries_need_nothing_of_cudas_and_the_kernels_nothing_of_pytorchs():

@@ -12,7 +12,8 @@ import torch
 
 import torch_ops
 from tests.packaging.snapshot import callables, interface
-from tests.support.helpers import ROOT, needs_torchscript, ops
+from tests.support.helpers import needs_torchscript, ops
+from tests.support.processes import ROOT
 
 RELEASES = sorted((ROOT / "tests/data").glob("release-*"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)

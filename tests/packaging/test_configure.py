@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support.helpers import ROOT, with_programs
+from tests.support.processes import ROOT, with_programs
 
 FAKE_TORCH = """
 import types

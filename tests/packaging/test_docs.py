@@ -20,7 +20,8 @@ import torch
 
 import torch_ops
 from benchmarks.__main__ import parse_arguments
-from tests.support.helpers import ROOT, needs_torchscript, run_program, run_python
+from tests.support.helpers import needs_torchscript
+from tests.support.processes import ROOT, run_program, run_python
 from tests.support.programs import build_libtorch_programs
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]

@@ -13,7 +13,7 @@ from benchmarks import gpu, gpu_timing, pytorch
 from benchmarks.cases import Case
 from benchmarks.gpu_timing import PeerFailed, PeerTooSlow
 from benchmarks.processes import outcomes
-from tests.support.helpers import ROOT
+from tests.support.processes import ROOT
 
 STAGES = ["build", "test", "bench", "memcheck", "racecheck"]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import torch_ops
-from tests.support.helpers import ROOT, run_python
+from tests.support.processes import ROOT, run_python
 
 ONLY_PYTORCH = """
 import sys

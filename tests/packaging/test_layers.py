@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.helpers import ROOT
+from tests.support.processes import ROOT
 
 SOURCES = ROOT / "csrc"
 TABLE = re.findall(

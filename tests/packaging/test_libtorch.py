@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.packaging.test_compatibility import each_release
-from tests.support.helpers import run_program
+from tests.support.processes import run_program
 from tests.support.programs import build_libtorch_programs
 from torch_ops._records import RECORDS
 

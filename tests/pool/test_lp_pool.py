@@ -119,3 +119,11 @@ def test_every_way_to_write_the_power(p):
 def test_a_power_that_is_no_constant_is_refused(p, message):
     with pytest.raises(TypeError, match=f"lp_pool1d: norm_type {message}"):
         torch_ops.lp_pool1d(torch.ones(1, 4), p, 2)
+
+
+@pytest.mark.parametrize("p", [2, 9.5])
+def test_an_empty_batch_needs_no_memory_for_its_long_axis(device, p):
+    x = torch.empty(0, 1, 2**40, device=device, requires_grad=True)
+    y = torch_ops.lp_pool1d(x, p, 2)
+    assert y.shape == (0, 1, 2**39)
+    assert torch.autograd.grad(y.sum(), x)[0].shape == x.shape

@@ -1,18 +1,13 @@
-"""Making inputs, comparing results, and running programs."""
+"""Making inputs and comparing results."""
 
 import contextlib
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-import torch_ops
+import torch_ops  # noqa: F401, which registers the operators
 
-ROOT = Path(__file__).parents[2]
 ops = torch.ops.torch_ops
 
 HAS_TORCHSCRIPT = hasattr(torch.jit, "script")
@@ -145,29 +140,3 @@ def operators_run_by(call):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         call()
     return {event.name for event in profile.events()}
-
-
-def with_programs(**variables):
-    """The environment, with this Python's own CMake and Ninja on its path."""
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    return {**os.environ, "PATH": path, **variables}
-
-
-def run_program(*command, **variables):
-    """Returns what it printed."""
-    result = subprocess.run(
-        list(map(str, command)),
-        env=with_programs(**variables),
-        capture_output=True,
-        text=True,
-        cwd=ROOT,
-        check=False,
-    )
-    assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
-    return result.stdout
-
-
-def run_python(*arguments, **environment):
-    """Runs a new interpreter that imports this same torch_ops, and returns what it printed."""
-    path = os.pathsep.join([str(Path(torch_ops.__file__).parents[1]), str(ROOT)])
-    return run_program(sys.executable, *arguments, **{"PYTHONPATH": path, **environment})

@@ -3,7 +3,7 @@
 import torch
 
 import torch_ops
-from tests.support.helpers import ROOT, run_program
+from tests.support.processes import ROOT, run_program
 
 
 def build_libtorch_programs():

@@ -118,7 +118,8 @@ Results run_lp_pool(Arguments& arguments) {
   const Tensor cells = with_layout(input, pooling.channels_last);
   const auto norms = [&] {
     if (std::isinf(p)) return largest(cells);
-    if (p == 1) return sums(cells);
+    // Even for an empty batch, scaled_norms would list every window.
+    if (p == 1 || TORCH_STATICALLY_KNOWN_TRUE(cells.sym_numel().sym_eq(0))) return sums(cells);
     if (auto plain = plain_norms(cells, p, sums, largest)) return *plain;
     return float64_holds_powers(input.scalar_type(), p)
                ? power(sums(cells.to(at::kDouble)), 1 / p)

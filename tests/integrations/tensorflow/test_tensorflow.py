@@ -15,7 +15,8 @@ import pytest
 import torch
 
 import torch_ops
-from tests.support.helpers import as_tuple, run_python
+from tests.support.helpers import as_tuple
+from tests.support.processes import run_python
 
 if importlib.util.find_spec("tensorflow") is None:
     pytest.skip("needs tensorflow-cpu", allow_module_level=True)

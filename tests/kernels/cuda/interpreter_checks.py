@@ -11,7 +11,7 @@ from benchmarks.cuda_model import budgets
 from benchmarks.cuda_model.h100 import Launch, MachineCode
 from benchmarks.cuda_model.rows import Row, model_cases
 from tests.kernels.cuda.library import BUILD_TREE
-from tests.support.helpers import ROOT, run_program
+from tests.support.processes import ROOT, run_program
 from tests.support.programs import run_test_program
 
 
