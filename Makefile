@@ -12,7 +12,7 @@ CXX_FILES := $(shell find csrc tests examples benchmarks -name '*.cpp' -o -name 
 BUILD_TREE := build/cmake
 COMPILE = $(BIN)/cmake --build $(BUILD_TREE) --parallel $(JOBS) --target
 
-.PHONY: build demo test test-programs test-tensorflow test-huge test-arm bench fit-costs sanitize lint format clean
+.PHONY: build demo test test-extended test-programs test-tensorflow test-huge test-arm bench fit-costs sanitize lint format clean
 
 build: $(VENV)/build.installed
 	$(BIN)/python setup.py --quiet build_ext --inplace
@@ -28,9 +28,11 @@ test-programs: build $(VENV)/test.installed
 	$(BIN)/python -m tests.support.programs
 
 # A process for each core. Each still has several threads, which must not spin while they wait.
-test: test-programs
+test: MARKED = not extended
+test-extended: MARKED = extended
+test test-extended: test-programs
 	OMP_NUM_THREADS=2 OMP_WAIT_POLICY=passive SYMPY_CACHE_SIZE=none \
-	  $(BIN)/python -m pytest --numprocesses=$(JOBS) --dist=loadgroup $(ARGS)
+	  $(BIN)/python -m pytest --numprocesses=$(JOBS) --dist=loadgroup -m "$(MARKED)" $(ARGS)
 
 test-tensorflow: build $(VENV)/test.installed $(VENV)/tensorflow.installed
 	$(BIN)/python -m pytest tests/integrations/tensorflow $(ARGS)

@@ -5,7 +5,8 @@ import hypothesis
 import pytest
 import torch
 
-import torch_ops
+from tests.support.helpers import HAS_GPU
+from tests.support.strategies import kernels_on
 
 # Seeded, so that a failure always reproduces. EXAMPLES sets how many cases each property gets.
 hypothesis.settings.register_profile(
@@ -19,16 +20,7 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
-def runs_on_cuda(item):
-    return hasattr(item, "callspec") and item.callspec.params.get("device") == "cuda"
-
-
-def pytest_collection_modifyitems(config, items):
-    # Skipping thousands of tests one by one would take half a minute.
-    has_gpu = torch.cuda.is_available() and torch_ops.build_info()["cuda_architectures"]
-    if not has_gpu and not hasattr(config, "interpreted"):
-        config.hook.pytest_deselected(items=[item for item in items if runs_on_cuda(item)])
-        items[:] = [item for item in items if not runs_on_cuda(item)]
+def pytest_collection_modifyitems(items):
     # pytest-xdist deals out the first tests in turn. Later, one worker may take several in a row.
     items.sort(key=lambda item: not item.get_closest_marker("slow"))
 
@@ -39,8 +31,11 @@ def pytest_collection_finish():
     gc.set_threshold(50_000)
 
 
-@pytest.fixture(params=["cpu", "cuda"])
+# Thousands of tests that would only be skipped take half a minute to collect and report.
+@pytest.fixture(params=["cpu", "cuda"] if HAS_GPU or kernels_on("cpu") == "cuda" else ["cpu"])
 def device(request):
+    if request.param == "cuda" and not HAS_GPU:
+        pytest.skip("no CUDA device, or no build for it")
     return request.param
 
 

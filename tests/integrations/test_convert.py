@@ -241,6 +241,7 @@ def test_onnx_export_needs_no_translations():
     assert_close(torch.onnx.export(converted(stock), (x,), verbose=False)(x)[0], stock(x))
 
 
+@pytest.mark.extended
 def test_the_resnet_example():
     for package in ("timm", "sklearn", "PIL"):
         pytest.importorskip(package)

@@ -16,6 +16,8 @@ IN_USE = torch_ops.build_info()["cpu_capability"]
 NARROWER = SETS[: SETS.index(IN_USE)]
 
 
+@pytest.mark.extended
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NARROWER)
 def test_kernel_tests_pass_on_each_narrower_set(name):
     environment = {"ATEN_CPU_CAPABILITY": name.lower()}

@@ -88,6 +88,7 @@ def test_the_summary_of_whole_models():
     ]
 
 
+@pytest.mark.extended
 def test_the_worst_case_is_printed_in_a_form_that_runs_again(tmp_path):
     lost, won, brief = sorted(SEARCH, key=Case.traffic)[:3]
     times = [(won, 1e-3, 2e-3), (brief, 1e-3, 1e-5), (lost, 1e-3, 1e-4)]

@@ -20,7 +20,7 @@ import torch
 
 import torch_ops
 from benchmarks.__main__ import parse_arguments
-from tests.support.helpers import needs_torchscript
+from tests.support.helpers import HAS_GPU, needs_torchscript
 from tests.support.processes import ROOT, run_program, run_python
 from tests.support.programs import build_libtorch_programs
 
@@ -84,8 +84,7 @@ def with_marks(example):
     if "torch.jit." in code:
         marks.append(needs_torchscript)
     if re.search(r"""["'.]cuda\b""", code):
-        has_gpu = torch.cuda.is_available() and torch_ops.build_info()["cuda_architectures"]
-        marks.append(pytest.mark.skipif(not has_gpu, reason="no CUDA device, or no build for it"))
+        marks.append(pytest.mark.skipif(not HAS_GPU, reason="no CUDA device, or no build for it"))
         name += "-cuda"  # by which `make gpu-check` selects it
     return pytest.param(example, marks=marks, id=name)
 
@@ -271,7 +270,7 @@ def test_links(page):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_the_graph_network_learns_as_with_stock_operators():
     printed = run_python("examples/train_graph_network.py", "--steps", "12")
     figures = r"([\d.]+) ms a step .* \+ *(\d+) MiB .* loss ([\d.]+)"

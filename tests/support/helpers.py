@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-import torch_ops  # noqa: F401, which registers the operators
+import torch_ops
 
 ops = torch.ops.torch_ops
 
+HAS_GPU = torch.cuda.is_available() and bool(torch_ops.build_info()["cuda_architectures"])
 HAS_TORCHSCRIPT = hasattr(torch.jit, "script")
 needs_torchscript = pytest.mark.skipif(not HAS_TORCHSCRIPT, reason="PyTorch has no TorchScript")
 
