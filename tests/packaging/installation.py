@@ -138,7 +138,8 @@ def test_the_wheel_beside_a_cpu_only_pytorch_from_python_and_from_cpp(environmen
 
 
 def test_the_source_distribution_is_whole_and_keeps_the_users_pytorch(environment, clone):
-    run_program(sys.executable, "-m", "build", "--sdist", "--outdir", environment.folder, clone)
+    options = ["--sdist", "--no-isolation", "--outdir", environment.folder]
+    run_program(sys.executable, "-m", "build", *options, clone)
     (sdist,) = environment.folder.glob("*.tar.gz")
     with tarfile.open(sdist) as archive:
         held = {name.partition("/")[2] for name in archive.getnames()}
