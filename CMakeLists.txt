@@ -54,4 +54,8 @@ if(TORCH_MINORS STREQUAL TORCH_MINOR)
 endif()
 list(JOIN TORCH_MINORS ", " listed_minors)
 configure_file(cmake/torch_opsConfig.cmake.in torch_opsConfig.cmake @ONLY)
-install(FILES "${CMAKE_BINARY_DIR}/torch_opsConfig.cmake" DESTINATION share/cmake/torch_ops)
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(torch_opsConfigVersion.cmake
+  VERSION ${TORCH_OPS_VERSION} COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
+install(FILES "${CMAKE_BINARY_DIR}/torch_opsConfig.cmake" "${CMAKE_BINARY_DIR}/torch_opsConfigVersion.cmake"
+  DESTINATION share/cmake/torch_ops)

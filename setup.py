@@ -4,9 +4,8 @@ import os
 import runpy
 import shlex
 import shutil
-import site
+import subprocess
 import sys
-from importlib.machinery import PathFinder
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -14,15 +13,20 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 ROOT = Path(__file__).resolve().parent
-# Folders of the torch package, oldest first, for one wheel that serves them all.
+# Folders of the torch package, for one wheel that serves them all.
 GIVEN_TORCHES = [*filter(None, os.environ.get("TORCH_OPS_TORCH_ROOTS", "").split(os.pathsep))]
 
 
 def installed_torch() -> list[str]:
-    """The user's own, if there is one, even where pip has hidden it to isolate the build."""
-    hidden = [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE) + site.getsitepackages()
-    spec = PathFinder.find_spec("torch", sys.path + hidden)
-    return [str(Path(spec.origin).parent)] if spec and spec.origin else []
+    """The user's own, if there is one. pip hides it with variables that -E ignores."""
+    script = "import importlib.util as u, os; print(os.path.dirname(u.find_spec('torch').origin))"
+    for options in ([], ["-E"]):
+        asked = subprocess.run(
+            [sys.executable, *options, "-c", script], capture_output=True, text=True
+        )
+        if asked.returncode == 0:
+            return [asked.stdout.strip()]
+    return []
 
 
 def minor_version(torch: str) -> list[int]:
@@ -33,7 +37,7 @@ def required_torch() -> str:
     # uv builds where the user's PyTorch cannot be seen, and would replace it to meet a bound.
     if not GIVEN_TORCHES:
         return "torch"
-    oldest, newest = minor_version(GIVEN_TORCHES[0]), minor_version(GIVEN_TORCHES[-1])
+    oldest, newest = (end(map(minor_version, GIVEN_TORCHES)) for end in (min, max))
     return f"torch>={oldest[0]}.{oldest[1]},<{newest[0]}.{newest[1] + 1}"
 
 

@@ -19,7 +19,7 @@ INTERPRETED_TESTS := $(wildcard $(addprefix tests/*/test_,kernels.py examples.py
   tests/kernels/cuda/test_variants.py tests/kernels/cuda/interpreter_checks.py
 
 cuda-check: interpreted
-	$(WITH_CUDA_TOOLS) $(COMPILE) ptx_faults ptx_semantics ptx_census cuda_reducers
+	$(WITH_CUDA_TOOLS) $(COMPILE) ptx_faults ptx_semantics ptx_census cuda_reducers cuda_errors
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -p tests.kernels.cuda.plugin \
 	  --numprocesses=$(JOBS) --dist=worksteal $(INTERPRETED_TESTS) $(ARGS)
 

@@ -2,11 +2,11 @@
 
 import re
 
-_FROM_SOURCE = """build torch_ops against this PyTorch, with one of
-    pip install --force-reinstall --no-deps --no-cache-dir <the source of torch_ops>
-    uv pip install setuptools cmake ninja && \
-uv pip install --reinstall --no-deps --no-cache --no-build-isolation <the source of torch_ops>
-or, in its checkout, `make`."""
+_OLDEST = (2, 11)
+_FROM_SOURCE = """build torch_ops against this PyTorch:
+    pip install setuptools cmake ninja
+    pip install --force-reinstall --no-deps --no-cache-dir --no-build-isolation SOURCE
+SOURCE is the folder or URL of torch_ops, and `uv pip` works too. In a checkout, run `make`."""
 
 
 def minor(version: str) -> str:
@@ -25,7 +25,8 @@ def choose(built_against: list[str], running: str) -> str:
         if _interface(version) == _interface(running):
             return version
     served = [_interface(version) for version in built_against]
+    is_too_old = tuple(map(int, running.split(".")[:2])) < _OLDEST
     raise ImportError(
         f"This torch_ops works with PyTorch {', '.join(served)}, but this is PyTorch {running}. "
-        f"Either install a PyTorch that it works with, or {_FROM_SOURCE}"
+        "Install a PyTorch that it works with" + ("." if is_too_old else f", or {_FROM_SOURCE}")
     )

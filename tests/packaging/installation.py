@@ -115,9 +115,9 @@ def test_the_wheel_holds_the_kernels_once_and_nothing_of_pytorchs(wheel):
 
 def test_the_wheel_needs_no_compiler_and_outlives_an_upgrade(environment, wheel):
     environment.variables["PATH"] = str(environment.bin)
-    environment.pip_install("torch==2.14.*", "torchvision", wheel)
+    environment.pip_install("torch==2.14.*", wheel)
     for minor in ["2.14", "2.16"]:
-        environment.pip_install("--upgrade", f"torch=={minor}.*", "torchvision")
+        environment.pip_install("--upgrade", f"torch=={minor}.*")
         environment.assert_works_with(minor)
         assert re.search(r"(\d+) of \1 calls run our kernels", environment.python(README_EXAMPLE))
     built_for = environment.python(
@@ -172,8 +172,8 @@ def test_uv_installs_a_git_url_and_keeps_an_older_pytorch(environment, clone):
     assert not succeeded
     for arguments in [
         ["setuptools", "cmake", "ninja"],
-        ["--reinstall", "--no-deps", "--no-cache", "--no-build-isolation", url],
+        ["--force-reinstall", "--no-deps", "--no-cache-dir", "--no-build-isolation", url],
     ]:
-        assert " ".join(["uv pip install", *arguments]).removesuffix(url) in printed
+        assert " ".join(["pip install", *arguments]).removesuffix(url) in printed
         environment.uv_install(*arguments)
     environment.assert_works_with("2.14")

@@ -37,7 +37,7 @@ def test_any_other_pytorch_is_told_what_to_do(running):
     with pytest.raises(ImportError) as raised:
         _bindings.choose(BUILT, running)
     assert f"PyTorch 2.11, 2.12, {BUILT[2]}, but this is PyTorch {running}." in str(raised.value)
-    assert "pip install --force-reinstall" in str(raised.value)
+    assert ("pip install --force-reinstall" in str(raised.value)) == (running != "2.1.1")
 
 
 def test_another_pytorch_version_is_refused_before_the_library_loads():
@@ -74,7 +74,10 @@ def test_the_libraries_need_nothing_of_cudas_and_the_kernels_nothing_of_pytorchs
 PROJECT = """
 cmake_minimum_required(VERSION 3.24)
 project(user LANGUAGES NONE)
-find_package(torch_ops REQUIRED)
+find_package(torch_ops 0.2 REQUIRED)
+if(LATER_TORCH)
+  set(Torch_VERSION ${LATER_TORCH})
+endif()
 get_target_property(libraries torch_ops::torch_ops INTERFACE_LINK_LIBRARIES)
 message("${libraries}")
 """
@@ -99,7 +102,7 @@ def find_package(tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(PROJECT)
 
     def find(succeeds=True, **variables):
-        variables["CMAKE_PREFIX_PATH"] = tmp_path / "torch_ops/share/cmake"
+        variables["torch_ops_DIR"] = tmp_path / "torch_ops/share/cmake/torch_ops"
         options = [f"-D{name}={value}" for name, value in variables.items()]
         command = ["cmake", "-G", "Ninja", "-S", tmp_path, "-B", tmp_path / "build", *options]
         result = subprocess.run(command, env=with_programs(), capture_output=True, text=True)
@@ -125,6 +128,14 @@ def test_cmake_follows_find_package_torch_and_refuses_to_mix_two(find_package, t
     assert "find_package(Torch) found 2.12.1, but" in said
 
 
-def test_cmake_says_where_it_found_no_libtorch(find_package, tmp_path):
+@pytest.mark.parametrize("within", ["", "share/cmake"])
+def test_cmake_follows_the_prefix_path_and_refuses_a_later_find(find_package, tmp_path, within):
+    libtorch(tmp_path / "torch", 11)
+    prefix = libtorch(tmp_path / "libtorch", 12) / within
+    assert "lib/torch-2.12/" in find_package(CMAKE_PREFIX_PATH=prefix, LATER_TORCH="2.12.0")
+    assert "found 2.11.0, but" in find_package(succeeds=False, LATER_TORCH="2.11.0")
+
+
+def test_cmake_says_what_to_do_without_a_libtorch(find_package, tmp_path):
     said = find_package(succeeds=False, TORCH_OPS_TORCH_ROOT=tmp_path)
-    assert "There is no LibTorch 2.11 or later" in said
+    assert "found no LibTorch 2.11 or later. Set TORCH_OPS_TORCH_ROOT" in said

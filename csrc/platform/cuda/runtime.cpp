@@ -1,10 +1,8 @@
 // The kernels' surroundings that come from the CUDA runtime, of which they have their own copy.
 #include <cuda_runtime_api.h>
 
-#include <stdexcept>
-#include <string>
-
 #include "cuda/runtime/stream.h"
+#include "platform/cuda/errors.h"
 
 namespace torch_ops::cuda {
 namespace {
@@ -12,7 +10,8 @@ namespace {
 std::string explain(cudaError_t status) {
   const std::string reinstall =
       ", by installing it from source with an nvcc that matches torch.version.cuda on PATH: "
-      "pip install --force-reinstall --no-deps --no-cache-dir <the source of torch_ops>";
+      "TORCH_OPS_CUDA=ON pip install --force-reinstall --no-deps --no-cache-dir <the source of "
+      "torch_ops>";
   switch (status) {
     case cudaErrorInsufficientDriver:
     case cudaErrorUnsupportedPtxVersion:
@@ -39,7 +38,7 @@ int64_t largest_narrow_index() {
 void check_status(int status) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // or the next launch would report it again
-  throw std::runtime_error(explain(static_cast<cudaError_t>(status)));
+  raise_error(status, explain(static_cast<cudaError_t>(status)));
 }
 
 void fill_bytes(void* target, int value, int64_t bytes) {
@@ -51,7 +50,8 @@ int64_t read_range_check(const int64_t* first_bad) {
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   check_status(cudaStreamIsCapturing(stream, &capture));
   if (capture != cudaStreamCaptureStatusNone) {
-    throw std::runtime_error(
+    raise_error(
+        cudaErrorStreamCaptureUnsupported,
         "torch_ops: checking the range of indices waits for the stream, so it cannot be captured "
         "in a CUDA graph. Use torch.compile(mode=\"reduce-overhead\"), or give a gather or a "
         "scatter out_of_range=\"zero\" or \"clamp\" instead of \"error\".");

@@ -27,6 +27,14 @@ def test_program(program, last_test):
     assert run_test_program(program)[-1] == last_test
 
 
+def test_a_driver_or_a_gpu_that_the_build_lacks_is_told_what_to_do():
+    driver, gpu, other = run_test_program("kernels/cuda/cuda_errors")
+    assert driver.startswith("35 torch_ops was built with CUDA 1")
+    assert "Update the driver, or build torch_ops for your CUDA" in driver
+    assert gpu.startswith("209 torch_ops has no kernels for this GPU. Build it where")
+    assert other == "700 torch_ops: CUDA error: an illegal memory access was encountered"
+
+
 @pytest.mark.parametrize("launched", [[0, 1], [0, 0]])
 def test_a_kernel_that_is_never_launched_fails_the_run(tmp_path, launched):
     (tmp_path / "conftest.py").write_text(f"""
