@@ -24,7 +24,7 @@ file(GLOB platform_sources CONFIGURE_DEPENDS csrc/platform/*.cpp)
 foreach(minor IN LISTS TORCH_MINORS)
   add_library(binding_${minor} OBJECT ${binding_sources} ${platform_sources})
   set_target_properties(binding_${minor} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-  target_compile_options(binding_${minor} PRIVATE "-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=")
+  target_compile_options(binding_${minor} PUBLIC "-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=")
   target_include_directories(binding_${minor} PUBLIC csrc/include)
   target_link_libraries(binding_${minor} PUBLIC torch_${minor})
 
