@@ -87,10 +87,11 @@ $(BIN)/python:
 
 # The .pth file makes this checkout importable from anywhere, as an editable install would.
 # pip would byte-compile every module, on one core. Only the tests import enough to repay that.
+# A few of their packages hold files for a newer Python, which fail to compile.
 unexport PYTHONDONTWRITEBYTECODE
 $(VENV)/%.installed: requirements/%.txt | $(BIN)/python
 	$(BIN)/python -m pip install --no-compile "torch==$(TORCH).*" --requirement $<
-	$(if $(filter test,$*),-$(BIN)/python -m compileall -qq -j0 $(VENV)/lib)
+	$(if $(filter test,$*),$(BIN)/python -m compileall -qq -j0 $(VENV)/lib || true)
 	echo "$(CURDIR)" > "$$($(BIN)/python -c "import site; print(site.getsitepackages()[0])")/torch_ops.pth"
 	touch $@
 
