@@ -85,6 +85,7 @@ cmake_prefix_path = str(_library.PACKAGE / "share" / "cmake")
 _former_names.restore()
 _batching.register()
 import_after("torch._inductor.lowering", "torch_ops._rules.inductor")
+import_after("captum.attr._core.deep_lift", "torch_ops._rules.captum")
 
 if TYPE_CHECKING:
     from torch_ops import distributed as distributed

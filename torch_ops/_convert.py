@@ -1,15 +1,18 @@
-"""Swaps stock modules for ones that use our kernels wherever those can stand in.
+"""Gives stock modules a forward that uses our kernels wherever those can stand in.
 
-Users' pickles name this file and its ``Converted`` classes, so those names are permanent.
+The forward is an attribute of the instance, because many tools look up a module's exact type.
 """
 
+import functools
 import re
 import warnings
-from types import FunctionType
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable
+from types import MethodType
+from typing import Any, TypeVar, cast
 
 import torch
 import torch.fx
+import torch.nn.functional as F  # noqa: F401 (TorchScript looks here for the names in stock's source)
 from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
@@ -30,16 +33,14 @@ def _is_exporting_to_onnx() -> bool:
     return is_capturing and torch.onnx.is_in_onnx_export()
 
 
-# TorchScript cannot read a global, but it can read a default.
-def _is_supported(input: Tensor, with_cuda: bool = _BUILT_WITH_CUDA) -> bool:
-    if not torch.jit.is_scripting():
-        if type(input) not in supported_tensor_types or _is_exporting_to_onnx():
-            return False
-        # Older PyTorch has named tensors, in eager mode only.
-        if not torch.compiler.is_compiling() and any(getattr(input, "names", ())):
-            return False
+def _is_supported(input: Tensor) -> bool:
+    if type(input) not in supported_tensor_types or _is_exporting_to_onnx():
+        return False
+    # Older PyTorch has named tensors, in eager mode only.
+    if not torch.compiler.is_compiling() and any(getattr(input, "names", ())):
+        return False
     is_plain = input.layout == torch.strided and not input.is_quantized and not input.is_nested
-    is_on_our_device = input.is_cpu or (with_cuda and input.is_cuda)
+    is_on_our_device = input.is_cpu or (_BUILT_WITH_CUDA and input.is_cuda)
     return is_plain and is_on_our_device and _picks_stocks_layout(input)
 
 
@@ -56,117 +57,74 @@ def _are_nested(input: Tensor, axes: list[int]) -> bool:
 def _picks_stocks_layout(input: Tensor) -> bool:
     """Stock lets the strides of axes of size 1 decide for or against channels-last. We do not."""
     spatial = list(range(input.dim() - 1, 1, -1))
-    if all([input.stride(axis) < input.stride(1) for axis in spatial]):  # noqa: C419 (TorchScript)
+    if all(input.stride(axis) < input.stride(1) for axis in spatial):
         return True
-    long: list[int] = []
-    for axis in spatial:
-        if input.size(axis) != 1:
-            long.append(axis)
-    ours = input.size(1) != 1 and len(long) > 0 and _are_nested(input, [1] + long)
-    ours = ours and (_are_nested(input, [1] + long + [0]) or input.size(0) == 1)
-    return ours == _are_nested(input, [1] + spatial + [0])
+    long = [axis for axis in spatial if input.size(axis) != 1]
+    ours = input.size(1) != 1 and len(long) > 0 and _are_nested(input, [1, *long])
+    ours = ours and (_are_nested(input, [1, *long, 0]) or input.size(0) == 1)
+    return ours == _are_nested(input, [1, *spatial, 0])
 
 
-def _autocast_widens_3d_pooling(input: Tensor) -> bool:
-    if not input.is_cpu or input.dtype not in [torch.float16, torch.bfloat16]:
+def _answers_as_stock(name: str, input: Tensor) -> bool:
+    if name.startswith("Avg") and not input.is_floating_point():
         return False
-    if torch.jit.is_scripting():
-        return torch.is_autocast_cpu_enabled()
-    return torch.is_autocast_enabled("cpu")
+    # For other strides, stock's layout depends on the device and on the need for a gradient. In 3-D
+    # it keeps channels last even without a batch axis.
+    if name == "MaxPool1d" or (name == "MaxPool3d" and input.dim() != 5):
+        if not input.is_contiguous():
+            return False
+    is_narrow = input.is_cpu and input.dtype in (torch.float16, torch.bfloat16)
+    return not (name.endswith("3d") and is_narrow and torch.is_autocast_enabled("cpu"))
 
 
-def _forward_named(name: str, module_class: Any) -> FunctionType:
-    """TorchScript has no ``super()``, and tells methods apart by their functions' names."""
-    forward = module_class.forward
-    return FunctionType(forward.__code__, forward.__globals__, name, closure=forward.__closure__)
+def _converted_forward(name: str) -> Callable[..., Any]:
+    stock, ours = getattr(torch.nn, name).forward, getattr(nn, name).forward
+
+    # TorchScript compiles the source of what is wrapped, so a scripted module is stock's.
+    @functools.wraps(stock)
+    def forward(self: torch.nn.Module, input: Tensor) -> Any:
+        if not (_is_supported(input) and _answers_as_stock(name, input)):
+            return stock(self, input)
+        result = ours(self, input)
+        # There, stock has no channels-last form.
+        is_contiguous = name == "AvgPool3d" or (name.startswith("Pixel") and input.is_cuda)
+        return result.contiguous() if is_contiguous else result
+
+    return forward
 
 
-# TorchScript must infer forward's return type, which depends on return_indices.
-# mypy: disable-error-code="no-untyped-def"
-class _Converted(torch.nn.Module):
-    """Comes before one of our modules, and picks between its forward and the stock module's."""
-
-    if TYPE_CHECKING:  # on Python 3.10, TorchScript takes an Any attribute for a constant
-        _our_forward: Any
-        _stock_forward: Any
-
-    def __init_subclass__(cls, stock: type[torch.nn.Module] | None = None) -> None:
-        super().__init_subclass__()
-        if stock is not None:
-            cls._our_forward = _forward_named("_our_forward", cls.__bases__[-1])
-            cls._stock_forward = _forward_named("_stock_forward", stock)
-            _REPLACEMENTS[stock] = cls
-
-    def _can_stand_in(self, input: Tensor) -> bool:
-        return True
-
-    def forward(self, input: Tensor):  # noqa: ANN202
-        if _is_supported(input) and self._can_stand_in(input):
-            return self._our_forward(input)
-        return self._stock_forward(input)
+_NAMES = [f"{kind}Pool{rank}d" for kind in ("Max", "Avg") for rank in (1, 2, 3)]
+FORWARDS: dict[type[torch.nn.Module], Callable[..., Any]] = {
+    getattr(torch.nn, name): _converted_forward(name)
+    for name in [*_NAMES, "PixelShuffle", "PixelUnshuffle"]
+}
 
 
-_REPLACEMENTS: dict[type[torch.nn.Module], type[_Converted]] = {}
+def _reduce(module: torch.nn.Module, protocol: int) -> tuple[Any, ...]:
+    """A copy or a pickle gets methods that are bound to itself."""
+    state = cast(Any, module).__getstate__()
+    del state["__reduce_ex__"]
+    if getattr(state.get("forward"), "__func__", None) is FORWARDS.get(type(module)):
+        del state["forward"]
+    return blank_converted, (type(module),), state
 
 
-class ConvertedMaxPool1d(_Converted, nn.MaxPool1d, stock=torch.nn.MaxPool1d):
-    def _can_stand_in(self, input: Tensor) -> bool:
-        # For other strides, stock's layout depends on the device and on the need for a gradient.
-        return input.is_contiguous()
+def convert_module(module: torch.nn.Module) -> None:
+    vars(module).update(
+        forward=MethodType(FORWARDS[type(module)], module),
+        __reduce_ex__=MethodType(_reduce, module),
+    )
 
 
-class ConvertedMaxPool2d(_Converted, nn.MaxPool2d, stock=torch.nn.MaxPool2d):
-    pass
-
-
-class ConvertedMaxPool3d(_Converted, nn.MaxPool3d, stock=torch.nn.MaxPool3d):
-    def _can_stand_in(self, input: Tensor) -> bool:
-        # Stock keeps channels last even without a batch axis.
-        has_our_layout = input.dim() == 5 or input.is_contiguous()
-        return has_our_layout and not _autocast_widens_3d_pooling(input)
-
-
-class _ConvertedAvgPool(_Converted):
-    def _can_stand_in(self, input: Tensor) -> bool:
-        return input.is_floating_point()
-
-
-class ConvertedAvgPool1d(_ConvertedAvgPool, nn.AvgPool1d, stock=torch.nn.AvgPool1d):
-    pass
-
-
-class ConvertedAvgPool2d(_ConvertedAvgPool, nn.AvgPool2d, stock=torch.nn.AvgPool2d):
-    pass
-
-
-class ConvertedAvgPool3d(_Converted, nn.AvgPool3d, stock=torch.nn.AvgPool3d):
-    def _can_stand_in(self, input: Tensor) -> bool:
-        return input.is_floating_point() and not _autocast_widens_3d_pooling(input)
-
-    def forward(self, input: Tensor):  # noqa: ANN202
-        if _is_supported(input) and self._can_stand_in(input):
-            return self._our_forward(input).contiguous()  # stock has no channels-last form
-        return self._stock_forward(input)
-
-
-class _ConvertedShuffle(_Converted):
-    def forward(self, input: Tensor):  # noqa: ANN202
-        if not _is_supported(input):
-            return self._stock_forward(input)
-        result = self._our_forward(input)
-        return result if input.is_cpu else result.contiguous()  # as stock's is on a GPU
-
-
-class ConvertedPixelShuffle(_ConvertedShuffle, nn.PixelShuffle, stock=torch.nn.PixelShuffle):
-    pass
-
-
-class ConvertedPixelUnshuffle(_ConvertedShuffle, nn.PixelUnshuffle, stock=torch.nn.PixelUnshuffle):
-    pass
+def blank_converted(stock: type[torch.nn.Module]) -> torch.nn.Module:
+    """Users' pickles name this function, so its name and its place are permanent."""
+    module = object.__new__(stock)
+    convert_module(module)
+    return module
 
 
 def _holds_captured_layers(module: torch.nn.Module) -> bool:
-    """Whether scripting or export has turned modules that we would swap into calls of operators."""
+    """Whether scripting or export has turned convertible modules into calls of operators."""
     if isinstance(module, torch.jit.ScriptModule):
         calls = str(module.inlined_graph) if hasattr(module, "forward") else ""
     elif isinstance(graph := getattr(module, "graph", None), torch.fx.Graph):
@@ -177,9 +135,9 @@ def _holds_captured_layers(module: torch.nn.Module) -> bool:
 
 
 def convert(model: Model) -> Model:
-    """Swaps the max pool, average pool and pixel-shuffle modules of ``model`` for ours, in place.
+    """Makes the max pool, average pool and pixel-shuffle modules of ``model`` run our kernels.
 
-    Each module stays the same object, so hooks, sharing, training mode and ``state_dict`` are kept.
+    Each module stays the same object, of the same type, and only gets another ``forward``.
     Subclasses of the stock modules are left alone. Results keep stock's dtype and layout, and an
     input that our kernels cannot take goes to the stock function. A scripted, traced or exported
     model has no such modules left, and gets a warning.
@@ -191,14 +149,12 @@ def convert(model: Model) -> Model:
         raise TypeError(f"convert: model must be a torch.nn.Module, but got {type(model).__name__}")
     if any(map(_holds_captured_layers, model.modules())):
         warnings.warn(
-            "convert: the layers of a scripted, traced or exported module cannot be swapped, and "
+            "convert: the layers of a scripted, traced or exported module cannot be converted, and "
             "still use stock operators. Convert the model before capturing it.",
             stacklevel=2,
         )
     for module in model.modules():
-        stock = type(module)
-        if stock in _REPLACEMENTS:
-            module.__class__ = _REPLACEMENTS[stock]
-            # torch.fx reads this on the instance to keep a module as one node, as it does stock's.
-            module.__module__ = stock.__module__
+        # Another library may have given it a forward already.
+        if type(module) in FORWARDS and "forward" not in vars(module):
+            convert_module(module)
     return model

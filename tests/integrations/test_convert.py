@@ -57,10 +57,14 @@ class OurCalls(TorchDispatchMode):
         return op(*args, **(kwargs or {}))
 
 
-def assert_uses_our_kernels(model, x, calls=1):
+def count_our_calls(model, x):
     with OurCalls() as ours:
         model(x)
-    assert ours.count >= calls
+    return ours.count
+
+
+def assert_uses_our_kernels(model, x, calls=1):
+    assert count_our_calls(model, x) >= calls
 
 
 def assert_like_stock(module, stock, x):
@@ -76,7 +80,7 @@ def assert_like_stock(module, stock, x):
 @each_module
 def test_results_and_gradients_in_every_layout(stock, shape, device):
     module = converted(stock)
-    assert isinstance(module, getattr(torch_ops.nn, type(stock).__name__))
+    assert type(module) is type(stock)
     x = torch.randn(2, *shape, device=device)
     assert_uses_our_kernels(module, x)
     for layout in [*ANY_STRIDES, channels_last]:
@@ -146,8 +150,9 @@ def test_the_model_is_kept_as_it_was():
 
     assert torch_ops.convert(torch_ops.convert(model)) is model
     assert model[1] is model[2][0] is shared
-    assert isinstance(shared, torch_ops.nn.AvgPool2d)
-    assert type(model[3]) is Subclass
+    assert_uses_our_kernels(shared, torch.zeros(1, 2, 2))
+    seen.clear()
+    assert not count_our_calls(model[3], torch.zeros(1, 2, 2))
     assert (model.training, shared.training) == (True, False)
     assert list(model.state_dict()) == keys
     model(torch.zeros(1, 1, 16, 16))
@@ -159,16 +164,69 @@ def test_only_a_module_can_be_converted():
         torch_ops.convert({})
 
 
+COPIERS = {
+    "shallow": copy.copy,
+    "deep": copy.deepcopy,
+    "pickle": lambda module: pickle.loads(pickle.dumps(module)),
+    "oldest pickle": lambda module: pickle.loads(pickle.dumps(module, protocol=0)),
+}
+
+
 @each_module
-def test_scripting_and_pickling(stock, shape):
+@pytest.mark.parametrize("how", COPIERS)
+def test_a_copy_stays_converted(stock, shape, how):
+    module, x = COPIERS[how](COPIERS[how](converted(stock))), torch.randn(2, *shape)
+    assert type(module) is type(stock)
+    assert assert_like_stock(module, stock, x)
+    assert_like_stock(module, stock, x.long())
+    assert_uses_our_kernels(module, x)
+
+
+@pytest.mark.parametrize("how", COPIERS)
+def test_a_copy_follows_its_own_settings(how):
+    original, x = converted(nn.MaxPool2d(2)), torch.zeros(1, 8, 8)
+    other = COPIERS[how](original)
+    other.stride = 1
+    assert (original(x).shape, other(x).shape) == ((1, 4, 4), (1, 7, 7))
+
+
+def test_what_a_pickle_names():
+    assert b"torch_ops._convert\nblank_converted\n" in pickle.dumps(converted(nn.MaxPool2d(2)), 0)
+
+
+def test_another_librarys_forward_is_kept():
+    before, after = nn.MaxPool2d(2), converted(nn.MaxPool2d(2))
+    before.forward = after.forward = torch.neg
+    for module in (torch_ops.convert(before), copy.deepcopy(after)):
+        assert module(torch.ones(1)) == -1
+
+
+@needs_torchscript
+@each_module
+def test_scripting_gives_stocks_module(stock, shape):
+    """TorchScript shares what it has compiled between modules of one type."""
     x = torch.randn(2, *shape)
-    pickled = pickle.dumps(converted(stock), protocol=0)
-    assert f"torch_ops._convert\nConverted{type(stock).__name__}\n".encode() in pickled
-    scripted = [torch.jit.script(converted(stock))] if HAS_TORCHSCRIPT else []
-    for module in (pickle.loads(pickled), *scripted):
-        assert assert_like_stock(module, stock, x)
-        assert_like_stock(module, stock, x.long())
-        assert_uses_our_kernels(module, x)
+    for module in (model := converted(stock), copy.deepcopy(stock)):
+        scripted = torch.jit.script(module)
+        assert assert_like_stock(scripted, stock, x)
+        assert "torch_ops::" not in str(scripted.inlined_graph)
+    assert_uses_our_kernels(model, x)
+
+
+@pytest.mark.filterwarnings("ignore:Setting forward, backward hooks")
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_deep_lift_gives_stocks_attributions(rank):
+    captum = pytest.importorskip("captum.attr")
+    convolution, name = getattr(nn, f"Conv{rank}d")(2, 3, 1), f"MaxPool{rank}d"
+    x, baseline = (torch.randn(2, 2, *[4] * rank, requires_grad=True) for _ in range(2))
+
+    def attributions(pool):
+        model = nn.Sequential(convolution, pool, nn.ReLU(), nn.Flatten())
+        return captum.DeepLift(model).attribute(x, baseline, target=1)
+
+    stock, ours = getattr(nn, name)(2), getattr(torch_ops.nn, name)
+    for pool in (converted(stock), ours(2), ours(2, padding="same")):
+        assert_close(attributions(pool), attributions(stock))
 
 
 def test_fx_keeps_each_module_as_one_node():
@@ -194,6 +252,8 @@ def test_tracing_export_and_compile():
         assert_close(captured(x), stock(x))
     for code in (*(str(module.inlined_graph) for module in traced), exported.code, *graphs):
         assert code.count("torch_ops") >= 4
+    torch.compile(stock, backend=backend, fullgraph=True)(x)
+    assert ["torch_ops" in code for code in graphs] == [True, False]
 
 
 @pytest.mark.parametrize("shape", [(1, 4, 2, 4), (2, 1, 2, 4), (2, 4, 1, 1), (1, 4, 1, 2)])

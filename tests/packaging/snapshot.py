@@ -124,6 +124,13 @@ def every_module():
     )
 
 
+def every_convertible_module():
+    nn = torch.nn
+    flat = nn.Sequential(nn.Flatten(2), nn.MaxPool1d(3, 2, 1), nn.AvgPool1d(2))
+    pools = [nn.MaxPool2d(3, 2, 1), nn.MaxPool3d(2), nn.AvgPool2d(2), nn.AvgPool3d(2)]
+    return nn.ModuleList([flat, *pools, nn.PixelShuffle(2), nn.PixelUnshuffle(2)])
+
+
 def every_unpool():
     """Each with its arguments and its result."""
     for rank in (1, 2, 3):
@@ -183,6 +190,7 @@ def snapshot(folder):
     (folder / "interface.json").write_text(json.dumps(interface(), indent=1) + "\n")
     torch.save((inputs, model(*inputs)), folder / "results.pt")
     torch.save(model.layers, folder / "pickled.pt")
+    torch.save(torch_ops.convert(every_convertible_module()), folder / "converted.pt")
     torch.save([*every_unpool()], folder / "unpools.pt")
     (folder / "callables.pkl").write_bytes(pickle.dumps(callables()))
     save_scripted(model, folder / "scripted.pt")

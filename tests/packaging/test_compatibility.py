@@ -6,14 +6,16 @@ The files in tests/data/release-* are never rewritten. snapshot.py adds a releas
 import inspect
 import json
 import pickle
+from functools import partial
 
 import pytest
 import torch
 
 import torch_ops
-from tests.packaging.snapshot import callables, interface
+from tests.packaging.snapshot import callables, every_convertible_module, interface
 from tests.support.helpers import needs_torchscript, ops
 from tests.support.processes import ROOT
+from tests.support.strategies import strategies_of
 
 RELEASES = sorted((ROOT / "tests/data").glob("release-*"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
@@ -88,6 +90,16 @@ def test_pickled_modules_still_print_and_script(release):
     for module in torch.load(release / "pickled.pt", weights_only=False):
         assert type(module).__name__ in repr(module)
         assert_identical(torch.jit.script(module)(inputs[0]), module(inputs[0]))
+
+
+@each_release
+def test_converted_modules_are_still_converted(release):
+    (x, _), _ = torch.load(release / "results.pt")
+    loaded = torch.load(release / "converted.pt", weights_only=False)
+    for module, stock in zip(loaded, every_convertible_module(), strict=True):
+        assert (type(module), repr(module)) == (type(stock), repr(stock))
+        assert_identical(module(x), stock(x))
+        assert strategies_of(partial(pickle.loads(pickle.dumps(module)), x))
 
 
 @pytest.mark.parametrize("release", RELEASES[1:], ids=lambda path: path.name)

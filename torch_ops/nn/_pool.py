@@ -84,9 +84,9 @@ class MaxPool3d(_MaxPool, torch.nn.MaxPool3d):
 
 
 class _Dilated(torch.nn.Module):
-    """The attribute that stock's averages lack."""
+    """The attribute that stock's averages lack, even when convert() gives them our forward."""
 
-    dilation = 1  # for modules that were pickled without one, or converted
+    dilation = 1  # for modules that were pickled without one
 
     def extra_repr(self) -> str:
         return super().extra_repr() + (f", dilation={self.dilation}" if self.dilation != 1 else "")
@@ -122,7 +122,7 @@ class AvgPool1d(_Dilated, torch.nn.AvgPool1d):
             self.padding,
             self.ceil_mode,
             self.count_include_pad,
-            dilation=self.dilation,
+            dilation=getattr(self, "dilation", 1),
         )
 
 
@@ -164,7 +164,7 @@ class AvgPool2d(_AvgPool, torch.nn.AvgPool2d):
             self.ceil_mode,
             self.count_include_pad,
             self.divisor_override,
-            dilation=self.dilation,
+            dilation=getattr(self, "dilation", 1),
         )
 
 
@@ -180,7 +180,7 @@ class AvgPool3d(_AvgPool, torch.nn.AvgPool3d):
             self.ceil_mode,
             self.count_include_pad,
             self.divisor_override,
-            dilation=self.dilation,
+            dilation=getattr(self, "dilation", 1),
         )
 
 
