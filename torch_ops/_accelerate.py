@@ -1,12 +1,13 @@
 """Switches the library's stand-ins for stock operators on and off. csrc/accelerate has them."""
 
 from collections.abc import Callable, Iterable
-from contextlib import ContextDecorator
 from threading import RLock
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
+from torch_ops._decorating import running_within
 from torch_ops._library import call_unobserved
 
 _Device: TypeAlias = str | torch.device
@@ -40,7 +41,7 @@ def _device_names(devices: object) -> list[str]:
     return names
 
 
-class Acceleration(ContextDecorator):
+class Acceleration:
     """The result of :func:`accelerate`. Only ``remove``, or the end of a ``with``, ends it."""
 
     def __init__(self, devices: list[str]) -> None:
@@ -56,30 +57,59 @@ class Acceleration(ContextDecorator):
                 call_unobserved("_accelerate", self._devices, on)
                 self._is_on = on
 
-    def _count_blocks(self, change: int) -> None:
-        with self._lock:
-            self._blocks += change
-            if change > 0 or self._blocks == 0:
-                self._switch(on=change > 0)
-
     def remove(self) -> None:
         """Ends this acceleration. Any other goes on, and backward passes still work."""
         self._switch(on=False)
 
+    # Dynamo cannot trace the switch, and would capture the same graph either way.
     def __enter__(self) -> "Acceleration":
-        self._count_blocks(+1)
+        if not is_dynamo_compiling():
+            with self._lock:
+                self._switch(on=True)
+                self._blocks += 1
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._count_blocks(-1)
+        if not is_dynamo_compiling():
+            with self._lock:
+                self._blocks = max(self._blocks - 1, 0)
+                if self._blocks == 0:
+                    self._switch(on=False)
 
     def __call__(self, function: _Function) -> _Function:
-        """As a decorator, it holds only while the function runs."""
+        """As a decorator, it holds only while the function runs, and not while it is suspended."""
         self.remove()
-        return super().__call__(function)
+        return running_within(self, function)
+
+    # A second object could end the same acceleration again, and with it another.
+    def __copy__(self) -> "Acceleration":
+        return self
+
+    def __deepcopy__(self, copies: object) -> "Acceleration":
+        return self
 
     def __repr__(self) -> str:
         return f"<torch_ops.Acceleration of {self._devices}, {'on' if self._is_on else 'removed'}>"
+
+
+class _Captured:
+    """The handle within compiled code, which holds stock operators either way."""
+
+    def __init__(self) -> None:  # TorchScript wants one
+        pass
+
+    def __enter__(self) -> "_Captured":
+        return self
+
+    def __exit__(self, kind: Any, value: Any, traceback: Any) -> None:
+        pass
+
+    def remove(self) -> None:
+        pass
+
+
+def _accelerate_in_torchscript(devices: Any = None) -> _Captured:
+    return _Captured()
 
 
 def accelerate(*, devices: Iterable[_Device] | _Device | None = None) -> Acceleration:
@@ -96,4 +126,9 @@ def accelerate(*, devices: Iterable[_Device] | _Device | None = None) -> Acceler
         A handle for a ``with`` block, a decorator or ``remove()``. Otherwise it lasts for the
         process.
     """
+    if is_dynamo_compiling():
+        return cast(Acceleration, _Captured())
     return Acceleration(_device_names(devices))
+
+
+accelerate.__dict__["__prepare_scriptable__"] = lambda: _accelerate_in_torchscript

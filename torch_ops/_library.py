@@ -51,11 +51,16 @@ eager_ops = cast(
     _Operators,
     SimpleNamespace(**{name: getattr(torch.ops.torch_ops, name).op for name in _OFTEN_SMALL}),
 )
+_TRACER = torch._C.DispatchKeySet(torch._C._dispatch_key_parse("Tracer"))
 
 
 def call_unobserved(operator: str, *arguments: object) -> Any:
-    """Calls an operator that changes the library's state. No mode may record or skip that."""
-    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+    """Calls an operator that changes the library's state. Nothing may record or skip that."""
+    with (
+        torch._C._DisableTorchDispatch(),
+        torch._C.DisableTorchFunction(),
+        torch._C._ExcludeDispatchKeyGuard(_TRACER),
+    ):
         return getattr(ops, operator)(*arguments)
 
 

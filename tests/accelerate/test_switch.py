@@ -1,5 +1,7 @@
 """Turning acceleration on and off."""
 
+import asyncio
+import copy
 import gc
 import threading
 
@@ -11,6 +13,7 @@ from torch.testing import assert_close
 import torch_ops
 from tests.accelerate.comparison import runs_our_kernels
 from tests.accelerate.model import Model, gradients, images
+from tests.support.helpers import needs_torchscript
 from tests.support.processes import run_python, run_script
 
 X = torch.randn(2, 8, 32, 32)
@@ -50,6 +53,121 @@ def test_one_handle_nests():
 def test_as_a_decorator():
     decorated = torch_ops.accelerate()(is_on)
     assert [is_on(), decorated(), is_on(), decorated()] == [False, True, False, True]
+
+
+def test_a_decorated_generator_is_accelerated_only_while_it_runs():
+    @torch_ops.accelerate()
+    def steps():
+        sent = yield is_on()
+        return sent, is_on()
+
+    generator = steps()
+    assert [next(generator), is_on()] == [True, False]
+    with pytest.raises(StopIteration) as end:
+        generator.send(7)
+    assert [end.value.value, is_on()] == [(7, True), False]
+
+
+def test_so_are_coroutines_and_their_generators():
+    seen = []
+
+    @torch_ops.accelerate()
+    async def serve():
+        asyncio.get_running_loop().call_soon(lambda: seen.append(("waiting", is_on())))
+        await asyncio.sleep(0)
+        return is_on()
+
+    @torch_ops.accelerate()
+    async def stream():
+        try:
+            sent = yield await serve() and is_on()
+            yield sent, is_on()
+        finally:
+            seen.append(("closed", is_on()))
+
+    async def main():
+        generator = stream()
+        results = [await serve(), await anext(generator), is_on(), await generator.asend(7)]
+        await generator.aclose()
+        return results, [item async for item in stream()]
+
+    assert asyncio.run(main()) == ([True, True, False, (7, True)], [True, (None, True)])
+    assert set(seen) == {("waiting", False), ("closed", True)}
+    assert not is_on()
+
+
+class Decorated(torch.nn.Module):
+    @torch_ops.accelerate()
+    def forward(self, x):
+        return F.max_pool2d(x, 2)
+
+
+class Entering(torch.nn.Module):
+    def forward(self, x):
+        with torch_ops.accelerate(devices=["cpu"]):
+            return F.max_pool2d(x, 2)
+
+
+def compiled_code(model):
+    graphs = []
+    torch.compile(model, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True)(X)
+    return graphs[0].code
+
+
+@pytest.mark.parametrize("model", [Decorated, Entering])
+@pytest.mark.parametrize(
+    "capture",
+    [
+        compiled_code,
+        lambda model: torch.export.export(model, (X,), strict=True).graph_module.code,
+        lambda model: torch.export.export(model, (X,), strict=False).graph_module.code,
+        lambda model: torch.fx.symbolic_trace(model).code,
+        pytest.param(lambda model: torch.jit.trace(model, X).code, marks=needs_torchscript),
+        pytest.param(lambda model: torch.jit.script(model).code, marks=needs_torchscript),
+    ],
+    ids=["compile", "strict export", "export", "fx", "trace", "script"],
+)
+def test_a_forward_that_accelerates_is_captured_as_any_other(model, capture):
+    code = capture(model())
+    assert "max_pool2d" in code
+    assert "ops.torch_ops" not in code
+    assert not is_on()
+    assert runs_our_kernels(lambda: model()(X))
+    assert not is_on()
+
+
+def test_a_graph_break_within_a_block_leaves_it_off_afterwards():
+    def broken(x):
+        x = F.max_pool2d(x, 2)
+        torch._dynamo.graph_break()
+        return x + 1
+
+    def entering(x):
+        with torch_ops.accelerate():
+            return broken(x)
+
+    for function in (torch_ops.accelerate()(broken), entering):
+        assert_close(torch.compile(function, backend="eager")(X), broken(X))
+        assert not is_on()
+
+
+def test_a_failed_entry_changes_nothing(monkeypatch):
+    decorated = torch_ops.accelerate()(is_on)
+    with monkeypatch.context() as patch:
+        patch.setattr("torch_ops._accelerate.call_unobserved", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            decorated()
+    assert [decorated(), is_on()] == [True, False]
+
+
+@pytest.mark.parametrize("copier", [copy.copy, copy.deepcopy])
+def test_a_copied_handle_ends_once(copier):
+    handle = torch_ops.accelerate()
+    copier(handle).remove()
+    handle.remove()
+    with torch_ops.accelerate():
+        assert is_on()
+    assert not is_on()
 
 
 def test_an_exception_ends_the_block():
