@@ -2,9 +2,10 @@
 
 import copy
 import random
+import sys
 import threading
 from functools import partial
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -133,11 +134,12 @@ def test_a_backward_pass_does_not_reach_the_callers_tensors():
 @pytest.mark.parametrize("requires_grad", [False, True])
 def test_an_input_keeps_its_strides(view, requires_grad):
     given = view(X.clone().requires_grad_(requires_grad))
+    address = given.data_ptr()
 
     def model(x):
         torch.testing.assert_close(x, given, check_stride=True)
         assert x.requires_grad == requires_grad
-        assert x.data_ptr() != given.data_ptr()
+        assert x.data_ptr() != address
         return F.max_pool2d(x, 2)
 
     assert torch_ops.explain(model, given).rows[0].layout == "strided"
@@ -189,7 +191,97 @@ def test_refusals():
     with pytest.raises(TypeError, match="model must be callable, but got Tensor"):
         torch_ops.explain(X)
     model = nn.MaxPool2d(2)
-    model.lock = threading.Lock()
-    with pytest.raises(TypeError, match=r"copy of the model.*lock.*pass a function"):
+    model.batches = batches = (X for _ in range(1))
+    with pytest.raises(TypeError, match=r"copy of the model.*generator"):
         torch_ops.explain(model, X)
-    assert torch_ops.explain(lambda x: model(x), X).rows
+    with pytest.raises(TypeError, match=r"copy of `batches`.*generator"):
+        torch_ops.explain(lambda: F.max_pool2d(next(batches), 2))
+    assert next(batches) is X
+
+
+def test_a_lock_needs_no_copy():
+    model = nn.MaxPool2d(2)
+    model.lock = threading.Lock()
+    assert torch_ops.explain(model, X).rows
+
+
+@needs_torchscript
+def test_a_traced_function():
+    traced = torch.jit.trace(lambda x: F.max_pool2d(x, 2), X)
+    assert torch_ops.explain(traced, X).rows[0].reason == ""
+
+
+TRAINING = """
+import torch, types
+from torch import nn
+
+model = nn.Sequential(nn.Conv2d(8, 8, 1), nn.BatchNorm2d(8), nn.MaxPool2d(2))
+optimizer = torch.optim.Adam(model.parameters())
+losses, features, steps = [], [], 0
+model[0].register_forward_hook(lambda module, inputs, output: features.append(output))
+settings = types.ModuleType("settings")
+settings.model = model
+
+def update(loss):
+    global steps
+    optimizer.zero_grad()
+    loss.backward()
+    assert all(parameter.grad is not None for parameter in optimizer.param_groups[0]["params"])
+    optimizer.step()
+    losses.append(loss.item())
+    steps += 1
+
+def by_globals(x):
+    update(model(x).sum())
+
+def by_default(x, network=model):
+    update(network(x).sum())
+
+def by_module(x):
+    update(settings.model(x).sum())
+
+def by_input(x, network):
+    update(network(x).sum())
+
+by_closure = (lambda network: lambda x: update(network(x).sum()))(model)
+decorated = torch.enable_grad()(by_globals)
+
+class Trainer:
+    network = model
+
+    def __call__(self, x):
+        update(self.network(x).sum())
+
+by_class = Trainer()
+"""
+
+
+@pytest.mark.parametrize(
+    "step",
+    ["by_globals", "by_default", "by_module", "by_input", "by_closure", "decorated", "by_class"],
+)
+def test_a_training_step_trains_only_copies(step, monkeypatch):
+    monkeypatch.setitem(sys.modules, "script", script := ModuleType("script"))
+    exec(TRAINING, vars(script))
+    script.by_globals(X)
+    model, optimizer = script.model, script.optimizer
+
+    def state():
+        gradients = [parameter.grad for parameter in model.parameters()]
+        counts = len(script.losses), len(script.features), script.steps
+        return copy.deepcopy(
+            (model.state_dict(), optimizer.state_dict()["state"], gradients, counts)
+        )
+
+    before = state()
+    assert torch_ops.explain(getattr(script, step), X, *[model] * (step == "by_input")).rows
+    assert (script.model, script.settings.model, script.optimizer) == (model, model, optimizer)
+    torch.testing.assert_close(state(), before, rtol=0, atol=0)
+
+
+@needs_torchscript
+def test_a_scripted_models_gradients_stay_with_its_copy():
+    model = torch.jit.script(nn.Sequential(nn.Conv2d(8, 8, 1), nn.MaxPool2d(2)))
+    torch_ops.explain(lambda network, x: network(x).sum().backward(), model, X)
+    torch_ops.explain(lambda x: model(x).sum().backward(), X)
+    assert [parameter.grad for parameter in model.parameters()] == [None, None]

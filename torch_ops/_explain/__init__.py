@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import torch
 
-from torch_ops._explain.isolation import as_module, copied, random_state_restored
+from torch_ops._explain.isolation import Isolation, as_module, random_state_restored
 from torch_ops._explain.report import Report, Row
 from torch_ops._explain.saved import saved_bytes
 from torch_ops._explain.trial import Call, Routing, trial
@@ -56,20 +56,21 @@ def _rows(stock: list[_Run], ours: list[_Run]) -> list[Row]:
 def explain(model: Callable[..., object], /, *inputs: object, **keywords: object) -> Report:
     """Times ``model(*inputs, **keywords)`` with and without :func:`accelerate`.
 
-    It runs copies of the model and the inputs, by turns, for about two seconds and in the caller's
-    gradient mode. Only this thread's calls are seen. The random state is restored, which is the
-    whole process's.
+    It runs copies of the model, the inputs and the variables that their code names, by turns, for
+    about two seconds and in the caller's gradient mode. Only this thread's calls are seen. The
+    random state is restored, which is the whole process's.
 
     Returns:
         A report that prints as a table, with a row for each distinct call that acceleration covers.
     """
     if not callable(model):
         raise TypeError(f"explain: model must be callable, but got {type(model).__name__}")
-    copy = copied("model", model)
+    isolation = Isolation(model, (inputs, keywords))
+    copy = isolation.model
 
     def run(routing: Routing) -> _Run:
-        positional, named = copied("inputs", (inputs, keywords))
-        with random_state_restored(), trial(routing) as calls:
+        positional, named = isolation.fresh((inputs, keywords))
+        with isolation.entered(), random_state_restored(), trial(routing) as calls:
             start = _time_once_idle()
             copy(*positional, **named)
             return _Run(_time_once_idle() - start, calls)

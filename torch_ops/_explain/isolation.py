@@ -1,17 +1,20 @@
-"""Keeps explain()'s runs from changing the model, its inputs or the random state."""
+"""Keeps explain()'s runs from changing anything of the caller's."""
 
 import copy
+import pickle
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
 from torch.nn import UninitializedBuffer
 from torch.overrides import TorchFunctionMode
+
+from torch_ops._explain.variables import Reach
 
 T = TypeVar("T")
 
@@ -60,15 +63,47 @@ class _CopyingAnyTensor(TorchFunctionMode):
         return result
 
 
-def copied(what: Literal["model", "inputs"], value: T) -> T:
-    try:
-        with _CopyingAnyTensor(keeps_storages=what == "model"):
-            return copy.deepcopy(value)
-    except (TypeError, RuntimeError) as error:
-        raise TypeError(
-            f"explain: it runs on a copy of the {what}, but copy.deepcopy failed: {error}. "
-            "To run on the original, which may then change, pass a function that calls it."
-        ) from error
+class Isolation:
+    """Copies of a model, and of all that it and its inputs can reach by name."""
+
+    def __init__(self, model: Callable[..., object], inputs: object) -> None:
+        self._reach = Reach(model, inputs)
+        self._copies: dict[int, object] = {id(value): value for value in self._reach.shared}
+        self.model = self._copied("the model", model, self._copies)
+        self._rebindings = [
+            (variable, original, self._copied(f"`{variable.name}`", original, self._copies))
+            for variable in self._reach.variables
+            for original in [variable.get()]
+        ]
+
+    def _copied(self, what: str, value: T, copies: dict[int, object]) -> T:
+        try:
+            with _CopyingAnyTensor(keeps_storages=copies is self._copies):
+                result = copy.deepcopy(value, copies)
+        except (TypeError, RuntimeError, NotImplementedError, pickle.PickleError) as error:
+            raise TypeError(
+                f"explain: it runs on a copy of {what}, so as to change nothing, but "
+                f"copy.deepcopy failed: {error}"
+            ) from error
+        # The copy of a scripted module's parameter would pass its gradient on to the original.
+        for module in (copies.get(id(original)) for original in self._reach.scripted):
+            for parameter in module.parameters() if isinstance(module, torch.nn.Module) else ():
+                if not parameter.is_leaf:
+                    parameter.detach_().requires_grad_()
+        return result
+
+    def fresh(self, inputs: T) -> T:
+        """What the model also holds, such as an optimizer's parameters, stays one with it."""
+        return self._copied("the inputs", inputs, dict(self._copies))
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Meanwhile, the variables hold the copies."""
+        with ExitStack() as afterwards:
+            for variable, original, copied in self._rebindings:
+                afterwards.callback(variable.set, original)
+                variable.set(copied)
+            yield
 
 
 @contextmanager
