@@ -1,6 +1,7 @@
 """Lp pooling: worked examples, the reference, and the ends of each dtype's range."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,7 +13,15 @@ from torch.autograd import gradcheck, gradgradcheck
 import torch_ops
 from tests.pool.checks import fits, pooling_cases
 from tests.support import reference
-from tests.support.helpers import FLOATS, assert_rounded, assert_same, ops, small_integers, to_numpy
+from tests.support.helpers import (
+    FLOATS,
+    assert_rounded,
+    assert_same,
+    ops,
+    small_integers,
+    threads,
+    to_numpy,
+)
 
 INF, NAN = math.inf, math.nan
 POWERS = [0.5, 1, 2, 2.3, 3, 7, 8, INF]
@@ -84,6 +93,52 @@ def test_a_window_of_zeros_has_a_gradient_of_zero(device, dtype, p):
 def test_special_values_reach_only_their_own_windows(device, dtype, p):
     x = torch.tensor([[1, -INF, NAN, 1, INF, NAN, 0, 1]], dtype=dtype, device=device)
     assert_same(ops.lp_pool(x, p, [2]), [[INF, NAN, NAN, 1]])
+
+
+@each_power
+@pytest.mark.parametrize("unread", [1e20, INF, NAN])
+@pytest.mark.parametrize("is_eager", [True, False])
+def test_a_cell_that_no_window_reads_has_no_gradient(device, p, unread, is_eager):
+    x = torch.tensor([[1, 2, unread]], device=device, requires_grad=True)
+    pool = partial(torch_ops.lp_pool1d, norm_type=p, kernel_size=2)
+    result = pool(x) if is_eager else torch.vmap(pool)(x[None])
+    assert torch.autograd.grad(result.sum(), x)[0][0, 2] == 0
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("p", [1.5, 2, 8, 12])
+@pytest.mark.parametrize("is_eager", [True, False])
+@pytest.mark.parametrize("share", [0.02, 1])
+def test_overlapping_windows_of_every_magnitude(device, dtype, p, is_eager, share):
+    """Some rows, or all, lie far from 1."""
+    most = math.log2(torch.finfo(dtype).max) - 8
+    exponents = (torch.rand(200, 1, dtype=dtype) * 2 - 1) * most
+    exponents = exponents if share == 1 else -exponents.abs() * (torch.rand(200, 1) < share)
+    x = (torch.randn(200, 20, dtype=dtype) * exponents.exp2()).to(device).requires_grad_()
+    pool = partial(ops.lp_pool, p=p, kernel_size=[16], stride=[1])
+    result = pool(x) if is_eager else torch.vmap(pool)(x[None])[0]
+    exact = reference.lp_pool(to_numpy(x), p, [16], [1])
+    np.testing.assert_allclose(to_numpy(result), exact, rtol=max(8 * torch.finfo(dtype).eps, 1e-13))
+    cells = to_numpy(x)[:, :16]
+    slopes = np.sign(cells) * abs(cells / exact[:, :1]) ** (p - 1)
+    gradient = to_numpy(torch.autograd.grad(result[:, 0].sum(), x)[0])[:, :16]
+    np.testing.assert_allclose(gradient, slopes, atol=8 * p * torch.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("p", [1.5, 2, 3, 8, 70])
+def test_any_number_of_threads_gives_the_same_bits(dtype, p):
+    x = (torch.rand(3, 7, 101, 103, dtype=dtype) + 0.1).requires_grad_()
+
+    def results(count):
+        with threads(count):
+            norms = torch_ops.lp_pool2d(x, p, 2, 1)
+            (slope,) = torch.autograd.grad(norms, x, torch.ones_like(norms), create_graph=True)
+            return norms, slope, *torch.autograd.grad(slope, x, x.detach())
+
+    expected = results(1)
+    for count in (3, 5):
+        assert all(map(torch.equal, results(count), expected))
 
 
 @each_power
