@@ -243,6 +243,66 @@ def test_a_bad_index_is_still_an_error(gather):
             exported(x, torch.tensor([[bad]]))
 
 
+def test_a_bad_segment_or_offset_is_an_error():
+    def function(x, ids, offsets):
+        bags = torch_ops.gather_reduce(x, torch.arange(3), offsets=offsets, out_of_range="zero")
+        return torch_ops.tf.unsorted_segment_sum(x, ids, 2), bags
+
+    x, ids, offsets = torch.tensor([1.0, 10, 100]), [0, -1, 1], [0, 1, 1, 3]
+    exported = Exported(function, x, torch.tensor(ids), torch.tensor(offsets))
+    results = exported(x, torch.tensor(ids), torch.tensor(offsets))
+    assert [result.tolist() for result in results] == [[1, 100], [1, 0, 110]]
+    for bad in [
+        ([0, 1, 7], offsets),
+        *((ids, row) for row in ([0, 2, 1, 3], [1, 1, 1, 3], [0, 1, 1, 2])),
+    ]:
+        with pytest.raises((RUNTIME_ERRORS.InvalidArgument, RUNTIME_ERRORS.Fail), match="indices"):
+            exported(x, *map(torch.tensor, bad))
+
+
+def test_long_sums_do_not_drift():
+    def function(x):
+        cube, zeros = x.view(1, 1, 128, 128, 128), torch.zeros_like(x, dtype=torch.int64)
+        return (
+            torch_ops.scatter(x, zeros, 1, reduce="mean"),
+            torch_ops.gather_reduce(x, zeros, reduce="mean"),
+            torch_ops.max_pool_grad(x.view(1, 1, -1), zeros.view(1, 1, -1), cube[..., 0, 0, :1])
+            / len(x),
+            torch_ops.adaptive_avg_pool3d(cube, 1),
+            torch_ops.adaptive_avg_pool1d(x[None], 3),
+            torch_ops.avg_pool3d(cube, 64),
+            torch_ops.avg_pool1d(x[None], 2**20),
+        )
+
+    x = torch.rand(128**3) / 1000 - 1000.3
+    for mean in Exported(function, x)(x):
+        np.testing.assert_allclose(mean, -1000.2995, rtol=1e-5)
+
+
+def test_of_equal_indices_the_last_is_unpooled():
+    x, places = torch.tensor([[1.0, 2, 3]]), torch.tensor([[2, 0, 2]])
+    exported = Exported(lambda x, places: ops.max_unpool(x, places, [4]), x, places)
+    assert exported(x, places)[0].tolist() == [[2, 0, 3, 0]]
+    scatters = [node for node in exported.model.graph.node if node.op_type == "ScatterElements"]
+    assert [onnx.helper.get_node_attr_value(node, "reduction") for node in scatters] == [b"max"]
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("dilation", lambda x: torch_ops.max_pool1d(x, 2, dilation=x.shape[2] // 4)),
+        ("dilation", lambda x: ops.lp_pool(x, 2, [2], [], [], [x.shape[2] // 4])),
+        (
+            "divisor_override",
+            lambda x: torch_ops.avg_pool1d(x, 2, divisor_override=x.shape[2] // 4),
+        ),
+    ],
+)
+def test_a_constant_of_onnx_cannot_come_from_a_dynamic_size(name, function):
+    with pytest.raises(torch.onnx.OnnxExporterError, match=f"{name} must be a constant"):
+        Exported(function, torch.zeros(1, 1, 8), dynamic=(2,))
+
+
 def test_moving_and_grouping_at_other_sizes():
     samples = [
         Sample("depth_to_space", (), ([2, 3], "DCR")),
@@ -291,6 +351,16 @@ def test_a_model_with_weights_and_tensorflow_style_calls():
             lambda x: ops.gather(x, torch.tensor([0]), out_of_range="zero"),
             torch.zeros(0, 2),
             "empty axis",
+        ),
+        (
+            lambda x: torch_ops.gather(x, torch.tensor([0])),
+            torch.zeros(2, dtype=torch.float8_e8m0fnu),
+            "the exporter has no torch.float8_e8m0fnu",
+        ),
+        (
+            lambda x: ops._avg_pool_adjoint(x, [2], input_size=[4]),
+            torch.zeros(1, 1, 2),
+            "has no translation",
         ),
     ],
 )

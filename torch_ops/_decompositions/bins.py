@@ -5,7 +5,15 @@ from torch import Tensor
 
 from torch_ops._decompositions.gather import take
 from torch_ops._decompositions.lookups import stretched
-from torch_ops._decompositions.tensors import Size, along, cast, counting, replaced, widened
+from torch_ops._decompositions.tensors import (
+    Size,
+    along,
+    cast,
+    counting,
+    replaced,
+    summable,
+    widened,
+)
 
 
 class Bins:
@@ -30,7 +38,7 @@ class Bins:
 
     def total(self, values: Tensor, reduce: str) -> Tensor:
         """The sum or the mean."""
-        totals = self._scattered(widened(values), "sum", 0)
+        totals = self._scattered(summable(values), "sum", 0)
         if reduce == "mean":
             totals = totals / self._scattered(torch.ones_like(self.slots), "sum", 0).clamp(min=1)
         return cast(self._without_strays(totals), values.dtype)

@@ -54,6 +54,11 @@ def widened(tensor: Tensor) -> Tensor:
     return cast(tensor, torch.uint8) if dtype == torch.bool else tensor
 
 
+def summable(tensor: Tensor) -> Tensor:
+    """Stock's scatters add one term after another, so a long float32 sum would drift."""
+    return cast(tensor, torch.float64) if tensor.is_floating_point() else widened(tensor)
+
+
 def gatherable(tensor: Tensor) -> Tensor:
     """On a CPU, the gradient of a 16-bit gather is summed in float32 as it is."""
     is_fine = tensor.is_cpu and tensor.dtype in (torch.float16, torch.bfloat16)

@@ -1,5 +1,6 @@
 """Adaptive pooling as ONNX nodes: one if it is global or the sizes are known to divide."""
 
+import math
 from typing import Any
 
 from onnxscript.ir import DataType
@@ -37,12 +38,19 @@ def _as_fixed_window(input: Value, output_size: list[Any]) -> dict[str, Any] | N
 def adaptive_avg_pool(input: Value, output_size: list[Any]) -> Value:
     rank, dtype = len(output_size), computing_type(input.dtype)
     has_nodes = dtype == DataType.FLOAT
-    if has_nodes and _is_global(output_size):
+    known_cells = math.prod(size for size in input.shape[-rank:] if isinstance(size, int))
+    # GlobalAveragePool keeps several sums side by side.
+    if has_nodes and _is_global(output_size) and known_cells <= 16 * _pool.LONGEST_FLOAT32_SUM:
         dtype = DataType.FLOAT16 if input.dtype == DataType.FLOAT16 else dtype
         means = op.GlobalAveragePool(batched(input, rank, dtype))
-    elif has_nodes and (window := _as_fixed_window(input, output_size)):
+    elif (
+        has_nodes
+        and not _is_global(output_size)
+        and (window := _as_fixed_window(input, output_size))
+    ):
         return _pool.avg_pool(input, **window, count_include_pad=None, divisor_override=None)
     else:
+        dtype = DataType.DOUBLE
         means = _axes.means(batched(input, rank, dtype), _unless_kept(input, output_size), dtype)
     return unbatched(cast(means, dtype, input.dtype), input, rank)
 

@@ -40,6 +40,11 @@ def computing_type(dtype: DataType) -> DataType:
     return _WIDER.get(dtype, dtype)
 
 
+def summing_type(dtype: DataType) -> DataType:
+    """ONNX Runtime adds one term after another, so a long float32 sum would drift."""
+    return DataType.DOUBLE if dtype.is_floating_point() else computing_type(dtype)
+
+
 def cast(value: Value, source: DataType, target: DataType) -> Value:
     """The exporter knows the type only of an operator's arguments, so callers name ``source``."""
     return value if source == target else op.Cast(value, to=target)
@@ -99,8 +104,18 @@ def all_along_last_axis(mask: Value) -> Value:
     return op.Cast(least, to=DataType.BOOL)
 
 
+def required(is_valid: Value, integers: Value) -> Value:
+    """The int64 ``integers``, or an error at run time. ONNX can raise one only by a bad index."""
+    return op.Add(integers, op.Gather(ints(0), op.Where(is_valid, 0, INT64_MAX)))
+
+
 def refuse(operator: str, reason: str) -> NoReturn:
     raise NotImplementedError(f"{operator} cannot be exported to ONNX: {reason}")
+
+
+def check_static(operator: str, name: str, *values: object) -> None:
+    if not all(value is None or isinstance(value, int) for value in values):
+        refuse(operator, f"{name} must be a constant, but depends on a dynamic size")
 
 
 def with_float8(operator: str, translate: Callable[..., Value]) -> Callable[..., Value]:

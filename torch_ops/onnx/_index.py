@@ -13,8 +13,10 @@ from torch_ops.onnx._graph import (
     ints,
     op,
     refuse,
+    required,
     reshape,
     size,
+    summing_type,
     unsqueeze,
 )
 
@@ -141,9 +143,13 @@ def gather_nd(
     return _zero_unless(mask, result, params.dtype)
 
 
-def _checked_indices(indices: Value, **check: Any) -> Value:
-    """ONNX has no way to raise. ``torch_ops.tf`` then drops a bad index, as a GPU's TensorFlow."""
-    return op.Identity(indices)
+def _checked_indices(
+    indices: Value, axis_sizes: list[Value | int], wrap_negative: bool, **names: Any
+) -> Value:
+    sizes = ints(*axis_sizes) if len(axis_sizes) > 1 else op.Squeeze(ints(*axis_sizes))
+    _, in_range = resolve(indices, sizes, "zero", wrap_negative)
+    checked = required(in_range, cast(indices, indices.dtype, DataType.INT64))
+    return cast(checked, DataType.INT64, indices.dtype)
 
 
 def _flat_planes(value: Value) -> Value:
@@ -151,7 +157,7 @@ def _flat_planes(value: Value) -> Value:
 
 
 def max_pool_grad(grad: Value, indices: Value, input: Value) -> Value:
-    wide = computing_type(grad.dtype)
+    wide = summing_type(grad.dtype)
     zeros = op.Expand(op.Cast(ints(0), to=wide), op.Shape(input))
     sums = op.ScatterElements(
         _flat_planes(zeros),
@@ -166,14 +172,3 @@ def max_pool_grad(grad: Value, indices: Value, input: Value) -> Value:
 def max_pool_grad_grad(grad: Value, indices: Value) -> Value:
     picked = op.GatherElements(_flat_planes(grad), _flat_planes(_without_wrapping(indices)), axis=1)
     return reshape(picked, op.Shape(indices))
-
-
-def max_unpool(input: Value, indices: Value, output_size: list[Value | int]) -> Value:
-    """MaxUnpool would want a window, indices into the whole batch, and a floating type."""
-    leading = len(input.shape) - len(output_size)
-    wide = computing_type(input.dtype)
-    shape = op.Concat(op.Shape(input, end=leading), ints(*output_size), axis=0)
-    zeros = op.Expand(op.Cast(ints(0), to=wide), shape)
-    parts = (zeros, _without_wrapping(indices), cast(input, input.dtype, wide))
-    planes = op.ScatterElements(*(op.Flatten(part, axis=leading) for part in parts), axis=1)
-    return cast(reshape(planes, shape), wide, input.dtype)

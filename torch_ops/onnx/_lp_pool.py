@@ -11,11 +11,9 @@ from torch_ops.onnx._graph import (
     batched,
     cast,
     computing_type,
-    counting,
     ints,
     op,
     scalar,
-    size,
     unbatched,
 )
 from torch_ops.onnx._window import Window
@@ -38,7 +36,7 @@ def lp_pool(input: Value, p: float, **arguments: Any) -> Value:
     """A window's norm is the norm of its rows' norms."""
     window = Window("lp_pool", input, **arguments)
     # Powers are taken in float64, as the operator's are, so that the result is rounded once.
-    dtype = computing_type(input.dtype) if p in (1, math.inf) else DataType.DOUBLE
+    dtype = computing_type(input.dtype) if p == math.inf else DataType.DOUBLE
     norms = op.Abs(batched(input, window.rank, dtype))
     if window.whole_axes:
         norms = _norms(norms, window.whole_axes, p, dtype)
@@ -47,9 +45,6 @@ def lp_pool(input: Value, p: float, **arguments: Any) -> Value:
     for number, axis in enumerate(window.axes, start=2):
         if axis.kernel == axis.stride == 1:
             continue
-        count = op.Add(op.Div(op.Sub(size(norms, number), axis.extent), axis.stride), 1)
-        starts = op.Unsqueeze(op.Mul(counting(count), axis.stride), ints(1))
-        positions = op.Add(starts, ints(*range(0, axis.extent, axis.dilation)))
-        cells = op.Gather(norms, positions, axis=number)
+        cells = window.unfolded(norms, number)
         norms = op.Squeeze(_norms(cells, [number + 1], p, dtype), ints(number + 1))
     return unbatched(cast(norms, dtype, input.dtype), input, window.rank)

@@ -12,6 +12,7 @@ from torch_ops.onnx._graph import (
     Value,
     batched,
     cast,
+    check_static,
     computing_type,
     ints,
     op,
@@ -24,12 +25,13 @@ from torch_ops.onnx._window import Window
 
 _FIRST_OPSET_WITH_DILATED_AVERAGE = 19
 _LARGEST_EXACT_FLOAT32 = 2**24
+LONGEST_FLOAT32_SUM = 4096  # beyond it, ONNX Runtime's pooling nodes drift by more than 1e-5
 
 
 def _max_pool_type(dtype: DataType, keeps_8_bits: bool) -> DataType:
     if dtype == DataType.INT64:
         refuse("max_pool", "ONNX's MaxPool has no type that holds every int64; cast to int32")
-    if dtype in (DataType.INT32, DataType.DOUBLE):
+    if dtype in (DataType.INT32, DataType.UINT32, DataType.DOUBLE):
         return DataType.DOUBLE
     is_8_bit = dtype in (DataType.INT8, DataType.UINT8)
     return dtype if dtype == DataType.FLOAT16 or (is_8_bit and keeps_8_bits) else DataType.FLOAT
@@ -120,6 +122,7 @@ class _Average(Window):
         **window: Any,
     ) -> None:
         super().__init__(operator, input, **window)
+        check_static(operator, "divisor_override", divisor_override)
         self.divisor_override = divisor_override
         counts = self.counts_padding_by_default if count_include_pad is None else count_include_pad
         self.counts_padding = counts and any([self.same, *self.each("before"), *self.each("after")])
@@ -128,7 +131,12 @@ class _Average(Window):
     def has_node(self) -> bool:
         """Whether an AveragePool computes it."""
         lacks_dilation = self.is_dilated and op.version < _FIRST_OPSET_WITH_DILATED_AVERAGE
-        return self.fits_one_node and not self.divisor_override and not lacks_dilation
+        is_plain = not (self.divisor_override or lacks_dilation or self.is_long)
+        return self.fits_one_node and is_plain
+
+    @property
+    def is_long(self) -> bool:
+        return math.prod(self.each("kernel")) > LONGEST_FLOAT32_SUM
 
     def node(self, input: Value) -> Value:
         if len(self.whole_axes) == self.rank:
@@ -148,8 +156,13 @@ class _Average(Window):
     def _add_windows(self, padded: Value) -> Value:
         if self.whole_axes:
             padded = op.ReduceSum(padded, ints(*self.whole_axes))
-        ones = ir.tensor(np.ones((1, 1, *self.each("kernel")), np.float32))
-        return op.Conv(padded, op.Constant(value=ones), **self.attributes())
+        if not self.is_long:
+            ones = ir.tensor(np.ones((1, 1, *self.each("kernel")), np.float32))
+            return op.Conv(padded, op.Constant(value=ones), **self.attributes())
+        sums = op.Cast(padded, to=DataType.DOUBLE)
+        for axis in range(2, 2 + self.rank):
+            sums = op.ReduceSum(self.unfolded(sums, axis), ints(axis + 1), keepdims=0)
+        return op.Cast(sums, to=DataType.FLOAT)
 
     def sums(self, input: Value) -> Value:
         leading = op.Shape(input, end=2)

@@ -20,8 +20,10 @@ from torch_ops.onnx._graph import (
     counting,
     ints,
     op,
+    required,
     reshape,
     scalar,
+    summing_type,
 )
 from torch_ops.onnx._index import gather_axes, gather_slices, resolve
 
@@ -31,7 +33,7 @@ Combine: TypeAlias = Callable[[Value, str, Value], Value]
 
 def _statistic(reduce: str, terms: Value, dtype: DataType, ones: Value, combine: Combine) -> Value:
     """``ones`` are int64, one for each lookup, and broadcast against the terms."""
-    wide = computing_type(dtype)
+    wide = summing_type(dtype) if reduce in ("sum", "mean") else computing_type(dtype)
     terms, zero = cast(terms, dtype, wide), scalar(0, wide)
     if reduce == "sum":
         return cast(combine(terms, "add", zero), wide, dtype)
@@ -187,13 +189,28 @@ def scatter_elements(
     )
 
 
+def max_unpool(input: Value, indices: Value, output_size: list[Value | int]) -> Value:
+    """MaxUnpool would want a window, indices into the whole batch, and a floating type."""
+    leading = len(input.shape) - len(output_size)
+    planes = op.Flatten(input, axis=leading)
+    bins = op.Flatten(_bins(indices, [_product(output_size)], False, "error", False), axis=leading)
+    numbers = op.Expand(counting(op.Shape(bins, start=1)), op.Shape(bins))
+    combine = partial(_into_bins, bins, _product(output_size), 1)
+    result = _last(planes, input.dtype, 1, numbers, combine)
+    return reshape(result, op.Shape(input, end=leading), ints(*output_size))
+
+
 def _bag_numbers(offsets: Value, count: Value) -> Value:
-    """Each lookup's bag. One that is in none gets the number after the last."""
-    bounds = op.Clip(op.Cast(offsets, to=DataType.INT64), 0, op.Squeeze(count))
+    """Each lookup's bag. Bad offsets are an error."""
+    given = op.Cast(offsets, to=DataType.INT64)
+    # Between 0 and the count, they must never fall, and must repeat both ends.
+    steps = op.Sub(op.Concat(given, count, axis=0), op.Concat(ints(0), given, axis=0))
+    ends = op.Equal(op.Gather(steps, ints(0, -1)), 0)
+    is_valid = all_along_last_axis(op.Concat(op.GreaterOrEqual(steps, 0), ends, axis=0))
+    bounds = required(is_valid, given)
     zeros = op.Expand(scalar(0, DataType.INT64), op.Add(count, 1))
     starts = op.ScatterElements(zeros, bounds, _ones_like(bounds), reduction="add")
-    passed = op.Slice(op.CumSum(starts, 0), ints(0), count)
-    return op.Sub(op.Where(op.Equal(passed, 0), op.Shape(offsets), passed), 1)
+    return op.Sub(op.Slice(op.CumSum(starts, 0), ints(0), count), 1)
 
 
 def gather_reduce(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from torch_ops.onnx._graph import Value, ints, is_size_of, op, refuse
+from torch_ops.onnx._graph import Value, check_static, counting, ints, is_size_of, op, refuse, size
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,14 @@ class Window:
     ) -> None:
         self.allows_auto_pad = allows_auto_pad
         self.rank = rank = len(kernel_size)
+        check_static(operator, "dilation", *dilation)
         mode = auto_pad.upper()
         self.same = {"SAME": "SAME_UPPER", "EXPLICIT": None, "VALID": None}.get(mode, mode)
         self.counts_padding_by_default = self.same is None
 
         self.axes: list[_Axis] = []
         self.whole_axes: list[int] = []
-        is_dynamic = not all(isinstance(size, int) for size in [*kernel_size, *stride, *padding])
+        is_dynamic = not all(isinstance(n, int) for n in [*kernel_size, *stride, *padding])
         sides = len(padding) // rank
         pairs = [padding[sides * axis : sides * (axis + 1)] or [0] for axis in range(rank)]
         steps = zip(kernel_size, stride or kernel_size, dilation or [1] * rank, pairs, strict=True)
@@ -65,7 +66,7 @@ class Window:
             if is_dynamic and spans_axis and is_one_step and all(pad == 0 for pad in pair):
                 self.whole_axes.append(number + 2)
                 kernel = step = 1
-            if not all(isinstance(size, int) for size in [kernel, step, *pair]):
+            if not all(isinstance(n, int) for n in [kernel, step, *pair]):
                 refuse(
                     operator,
                     "ONNX's windows are constants, so one that depends on a dynamic size must "
@@ -134,6 +135,14 @@ class Window:
         total = op.Max(op.Sub(ints(*self.each("extent")), covered), ints(0))
         before = op.Div(op.Add(total, int(self.same == "SAME_LOWER")), 2)
         return before, op.Sub(total, before)
+
+    def unfolded(self, padded: Value, number: int) -> Value:
+        """With this axis of a padded, batched tensor as two: its windows, and then their cells."""
+        axis = self.axes[number - 2]
+        count = op.Add(op.Div(op.Sub(size(padded, number), axis.extent), axis.stride), 1)
+        starts = op.Unsqueeze(op.Mul(counting(count), axis.stride), ints(1))
+        taps = op.Mul(counting(ints(axis.kernel)), axis.dilation)
+        return op.Gather(padded, op.Add(starts, taps), axis=number)
 
     def _pad(self, input: Value, amounts: Value, value: Value | float) -> Value:
         return op.Pad(input, amounts, value, ints(*range(2, 2 + self.rank)))
