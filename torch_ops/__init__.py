@@ -30,7 +30,7 @@ from torch_ops._functional.max_pool import (
 from torch_ops._functional.permute import depth_to_space, space_to_depth
 from torch_ops._functional.scatter import scatter, scatter_elements, scatter_nd
 from torch_ops._functional.unpool import max_unpool1d, max_unpool2d, max_unpool3d
-from torch_ops._library import build_info
+from torch_ops._library import build_info, empty_cache
 from torch_ops._rules import batching as _batching
 from torch_ops._rules.after_import import import_after
 
@@ -52,6 +52,7 @@ __all__ = [
     "decompositions",
     "depth_to_space",
     "depthwise_max_pool",
+    "empty_cache",
     "explain",
     "gather",
     "gather_elements",

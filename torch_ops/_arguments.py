@@ -9,10 +9,23 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.compiler import is_dynamo_compiling
+from torch.compiler import is_dynamo_compiling, is_exporting
 
 SAME = ("same", "SAME")
 NAMED_PADDINGS = (*SAME, "valid", "VALID")
+
+
+def _is_unknown_to_onnx_export(dtype: torch.dtype) -> bool:
+    """If that is running. Its own refusal is a bare KeyError."""
+    if not torch.onnx.is_in_onnx_export():
+        return False
+    from torch.onnx._internal.exporter._core import _TORCH_DTYPE_TO_ONNX
+
+    return dtype not in _TORCH_DTYPE_TO_ONNX
+
+
+# As torch.compiler.assume_constant_result does, which would import Dynamo.
+_is_unknown_to_onnx_export.__dict__["_dynamo_marked_constant"] = True
 
 
 def check_tensor(op: str, name: str, value: Any, advice: str = "") -> None:
@@ -20,6 +33,8 @@ def check_tensor(op: str, name: str, value: Any, advice: str = "") -> None:
     if not (isinstance(value, Tensor) or hasattr(value, "__torch_function__")):
         advice = advice or "convert it with torch.as_tensor"
         raise TypeError(f"{op}: {name} must be a tensor, but got {type(value).__name__}; {advice}")
+    if is_exporting() and _is_unknown_to_onnx_export(value.dtype):
+        raise TypeError(f"{op} cannot be exported to ONNX: the exporter has no {value.dtype}")
 
 
 def check_padding_name(op: str, name: str) -> None:
@@ -180,6 +195,22 @@ def _padding(op: str, rank: int, value: Any) -> list[int]:
             )
         flat.extend(pair)
     return flat
+
+
+def kernel_for_each_axis(op: str, input: Tensor, kernel_size: Any) -> list[int]:
+    """For a function that counts the spatial axes by its kernel size. One int does not tell."""
+    sizes = integers(op, "kernel_size", kernel_size)
+    is_bare = isinstance(kernel_size, int) or (
+        isinstance(kernel_size, Tensor) and kernel_size.dim() == 0
+    )
+    if not torch.jit.is_scripting():
+        is_bare = not is_sequence(kernel_size)
+    if is_bare and len(sizes) == 1 and input.dim() > 2:
+        raise ValueError(
+            f"{op}: kernel_size must have a size for each spatial axis of an input of shape "
+            f"{list(input.shape)}, such as {sizes * 2} for two, but got {sizes[0]}"
+        )
+    return sizes
 
 
 def if_usual(value: Any, rank: int) -> Any:

@@ -64,6 +64,11 @@ def call_unobserved(operator: str, *arguments: object) -> Any:
         return getattr(ops, operator)(*arguments)
 
 
+def empty_cache() -> None:
+    """Gives the system the memory that freed CPU results have left for reuse, 112 MiB at most."""
+    call_unobserved("_empty_cache")
+
+
 def build_info() -> BuildInfo:
     """The PyTorch version built against, the instruction set in use, and the GPUs built for."""
     return {

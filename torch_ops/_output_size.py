@@ -124,6 +124,11 @@ def unpooled_size(
                     f"for this window and input, but got {given}"
                 )
         elif _is_surely(size < 1):  # the padding is more than half of the window
+            if _is_surely(pooled[axis] > 0) and _is_surely(size + step <= 1):
+                raise ValueError(
+                    f"{op}: padding {pads} leaves a size of {size} on spatial axis {axis}; "
+                    "no input pools to this one with so much"
+                )
             size = min(pooled[axis], 1)
         sizes.append(size)
     return sizes

@@ -14,6 +14,7 @@ PaddingName: TypeAlias = Literal[
     "same", "same_upper", "same_lower", "valid", "SAME", "SAME_UPPER", "SAME_LOWER", "VALID"
 ]
 Padding: TypeAlias = Size | Sequence[Sequence[SupportsIndex]] | PaddingName
+FlatPadding: TypeAlias = OptionalSize | PaddingName
 AutoPad: TypeAlias = Literal["explicit", "EXPLICIT", PaddingName]
 Mode: TypeAlias = Literal["DCR", "CRD", "dcr", "crd"]
 OutOfRange: TypeAlias = Literal[
@@ -24,6 +25,7 @@ Reduce: TypeAlias = Literal[BagReduce, "last", "LAST"]
 
 # TorchScript has no Literal and does not convert a tuple to a union's list, but it can narrow Any.
 IN_TORCHSCRIPT: dict[str, Any] = {
-    **dict.fromkeys(["Integer", "Size", "OptionalSize", "OutputSize", "Padding", "Real"], Any),
+    **dict.fromkeys(["Integer", "Size", "OptionalSize", "OutputSize", "Real"], Any),
+    **dict.fromkeys(["Padding", "FlatPadding"], Any),
     **dict.fromkeys(["AutoPad", "Mode", "OutOfRange", "BagReduce", "Reduce"], str),
 }

@@ -4,7 +4,9 @@
 #include <c10/util/accumulate.h>
 
 #include "accelerate/stand_in.h"
+#include "accelerate/stock_gradients.h"
 #include "ops/dtypes.h"
+#include "ops/index/indexing.h"
 #include "torch_ops/index.h"
 
 namespace torch_ops {
@@ -19,7 +21,7 @@ Objection gather_difference(const Tensor& input, int64_t dim, const Tensor& inde
   if (!goes_straight_to_kernel(index) || index.device() != input.device())
     return objections::kNotPlain;
   const bool has_index_dtype = index.scalar_type() == at::kLong || index.scalar_type() == at::kInt;
-  if (!kOrderedDtypes.holds(input.scalar_type()) || !has_index_dtype) return objections::kDtype;
+  if (!find_element(input.scalar_type()) || !has_index_dtype) return objections::kDtype;
   // We might copy all of it. On the CPU, that counts as slowness.
   if (input.is_cuda() && !input.is_contiguous()) return objections::kStrides;
   const bool is_ordinary =
@@ -58,7 +60,8 @@ struct IndexSelectCall {
   }
 
   Tensor run() const {
-    return gather(input, index, {.axis = dim, .out_of_range = OutOfRange::assertion});
+    return with_stock_derivative(
+        gather(input, index, {.axis = dim, .out_of_range = OutOfRange::assertion}));
   }
 };
 
@@ -74,7 +77,19 @@ struct GatherCall {
   bool is_tiny() const { return has_fewer_elements(index, 8192); }
   Objection slowness(bool) const { return input.is_contiguous() ? nullptr : objections::kSlower; }
 
-  Objection difference(bool) const { return gather_difference(input, dim, index, input.dim()); }
+  Objection difference(bool) const {
+    if (const Objection objection = gather_difference(input, dim, index, input.dim()))
+      return objection;
+    // Stock reads any strides in place, where we would need scratch memory.
+    const int64_t axis = c10::maybe_wrap_dim(dim, input.dim());
+    const Indexing indexing(
+        "gather", index, {.axis = axis, .batch_dims = axis, .inner_dims = input.dim() - 1 - axis});
+    const int64_t whole = least(axis + 2, input.dim());
+    const bool is_read_in_place = index.sizes().slice(whole) == input.sizes().slice(whole) &&
+                                  indexing.without_expanded_axes().indices.is_contiguous();
+    return is_read_in_place ? nullptr : objections::kStrides;
+  }
+
   Tensor run() const {
     return gather_elements(input, index, {.axis = dim, .out_of_range = OutOfRange::assertion});
   }

@@ -27,7 +27,7 @@ struct ShuffleCall {
   }
 
   Objection difference(bool) const {
-    if (!kOrderedDtypes.holds(input.scalar_type())) return objections::kDtype;
+    if (!find_element(input.scalar_type())) return objections::kDtype;
     if (input.dim() < 3 || input.numel() == 0) return objections::kArguments;
     // On a GPU, stock's result is always contiguous.
     if (!matches_stock_layout(input, 2) || (input.is_cuda() && !input.is_contiguous()))

@@ -35,6 +35,17 @@ Objection adaptive_difference(const Tensor& input, int64_t rank, c10::SymIntArra
   return gradient_difference(input, windows_per_cell);
 }
 
+// Our quick strategy cannot take a call in which one axis grows much and another shrinks.
+Objection adaptive_slowness(const Tensor& input, at::IntArrayRef output_size) {
+  bool grows = false, shrinks = false;
+  for (int64_t axis = 1; axis <= least(input.dim(), std::ssize(output_size)); ++axis) {
+    const int64_t size = output_size.end()[-axis];
+    grows |= size / 2 >= input.size(-axis);
+    shrinks |= size < input.size(-axis);
+  }
+  return grows && shrinks ? objections::kSlower : nullptr;
+}
+
 template <int kRank>
 struct AdaptiveMaxPoolCall {
   const Tensor& input;
@@ -46,7 +57,8 @@ struct AdaptiveMaxPoolCall {
 
   bool is_tiny() const { return has_fewer_elements(input, 1 << 16); }
   Objection slowness(bool) const {
-    return has_channels_innermost(input, kRank) ? unless_at_least(input.numel(), 1 << 17) : nullptr;
+    if (has_channels_innermost(input, kRank) && input.numel() < 1 << 17) return objections::kSmall;
+    return adaptive_slowness(input, output_size);
   }
 
   Objection difference(bool differentiates) const {
@@ -58,7 +70,7 @@ struct AdaptiveMaxPoolCall {
   }
 
   auto run() const {
-    return with_gradient_in_graph(
+    return with_stock_derivative(
         adaptive_max_pool_with_indices(as_stock_reads(input, kRank), output_size));
   }
 };
@@ -73,7 +85,9 @@ struct AdaptiveAvgPoolCall {
   }
 
   bool is_tiny() const { return has_fewer_elements(input, 1 << 15); }
-  Objection slowness(bool) const { return nullptr; }
+  Objection slowness(bool) const {
+    return adaptive_slowness(input, C10_AS_INTARRAYREF_SLOW(output_size));
+  }
 
   Objection difference(bool differentiates) const {
     if (!is_averaged_alike(input, kRank)) return objections::kDtype;
@@ -81,7 +95,7 @@ struct AdaptiveAvgPoolCall {
   }
 
   Tensor run() const {
-    return with_gradient_in_graph(
+    return with_stock_derivative(
         adaptive_avg_pool(as_stock_reads(input, kRank), C10_AS_INTARRAYREF_SLOW(output_size)));
   }
 };

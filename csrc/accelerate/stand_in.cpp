@@ -40,13 +40,11 @@ Objection objection_for(const c10::Error& error) {
   return is_refusal ? objections::kArguments : objections::kFailed;
 }
 
-// Under autograd, what we pass on to a composite would skip a device's own kernel for it.
 bool is_overridden(const char* name, const char* overload) {
   using enum c10::DispatchKey;
   const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(name, overload);
   const auto has = [&](c10::DispatchKey key) { return op.hasKernelForDispatchKey(key); };
-  return has(BackendSelect) || has(AutogradCPU) || has(AutogradCUDA) ||
-         (has(CompositeImplicitAutograd) && (has(CPU) || has(CUDA)));
+  return has(BackendSelect) || has(AutogradCPU) || has(AutogradCUDA);
 }
 
 }  // namespace torch_ops

@@ -37,6 +37,7 @@ inline constexpr Objection kStrides = "its strides";
 inline constexpr Objection kArguments = "its arguments";
 inline constexpr Objection kDerivative = "stock must record its derivative";
 inline constexpr Objection kNondeterministic = "stock reports it as nondeterministic";
+inline constexpr Objection kOverridden = "another library has a kernel for it";
 inline constexpr Objection kFailed = "our kernel failed";
 }  // namespace objections
 
@@ -95,15 +96,26 @@ class StandIn<Stock, Call, Result(const Tensor&, Rest...)> {
     return keys.has(c10::DispatchKey::AutogradFunctionality);
   }
 
+  // Such a kernel may be registered at any time, and then replaces the composite.
+  static bool has_another_kernel(const Tensor& input) {
+    static const auto op =
+        c10::Dispatcher::singleton().findSchemaOrThrow(Stock::name, Stock::overload_name);
+    static const bool is_composite =
+        op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd);
+    return is_composite && (input.is_cpu() || input.is_cuda()) &&
+           op.hasKernelForDispatchKey(input.is_cpu() ? c10::DispatchKey::CPU
+                                                     : c10::DispatchKey::CUDA);
+  }
+
   // AutogradOther leads to the kernel that our registration hides.
   C10_ALWAYS_INLINE static Result stock(c10::DispatchKeySet keys, const Tensor& input,
                                         Rest... rest) {
     using Keys = c10::DispatchKeySet;
     constexpr Keys kKernels(Keys::FULL_AFTER, c10::DispatchKey::BackendSelect);
     constexpr Keys kOther(c10::DispatchKey::AutogradOther);
-    return Stock::redispatch(
-        is_at_autograd(keys) ? (keys & c10::after_autograd_keyset) | kOther : keys & kKernels,
-        input, rest...);
+    if (!is_at_autograd(keys)) return Stock::redispatch(keys & kKernels, input, rest...);
+    const Keys below = keys & c10::after_autograd_keyset;
+    return Stock::redispatch(has_another_kernel(input) ? below : below | kOther, input, rest...);
   }
 
   C10_NOINLINE static Result offer(c10::DispatchKeySet keys, const Tensor& input, Rest... rest) {
@@ -133,6 +145,7 @@ class StandIn<Stock, Call, Result(const Tensor&, Rest...)> {
     if (routing == Routing::stock) return objections::kSwitchedOff;
     const Tensor& input = call.input;
     if (!goes_straight_to_kernel(input)) return objections::kNotPlain;
+    if (has_another_kernel(input)) return objections::kOverridden;
     const bool differentiates = at_autograd && wants_gradient(input);
     if (routing == Routing::usual && input.is_cpu()) {
       if (call.is_tiny()) return objections::kSmall;

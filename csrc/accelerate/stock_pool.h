@@ -5,8 +5,8 @@
 
 #include "accelerate/layout.h"
 #include "accelerate/stand_in.h"
+#include "accelerate/stock_gradients.h"
 #include "accelerate/stock_window.h"
-#include "autograd/adjoint_node.h"
 #include "ops/dtypes.h"
 
 namespace torch_ops {
@@ -41,17 +41,6 @@ inline Objection shape_difference(const Tensor& input, int64_t rank, bool stock_
 // For an operator that keeps channels last in 2-D only.
 inline Tensor as_stock_reads(const Tensor& input, int64_t rank) {
   return rank == 3 ? input.contiguous() : input;
-}
-
-// Stock's gradient stays in the graph of the input, although it does not depend on it.
-inline Tensor with_gradient_in_graph(Tensor result) {
-  keep_gradient_in_graph(result);
-  return result;
-}
-
-inline std::tuple<Tensor, Tensor> with_gradient_in_graph(std::tuple<Tensor, Tensor> results) {
-  keep_gradient_in_graph(std::get<0>(results));
-  return results;
 }
 
 }  // namespace torch_ops

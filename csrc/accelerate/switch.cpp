@@ -2,6 +2,7 @@
 
 #include "accelerate/stand_in.h"
 #include "platform/devices.h"
+#include "platform/huge_pages.h"
 #include "torch_ops/accelerate.h"
 
 namespace torch_ops {
@@ -23,7 +24,10 @@ void install_stand_ins() {
 }
 
 void change_holders(c10::ArrayRef<c10::DeviceType> devices, int64_t change) {
-  for (const c10::DeviceType device : devices) holders[static_cast<int>(device)] += change;
+  for (const c10::DeviceType device : devices) {
+    const int64_t remaining = holders[static_cast<int>(device)] += change;
+    if (device == c10::kCPU && remaining == 0) empty_cache();
+  }
 }
 
 void hold(c10::ArrayRef<c10::DeviceType> devices) {
@@ -53,6 +57,10 @@ void Acceleration::remove() {
   change_holders(std::exchange(devices_, {}), -1);
 }
 
+void empty_cache() {
+  release_spare_pages();
+}
+
 Acceleration accelerate(std::vector<c10::DeviceType> devices) {
   return Acceleration(std::move(devices));
 }
@@ -62,6 +70,7 @@ void define_acceleration(torch::Library& library) {
               [](const std::vector<std::string>& devices, bool on) {
                 on ? hold(device_types(devices)) : change_holders(device_types(devices), -1);
               });
+  library.def("_empty_cache() -> ()", empty_cache);
   library.def("_begin_trial(str routing) -> ()", [](std::string_view routing) {
     install_stand_ins();
     Trial::begin(routing);

@@ -50,7 +50,7 @@ struct MaxPoolCall {
   // For integers, stock has no kernel in 1-D or on a GPU, and a limit on the size in channels-last.
   Objection difference(bool differentiates) const {
     const bool takes_integers = kRank > 1 && input.is_cpu() && !is_channels_last(input);
-    const bool is_integer = kOrderedDtypes.holds(input.scalar_type()) &&
+    const bool is_integer = find_element(input.scalar_type()) &&
                             c10::isIntegralType(input.scalar_type(), /*includeBool=*/false);
     if (!is_float(input) && !(is_integer && takes_integers)) return objections::kDtype;
     if (const Objection shape = shape_difference(input, kRank, /*stock_keeps_layout=*/true))
@@ -60,9 +60,9 @@ struct MaxPoolCall {
 
   auto run() const {
     if constexpr (kWithIndices) {
-      return with_gradient_in_graph(max_pool_with_indices(input, window().ours()));
+      return with_stock_derivative(max_pool_with_indices(input, window().ours()));
     } else {
-      return with_gradient_in_graph(max_pool(input, window().ours()));
+      return with_stock_derivative(max_pool(input, window().ours()));
     }
   }
 };
@@ -109,8 +109,8 @@ struct AvgPoolCall {
   }
 
   Tensor run() const {
-    return with_gradient_in_graph(avg_pool(as_stock_reads(input, kRank), window().ours(),
-                                           {count_include_pad, divisor_override}));
+    return with_stock_derivative(avg_pool(as_stock_reads(input, kRank), window().ours(),
+                                          {count_include_pad, divisor_override}));
   }
 };
 

@@ -47,8 +47,15 @@ class AdjointNode final : public torch::autograd::Node {
   std::string name() const override { return name_; }
 
   variable_list apply(variable_list&& grads) override {
-    variable_list results = apply_adjoint(adjoint_, grads[0], unpacked_arguments());
-    if (keeps_gradient_in_graph && c10::GradMode::is_enabled() && results[0].defined())
+    Stack arguments = unpacked_arguments();
+    if (stock_adjoint != nullptr && grads[0].key_set().has(c10::DispatchKey::Python)) {
+      arguments.front() = grads[0];
+      Arguments named(name_, adjoint_, arguments);
+      return {stock_adjoint(named)};
+    }
+    variable_list results = apply_adjoint(adjoint_, grads[0], std::move(arguments));
+    const bool is_stock_pool = stock_adjoint != nullptr && name_.ends_with("PoolBackward");
+    if (is_stock_pool && c10::GradMode::is_enabled() && results[0].defined())
       add_zero_derivative(results[0], next_edge(0));
     return results;
   }
@@ -104,7 +111,7 @@ class AdjointNode final : public torch::autograd::Node {
     return results;
   }
 
-  bool keeps_gradient_in_graph = false;
+  Tensor (*stock_adjoint)(Arguments&) = nullptr;
 
  private:
   bool holds_sizes(size_t slot) const {
@@ -143,9 +150,9 @@ void attach_adjoint(const Tensor& input, const Tensor& output, std::string name,
 #endif
 }
 
-void keep_gradient_in_graph(const Tensor& output) {
+void imitate_stock(const Tensor& output, Tensor (*stock_adjoint)(Arguments&)) {
   if (auto* node = dynamic_cast<AdjointNode*>(output.grad_fn().get()))
-    node->keeps_gradient_in_graph = true;
+    node->stock_adjoint = stock_adjoint;
 }
 
 }  // namespace torch_ops

@@ -11,8 +11,9 @@ namespace torch_ops {
 void attach_adjoint(const Tensor& input, const Tensor& output, std::string name,
                     const c10::OperatorHandle& adjoint, Stack arguments);
 
-// If `output` has just been given an adjoint: under create_graph, the gradient of its input will
-// have a derivative of zero with respect to that input, instead of having none.
-void keep_gradient_in_graph(const Tensor& output);
+// If `output` has just been given an adjoint, that becomes like stock's. A gradient that is a
+// tensor subclass goes to `stock_adjoint`. Under create_graph, the gradient of a pool's input has a
+// derivative of zero with respect to that input, instead of having none.
+void imitate_stock(const Tensor& output, Tensor (*stock_adjoint)(Arguments&));
 
 }  // namespace torch_ops

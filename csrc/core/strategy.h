@@ -17,7 +17,7 @@ namespace torch_ops {
   apply(bands)                                                                                   \
   /* Gathers and scatters */                                                                     \
   apply(plain) apply(streamed) apply(strided) apply(sorted) apply(unsorted) apply(assembled)     \
-  apply(columns) apply(owners) apply(distinct)                                                   \
+  apply(columns) apply(owners) apply(distinct) apply(ranked)                                     \
   /* Depth and space */                                                                          \
   apply(copied) apply(permuted) apply(zipped) apply(tabled) apply(packed) apply(unpacked)        \
   apply(exchanged)

@@ -26,7 +26,15 @@ class BoxedKernel final : public c10::OperatorKernel {
     Arguments arguments(outer.empty() ? name_ : outer, op, *stack);
     if (is_composite_) outermost_composite = arguments.op();
 
+    const at::ScalarType dtype = arguments.data().scalar_type();
+    const bool widens = dtypes_ && dtypes_->computed_as != nullptr && !is_composite_ &&
+                        dtypes_->computed_as(dtype) != dtype;
+    if (widens) {
+      torch::jit::peek(*stack, 0, op.schema().arguments().size()) =
+          arguments.data().to(dtypes_->computed_as(dtype));
+    }
     Results results = checked_run(arguments);
+    if (widens) results[0] = results[0].to(dtype);
     arguments.check_all_were_read();
     torch::jit::drop(*stack, op.schema().arguments().size());
     for (Tensor& result : results) stack->emplace_back(std::move(result));
@@ -55,6 +63,30 @@ class BoxedKernel final : public c10::OperatorKernel {
   bool is_composite_;
 };
 
+// The tracer's own kernel fails an internal assertion on a list of traced sizes.
+class TracerKernel final : public c10::OperatorKernel {
+ public:
+  explicit TracerKernel(const Record& record)
+      : name_(record.name()),
+        trace_(find_operator(name_).getComputedKernelForDispatchKey(DispatchKey::Tracer)) {}
+
+  void operator()(const OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
+    const bool has_ranks = name_.find("pool") != std::string::npos && name_[0] != 'q';
+    for (const IValue& value : torch::jit::last(*stack, op.schema().arguments().size())) {
+      TORCH_CHECK(!value.isList() || value.isIntList(), name_,
+                  ": torch.jit.trace cannot follow sizes into torch.ops.torch_ops. Call the "
+                  "function torch_ops.",
+                  name_.substr(0, name_.find("_with_indices")),
+                  has_ranks ? "2d, or its 1d or 3d form," : "", " instead");
+    }
+    trace_.callBoxed(op, keys, stack);
+  }
+
+ private:
+  std::string name_;
+  c10::SafeKernelFunction trace_;
+};
+
 }  // namespace
 
 void implement(torch::Library& library, const Record& record, Implementation run,
@@ -73,6 +105,10 @@ void define(torch::Library& library, const Record& record) {
   if (record.waits_for_device) tags.push_back(at::Tag::cudagraph_unsafe);
   library.def(record.schema.c_str(), std::as_const(tags));
 
+  if (record.schema[0] != '_' && record.schema.find("SymInt[]") != std::string::npos) {
+    auto kernel = torch::CppFunction::makeFromBoxedFunctor(std::make_unique<TracerKernel>(record));
+    library.impl(record.name().c_str(), torch::dispatch(DispatchKey::Tracer, std::move(kernel)));
+  }
   if (record.is_composite()) {
     return implement(
         library, record, record.run,

@@ -16,6 +16,8 @@ using Implementation = Results (*)(Arguments&);
 struct Dtypes {
   bool (*holds)(at::ScalarType);
   const char* rule;  // as an error states it
+  // What a primitive computes the data as, if that is not its own dtype. Its result is cast back.
+  at::ScalarType (*computed_as)(at::ScalarType) = nullptr;
 
   void check(std::string_view op, const Tensor& tensor) const {
     TORCH_CHECK_TYPE(holds(tensor.scalar_type()), op, ": ", rule, ", but is ",

@@ -49,9 +49,15 @@ inline constexpr Dtypes kFloats{
     [](at::ScalarType dtype) { return find_element(dtype) && c10::isFloatingType(dtype); },
     "the dtype must be float16, bfloat16, float32 or float64"};
 
+// Kernels lack some integer dtypes. This is the narrowest that they have and that holds `dtype`.
+inline at::ScalarType widened(at::ScalarType dtype) {
+  return dtype == at::kUInt16 ? at::kInt : dtype == at::kUInt32 ? at::kLong : dtype;
+}
+
 inline constexpr Dtypes kOrderedDtypes{
-    [](at::ScalarType dtype) { return find_element(dtype).has_value(); },
-    "the dtype must be float16, bfloat16, float32, float64, a signed integer, uint8 or bool"};
+    [](at::ScalarType dtype) { return find_element(widened(dtype)).has_value(); },
+    "the dtype must be float16, bfloat16, float32, float64, bool, or an integer other than uint64",
+    widened};
 
 inline constexpr Dtypes kUnquantizedDtypes{
     [](at::ScalarType dtype) { return !c10::isQIntType(dtype); },
@@ -75,10 +81,15 @@ inline constexpr Dtypes kSummableDtypes{
     },
     "the dtype must be one whose values can be added"};
 
+// The dtype in which kernels read indices of `dtype`.
+inline at::ScalarType index_dtype(at::ScalarType dtype) {
+  return dtype == at::kByte || dtype == at::kChar ? at::kShort : widened(dtype);
+}
+
 inline constexpr Dtypes kIndexDtypes{[](at::ScalarType dtype) {
-                                       return dtype == at::kShort || dtype == at::kInt ||
-                                              dtype == at::kLong;
+                                       return c10::isIntegralType(dtype, /*includeBool=*/false) &&
+                                              dtype != at::kUInt64;
                                      },
-                                     "the dtype of indices must be int16, int32 or int64"};
+                                     "the dtype of indices must be an integer other than uint64"};
 
 }  // namespace torch_ops

@@ -1,129 +1,159 @@
 #include "platform/huge_pages.h"
 
 #include <c10/core/CPUAllocator.h>
+#include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
-#include <atomic>
-#include <bit>
+#include <algorithm>
+#include <list>
+#include <mutex>
+#include <unordered_map>
 
 namespace torch_ops {
-namespace {
 
 #ifdef MADV_HUGEPAGE
+namespace {
+
 constexpr size_t kHugePage = size_t{2} << 20;
 
-// Advice outlives a block of malloc's heap, and bloats whatever comes there next. So a result that
-// is advised has a mapping of its own.
-struct Mapping {
-  // Linux starts a whole number of huge pages on the boundary of one.
-  explicit Mapping(size_t bytes)
-      : capacity((bytes + kHugePage - 1) / kHugePage * kHugePage),
-        data(mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
-    TORCH_CHECK_WITH(OutOfMemoryError, data != MAP_FAILED,
+// New pages are zeroed, which takes as long as a kernel does, and in a virtual machine can take ten
+// times that. So, like malloc, we keep some of what one step frees for the next.
+constexpr size_t kMostSpareBytes = size_t{112} << 20;
+
+// Advice outlives a block of malloc's heap, and bloats whatever comes there next. So each result
+// has a mapping of its own, which starts on a huge page and ends with the result's last small one.
+class Mapping {
+ public:
+  explicit Mapping(size_t bytes) : size_(bytes + kHugePage) {
+    void* const start =
+        mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    TORCH_CHECK_WITH(OutOfMemoryError, start != MAP_FAILED,
                      "torch_ops: not enough memory to allocate a result of ", bytes, " bytes");
-    madvise(data, bytes, MADV_HUGEPAGE);  // only advice, so it may fail
+    const size_t lead = -reinterpret_cast<uintptr_t>(start) % kHugePage;
+    munmap(start, lead);
+    data_ = static_cast<std::byte*>(start) + lead;
+    size_ -= lead;
+    shrink_to(bytes);
+    madvise(data_, size_, MADV_HUGEPAGE);  // only advice, so it may fail
   }
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
-  ~Mapping() { munmap(data, capacity); }
+  ~Mapping() { shrink_to(0); }
 
-  size_t capacity;
-  void* data;
-};
+  void* data() const { return data_; }
+  size_t size() const { return size_; }
 
-// The mappings that were freed last, within a budget. There is no lock, which a forked process
-// might find taken.
-template <size_t kSlots, size_t kBudget>
-class Spares {
- public:
-  // The newest that fits, which is the likeliest to be in cache. Or null.
-  Mapping* take(size_t bytes) {
-    const size_t next = kept_;
-    for (size_t age = 1; age <= kSlots; ++age) {
-      Mapping* const spare = exchange(next - age, nullptr);
-      if (spare == nullptr) continue;
-      if (spare->capacity >= bytes && spare->capacity < 2 * bytes) return spare;
-      delete exchange(next - age, spare);
-    }
-    return nullptr;
+  void shrink_to(size_t bytes) {
+    if (bytes < size_) munmap(data_ + bytes, size_ - bytes);
+    size_ = bytes;
   }
 
-  void keep(Mapping* mapping) {
-    const size_t newest = kept_++;
-    delete exchange(newest, mapping);
-    for (size_t oldest = newest + 1; oldest < newest + kSlots && bytes_ > kBudget; ++oldest)
-      delete exchange(oldest, nullptr);
+  bool is_worth_keeping = true;
+
+ private:
+  std::byte* data_;
+  size_t size_;
+};
+
+// Mappings pass between lists, so that the slow system calls come after the lock is let go.
+class Mappings {
+ public:
+  static Mappings& all() {
+    static auto& mappings = *new Mappings;  // tensors may outlive static objects
+    return mappings;
+  }
+
+  // The closest fit, and of those the newest, which is the likeliest to be in cache.
+  void* take(size_t bytes) {
+    List taken;
+    std::unique_lock lock(mutex_);
+    const auto excess = [=](const Mapping& spare) { return spare.size() - bytes; };  // or huge
+    const auto best = std::ranges::min_element(spares_, {}, excess);
+    if (best != spares_.end() && excess(*best) < bytes) {
+      spare_bytes_ -= best->size();
+      taken.splice(taken.end(), spares_, best);
+    }
+    lock.unlock();
+    taken.empty() ? void(taken.emplace_back(bytes)) : taken.front().shrink_to(bytes);
+    void* const data = taken.front().data();
+    lock.lock();
+    in_use_.emplace(data, std::move(taken));
+    return data;
+  }
+
+  void give_back(void* data) {
+    List dropped;
+    const std::scoped_lock lock(mutex_);
+    dropped = std::move(in_use_.extract(data).mapped());
+    if (!dropped.front().is_worth_keeping || dropped.front().size() > kMostSpareBytes) return;
+    spare_bytes_ += dropped.front().size();
+    spares_.splice(spares_.begin(), dropped);
+    while (spare_bytes_ > kMostSpareBytes) {
+      spare_bytes_ -= spares_.back().size();
+      dropped.splice(dropped.end(), spares_, std::prev(spares_.end()));
+    }
+  }
+
+  void release_spares() {
+    List dropped;
+    const std::scoped_lock lock(mutex_);
+    dropped.swap(spares_);
+    spare_bytes_ = 0;
+    for (auto& [data, mapping] : in_use_) mapping.front().is_worth_keeping = false;
   }
 
  private:
-  static_assert(std::has_single_bit(kSlots), "so that positions may wrap around");
+  using List = std::list<Mapping>;
 
-  Mapping* exchange(size_t position, Mapping* mapping) {
-    if (mapping != nullptr) bytes_ += mapping->capacity;
-    Mapping* const previous = slots_[position % kSlots].exchange(mapping);
-    if (previous != nullptr) bytes_ -= previous->capacity;
-    return previous;
+  // Or a forked process might find the lock taken.
+  Mappings() {
+    const auto unlock = [] { all().mutex_.unlock(); };
+    pthread_atfork([] { all().mutex_.lock(); }, unlock, unlock);
   }
 
-  std::atomic<Mapping*> slots_[kSlots];
-  std::atomic<size_t> kept_, bytes_;
+  std::mutex mutex_;
+  std::unordered_map<void*, List> in_use_;
+  List spares_;  // the newest first
+  size_t spare_bytes_ = 0;
 };
-
-// New pages are zeroed, which takes as long as a kernel does, and in a virtual machine can take ten
-// times that. So, like malloc, we keep what a training step frees for the next one. The system may
-// take a large mapping's pages back at any time, if it has a use for them.
-constexpr size_t kMaxSmallBytes = size_t{32} << 20, kMaxLargeBytes = size_t{256} << 20;
-Spares<64, 8 * kMaxSmallBytes> small_spares;
-Spares<4, 4 * kMaxLargeBytes> large_spares;
-
-Mapping* take_mapping(size_t bytes) {
-  Mapping* const spare =
-      bytes <= kMaxSmallBytes ? small_spares.take(bytes) : large_spares.take(bytes);
-  return spare != nullptr ? spare : new Mapping(bytes);
-}
-
-void release_mapping(void* context) {
-  auto* const mapping = static_cast<Mapping*>(context);
-  c10::profiledCPUMemoryReporter().Delete(mapping->data);
-  const size_t bytes = mapping->capacity;
-  if (bytes <= kMaxSmallBytes) {
-    small_spares.keep(mapping);
-  } else if (bytes <= kMaxLargeBytes && madvise(mapping->data, bytes, MADV_FREE) == 0) {
-    large_spares.keep(mapping);
-  } else {
-    delete mapping;
-  }
-}
 
 class HugePageAllocator final : public c10::Allocator {
  public:
+  // Copy-on-write needs the context to be the data itself.
   c10::DataPtr allocate(size_t bytes) override {
     if (bytes < kHugePage) return c10::GetCPUAllocator()->allocate(bytes);
-    Mapping* const mapping = take_mapping(bytes);
-    c10::profiledCPUMemoryReporter().New(mapping->data, bytes);
-    return {mapping->data, mapping, release_mapping, at::kCPU};
-  }
-
-  // Copy-on-write asks this, and works with any context that owns the data.
-  bool is_simple_data_ptr(const c10::DataPtr& data) const override {
-    return data.get_deleter() == release_mapping || Allocator::is_simple_data_ptr(data);
+    const auto page = static_cast<size_t>(getpagesize());
+    void* const data = Mappings::all().take((bytes + page - 1) / page * page);
+    c10::profiledCPUMemoryReporter().New(data, bytes);
+    const auto release = [](void* freed) {
+      c10::profiledCPUMemoryReporter().Delete(freed);
+      Mappings::all().give_back(freed);
+    };
+    return {data, data, release, at::kCPU};
   }
 
   void copy_data(void* to, const void* from, size_t bytes) const override {
     default_copy_data(to, from, bytes);
   }
 };
-#endif
 
 }  // namespace
 
 c10::Allocator& huge_page_allocator() {
-#ifdef MADV_HUGEPAGE
-  static auto& allocator = *new HugePageAllocator;  // tensors may outlive static objects
+  static auto& allocator = *new HugePageAllocator;
   return allocator;
-#else
-  return *c10::GetCPUAllocator();
-#endif
 }
+
+void release_spare_pages() {
+  Mappings::all().release_spares();
+}
+#else
+c10::Allocator& huge_page_allocator() {
+  return *c10::GetCPUAllocator();
+}
+
+void release_spare_pages() {}
+#endif
 
 }  // namespace torch_ops

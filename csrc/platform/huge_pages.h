@@ -8,4 +8,7 @@ namespace torch_ops {
 // pages would make it wait for the TLB, and several times longer to fault them in.
 c10::Allocator& huge_page_allocator();
 
+// Gives the system what freed results have left, and later the memory of those that are alive now.
+void release_spare_pages();
+
 }  // namespace torch_ops

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -11,10 +12,11 @@ from torch.autograd.graph import saved_tensors_hooks
 from torch.testing import assert_close
 from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 from torch.utils.checkpoint import checkpoint
 
 import torch_ops
-from tests.accelerate.comparison import compare_with_stock, runs_our_kernels
+from tests.accelerate.comparison import compare_with_stock, has_our_derivative, runs_our_kernels
 from tests.accelerate.model import Model, gradients, images
 from tests.support.helpers import LAYOUTS, assert_same, deterministic_algorithms, small_integers
 from torch_ops._explain.saved import saved_bytes
@@ -320,4 +322,45 @@ def test_captums_deep_lift_keeps_its_rule_for_max_pools():
 
     assert_invisible(lambda: attributions(model))
     # Without the rule they differ, so the comparison above can fail.
-    assert not attributions(torch_ops.convert(copy.deepcopy(model))).allclose(attributions(model))
+    unknown = copy.deepcopy(model)
+    unknown[1].__class__ = type("Unknown", (torch.nn.MaxPool2d,), {})
+    assert not attributions(unknown).allclose(attributions(model))
+
+
+class KnowsOnlyAten(torch.Tensor):
+    def __new__(cls, inner):
+        wrapper = torch.Tensor._make_wrapper_subclass(cls, inner.shape, inner.stride())
+        wrapper.inner = inner
+        return wrapper
+
+    @classmethod
+    def __torch_dispatch__(cls, func, types, args, kwargs):
+        assert func.namespace == "aten"
+        return cls(func(*tree_map_only(cls, lambda x: x.inner, args), **kwargs))
+
+
+@pytest.mark.parametrize(
+    ("rank", "function"),
+    [
+        (1, lambda x: F.max_pool1d(x, 3, 2, 1, 2, True)),
+        *((rank, partial(getattr(F, f"max_pool{rank}d"), kernel_size=2)) for rank in (2, 3)),
+        (2, lambda x: F.avg_pool2d(x, 3, 2, 1, True, False)),
+        (3, lambda x: F.avg_pool3d(x, 2, divisor_override=3)),
+        *(
+            (rank, partial(getattr(F, f"adaptive_{kind}_pool{rank}d"), output_size=3))
+            for kind in ("avg", "max")
+            for rank in (2, 3)
+        ),
+        (2, lambda x: x.index_select(-2, torch.tensor([4, 0, 4]))),
+    ],
+)
+def test_a_gradient_may_be_a_subclass_that_knows_only_stocks_operators(rank, function):
+    x = torch.randn(2, 3, *[8] * rank, requires_grad=True)
+    expected = function(x)
+    with trial("forced"):
+        actual = function(x)
+    assert has_our_derivative(actual)
+    grad = torch.randn_like(expected)
+    (gradient,) = torch.autograd.grad(actual, x, KnowsOnlyAten(grad))
+    assert type(gradient) is KnowsOnlyAten
+    assert_close(gradient.inner, torch.autograd.grad(expected, x, grad)[0])

@@ -309,3 +309,22 @@ with torch_ops.accelerate():
 
 def test_another_librarys_kernels_are_not_hidden():
     run_script(OVERRIDDEN)
+
+
+OVERRIDDEN_LATER = """
+import torch
+import torch.nn.functional as F
+import torch_ops
+
+torch_ops.accelerate().remove()
+other = torch.library.Library("aten", "IMPL")
+other.impl("max_pool2d", lambda x, *_: x.new_full((), 2), "CPU")
+for devices in ([], ["cpu"]):
+    for mode in (torch.enable_grad, torch.inference_mode):
+        with torch_ops.accelerate(devices=devices), mode():
+            assert F.max_pool2d(torch.ones(2, 8, 64, 64), 2).tolist() == 2
+"""
+
+
+def test_nor_are_those_that_come_later():
+    run_script(OVERRIDDEN_LATER)

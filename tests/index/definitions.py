@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-from tests.support.helpers import FLOATS, INTEGERS, MOVABLE
+from tests.support.helpers import FLOATS, MOVABLE, ORDERED
 from tests.support.sample import Sample, indices
 
 
@@ -110,7 +110,7 @@ def bag_groups(params, indices, axis=None, batch_dims=0, reduce="sum", offsets=N
     lists = np.moveaxis(numbers, last, -1)
     shape, bounds = lists.shape[:-1], [0, indices.shape[-1]]
     if offsets is not None:
-        bounds = np.maximum.accumulate(np.clip(np.asarray(offsets), 0, len(indices)))
+        bounds = np.asarray(offsets)
         shape = (*shape[:axis], len(bounds) - 1, *shape[axis:])
     groups = Groups(shape, reduce)
     for members, where in zip(groups.members, np.ndindex(shape), strict=True):
@@ -174,8 +174,8 @@ def gradient_of_moving(move, grad, input_shape):
 REDUCED_DTYPES = {
     "sum": [*FLOATS, torch.int32, torch.int64],
     "mean": FLOATS,
-    "max": FLOATS + INTEGERS,
-    "min": FLOATS + INTEGERS,
+    "max": ORDERED,
+    "min": ORDERED,
     "last": MOVABLE,
 }
 

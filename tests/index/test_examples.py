@@ -111,6 +111,58 @@ def test_out_of_range_rules(device, options, result, gradient, sparse_grad):
     assert params.grad.to_dense().tolist() == gradient
 
 
+def test_a_skipped_index_gets_no_sparse_entry():
+    """Or momentum would go on moving the row that it named."""
+    table = torch.ones(4, 2, requires_grad=True)
+    optimizer = torch.optim.SparseAdam([table])
+    for rows in ([0, 3], [-1, 3]):
+        before, table.grad = table.detach().clone(), None
+        ops.gather(
+            table, torch.tensor(rows), out_of_range="zero", sparse_grad=True
+        ).sum().backward()
+        optimizer.step()
+    assert table.grad._indices().tolist() == [[3]]
+    assert (table != before).any(1).tolist() == [False, False, False, True]
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.uint16, torch.uint32], ids=str)
+def test_indices_of_every_integer_dtype(device, dtype):
+    x = torch.tensor([[[10.0, 20, 30]]], device=device, requires_grad=True)
+    labels, offsets = (torch.tensor(row).to(device, dtype) for row in ([2, 0, 2], [0, 1, 3]))
+    planes = labels.view(1, 1, 3)
+    for result, expected in [
+        (ops.gather(x, labels, 2), [30, 10, 30]),
+        (ops.gather(x.detach(), labels, 2), [30, 10, 30]),
+        (ops.gather_elements(x, planes, 2, out_of_range="clamp"), [30, 10, 30]),
+        (ops.gather_nd(x[0, 0], labels[:, None]), [30, 10, 30]),
+        (ops.gather_reduce(x, labels, 2, offsets=offsets), [30, 40]),
+        (ops.scatter(x, labels, 3, 2, reduce="max"), [20, 0, 30]),
+        (ops.max_unpool(x, planes, [3]), [20, 0, 30]),
+        (ops.max_pool_grad(x, planes, x), [20, 0, 40]),
+        (ops.max_pool_grad_grad(x, planes), [30, 10, 30]),
+        (torch_ops.tf.unsorted_segment_sum(x[0, 0], labels, 3), [20, 0, 40]),
+    ]:
+        assert result.flatten().tolist() == expected
+    with pytest.raises(IndexError, match=r"indices\[0\] = 2 is out of range \[0, 2\)"):
+        ops.gather(x[0, 0, :2], labels)
+
+
+@pytest.mark.parametrize("rule", ["zero", "clamp"])
+@pytest.mark.parametrize("size", [3, 2**15 - 1, 2**15])
+def test_expanded_indices_keep_their_meaning_when_they_are_narrowed(device, rule, size):
+    x = torch.arange(1, size + 1, device=device).expand(2, 2, size)
+    row = torch.tensor([2**16, -(2**16) - 1, -size, -size - 1, size - 1, size], device=device)
+    indices = torch.stack([row, row]).expand(2, 2, 6)
+    low, high = (1, size) if rule == "clamp" else (0, 0)
+    result = ops.gather_elements(x, indices, 2, out_of_range=rule, wrap_negative=True)
+    assert result.flatten().tolist() == [high, low, 1, low, size, high] * 4
+
+
+def test_a_few_elements_of_a_large_tensor(device):
+    x, indices = torch.randn(90, 4, 5), torch.randint(90, (2, 3, 4))
+    assert_same(ops.gather_elements(x.to(device), indices.to(device)), x.gather(0, indices))
+
+
 @pytest.mark.parametrize("dtype", [torch.int16, torch.int32, torch.int64], ids=str)
 def test_an_error_gives_the_first_bad_index(device, dtype):
     params = torch.zeros(3, 4, device=device)
@@ -144,8 +196,8 @@ def test_a_sparse_gradient_has_one_entry_per_index_and_trains(device):
         table, indices, out_of_range="zero", wrap_negative=True, sparse_grad=True
     ).sum().backward()
     assert not table.grad.is_coalesced()
-    assert table.grad._indices().tolist() == [[3, 0, 3, 4]]
-    assert table.grad._values().tolist() == [[1, 1], [0, 0], [1, 1], [1, 1]]
+    assert table.grad._indices().tolist() == [[3, 3, 4]]
+    assert table.grad._values().tolist() == [[1, 1]] * 3
     table = torch.nn.ParameterList([table]).cpu()[0]  # with its gradient
     torch.optim.SparseAdam([table], lr=0.5).step()
     assert table[:, 0].tolist() == pytest.approx([1, 1, 1, 0.5, 0.5], abs=1e-5)

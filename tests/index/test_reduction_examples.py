@@ -87,10 +87,10 @@ def test_bags_are_those_of_embedding_bag(tensor, device, mode):
     )
 
 
-def test_offsets_that_are_not_checked_are_clamped(tensor):
+def test_offsets_that_a_saved_graph_leaves_unchecked_are_clamped(tensor):
     powers, indices = tensor([1, 10, 100, 1000]), tensor([0, 1, 2, 3])
     for offsets, expected in [([-5, 2, 1, 99], [11, 0, 1100]), ([1, 3], [110])]:
-        result = ops.gather_reduce(powers, indices, offsets=tensor(offsets), out_of_range="clamp")
+        result = ops._gather_sum(powers, indices, tensor(offsets), 0, 0, True, False, "sum")
         assert result.tolist() == expected
 
 
@@ -143,7 +143,7 @@ REFUSALS = [
     (IndexError, r"must start at 0, but offsets\[0\] = 1", *bags([1, 3])),
     (IndexError, r"must not decrease from 2, but offsets\[2\] = 1", *bags([0, 2, 1, 3])),
     (IndexError, r"number of indices, which is 3, but offsets\[1\] = 2", *bags([0, 2])),
-    (TypeError, "dtype of offsets must be int16, int32 or int64", *bags([0.0, 3.0])),
+    (TypeError, "dtype of offsets must be an integer", *bags([0.0, 3.0])),
     (ValueError, "must both have rank 1", *bags([[0, 3]])),
     (ValueError, "must both have rank 1", *bags([0, 3], ROWS[None])),
     (ValueError, "one element more than there are bags", *bags(ROWS[:0])),
@@ -203,3 +203,12 @@ def test_on_the_cpu_an_assertion_is_an_error(differentiates):
             call(out_of_range="assert")
     with pytest.raises(IndexError, match=r"end at the number of indices.*offsets\[1\] = 2"):
         ops.gather_reduce(x, indices[:1], offsets=indices, out_of_range="ASSERT")
+
+
+@pytest.mark.parametrize("rule", ["zero", "clamp"])
+def test_bad_offsets_are_refused_under_every_rule(rule):
+    """These are EmbeddingBag's, which lack the last."""
+    with pytest.raises(IndexError, match="offsets must end at the number of indices, which is 4"):
+        torch_ops.gather_reduce(
+            torch.ones(5, 2), torch.arange(4), offsets=torch.tensor([0, 2]), out_of_range=rule
+        )

@@ -6,7 +6,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.index.checks import check_reduction, draw_data, draw_indices, rules, shapes, skewed
+from tests.index.checks import (
+    INDEX_DTYPES,
+    check_reduction,
+    draw_data,
+    draw_indices,
+    rules,
+    shapes,
+    skewed,
+)
 from tests.index.definitions import REDUCED_DTYPES
 from tests.support.helpers import (
     ANY_STRIDES,
@@ -83,9 +91,7 @@ def test_ragged_bags(device, reduce, outer, inner, lengths, rule, data):
     params = draw_data(data, [*outer, 5, *inner], reduce, device)
     indices = draw_indices(data, [sum(lengths)], 5, device)
     offsets = np.cumsum([0, *lengths])
-    if rule["out_of_range"] != "error" and data.draw(st.booleans()):
-        offsets += data.draw(st.lists(st.integers(-6, 6), min_size=len(offsets)))[: len(offsets)]
-    dtype = data.draw(st.sampled_from([torch.int64, torch.int32, torch.int16]))
+    dtype = data.draw(st.sampled_from(INDEX_DTYPES))
     offsets = data.draw(st.sampled_from(ANY_STRIDES))(torch.tensor(offsets).to(device, dtype))
     check_reduction(
         "gather_reduce", params, indices, len(outer), reduce=reduce, offsets=offsets, **rule

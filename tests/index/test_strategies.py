@@ -7,7 +7,15 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from tests.index.checks import check_reduction
 from tests.support.helpers import assert_same, operators_run_by, ops, small_integers
 from tests.support.moves import check_moves
-from tests.support.strategies import CPU, CUDA, EVERYWHERE, probe, skip_unless_among, strategies_of
+from tests.support.strategies import (
+    CPU,
+    CUDA,
+    EVERYWHERE,
+    forcing,
+    probe,
+    skip_unless_among,
+    strategies_of,
+)
 
 
 @pytest.mark.parametrize("slice_shape", [(), (3,), (7,)], ids=str)
@@ -54,6 +62,19 @@ def test_a_forced_scatter_of_elements_runs_and_is_right(device, strategy, builds
             with probe(strategy) as ran:
                 check_reduction("scatter_elements", updates, indices, 11, 1, **options)
             assert strategy in ran
+
+
+@pytest.mark.parametrize("reduce", ["mean", "max", "min", "last"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_scatter_to_ranks_runs_and_is_right(reduce, dtype):
+    options = {"reduce": reduce, "out_of_range": "zero"}
+    for op, shape, indices, where in [
+        ("scatter_elements", (2, 6, 3), torch.randint(-2, 5, (2, 6, 3)), (11, 1)),
+        ("scatter", (2, 3, 6, 5), torch.randint(-2, 5, (2, 6), dtype=torch.int16) * 3, (11, 2, 1)),
+        ("scatter_nd", (9,), torch.randint(-1, 3, (9, 2), dtype=torch.int32), ([3, 4],)),
+    ]:
+        with forcing("ranked"):
+            check_reduction(op, small_integers(shape, dtype), indices, *where, **options)
 
 
 @pytest.mark.parametrize(

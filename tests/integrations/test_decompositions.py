@@ -285,6 +285,4 @@ def test_ragged_bags(outer, lengths, reduce, rule, data):
     params = draw_data(data, [*outer, 5, 2], reduce, "cpu")
     indices = draw_indices(data, [sum(lengths)], 5, "cpu")
     offsets = torch.as_tensor(np.cumsum([0, *lengths]))
-    if rule["out_of_range"] != "error":
-        offsets = offsets + torch.randint(-3, 4, offsets.shape)
     check_indexing("gather_reduce", params, indices, -2, reduce=reduce, offsets=offsets, **rule)

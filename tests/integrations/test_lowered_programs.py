@@ -183,7 +183,7 @@ def test_bad_indices_and_offsets_raise_at_run_time(rule):
         lambda x, indices: ops.gather(x, indices, out_of_range=rule, sparse_grad=True),
         lambda x, indices: ops.max_unpool(x[None], indices[None], [3]),
         lambda x, indices, offsets: ops.gather_reduce(
-            x, indices, offsets=offsets, out_of_range=rule
+            x, indices, offsets=offsets, out_of_range="zero" if rule == "assert" else rule
         ),
     ]
 

@@ -102,8 +102,8 @@ def test_gather_samples(device, stock_inputs):
     compared = 0
     for x, (axis, indices), _ in stock_inputs[0]["gather"]:
         ours = partial(torch_ops.gather_elements, indices=indices.to(device), axis=axis)
-        if indices.dtype == torch.uint8:  # stock checks nothing about empty indices
-            with pytest.raises((TypeError, ValueError), match=r"dtype of indices|rank of params"):
+        if max(indices.dim(), 1) != max(x.dim(), 1):  # stock checks nothing about empty indices
+            with pytest.raises(ValueError, match="rank of params"):
                 ours(x.to(device))
             continue
         expected = with_gradient(torch.gather, x, (axis, indices), {})

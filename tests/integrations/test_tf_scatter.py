@@ -93,7 +93,7 @@ def test_scatter_nd_adds_every_kind_of_number():
         (lambda: tf.scatter_nd([[0]], [[1.0]], [2, -1]), ValueError, "shape must not be negative"),
         (lambda: tf.tensor_scatter_nd_add([1], [[0]], [0.5]), TypeError, "torch.int64"),
         (lambda: tf.unsorted_segment_sum([1, 2], [0], 2), ValueError, "must start with the shape"),
-        (lambda: tf.unsorted_segment_sum([1], [0.0], 2), TypeError, "segment_ids must be int16"),
+        (lambda: tf.unsorted_segment_sum([1], [0.0], 2), TypeError, "segment_ids must be integers"),
         (lambda: tf.unsorted_segment_sum([1], [0], 2.0), TypeError, "num_segments"),
         (lambda: tf.unsorted_segment_sum([1], [0], -1), ValueError, "num_segments must not be"),
         (lambda: tf.unsorted_segment_sum([1, 2], [-1, 0], 0), IndexError, "no segments.* holds 0"),
@@ -103,3 +103,15 @@ def test_scatter_nd_adds_every_kind_of_number():
 def test_refusals(call, error, cause):
     with pytest.raises(error, match=cause):
         call()
+
+
+def test_no_segments_can_be_exported():
+    class Segments(torch.nn.Module):
+        def forward(self, x, ids):
+            return tf.unsorted_segment_sum(x, ids, 0)
+
+    x, dropped = torch.ones(2, 3), torch.tensor([-1, -2])
+    program = torch.export.export(Segments(), (x, dropped)).module()
+    assert program(x, dropped).shape == (0, 3)
+    with pytest.raises(IndexError, match="unsorted_segment_sum"):
+        program(x, torch.tensor([-1, 0]))

@@ -232,3 +232,22 @@ def test_traced_sizes_need_no_public_torchscript():
         lambda x: torch_ops.avg_pool1d(x, x.shape[2:]), torch.zeros(1, 1, 2)
     )
     assert traced(torch.arange(4.0).view(1, 1, 4)).tolist() == [[[1.5]]]
+
+
+@needs_torchscript
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("avg_pool", "avg_pool2d"),
+        ("max_pool_with_indices", "max_pool2d"),
+        ("adaptive_max_pool", "adaptive_max_pool2d"),
+        ("max_unpool", "max_unpool2d"),
+    ],
+)
+def test_tracing_sizes_into_a_raw_operator_names_the_function_to_call(name, function):
+    def call(x):
+        indices = [x.long()] * (name == "max_unpool")
+        return getattr(torch.ops.torch_ops, name)(x, *indices, x.shape[2:])
+
+    with pytest.raises(RuntimeError, match=f"Call the function torch_ops.{function}"):
+        torch.jit.trace(call, torch.zeros(1, 1, 4, 4))

@@ -98,8 +98,8 @@ CASES = [
     ("gather", (image, picks, 0, 1), {}, "axis 0 must not be less than batch_dims 1"),
     ("gather", (image, tensor((3,), I64), 1, 1), {}, "must have the same size on axis 0"),
     *[
-        ("gather", (row, tensor((2,), dtype)), {}, f"must be int16, int32 or int64, but is {dtype}")
-        for dtype in (torch.float32, U8, torch.int8, torch.bool, torch.uint32)
+        ("gather", (row, tensor((2,), dtype)), {}, f"other than uint64, but is {dtype}")
+        for dtype in (torch.float32, torch.bool, torch.uint64)
     ],
     ("gather", (row, picks), {"out_of_range": "wrap"}, "out_of_range must be one of"),
     ("gather", (tensor((0, 2)), picks), {"out_of_range": "clamp"}, "needs a valid index"),

@@ -7,29 +7,17 @@ import pytest
 import torch
 
 from tests.support.helpers import ops
+from tests.support.memory import MB
 from tests.support.processes import run_script
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-MB = 1 << 20
 
 MEASURING = """
 import torch, torch_ops
-def status(field):
-    return int(open("/proc/self/status").read().split(field + ":")[1].split()[0]) * 1024
-def peak_during(call):
-    with open("/proc/self/clear_refs", "w") as reset:
-        reset.write("5")
-    before = status("VmHWM")
-    result = call()
-    return status("VmHWM") - before - result.nbytes
+import torch.nn.functional as F
+from tests.support.memory import MB, keep_no_spare_heap, peak_during, status
 """
-
-# With a fixed threshold, malloc has no freed memory to hide a temporary in.
-NO_SPARE_HEAP = """
-import ctypes
-M_MMAP_THRESHOLD = -3
-assert ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 131072)
-"""
+NO_SPARE_HEAP = "keep_no_spare_heap()\n"
 
 
 def measured(script):
@@ -181,14 +169,14 @@ print(before - start, status("VmRSS") - before)
 
 def test_huge_pages_stay_with_our_results():
     kept, growth = measured(LEFT_BEHIND)
-    assert kept < (256 + 4 * 40 + 16) * MB  # the small spares' budget, and four large ones
+    assert kept < 128 * MB
     assert growth < 16 * MB
 
 
 SECOND_STEP = """
 table = torch.ones(1024, 1024)
 def step():
-    return [torch_ops.gather(table, torch.arange(256 * size) % 9) for size in [2, 4, 8, 16] * 5]
+    return [torch_ops.gather(table, torch.arange(256 * size) % 9) for size in [2, 4, 8, 16] * 3]
 step()
 before = status("VmRSS")
 results = step()
@@ -197,24 +185,105 @@ print(status("VmRSS") - before)
 
 
 def test_a_step_of_many_results_reuses_the_last_steps_memory():
-    assert measured(SECOND_STEP)[0] < 16 * MB  # of 150
+    assert measured(SECOND_STEP)[0] < 16 * MB  # of 90
 
 
-KEPT_LAZILY = """
-def lazily_free():
-    return int(open("/proc/self/smaps_rollup").read().split("LazyFree:")[1].split()[0]) * 1024
-row, indices = torch.ones(1, 1024), torch.zeros(2**14, dtype=torch.int64)
-address = torch_ops.gather(row, indices).data_ptr()
-print(lazily_free())
-result = torch_ops.gather(2 * row, indices)
-print(int(result.data_ptr() == address and result.eq(2).all()))
+AFTERWARDS = """
+x = torch.ones(1, 60, 1000, 1000)
+def results():
+    return [F.avg_pool2d(x[:, :channels], 1) for channels in [60, 60] + [4] * 16]
+def held():
+    print(status("VmRSS") - start)
+
+F.avg_pool2d(x[:, :1], 1)
+start = status("VmRSS")
+with torch_ops.accelerate():
+    results()
+    held()
+    alive = results()
+del alive
+held()
+torch_ops.avg_pool2d(x[:, :16], 1)
+held()
+torch_ops.empty_cache()
+held()
 """
 
 
-def test_a_large_spare_is_reused_unless_the_system_takes_it_back():
-    offered, is_reused = measured(KEPT_LAZILY)
-    assert offered > 56 * MB  # of 64
-    assert is_reused
+def test_nothing_is_held_after_acceleration_or_empty_cache():
+    accelerated, ended, called, emptied = measured(AFTERWARDS)
+    assert 32 * MB < min(accelerated, called) <= max(accelerated, called) < 128 * MB
+    assert max(ended, emptied) < 8 * MB
+
+
+CHANGING_SIZES = """
+row = torch.ones(1, 1024)
+def result(megabytes):
+    return torch_ops.gather(row, torch.zeros(int(256 * megabytes), dtype=torch.int64))
+def kept_after_temporaries():
+    kept = []
+    for _ in range(30):
+        result(30)
+        kept.append(result(16))
+    return row[:0]
+def growing():
+    for megabytes in range(20, 200, 15):
+        pair = result(megabytes), result(megabytes / 2)
+        del pair
+    return row[:0]
+print(peak_during(kept_after_temporaries) - (29 * 16 + 30) * MB, peak_during(growing) - 278 * MB)
+"""
+
+
+def test_the_peak_stays_near_what_live_tensors_need():
+    assert max(measured(CHANGING_SIZES)) < 128 * MB
+
+
+LOPSIDED = """
+torch.set_num_threads(2)
+table, rows = torch.ones(500, 200, 200), torch.zeros(1, 199, 199, dtype=torch.int64)
+codes = torch.ones(400, 100, 1000, dtype=torch.uint8)
+columns = torch.zeros(1, 100, 1000, dtype=torch.int64).expand(400, -1, -1)
+tall = torch.ones(1, 2, 4096, 2)
+few = lambda reduce: torch_ops.scatter(torch.ones(10), torch.arange(10), 10**7, reduce=reduce)
+with torch_ops.accelerate():
+    for call in [
+        lambda: table.gather(0, rows),
+        lambda: torch_ops.gather_elements(table, rows),
+        lambda: codes.gather(2, columns),
+        lambda: F.adaptive_max_pool2d(tall, (2, 2048), True)[0],
+        lambda: torch_ops.adaptive_max_pool2d(tall, (2, 2048), True)[0],
+        lambda: torch_ops.adaptive_avg_pool2d(tall.mT.contiguous(), (2048, 2)),
+        *(lambda reduce=reduce: few(reduce) for reduce in ("max", "mean", "last")),
+    ]:
+        call()
+        print(peak_during(call))
+"""
+
+
+def test_lopsided_calls_need_little_beyond_their_results():
+    extra = measured(NO_SPARE_HEAP + LOPSIDED)
+    assert len(extra) == 9
+    assert max(extra) < 4 * MB, extra
+
+
+LP_PEAKS = """
+torch.set_num_threads(2)
+x = torch.randn(4, 16, 112, 112).relu().requires_grad_()
+def peak(pool):
+    step = lambda: torch.autograd.grad(pool(x).sum(), x)[0]
+    step()
+    return peak_during(step)
+print(peak(lambda x: F.lp_pool2d(x, 8, 3, 1)), peak(lambda x: torch_ops.lp_pool2d(x, 8, 3, 1)))
+for size in (3, 9):
+    print(peak(torch.vmap(lambda x: torch_ops.lp_pool2d(x, 8, size, 1))))
+"""
+
+
+def test_training_through_an_lp_pool_copies_no_windows():
+    stock, eager, small_windows, large_windows = measured(NO_SPARE_HEAP + LP_PEAKS)
+    assert eager < 2 * stock
+    assert large_windows < 1.1 * small_windows
 
 
 def flags_of_mapping(address):
@@ -236,6 +305,8 @@ def test_a_large_result_gets_huge_pages_and_is_an_ordinary_tensor(rows):
     first, second = (ops.gather(row[None], torch.zeros(rows, dtype=torch.int64)) for _ in range(2))
     assert "hg" in flags_of_mapping(first.data_ptr())
     assert torch.equal(first._lazy_clone().add_(1)[-1], first[-1] + 1)
+    first._lazy_clone()  # and is dropped, which leaves the memory to `first` alone
+    assert torch.equal(first.add_(1)[-1], row + 1)
     assert torch.equal(second.resize_(2 * rows, 1024)[rows - 1], row)
     assert torch.equal(second.share_memory_()[0], row)
 

@@ -10,9 +10,9 @@ from tests.support import reference
 from tests.support.helpers import (
     ANY_STRIDES,
     FLOATS,
-    INTEGERS,
     LAYOUTS,
     MOVABLE,
+    ORDERED,
     as_tuple,
     assert_may_change_in_place,
     assert_rounded,
@@ -58,8 +58,8 @@ def test_every_operator_on_tensors_has_a_record():
 @pytest.mark.parametrize(
     ("names", "dtypes"),
     [
-        ("max_pool max_pool_with_indices depthwise_max_pool", FLOATS + INTEGERS),
-        ("adaptive_max_pool adaptive_max_pool_with_indices max_unpool", FLOATS + INTEGERS),
+        ("max_pool max_pool_with_indices depthwise_max_pool", ORDERED),
+        ("adaptive_max_pool adaptive_max_pool_with_indices max_unpool", ORDERED),
         ("avg_pool adaptive_avg_pool lp_pool", FLOATS),
         ("quantized_avg_pool", [torch.uint8, torch.int8]),
         (
@@ -67,7 +67,7 @@ def test_every_operator_on_tensors_has_a_record():
             MOVABLE,
         ),
         ("gather_elements scatter scatter_nd scatter_elements", MOVABLE),
-        ("gather_reduce", FLOATS + INTEGERS),
+        ("gather_reduce", ORDERED),
     ],
 )
 def test_the_records_have_the_documented_dtypes(names, dtypes):

@@ -22,7 +22,7 @@ def test_the_search_is_seeded_and_has_every_operator():
     }
     drawn = {op.rstrip("123d") for op in OPERATORS}
     for_models = {"Acceleration", "accelerate", "convert", "decompositions", "explain"}
-    assert functions - drawn - for_models == {"build_info", "quantized_avg_pool"}
+    assert functions - drawn - for_models == {"build_info", "empty_cache", "quantized_avg_pool"}
     assert any(case.dtype == "quint8" for case in SEARCH)  # which the last one serves
 
 

@@ -2,7 +2,9 @@
 
 import itertools
 import math
+from functools import partial
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -10,6 +12,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from torch.autograd import gradcheck, gradgradcheck
 
+import torch_ops
 from tests.support.helpers import FLOATS, LAYOUTS, assert_same, channels_last, ops, small_integers
 
 NAN, INF = math.nan, math.inf
@@ -310,3 +313,29 @@ def test_agrees_with_stock_pytorch(device, rank, layout, ceil_mode, count_includ
         torch.testing.assert_close(
             *[(y.cpu(), torch.autograd.grad(y.cpu(), x, grad)) for y in pair]
         )
+
+
+def test_the_quantized_average_takes_named_padding_and_wants_a_size_for_each_axis(device):
+    codes = torch.tensor([[[2, 4, 9]]], dtype=torch.uint8, device=device)
+    pool = partial(torch_ops.quantized_avg_pool, codes, 1, 0, 1, 0)
+    assert pool([2], padding="same").tolist() == pool([2], padding="SAME").tolist() == [[[3, 9]]]
+    assert torch_ops.quantized_avg_pool(codes[0], 1, 0, 1, 0, 2).tolist() == [[3]]
+    for size in (2, np.int64(2)):
+        with pytest.raises(ValueError, match=r"a size for each spatial axis.*such as \[2, 2\]"):
+            pool(size)
+    with pytest.raises(ValueError, match="padding 'same' contradicts auto_pad 'valid'"):
+        pool([2], padding="same", auto_pad="valid")
+    with pytest.raises(TypeError, match="quantized_avg_pool averages uint8"):
+        torch_ops.avg_pool1d(codes, 2)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint16, torch.uint32], ids=str)
+def test_the_maximum_of_unsigned_integers_beyond_the_signed_range(device, dtype):
+    top = torch.iinfo(dtype).max
+    x = torch.tensor([[1, top, top // 2 + 1, top // 2]]).to(device, dtype)
+    values, indices = torch_ops.max_pool1d(x, 2, return_indices=True)
+    assert (values.dtype, values.tolist(), indices.tolist()) == (
+        dtype,
+        [[top, top // 2 + 1]],
+        [[1, 2]],
+    )

@@ -132,3 +132,8 @@ def test_a_window_that_gives_no_size_is_refused(arguments, message):
     x = torch.zeros(1, 1, 2)
     with pytest.raises(ValueError, match=f"max_unpool1d: {message}"):
         torch_ops.max_unpool1d(x, x.long(), *arguments)
+
+
+def test_padding_that_leaves_no_result_is_refused():
+    with pytest.raises(ValueError, match=r"max_unpool1d: padding \[9\] leaves a size of -10"):
+        torch_ops.max_unpool1d(torch.ones(1, 1, 4), torch.zeros(1, 1, 4).long(), 2, padding=9)

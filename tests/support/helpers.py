@@ -16,6 +16,7 @@ needs_torchscript = pytest.mark.skipif(not HAS_TORCHSCRIPT, reason="PyTorch has 
 
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.bool]
+ORDERED = FLOATS + INTEGERS + [torch.uint16, torch.uint32]
 COMPLEX = [torch.complex64, torch.complex128]
 MOVABLE = (
     FLOATS

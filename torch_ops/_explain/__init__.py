@@ -15,6 +15,7 @@ from torch_ops._explain.isolation import Isolation, as_module, random_state_rest
 from torch_ops._explain.report import Report, Row
 from torch_ops._explain.saved import saved_bytes
 from torch_ops._explain.trial import Call, Routing, trial
+from torch_ops._library import empty_cache
 
 _FEWEST_ROUNDS, _MOST_ROUNDS, _SECONDS = 3, 50, 2.0
 
@@ -83,10 +84,12 @@ def explain(model: Callable[..., object], /, *inputs: object, **keywords: object
     while len(ours) < (_MOST_ROUNDS if time.perf_counter() < deadline else _FEWEST_ROUNDS):
         stock.append(run("stock"))
         ours.append(run("usual"))
-    return Report(
+    report = Report(
         rows=_rows(stock, ours),
         stock_seconds=min(seconds for seconds, _ in stock),
         accelerated_seconds=min(seconds for seconds, _ in ours),
         stock_saved_bytes=saved_bytes(partial(run, "stock"), as_module(copy)),
         accelerated_saved_bytes=saved_bytes(partial(run, "usual"), as_module(copy)),
     )
+    empty_cache()
+    return report

@@ -8,21 +8,24 @@ from torch import Tensor
 
 from torch_ops._arguments import (
     SAME,
+    check_padding_name,
     check_tensor,
     integer,
     integers,
+    kernel_for_each_axis,
     optional_integer,
     usual_window,
     window,
 )
 from torch_ops._library import eager_ops, ops
 from torch_ops._scripting import as_traced, has_traced_sizes, keyword_only_from, scripted
-from torch_ops._types import AutoPad, OptionalSize, Padding, Size
+from torch_ops._types import AutoPad, FlatPadding, OptionalSize, Padding, Size
 
 # Their arguments may be proxies, as in avg_pool2d(x, x.shape[2:]).
 torch.fx.wrap("window")
 torch.fx.wrap("integer")
 torch.fx.wrap("integers")
+torch.fx.wrap("kernel_for_each_axis")
 torch.fx.wrap("optional_integer")
 
 
@@ -101,12 +104,20 @@ def _quantized_avg_pool(
                 count_include_pad,
                 as_traced(divisor_override),
             )
+    amounts: list[int] = []
+    if isinstance(padding, str):
+        check_padding_name(op, padding)
+        if auto_pad.lower() not in ["explicit", padding.lower()]:
+            raise ValueError(f"{op}: padding '{padding}' contradicts auto_pad '{auto_pad}'")
+        auto_pad = padding
+    else:
+        amounts = integers(op, "padding", padding)
     return ops.quantized_avg_pool(
         input,
         *quantization,
-        integers(op, "kernel_size", kernel_size),
+        kernel_for_each_axis(op, input, kernel_size),
         integers(op, "stride", stride),
-        integers(op, "padding", padding),
+        amounts,
         integers(op, "dilation", dilation),
         ceil_mode,
         auto_pad=auto_pad,
@@ -210,7 +221,7 @@ def quantized_avg_pool(
     output_zero_point: int,
     kernel_size: Size,
     stride: OptionalSize = None,
-    padding: OptionalSize = None,
+    padding: FlatPadding = None,
     dilation: OptionalSize = None,
     ceil_mode: bool = False,
     auto_pad: AutoPad = "explicit",
@@ -220,7 +231,7 @@ def quantized_avg_pool(
     """Average pooling of plain uint8 or int8 codes, requantized to the output's scale.
 
     The window's arguments are the operator's own: ``kernel_size`` has one value for each spatial
-    axis, and ``padding`` has none, one or two for each.
+    axis, and ``padding`` has none, one or two for each, or is a name such as ``"same"``.
     """
     op = "quantized_avg_pool"
     quantization = (

@@ -37,7 +37,7 @@ def gather(
 
     Args:
         params: Any dtype and any strides.
-        indices: int16, int32 or int64.
+        indices: Of any integer dtype but uint64.
         axis: Defaults to ``batch_dims``.
         batch_dims: How many leading axes ``params`` and ``indices`` share. None means 0.
         out_of_range: ``"error"`` raises IndexError, ``"zero"`` gives zeros, and ``"clamp"`` takes

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch_ops._arguments import integer, integers
 from torch_ops._functional import scatter as scatters
 from torch_ops._library import ops
-from torch_ops._scripting import has_traced_sizes, scripted
+from torch_ops._scripting import has_traced_sizes, is_tracing, scripted
 from torch_ops._types import BagReduce, Size
 from torch_ops.tf._values import as_indices, as_tensor, out_of_range_for, placed_beside
 
@@ -100,9 +100,15 @@ def _scatter_onto(how: str, start: Any, indices: Any, updates: Any, policy: str)
     return torch.where(replaces, arrived, tensor)
 
 
-def _checked_ids(op: str, ids: Tensor, limit: Any) -> Tensor:
-    """One that is too large is an error. A negative one stays, to be dropped."""
-    checked = ops._checked_indices(ids.clamp(min=0), integers(op, "num_segments", limit), False, op)
+def _checked_ids(op: str, ids: Tensor, count: Any, limit: Any) -> Tensor:
+    """One that is too large is an error. A negative one stays, to be dropped.
+
+    The check takes it as 0, so ``limit`` is at least 1. With no segments, a real 0 is taken as 1.
+    """
+    probes = torch.where(
+        ids >= integer(op, "num_segments", count), ids.clamp(min=1), ids.clamp(min=0)
+    )
+    checked = ops._checked_indices(probes, integers(op, "num_segments", limit), False, op)
     return torch.where(ids < 0, ids, checked)
 
 
@@ -111,8 +117,9 @@ def _reduce_segments(reduce: BagReduce, data: Any, segment_ids: Any, num_segment
     data = as_tensor(op, "data", data)
     ids = as_indices(op, "segment_ids", segment_ids, data)
     data = placed_beside(ids, data)
-    if ids.dtype not in (torch.int16, torch.int32, torch.int64):
-        raise TypeError(f"{op}: segment_ids must be int16, int32 or int64, but is {ids.dtype}")
+    if ids.is_floating_point() or ids.is_complex() or ids.dtype in (torch.bool, torch.uint64):
+        raise TypeError(f"{op}: segment_ids must be integers other than uint64, but is {ids.dtype}")
+    ids = ids.long()
     is_traced = has_traced_sizes(num_segments)
     count: Any = num_segments if is_traced else integer(op, "num_segments", num_segments)
     if data.shape[: ids.dim()] != ids.shape:
@@ -122,11 +129,12 @@ def _reduce_segments(reduce: BagReduce, data: Any, segment_ids: Any, num_segment
         )
     if type(count) is int and count < 0:
         raise ValueError(f"{op}: num_segments must not be negative, but got {count}")
-    if type(count) is int and count == 0 and bool((ids >= 0).any()):
+    is_captured = torch.compiler.is_compiling() or is_tracing()
+    if not is_captured and type(count) is int and count == 0 and bool((ids >= 0).any()):
         raise IndexError(f"{op}: there are no segments, but segment_ids holds {ids.max().item()}")
     larger: Any = max if type(count) is int else torch.sym_max  # PyTorch 2.11 compiles no other
     limit = count.clamp(min=1) if is_traced else larger(count, 1)
-    ids = (scripted(_checked_ids) if is_traced else _checked_ids)(op, ids, limit)
+    ids = (scripted(_checked_ids) if is_traced else _checked_ids)(op, ids, count, limit)
     scatter = partial(scatters.scatter, indices=ids, size=count, out_of_range="zero")
     if reduce == "mean" and not (data.is_floating_point() or data.is_complex()):
         data = data.double() if data.dtype.itemsize >= 4 else data.float()  # as TensorFlow divides

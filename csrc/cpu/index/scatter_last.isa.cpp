@@ -3,6 +3,7 @@
 #include "core/strategy.h"
 #include "cpu/index/indices.isa.h"
 #include "cpu/index/last_columns.isa.h"
+#include "cpu/index/sparse_bins.h"
 #include "cpu/runtime/entry_points.isa.h"
 #include "cpu/simd/words.isa.h"
 
@@ -48,6 +49,12 @@ bool scatter_last(const GatherGeometry& geometry, int64_t element_bytes, const v
                   const void* indices, void* result, bool /*checks*/) {
   bool in_range = true;
   if (!ElementTables::fits(geometry) || element_bytes > 8 || !takes(Strategy::columns)) {
+    if (SparseBins::are_worth_ranking(geometry)) {
+      const SparseBins few(geometry, indices, element_bytes);
+      scatter_last(few.geometry, element_bytes, updates, few.ranks, few.values, /*checks=*/false);
+      few.spread(result);
+      return few.are_in_range;
+    }
     const int64_t bins = geometry.index.bins();
     const Scratch<int64_t> owners(geometry.batch.count() * bins);
     in_range = find_owners(geometry, indices, owners.data());
@@ -75,6 +82,12 @@ void scatter_last_adjoint(const GatherGeometry& geometry, int64_t element_bytes,
   const int64_t bins = geometry.index.bins();
   if (!ElementTables::fits(geometry) || element_bytes < 2 || element_bytes > 8 ||
       !takes(Strategy::columns)) {
+    if (SparseBins::are_worth_ranking(geometry)) {
+      const SparseBins few(geometry, indices, element_bytes);
+      gather(geometry.dense_gather(bins, geometry.lookups), element_bytes, grad, few.bins,
+             few.values, /*checks=*/false);
+      return scatter_last_adjoint(few.geometry, element_bytes, few.values, few.ranks, grad_updates);
+    }
     const Scratch<int64_t> owners(geometry.batch.count() * bins);
     const Scratch<int64_t> owned(geometry.batch.count() * geometry.lookups);
     find_owners(geometry, indices, owners.data());

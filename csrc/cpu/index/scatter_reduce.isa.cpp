@@ -4,6 +4,7 @@
 #include "cpu/index/buckets.isa.h"
 #include "cpu/index/columns.isa.h"
 #include "cpu/index/gather_reduce.isa.h"
+#include "cpu/index/sparse_bins.h"
 #include "cpu/reduce/math.isa.h"
 #include "cpu/runtime/entry_points.isa.h"
 
@@ -32,6 +33,13 @@ void follow_columns(const GatherGeometry& geometry, Statistic statistic, Element
 
 void scatter_reduce(const GatherGeometry& geometry, Statistic statistic, Element element,
                     const void* updates, const void* indices, void* result, int64_t* winners) {
+  if (SparseBins::are_worth_ranking(geometry)) {
+    return with_any_type(element, [&](auto stored) {
+      const SparseBins few(geometry, indices, sizeof(stored), winners != nullptr);
+      scatter_reduce(few.geometry, statistic, element, updates, few.ranks, few.values, few.winners);
+      few.spread(result, winners);
+    });
+  }
   if (geometry.slice.count() == 1 && takes(Strategy::columns))
     return follow_columns(geometry, statistic, element, updates, indices, result, winners);
 

@@ -33,6 +33,12 @@ bool fits_axes(const PoolGeometry& geometry) {
                                  std::ranges::all_of(geometry.axes, [](const PoolAxis& axis) {
                                    return axis.output <= INT64_MAX / 2 / axis.input;
                                  });
+  // If one axis grows while another shrinks, what lies between two passes may dwarf both ends.
+  double between = 1;
+  for (const PoolAxis& axis : geometry.axes)
+    between *= static_cast<double>(greatest(axis.input, axis.output));
+  if (between > static_cast<double>(geometry.input_pixels() + geometry.output_pixels()))
+    return false;
   // Windows of one cell would leave it no pass to make.
   return geometry.is_adaptive || (could_be_adaptive && geometry.window_cells() > 1);
 }

@@ -31,4 +31,8 @@ class TORCH_OPS_API Acceleration {
 [[nodiscard]] TORCH_OPS_API Acceleration accelerate(std::vector<c10::DeviceType> devices = {
                                                         c10::kCPU});
 
+// Gives the system the memory that freed CPU results have left for reuse, 112 MiB at most. So does
+// the end of the CPU's last acceleration.
+TORCH_OPS_API void empty_cache();
+
 }  // namespace torch_ops

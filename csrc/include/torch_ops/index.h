@@ -1,4 +1,4 @@
-// Gathers and scatters. Tensors may have any strides, and `indices` are int16, int32 or int64.
+// Gathers and scatters. Tensors may have any strides, and `indices` any integer dtype but uint64.
 #pragma once
 
 #include <ATen/core/Tensor.h>

@@ -48,10 +48,10 @@ Results checked_indices(Arguments& arguments) {
   const int64_t lookup_dims = given.dim() - (coordinates == 1 ? 0 : 1);
   const Tensor distinct =
       without_repeats(given, {0, arguments.flag("keeps_repeats") ? lookup_dims : 0});
-  const Tensor copy = allocate(given, distinct.sym_sizes(), given.scalar_type());
+  const Tensor copy = allocate(given, distinct.sym_sizes(), index_dtype(given.scalar_type()));
   if (needs_kernel(copy)) {
     const IndexRule rule = valid_range(given, axis_sizes, wrap_negative);
-    const Tensor indices = densify(distinct);
+    const Tensor indices = densify(distinct.to(copy.scalar_type()));
     const int64_t bad =
         kernels_for(indices).check_indices(rule, indices.numel(), indices.const_data_ptr(),
                                            copy.mutable_data_ptr(), kAsserts ? op : "");

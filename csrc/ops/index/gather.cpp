@@ -23,8 +23,11 @@ Tensor gather_with(const Indexing& indexing, const Tensor& params, const RangeRu
   if (rule.checks() && !(rule.asserts() && params.is_cuda())) {
     if (auto result = gather_while_checking(indexing, params, shape)) return *result;
   }
-  return call(sparse_grad ? sparse : dense, params,
-              rule.arguments(indexing, params, indexing.axis_sizes(params.sym_sizes())))[0];
+  auto named = rule.arguments(indexing, params, indexing.axis_sizes(params.sym_sizes()));
+  // Clamping changes no checked index, and tells the adjoint that it need not wait to count them.
+  if (sparse_grad && rule.checks() && params.is_cuda())
+    std::ranges::find(named, "clamp", &Named::name)->value = true;
+  return call(sparse_grad ? sparse : dense, params, named)[0];
 }
 
 Results run_gather(Arguments& arguments) {

@@ -1,5 +1,8 @@
 #include "ops/index/indexing.h"
 
+#include <ATen/ops/arange.h>
+#include <ATen/ops/stack.h>
+
 #include "ops/dtypes.h"
 #include "ops/index/shortcut.h"
 #include "ops/layout.h"
@@ -58,7 +61,7 @@ Indexing::Indexing(Arguments& arguments)
 
 void Indexing::check_offsets() const {
   TORCH_CHECK_TYPE(kIndexDtypes.holds(offsets.scalar_type()), op,
-                   ": the dtype of offsets must be int16, int32 or int64, but is ",
+                   ": the dtype of offsets must be an integer other than uint64, but is ",
                    name_of(offsets.scalar_type()));
   CHECK_ARGUMENT(op, indices.dim() == batch_dims + 1 && offsets.dim() == batch_dims + 1,
                  "indices and offsets must both have rank ", batch_dims + 1, ", but have shapes ",
@@ -86,9 +89,7 @@ c10::SmallVector<Named, 9> Indexing::arguments() const {
 
 Indexing Indexing::checked(const Tensor& data, c10::SymIntArrayRef axis_sizes, bool asserts) const {
   static const auto check_indices = find_operator("_checked_indices");
-  static const auto check_offsets = find_operator("_checked_offsets");
   static const auto assert_indices = find_operator("_asserted_indices");
-  static const auto assert_offsets = find_operator("_asserted_offsets");
   Indexing result = *this;
   if (!passes_check_in_place(*this, data, axis_sizes, asserts)) {
     result.indices = call(asserts ? assert_indices : check_indices, indices,
@@ -97,6 +98,13 @@ Indexing Indexing::checked(const Tensor& data, c10::SymIntArrayRef axis_sizes, b
                            {"caller", op},
                            {"keeps_repeats", true}})[0];
   }
+  return result;
+}
+
+Indexing Indexing::with_checked_offsets(bool asserts) const {
+  static const auto check_offsets = find_operator("_checked_offsets");
+  static const auto assert_offsets = find_operator("_asserted_offsets");
+  Indexing result = *this;
   if (offsets.defined()) {
     result.offsets = call(asserts ? assert_offsets : check_offsets, offsets,
                           {{"count", indices.sym_size(-1)}, {"caller", op}})[0];
@@ -158,7 +166,7 @@ void Indexing::check_allows_sparse_grad() const {
                  " and batch_dims ", batch_dims);
 }
 
-Indexing Indexing::for_kernels() const {
+Indexing Indexing::without_expanded_axes() const {
   Indexing plain = *this;
   const auto drops = [&](int64_t dim) {
     const int64_t size = plain.indices.size(dim);
@@ -171,19 +179,46 @@ Indexing Indexing::for_kernels() const {
     while (plain.batch_dims > 0 && !offsets.defined() && drops(plain.batch_dims - 1))
       --plain.batch_dims;
   }
-  plain.indices = densify(plain.indices.resolve_neg());
+  return plain;
+}
+
+Indexing Indexing::for_kernels(c10::SymIntArrayRef params) const {
+  Indexing plain = without_expanded_axes();
+  const Tensor distinct = without_repeats(plain.indices, {0, plain.indices.dim()});
+  if (distinct.numel() < plain.indices.numel()) {
+    // What is still expanded has to be copied out, so it is first made as narrow as it can be.
+    int64_t size = 0;
+    for (const SymInt& each : axis_sizes(params)) size = greatest(size, each.expect_int());
+    const auto dtype = size <= INT16_MAX ? at::kShort : size <= INT32_MAX ? at::kInt : at::kLong;
+    plain.indices =
+        distinct.to(at::kLong).clamp(-size - 1, size).to(dtype).expand_as(plain.indices);
+  }
+  plain.indices = densify(plain.indices.resolve_neg().to(index_dtype(plain.indices.scalar_type())));
   if (offsets.defined()) plain.offsets = densify(offsets.to(at::kLong));
   return plain;
 }
 
-Tensor Indexing::readable(const Tensor& params) const {
+bool Indexing::can_read(const Tensor& params) const {
   const int64_t inner = axis + coordinates_, slice = inner + inner_dims;
   const auto merge = [&](int64_t first, int64_t last) {
     return last - first <= 1 || merged_axes(params, first, last).rank <= 1;
   };
-  const bool fits = params.dim() <= StridedAxes::kMaxRank && merge(inner, slice) &&
-                    (!has_bags || (merge(0, batch_dims) && has_contiguous_slices(params)));
-  return fits ? params : densify(params);
+  return params.dim() <= StridedAxes::kMaxRank && merge(inner, slice) &&
+         (!has_bags || (merge(0, batch_dims) && has_contiguous_slices(params)));
+}
+
+Indexing Indexing::with_inner_coordinates() const {
+  std::vector<Tensor> coordinates{indices.to(at::kLong)};
+  for (int64_t dim = -inner_dims; dim < 0; ++dim) {
+    at::DimVector shape(-dim, 1);
+    shape[0] = indices.size(dim);
+    coordinates.push_back(
+        at::arange(shape[0], coordinates[0].options()).view(shape).expand_as(indices));
+  }
+  IndexingOptions options = *this;
+  options.inner_dims = 0;
+  options.tuples = true;
+  return {op, at::stack(coordinates, -1), options};
 }
 
 bool Indexing::has_contiguous_slices(const Tensor& params) const {
@@ -233,7 +268,8 @@ void check_axis_sizes(std::string_view op, c10::SymIntArrayRef axis_sizes) {
 }
 
 IndexRule valid_range(const Tensor& indices, c10::SymIntArrayRef axis_sizes, bool wrap_negative) {
-  IndexRule rule{.type = element_of(indices), .wrap_negative = wrap_negative};
+  IndexRule rule{.type = element_of(index_dtype(indices.scalar_type())),
+                 .wrap_negative = wrap_negative};
   for (const SymInt& size : axis_sizes) rule.axes.sizes[rule.axes.rank++] = size.expect_int();
   return rule;
 }

@@ -41,9 +41,10 @@ class Indexing : public IndexingOptions {
   // Those arguments.
   c10::SmallVector<Named, 9> arguments() const;
 
-  // The same, after a check of the indices and offsets for a call on `data`. One that `asserts`
-  // does not wait for a GPU.
+  // The same, after a check of the indices for a call on `data`, or of any offsets. One that
+  // `asserts` does not wait for a GPU.
   Indexing checked(const Tensor& data, c10::SymIntArrayRef axis_sizes, bool asserts = false) const;
+  Indexing with_checked_offsets(bool asserts) const;
 
   // The result's shape. Refuses params that the indices do not fit.
   Sizes result_shape(c10::SymIntArrayRef params) const;
@@ -63,12 +64,18 @@ class Indexing : public IndexingOptions {
 
   // The rest is for real data.
 
-  // The same, but with dense indices, and int64 offsets. Batch and inner axes that the indices were
-  // expanded along become outer axes and axes of the slice, where their place allows.
-  Indexing for_kernels() const;
+  // The same. Batch and inner axes that the indices were expanded along become outer axes and axes
+  // of the slice, where their place allows.
+  Indexing without_expanded_axes() const;
 
-  // `params`, or a copy if the kernels cannot follow its strides.
-  Tensor readable(const Tensor& params) const;
+  // That, with dense indices of a dtype that kernels read, and int64 offsets.
+  Indexing for_kernels(c10::SymIntArrayRef params) const;
+
+  // The same, with a tuple for each element that also names its place on the inner axes.
+  Indexing with_inner_coordinates() const;
+
+  // Whether the kernels can follow its strides.
+  bool can_read(const Tensor& params) const;
 
   bool has_contiguous_slices(const Tensor& params) const;
   GatherGeometry geometry(const Tensor& params) const;

@@ -28,7 +28,13 @@ void reduce_moved_bags(const Results& results, const Indexing& indexing, const T
 
 bool gather_into(const Tensor& result, const Indexing& indexing, const Tensor& params,
                  bool checks) {
-  const Tensor source = indexing.readable(params);
+  const bool can_read = indexing.can_read(params);
+  const int64_t tuple_bytes = (2 + indexing.inner_dims) * int64_t{sizeof(int64_t)};
+  if (!can_read && params.dim() <= StridedAxes::kMaxRank &&
+      indexing.indices.numel() * tuple_bytes < params.numel() * params.element_size()) {
+    return gather_into(result, indexing.with_inner_coordinates(), params, checks);
+  }
+  const Tensor source = can_read ? params : densify(params);
   const bool in_range = kernels_for(params).gather(
       indexing.geometry(source), params.element_size(), source.const_data_ptr(),
       indexing.indices.const_data_ptr(), result.mutable_data_ptr(), checks);
@@ -95,7 +101,7 @@ void reduce_bags_into(const Results& results, const Indexing& indexing, const Te
                                return tensor;
                              });
   }
-  const Tensor source = indexing.readable(params);
+  const Tensor source = indexing.can_read(params) ? params : densify(params);
   kernels_for(params).gather_reduce(indexing.geometry(source), statistic, element_of(params),
                                     source.const_data_ptr(), indexing.indices.const_data_ptr(),
                                     indexing.offsets_data(), results[0].mutable_data_ptr(),

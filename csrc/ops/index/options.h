@@ -30,11 +30,13 @@ class RangeRule {
     return {op_, indices, std::move(options)};
   }
 
-  // Those of a private operator, after the checks that the rule asks for.
+  // Those of a private operator, after the checks that the rule asks for. Bad offsets are refused
+  // under every rule.
   auto arguments(const Indexing& indexing, const Tensor& data,
                  c10::SymIntArrayRef axis_sizes) const {
-    return checks() ? indexing.checked(data, axis_sizes, asserts()).arguments()
-                    : indexing.arguments();
+    return (checks() ? indexing.checked(data, axis_sizes, asserts()) : indexing)
+        .with_checked_offsets(/*asserts=*/out_of_range_ != OutOfRange::error)
+        .arguments();
   }
 
  private:

@@ -17,7 +17,8 @@ Results gather_slices(Arguments& arguments) {
 
   const Tensor result =
       allocate(params, indexing.result_shape(params.sym_sizes()), params.scalar_type());
-  if (needs_kernel(result)) gather_into(result, indexing.for_kernels(), params, /*checks=*/false);
+  if (needs_kernel(result))
+    gather_into(result, indexing.for_kernels(params.sym_sizes()), params, /*checks=*/false);
   return {result};
 }
 
@@ -28,7 +29,7 @@ Results gather_adjoint(Arguments& arguments) {
   const Sizes shape = indexing.params_shape("grad", grad, arguments.sizes("axis_sizes"));
 
   const Tensor sums = allocate(grad, shape, summable(grad.scalar_type()));
-  if (needs_kernel(sums)) sum_into(sums, indexing.for_kernels(), grad);
+  if (needs_kernel(sums)) sum_into(sums, indexing.for_kernels(shape), grad);
   return {sums.to(grad.scalar_type())};
 }
 
@@ -43,18 +44,21 @@ Results sparse_gather_adjoint(Arguments& arguments) {
   Tensor bins = indexing.indices.flatten().to(at::kLong, /*non_blocking=*/false, /*copy=*/true);
   if (indexing.wrap_negative) bins = at::where(bins.lt(0), bins.add(size), bins);
   if (indexing.clamp) bins = bins.clamp(0, size - 1);
-  // An empty table has no bin 0 to give bad indices to.
-  const SymInt entries = size == 0 ? SymInt(0) : bins.sym_numel();
-  const Tensor outside = bins.lt(0).logical_or(bins.ge(size));
 
   Sizes values_shape = shape;
   values_shape[0] = bins.sym_numel();
-  at::DimVector mask_shape(shape.size(), 1);
-  mask_shape[0] = -1;
-  const Tensor values = grad.reshape_symint(values_shape).masked_fill(outside.view(mask_shape), 0);
-  return {at::_sparse_coo_tensor_unsafe_symint(
-      bins.masked_fill(outside, 0).slice_symint(0, 0, entries).unsqueeze(0),
-      values.slice_symint(0, 0, entries), shape, grad.options().layout(at::kSparse))};
+  Tensor values = grad.reshape_symint(values_shape);
+  // An optimizer moves a row whose entry is zero, so a skipped index must have none. To count the
+  // others waits for a GPU.
+  if (indexing.clamp || grad.is_meta()) {
+    values = values.clone();
+  } else {
+    const Tensor kept = bins.ge(0).logical_and(bins.lt(size)).nonzero().flatten();
+    bins = bins.index_select(0, kept);
+    values = values.index_select(0, kept);
+  }
+  return {at::_sparse_coo_tensor_unsafe_symint(bins.unsqueeze(0), values, shape,
+                                               grad.options().layout(at::kSparse))};
 }
 
 constexpr Dtypes kSparseDtypes{

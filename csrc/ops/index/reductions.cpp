@@ -28,33 +28,57 @@ Results reduce_into_new(const Tensor& data, const Indexing& indexing, c10::SymIn
   if (data.numel() == 0 || (indexing.has_bags && indexing.indices.numel() == 0)) {
     results[0].zero_();
     if (has_winners) results[1].fill_(-1);
+  } else if (indexing.has_bags) {
+    reduce_bags_into(results, indexing.for_kernels(data.sym_sizes()), data, statistic_of(reduce));
   } else if (reduce == Reduce::last) {
-    keep_last_into(results[0], indexing.for_kernels(), data);
+    keep_last_into(results[0], indexing.for_kernels(shape), data);
   } else {
-    (indexing.has_bags ? reduce_bags_into : reduce_bins_into)(results, indexing.for_kernels(), data,
-                                                              statistic_of(reduce));
+    reduce_bins_into(results, indexing.for_kernels(shape), data, statistic_of(reduce));
   }
   return results;
 }
 
-// Each mean's gradient over the number of its terms, in the precision of sums.
-Tensor shared_out(const Tensor& grad, const Indexing& indexing, c10::SymIntArrayRef terms_shape) {
-  // One outer position and one element of a slice are enough to count with.
-  const auto thinned = [&](c10::SymIntArrayRef shape, int64_t slice_dims) {
-    Sizes thin(shape);
-    std::fill(thin.begin() + indexing.batch_dims, thin.begin() + indexing.axis, 1);
-    std::fill(thin.end() - slice_dims, thin.end(), 1);
-    return thin;
-  };
-  const int64_t slice_dims = (indexing.has_bags ? grad.dim() : std::ssize(terms_shape)) -
-                             indexing.picked_axes().end - indexing.inner_dims;
-  const Sizes shape = thinned(grad.sym_sizes(), slice_dims);
-  const Tensor ones =
-      at::ones({}, grad.options().dtype(at::kLong)).expand_symint(thinned(terms_shape, slice_dims));
-  const Tensor counts = indexing.has_bags ? reduce_into_new(ones, indexing, shape, Reduce::sum)[0]
-                                          : allocate(grad, shape, at::kLong);
-  if (!indexing.has_bags) sum_into(counts, indexing, ones);
-  return grad.div(counts.clamp_min_(1).to(at::toOpMathType(grad.scalar_type())));
+// The shape with one outer position and one element of a slice, which is enough to count with.
+Sizes thinned(c10::SymIntArrayRef shape, const Indexing& indexing, int64_t slice_dims) {
+  Sizes thin(shape);
+  std::fill(thin.begin() + indexing.batch_dims, thin.begin() + indexing.axis, 1);
+  std::fill(thin.end() - slice_dims, thin.end(), 1);
+  return thin;
+}
+
+Tensor ones_to_count(const Indexing& indexing, c10::SymIntArrayRef shape) {
+  const at::ScalarType dtype = indexing.indices.numel() <= INT32_MAX ? at::kInt : at::kLong;
+  return at::ones({}, indexing.indices.options().dtype(dtype)).expand_symint(shape);
+}
+
+// In the precision of sums. A mean of no terms has no gradient, whatever it is divided by.
+Tensor divided(const Tensor& grad, const Tensor& counts) {
+  return grad.div(counts.to(at::toOpMathType(grad.scalar_type())).clamp_min_(1));
+}
+
+// Each bag's gradient over the number of its terms.
+Tensor shared_in_bags(const Tensor& grad, const Indexing& indexing, c10::SymIntArrayRef params) {
+  const int64_t slice_dims = grad.dim() - indexing.picked_axes().end;
+  const Tensor ones = ones_to_count(indexing, thinned(params, indexing, slice_dims));
+  const Sizes shape = thinned(grad.sym_sizes(), indexing, slice_dims);
+  return divided(grad, reduce_into_new(ones, indexing, shape, Reduce::sum)[0]);
+}
+
+// Gives each update its bin's gradient over the bin's count. The smaller of the two is divided.
+void share_in_bins(const Tensor& result, const Indexing& indexing, const Tensor& grad) {
+  const int64_t slice_dims = result.dim() - indexing.picked_axes().end - indexing.inner_dims;
+  const Tensor ones = ones_to_count(indexing, thinned(result.sym_sizes(), indexing, slice_dims));
+  const Tensor counts =
+      allocate(grad, thinned(grad.sym_sizes(), indexing, slice_dims), ones.scalar_type());
+  sum_into(counts, indexing, ones);
+  if (grad.numel() <= result.numel()) {
+    gather_into(result, indexing, divided(grad, counts).to(grad.scalar_type()), /*checks=*/false);
+    return;
+  }
+  const Tensor met = allocate(grad, ones.sym_sizes(), ones.scalar_type());
+  gather_into(met, indexing, counts, /*checks=*/false);
+  gather_into(result, indexing, grad, /*checks=*/false);
+  result.copy_(divided(result, met));
 }
 
 Results run_gather_sum(Arguments& arguments) {
@@ -74,8 +98,8 @@ Results run_gather_sum_adjoint(Arguments& arguments) {
   const Tensor sums =
       allocate(grad, shape, reduce == Reduce::mean ? at::toOpMathType(dtype) : dtype);
   if (needs_kernel(sums)) {
-    const Indexing indexing = given.for_kernels();
-    sum_into(sums, indexing, reduce == Reduce::mean ? shared_out(grad, indexing, shape) : grad);
+    const Indexing indexing = given.for_kernels(shape);
+    sum_into(sums, indexing, reduce == Reduce::mean ? shared_in_bags(grad, indexing, shape) : grad);
   }
   return {sums.to(dtype)};
 }
@@ -109,10 +133,9 @@ Results run_linear_scatter_adjoint(Arguments& arguments) {
   if (!needs_kernel(result)) return {result};
   if (grad.numel() == 0) return {result.zero_()};
 
-  const Indexing indexing = given.for_kernels();
+  const Indexing indexing = given.for_kernels(grad.sym_sizes());
   if (reduce == Reduce::mean) {
-    gather_into(result, indexing, shared_out(grad, indexing, shape).to(grad.scalar_type()),
-                /*checks=*/false);
+    share_in_bins(result, indexing, grad);
   } else {
     const Tensor tables = densify(grad);
     kernels_for(grad).scatter_last_adjoint(

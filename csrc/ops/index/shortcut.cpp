@@ -1,6 +1,7 @@
 #include "ops/index/shortcut.h"
 
 #include "autograd/linear.h"
+#include "ops/dtypes.h"
 #include "ops/index/moves.h"
 #include "ops/layout.h"
 #include "ops/unobserved.h"
@@ -21,6 +22,7 @@ bool passes_check_in_place(const Indexing& indexing, const Tensor& data,
                            c10::SymIntArrayRef axis_sizes, bool asserts) {
   const Tensor& indices = indexing.indices;
   if (!allows_shortcut(indexing, data) || indices.numel() == 0) return false;
+  if (index_dtype(indices.scalar_type()) != indices.scalar_type()) return false;
   if (indices.device() != data.device() || (data.is_cuda() && !asserts)) return false;
   if (!(indexing.tuples ? indices.is_contiguous() : indices.is_non_overlapping_and_dense()))
     return false;
@@ -34,7 +36,7 @@ std::optional<Tensor> gather_while_checking(const Indexing& indexing, const Tens
   if (!allows_shortcut(indexing, params)) return {};
   Tensor result = allocate(params, result_shape, params.scalar_type());
   if (needs_kernel(result) &&
-      gather_into(result, indexing.for_kernels(), params, /*checks=*/true)) {
+      gather_into(result, indexing.for_kernels(params.sym_sizes()), params, /*checks=*/true)) {
     return result;
   }
   return {};

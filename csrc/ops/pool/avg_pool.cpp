@@ -74,6 +74,11 @@ Results run_quantized_avg_pool(Arguments& arguments) {
   return {output};
 }
 
+constexpr Dtypes kAveragedDtypes{
+    kFloats.holds,
+    "the dtype must be float16, bfloat16, float32 or float64 (quantized_avg_pool averages uint8 "
+    "and int8)"};
+
 constexpr Dtypes kCodeDtypes{
     [](at::ScalarType dtype) { return dtype == at::kByte || dtype == at::kChar; },
     "the dtype must be uint8 or int8"};
@@ -95,7 +100,7 @@ Records avg_pool_records() {
   return {
       {.schema = "avg_pool(Tensor input, " + average + ") -> Tensor",
        .run = run_avg_pool,
-       .dtypes = kFloats,
+       .dtypes = kAveragedDtypes,
        .split = Split::planes,
        .derivative = Linear{"_avg_pool_adjoint", describe_pooled_input},
        .layout_of = "input",
@@ -117,7 +122,7 @@ Records avg_pool_records() {
        .layout_of = "input"},
       {.schema = "adaptive_avg_pool(Tensor input, " + adaptive + ") -> Tensor",
        .run = run_avg_pool,
-       .dtypes = kFloats,
+       .dtypes = kAveragedDtypes,
        .split = Split::planes,
        .derivative = Linear{"_adaptive_avg_pool_adjoint", describe_pooled_input},
        .layout_of = "input",

@@ -141,7 +141,9 @@ void Window::read_divisor(Arguments& arguments) {
   if (kind_ == Kind::adaptive) return;
   count_padding_ =
       arguments["count_include_pad"].toOptional<bool>().value_or(kind_ == Kind::given_padding);
-  const auto divisor = arguments["divisor_override"].toOptional<int64_t>();
+  std::optional<int64_t> divisor;
+  if (const IValue& given = arguments["divisor_override"]; !given.isNone())
+    divisor = given.toSymInt().guard_int(__FILE__, __LINE__);
   CHECK_ARGUMENT(op_, divisor != 0, "divisor_override must not be 0");
   divisor_override_ = divisor.value_or(0);
 }

@@ -12,9 +12,10 @@ namespace torch_ops {
 
 // The arguments that a Window reads, as a schema spells them: the first two, or else the third.
 inline constexpr char kWindowSchema[] =
-    "SymInt[] kernel_size, SymInt[] stride=[], SymInt[] padding=[], int[] dilation=[], "
+    "SymInt[] kernel_size, SymInt[] stride=[], SymInt[] padding=[], SymInt[] dilation=[], "
     "bool ceil_mode=False, *, str auto_pad=\"explicit\"";
-inline constexpr char kDivisorSchema[] = "bool? count_include_pad=None, int? divisor_override=None";
+inline constexpr char kDivisorSchema[] =
+    "bool? count_include_pad=None, SymInt? divisor_override=None";
 inline constexpr char kAdaptiveSchema[] = "SymInt[] output_size";
 
 class Window {
