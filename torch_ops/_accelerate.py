@@ -13,6 +13,7 @@ from torch_ops._library import call_unobserved
 _Device: TypeAlias = str | torch.device
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _MEASURED_DEVICES = ["cpu"]
+_lock = RLock()
 
 
 def _is_checkpointing() -> bool:
@@ -48,11 +49,10 @@ class Acceleration:
         self._devices = devices
         self._is_on = False
         self._blocks = 0
-        self._lock = RLock()
         self._switch(on=True)
 
     def _switch(self, on: bool) -> None:
-        with self._lock:
+        with _lock:
             if on != self._is_on:
                 call_unobserved("_accelerate", self._devices, on)
                 self._is_on = on
@@ -64,14 +64,14 @@ class Acceleration:
     # Dynamo cannot trace the switch, and would capture the same graph either way.
     def __enter__(self) -> "Acceleration":
         if not is_dynamo_compiling():
-            with self._lock:
+            with _lock:
                 self._switch(on=True)
                 self._blocks += 1
         return self
 
     def __exit__(self, *exception: object) -> None:
         if not is_dynamo_compiling():
-            with self._lock:
+            with _lock:
                 self._blocks = max(self._blocks - 1, 0)
                 if self._blocks == 0:
                     self._switch(on=False)
@@ -87,6 +87,10 @@ class Acceleration:
 
     def __deepcopy__(self, copies: object) -> "Acceleration":
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A decorated function may be sent to another process, where it is off."""
+        return vars(self) | {"_is_on": False, "_blocks": 0}
 
     def __repr__(self) -> str:
         return f"<torch_ops.Acceleration of {self._devices}, {'on' if self._is_on else 'removed'}>"
@@ -106,6 +110,9 @@ class _Captured:
 
     def remove(self) -> None:
         pass
+
+    def __call__(self, function: Any) -> Any:
+        return function
 
 
 def _accelerate_in_torchscript(devices: Any = None) -> _Captured:

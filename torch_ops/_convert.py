@@ -21,6 +21,7 @@ from torch_ops import nn
 from torch_ops._library import build_info
 
 Model = TypeVar("Model", bound=torch.nn.Module)
+_Question = Callable[[Tensor], bool]
 
 # Any other subclass may know only the stock operators. distributed.register() adds DTensor.
 supported_tensor_types: set[type] = {Tensor, torch.nn.Parameter, FakeTensor, FunctionalTensor}
@@ -65,48 +66,64 @@ def _picks_stocks_layout(input: Tensor) -> bool:
     return ours == _are_nested(input, [1, *spatial, 0])
 
 
-def _answers_as_stock(name: str, input: Tensor) -> bool:
-    if name.startswith("Avg") and not input.is_floating_point():
-        return False
-    # For other strides, stock's layout depends on the device and on the need for a gradient. In 3-D
-    # it keeps channels last even without a batch axis.
-    if name == "MaxPool1d" or (name == "MaxPool3d" and input.dim() != 5):
-        if not input.is_contiguous():
-            return False
+def _is_widened_by_autocast(input: Tensor) -> bool:
+    """In 3-D."""
     is_narrow = input.is_cpu and input.dtype in (torch.float16, torch.bfloat16)
-    return not (name.endswith("3d") and is_narrow and torch.is_autocast_enabled("cpu"))
+    return is_narrow and torch.is_autocast_enabled("cpu")
 
 
-def _converted_forward(name: str) -> Callable[..., Any]:
-    stock, ours = getattr(torch.nn, name).forward, getattr(nn, name).forward
+def _converted_forward(
+    name: str, takes: _Question = lambda x: True, is_contiguous: _Question = lambda x: False
+) -> tuple[type[torch.nn.Module], Callable[..., Any]]:
+    """For inputs that it `takes` we answer as stock does, if some results are made contiguous."""
+    kind = getattr(torch.nn, name)
+    stock, ours = kind.forward, getattr(nn, name).forward
 
     # TorchScript compiles the source of what is wrapped, so a scripted module is stock's.
     @functools.wraps(stock)
     def forward(self: torch.nn.Module, input: Tensor) -> Any:
-        if not (_is_supported(input) and _answers_as_stock(name, input)):
+        if type(self) is not kind:  # something has changed its class since
+            return type(self).forward(self, input)
+        if not (_is_supported(input) and takes(input)):
             return stock(self, input)
         result = ours(self, input)
-        # There, stock has no channels-last form.
-        is_contiguous = name == "AvgPool3d" or (name.startswith("Pixel") and input.is_cuda)
-        return result.contiguous() if is_contiguous else result
+        return result.contiguous() if is_contiguous(input) else result
 
-    return forward
+    return kind, forward
 
 
-_NAMES = [f"{kind}Pool{rank}d" for kind in ("Max", "Avg") for rank in (1, 2, 3)]
-FORWARDS: dict[type[torch.nn.Module], Callable[..., Any]] = {
-    getattr(torch.nn, name): _converted_forward(name)
-    for name in [*_NAMES, "PixelShuffle", "PixelUnshuffle"]
-}
+FORWARDS = dict(
+    [
+        # For other strides, stock's layout depends on the device and on the need for a gradient.
+        _converted_forward("MaxPool1d", lambda x: x.is_contiguous()),
+        _converted_forward("MaxPool2d"),
+        # Stock keeps channels last even without a batch axis.
+        _converted_forward(
+            "MaxPool3d",
+            lambda x: (x.dim() == 5 or x.is_contiguous()) and not _is_widened_by_autocast(x),
+        ),
+        _converted_forward("AvgPool1d", lambda x: x.is_floating_point()),
+        _converted_forward("AvgPool2d", lambda x: x.is_floating_point()),
+        _converted_forward(
+            "AvgPool3d",
+            lambda x: x.is_floating_point() and not _is_widened_by_autocast(x),
+            is_contiguous=lambda x: True,
+        ),
+        _converted_forward("PixelShuffle", is_contiguous=lambda x: x.is_cuda),
+        _converted_forward("PixelUnshuffle", is_contiguous=lambda x: x.is_cuda),
+    ]
+)
 
 
 def _reduce(module: torch.nn.Module, protocol: int) -> tuple[Any, ...]:
     """A copy or a pickle gets methods that are bound to itself."""
     state = cast(Any, module).__getstate__()
     del state["__reduce_ex__"]
-    if getattr(state.get("forward"), "__func__", None) is FORWARDS.get(type(module)):
+    is_ours = getattr(state.get("forward"), "__func__", None) in FORWARDS.values()
+    if is_ours:
         del state["forward"]
-    return blank_converted, (type(module),), state
+    is_converted = is_ours and type(module) in FORWARDS
+    return blank_converted if is_converted else object.__new__, (type(module),), state
 
 
 def convert_module(module: torch.nn.Module) -> None:

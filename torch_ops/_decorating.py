@@ -49,6 +49,7 @@ def running_within(context: AbstractContextManager[Any], function: Function) -> 
         wrapper = yielding
     else:
         # TorchScript compiles the source of what is wrapped, but with the wrapper's globals.
+        # Dynamo limits how often it compiles one code object.
         names = getattr(function, "__globals__", globals())
-        wrapper = FunctionType(calling.__code__, names, closure=calling.__closure__)
+        wrapper = FunctionType(calling.__code__.replace(), names, closure=calling.__closure__)
     return cast(Function, functools.wraps(function)(wrapper))

@@ -61,7 +61,8 @@ struct IndexSelectCall {
 
   Tensor run() const {
     return with_stock_derivative(
-        gather(input, index, {.axis = dim, .out_of_range = OutOfRange::assertion}));
+        gather(input, index, {.axis = dim, .out_of_range = OutOfRange::assertion}),
+        /*is_pool=*/false);
   }
 };
 

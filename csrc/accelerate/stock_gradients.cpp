@@ -1,19 +1,25 @@
-// Our adjoints in stock's operators, for a gradient whose subclass may know no others.
+// The stand-ins' derivatives, also in stock's operators: a gradient's subclass may know no others.
 #include "accelerate/stock_gradients.h"
 
+#include <ATen/ops/_adaptive_avg_pool2d.h>
 #include <ATen/ops/_adaptive_avg_pool2d_backward.h>
+#include <ATen/ops/_adaptive_avg_pool3d.h>
 #include <ATen/ops/_adaptive_avg_pool3d_backward.h>
 #include <ATen/ops/adaptive_max_pool2d_backward.h>
 #include <ATen/ops/adaptive_max_pool3d_backward.h>
+#include <ATen/ops/avg_pool2d.h>
 #include <ATen/ops/avg_pool2d_backward.h>
+#include <ATen/ops/avg_pool3d.h>
 #include <ATen/ops/avg_pool3d_backward.h>
 #include <ATen/ops/index_select_backward.h>
 #include <ATen/ops/max_pool2d_with_indices_backward.h>
 #include <ATen/ops/max_pool3d_with_indices_backward.h>
 
+#include "accelerate/switch.h"
+#include "accelerate/trial.h"
 #include "autograd/adjoint_node.h"
-#include "ops/layout.h"
-#include "ops/pool/window.h"
+#include "ops/pool/pooling.h"
+#include "platform/huge_pages.h"
 
 namespace torch_ops {
 namespace {
@@ -38,13 +44,15 @@ Tensor of_average(Arguments& arguments, const Tensor& input, bool is_3d) {
       arguments.flag("count_include_pad"), arguments["divisor_override"].toOptional<int64_t>());
 }
 
+Tensor indices_of(Arguments& arguments, c10::ArrayRef<Named> given = {}) {
+  const char* name = is_adaptive(arguments) ? "_adaptive_window_indices" : "_window_indices";
+  return arguments.forward(find_operator(name), arguments.tensor("offsets"), given)[0];
+}
+
 Tensor of_maximum(Arguments& arguments, const Tensor& input, size_t rank) {
   const Tensor& grad = arguments.data();
-  const bool adapts = is_adaptive(arguments);
-  const Tensor indices =
-      arguments.forward(find_operator(adapts ? "_adaptive_window_indices" : "_window_indices"),
-                        arguments.tensor("offsets"))[0];
-  if (adapts) {
+  const Tensor indices = indices_of(arguments);
+  if (is_adaptive(arguments)) {
     return (rank == 3 ? at::adaptive_max_pool3d_backward : at::adaptive_max_pool2d_backward)(
         grad, input, indices);
   }
@@ -64,8 +72,31 @@ Tensor of_maximum(Arguments& arguments, const Tensor& input, size_t rank) {
   return rank == 1 ? result.squeeze(-2) : result;
 }
 
-Tensor stock_adjoint(Arguments& arguments) {
-  if (arguments.find("indices") != nullptr) return of_index_select(arguments);
+// The maps themselves, which a second derivative applies.
+Tensor stock_map(Arguments& arguments) {
+  const Tensor& x = arguments.data();
+  if (arguments.find("indices") != nullptr)
+    return x.index_select(arguments.integer("axis"), arguments.tensor("indices"));
+  const at::DimVector window =
+      arguments.integers(is_adaptive(arguments) ? "output_size" : "kernel_size");
+  if (arguments.find("offsets") != nullptr) {
+    const Tensor indices = indices_of(arguments, describe_pooled_input(arguments));
+    const int64_t first = -std::ssize(window);
+    return x.flatten(first).gather(-1, indices.flatten(first)).view(indices.sizes());
+  }
+  const bool is_3d = window.size() == 3;
+  if (is_adaptive(arguments))
+    return (is_3d ? at::_ops::_adaptive_avg_pool3d::call : at::_ops::_adaptive_avg_pool2d::call)(
+        x, arguments.sizes("output_size"));
+  return (is_3d ? at::avg_pool3d : at::avg_pool2d)(
+      x, window, arguments.integers("stride"), arguments.integers("padding"),
+      arguments.flag("ceil_mode"), arguments.flag("count_include_pad"),
+      arguments["divisor_override"].toOptional<int64_t>());
+}
+
+Tensor in_stock_operators(Arguments& arguments) {
+  if (arguments.find("axis_sizes") != nullptr) return of_index_select(arguments);
+  if (arguments.find("input_size") == nullptr) return stock_map(arguments);
   const Tensor& grad = arguments.data();
   const Sizes spatial = arguments.sizes("input_size");
   Sizes shape(grad.sym_sizes().slice(0, grad.dim() - spatial.size()));
@@ -75,15 +106,26 @@ Tensor stock_adjoint(Arguments& arguments) {
                                               : of_average(arguments, input, spatial.size() == 3);
 }
 
+Tensor stand_in_backward(Arguments& arguments) {
+  const Tensor& grad = arguments.data();
+  if (grad.key_set().has(c10::DispatchKey::Python)) return in_stock_operators(arguments);
+  Tensor result = arguments.forward(arguments.handle(), grad)[0];
+  change_backward(result, {stand_in_backward});
+  // Acceleration may have ended since the forward pass, and then must leave nothing behind.
+  if (grad.is_cpu() && !is_accelerated(c10::kCPU) && !Trial::exists_anywhere())
+    release_spare_pages();
+  return result;
+}
+
 }  // namespace
 
-Tensor with_stock_derivative(Tensor result) {
-  imitate_stock(result, stock_adjoint);
+Tensor with_stock_derivative(Tensor result, bool is_pool) {
+  change_backward(result, {stand_in_backward, /*stays_in_graph=*/is_pool});
   return result;
 }
 
 std::tuple<Tensor, Tensor> with_stock_derivative(std::tuple<Tensor, Tensor> results) {
-  imitate_stock(std::get<0>(results), stock_adjoint);
+  with_stock_derivative(std::get<0>(results));
   return results;
 }
 

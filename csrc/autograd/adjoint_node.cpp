@@ -47,17 +47,17 @@ class AdjointNode final : public torch::autograd::Node {
   std::string name() const override { return name_; }
 
   variable_list apply(variable_list&& grads) override {
-    Stack arguments = unpacked_arguments();
-    if (stock_adjoint != nullptr && grads[0].key_set().has(c10::DispatchKey::Python)) {
-      arguments.front() = grads[0];
-      Arguments named(name_, adjoint_, arguments);
-      return {stock_adjoint(named)};
+    if (backward.run == nullptr || !grads[0].defined())
+      return apply_adjoint(adjoint_, grads[0], unpacked_arguments());
+    Stack values = unpacked_arguments();
+    values.front() = grads[0];
+    Arguments arguments(name_, adjoint_, values);
+    const Tensor result = backward.run(arguments);
+    if (backward.stays_in_graph && c10::GradMode::is_enabled() &&
+        !result.key_set().has(c10::DispatchKey::Python)) {
+      add_zero_derivative(result, next_edge(0));
     }
-    variable_list results = apply_adjoint(adjoint_, grads[0], std::move(arguments));
-    const bool is_stock_pool = stock_adjoint != nullptr && name_.ends_with("PoolBackward");
-    if (is_stock_pool && c10::GradMode::is_enabled() && results[0].defined())
-      add_zero_derivative(results[0], next_edge(0));
-    return results;
+    return {result};
   }
 
   void release_variables() override {
@@ -93,8 +93,8 @@ class AdjointNode final : public torch::autograd::Node {
       slots.push_back(slot);
     }
 
-    const auto backward = [adjoint = adjoint_, arguments = arguments_, slots](
-                              const variable_list& gradients, const Stack& values) {
+    const auto run = [adjoint = adjoint_, arguments = arguments_, slots](
+                         const variable_list& gradients, const Stack& values) {
       Stack filled = arguments;
       for (size_t i = 0; i < slots.size(); ++i) filled[slots[i]] = values[i];
       return apply_adjoint(adjoint, gradients[0], std::move(filled));
@@ -102,7 +102,7 @@ class AdjointNode final : public torch::autograd::Node {
     using Metadata = std::vector<std::optional<torch::autograd::InputMetadata>>;
     const auto& compiler = compiled::getPyCompilerInterface();
     const std::string function =
-        compiler->bind_function(swap.get_py_compiler(), name_, backward, types,
+        compiler->bind_function(swap.get_py_compiler(), name_, run, types,
                                 /*is_custom_function=*/true, /*is_traceable=*/true);
     variable_list results = compiler->call_function(
         swap.get_py_compiler(), "apply_functional", function, grads, inputs,
@@ -111,7 +111,7 @@ class AdjointNode final : public torch::autograd::Node {
     return results;
   }
 
-  Tensor (*stock_adjoint)(Arguments&) = nullptr;
+  Backward backward;
 
  private:
   bool holds_sizes(size_t slot) const {
@@ -150,9 +150,8 @@ void attach_adjoint(const Tensor& input, const Tensor& output, std::string name,
 #endif
 }
 
-void imitate_stock(const Tensor& output, Tensor (*stock_adjoint)(Arguments&)) {
-  if (auto* node = dynamic_cast<AdjointNode*>(output.grad_fn().get()))
-    node->stock_adjoint = stock_adjoint;
+void change_backward(const Tensor& output, Backward backward) {
+  if (auto* node = dynamic_cast<AdjointNode*>(output.grad_fn().get())) node->backward = backward;
 }
 
 }  // namespace torch_ops

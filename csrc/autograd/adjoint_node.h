@@ -11,9 +11,14 @@ namespace torch_ops {
 void attach_adjoint(const Tensor& input, const Tensor& output, std::string name,
                     const c10::OperatorHandle& adjoint, Stack arguments);
 
-// If `output` has just been given an adjoint, that becomes like stock's. A gradient that is a
-// tensor subclass goes to `stock_adjoint`. Under create_graph, the gradient of a pool's input has a
-// derivative of zero with respect to that input, instead of having none.
-void imitate_stock(const Tensor& output, Tensor (*stock_adjoint)(Arguments&));
+struct Backward {
+  Tensor (*run)(Arguments&) = nullptr;  // in place of a call of the adjoint, with its arguments
+  // Under create_graph, whether the input's gradient has a derivative of zero with respect to that
+  // input, instead of having none.
+  bool stays_in_graph = false;
+};
+
+// Does nothing unless `output` has just been given an adjoint.
+void change_backward(const Tensor& output, Backward backward);
 
 }  // namespace torch_ops

@@ -36,6 +36,7 @@ struct LinearPart {
   std::string_view choices;  // for a recording: the argument of both that takes its second result
   decltype(Recording::describe_select) describe_select = nullptr;
   const char* adjoint_flag = nullptr;
+  decltype(Smooth::tangent) tangent = nullptr;  // if that is not the map itself
 };
 
 class LinearKernel final : public c10::OperatorKernel {
@@ -61,7 +62,9 @@ class LinearKernel final : public c10::OperatorKernel {
                      arguments.passed_to(part_.adjoint, Tensor(), given));
     }
     if (const Tensor& tangent = tangent_of(input); tangent.defined()) {
-      output._set_fw_grad(arguments.forward(part_.map, tangent)[0], /*level=*/0,
+      output._set_fw_grad(part_.tangent != nullptr ? part_.tangent(arguments, tangent)
+                                                   : arguments.forward(part_.map, tangent)[0],
+                          /*level=*/0,
                           /*is_inplace_op=*/false);
     }
   }
@@ -121,6 +124,11 @@ torch::CppFunction autograd_kernel(const Record& record, std::span<const Record>
   if (const auto* adjoint = std::get_if<AdjointOf>(&record.derivative)) {
     return boxed<LinearKernel>(
         name, LinearPart{find_operator(record.name()), find_operator(adjoint->map)});
+  }
+  if (const auto* smooth = std::get_if<Smooth>(&record.derivative)) {
+    return boxed<LinearKernel>(name, LinearPart{.map = find_operator(record.name()),
+                                                .adjoint = find_operator(smooth->adjoint),
+                                                .tangent = smooth->tangent});
   }
   if (const auto* selection = std::get_if<Selection>(&record.derivative)) {
     return boxed<RecordIfNeededKernel>(name, *selection);

@@ -1,7 +1,8 @@
 // Every derivative in the library. Each differentiable operator is linear in its data, or
 // is once it has chosen where to read. So forward mode is the map applied to the tangent, and
 // backward is its adjoint applied to the gradient. Both are operators that go through the
-// dispatcher and have these same rules, which gives every higher order.
+// dispatcher and have these same rules, which gives every higher order. The general way to take
+// an Lp norm is the exception: its record names both of its derivatives.
 #pragma once
 
 #include <torch/library.h>

@@ -71,13 +71,12 @@ class TracerKernel final : public c10::OperatorKernel {
         trace_(find_operator(name_).getComputedKernelForDispatchKey(DispatchKey::Tracer)) {}
 
   void operator()(const OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
-    const bool has_ranks = name_.find("pool") != std::string::npos && name_[0] != 'q';
     for (const IValue& value : torch::jit::last(*stack, op.schema().arguments().size())) {
       TORCH_CHECK(!value.isList() || value.isIntList(), name_,
                   ": torch.jit.trace cannot follow sizes into torch.ops.torch_ops. Call the "
                   "function torch_ops.",
                   name_.substr(0, name_.find("_with_indices")),
-                  has_ranks ? "2d, or its 1d or 3d form," : "", " instead");
+                  " instead, or for pooling its 1d, 2d or 3d form");
     }
     trace_.callBoxed(op, keys, stack);
   }

@@ -88,6 +88,8 @@ void check_records(std::span<const Record> records) {
       check_handed_on(record, partner<AdjointOf>(records, record, linear->adjoint));
     } else if (const auto* adjoint = std::get_if<AdjointOf>(&record.derivative)) {
       check_handed_on(partner<Linear>(records, record, adjoint->map), record);
+    } else if (const auto* smooth = std::get_if<Smooth>(&record.derivative)) {
+      check_handed_on(record, partner<Composite>(records, record, smooth->adjoint));
     } else if (const auto* selection = std::get_if<Selection>(&record.derivative)) {
       const Record& recording = partner<Recording>(records, record, selection->recording);
       check_handed_on(record, recording);

@@ -55,6 +55,13 @@ struct AdjointOf {
   const char* map;
 };
 
+// It is not linear, so its derivatives need its data. `adjoint` is a composite, which takes the
+// gradient and then all this operator's arguments, with the data as `input`.
+struct Smooth {
+  const char* adjoint;
+  Tensor (*tangent)(Arguments&, const Tensor& of_data);
+};
+
 // It picks elements of its data. When a derivative is wanted, `recording` stands in for it. That
 // takes this operator's arguments, and whatever `describe_choices` makes of the call.
 struct Selection {
@@ -73,7 +80,7 @@ struct Recording {
 };
 
 using Derivative = std::variant<std::monostate, Composite, NotDifferentiable, Linear, AdjointOf,
-                                Selection, Recording>;
+                                Smooth, Selection, Recording>;
 
 // What a quantized tensor's codes go through.
 enum class Quantized : uint8_t {

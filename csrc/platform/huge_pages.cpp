@@ -68,14 +68,17 @@ class Mappings {
   void* take(size_t bytes) {
     List taken;
     std::unique_lock lock(mutex_);
-    const auto excess = [=](const Mapping& spare) { return spare.size() - bytes; };  // or huge
+    const auto excess = [=](const Mapping& spare) {
+      return spare.size() >= bytes ? spare.size() - bytes : SIZE_MAX;
+    };
     const auto best = std::ranges::min_element(spares_, {}, excess);
     if (best != spares_.end() && excess(*best) < bytes) {
       spare_bytes_ -= best->size();
       taken.splice(taken.end(), spares_, best);
     }
     lock.unlock();
-    taken.empty() ? void(taken.emplace_back(bytes)) : taken.front().shrink_to(bytes);
+    if (taken.empty()) taken.emplace_back(bytes);
+    taken.front().shrink_to(bytes);
     void* const data = taken.front().data();
     lock.lock();
     in_use_.emplace(data, std::move(taken));

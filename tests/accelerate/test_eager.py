@@ -361,6 +361,12 @@ def test_a_gradient_may_be_a_subclass_that_knows_only_stocks_operators(rank, fun
         actual = function(x)
     assert has_our_derivative(actual)
     grad = torch.randn_like(expected)
-    (gradient,) = torch.autograd.grad(actual, x, KnowsOnlyAten(grad))
+    (gradient,) = torch.autograd.grad(actual, x, KnowsOnlyAten(grad), retain_graph=True)
     assert type(gradient) is KnowsOnlyAten
-    assert_close(gradient.inner, torch.autograd.grad(expected, x, grad)[0])
+    assert_close(gradient.inner, torch.autograd.grad(expected, x, grad, retain_graph=True)[0])
+
+    def second(result, wrap):
+        (first,) = torch.autograd.grad(result, x, grad.requires_grad_(), create_graph=True)
+        return torch.autograd.grad(first, grad, wrap(x.detach()))[0]
+
+    assert_close(second(actual, KnowsOnlyAten).inner, second(expected, torch.clone))

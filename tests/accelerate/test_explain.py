@@ -1,9 +1,11 @@
 """explain(). Nothing here depends on how long anything takes."""
 
 import copy
+import enum
 import random
 import sys
 import threading
+from contextlib import nullcontext
 from functools import partial
 from types import ModuleType, SimpleNamespace
 
@@ -199,10 +201,45 @@ def test_refusals():
     assert next(batches) is X
 
 
-def test_a_lock_needs_no_copy():
-    model = nn.MaxPool2d(2)
-    model.lock = threading.Lock()
-    assert torch_ops.explain(model, X).rows
+pool = (X for _ in range(1))
+
+
+def test_what_a_run_does_not_change_needs_no_copy():
+    class Kind(enum.IntEnum):
+        FIRST = 1
+
+    class Network(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.pool, self.lock, self.kind = nn.MaxPool2d(2), threading.Lock(), Kind.FIRST
+
+        def forward(self, x):
+            return self.pool(x)
+
+        def fit(self):
+            return next(pool)
+
+    assert torch_ops.explain(Network(), X).rows
+
+
+def test_a_step_of_an_optimizer_with_attributes_of_its_own():
+    weight = nn.Parameter(torch.ones(()))
+    optimizer = torch.optim.LBFGS([weight], max_iter=1)
+
+    def loss():
+        optimizer.zero_grad()
+        (total := F.max_pool2d(X * weight, 2).square().mean()).backward()
+        return total
+
+    assert torch_ops.explain(lambda: optimizer.step(loss)).rows
+    assert (weight.item(), weight.grad) == (1, None)
+
+
+def test_a_hook_for_every_module_fills_a_copy():
+    seen = []
+    with nn.modules.module.register_module_forward_hook(lambda *_: seen.append(1)):
+        assert torch_ops.explain(nn.MaxPool2d(2), X).rows
+    assert not seen
 
 
 @needs_torchscript
@@ -212,13 +249,16 @@ def test_a_traced_function():
 
 
 TRAINING = """
-import torch, types
+import functools, torch, types, weakref
 from torch import nn
 
 model = nn.Sequential(nn.Conv2d(8, 8, 1), nn.BatchNorm2d(8), nn.MaxPool2d(2))
 optimizer = torch.optim.Adam(model.parameters())
 losses, features, steps = [], [], 0
 model[0].register_forward_hook(lambda module, inputs, output: features.append(output))
+collect = features.append
+model[1].register_forward_hook(lambda module, inputs, output: collect(output))
+schedule = torch.optim.lr_scheduler.StepLR(optimizer, 1)
 settings = types.ModuleType("settings")
 settings.model = model
 
@@ -228,6 +268,7 @@ def update(loss):
     loss.backward()
     assert all(parameter.grad is not None for parameter in optimizer.param_groups[0]["params"])
     optimizer.step()
+    schedule.step()
     losses.append(loss.item())
     steps += 1
 
@@ -253,12 +294,53 @@ class Trainer:
         update(self.network(x).sum())
 
 by_class = Trainer()
+
+class Application:
+    parts = types.SimpleNamespace(model=model)
+
+def by_class_attribute(x):
+    update(Application.parts.model(x).sum())
+
+def by_import(x):
+    from script import model as network
+    update(network(x).sum())
+
+def by_function_attribute(x):
+    update(by_function_attribute.network(x).sum())
+
+by_function_attribute.network = model
+reference = weakref.ref(model)
+
+def by_weak_reference(x):
+    update(reference()(x).sum())
+
+@functools.cache
+def cached():
+    return model, optimizer
+
+def by_cache(x):
+    network, found = cached()
+    found.zero_grad()
+    update(network(x).sum())
 """
 
 
 @pytest.mark.parametrize(
     "step",
-    ["by_globals", "by_default", "by_module", "by_input", "by_closure", "decorated", "by_class"],
+    [
+        "by_globals",
+        "by_default",
+        "by_module",
+        "by_input",
+        "by_closure",
+        "decorated",
+        "by_class",
+        "by_class_attribute",
+        "by_import",
+        "by_function_attribute",
+        "by_weak_reference",
+        "by_cache",
+    ],
 )
 def test_a_training_step_trains_only_copies(step, monkeypatch):
     monkeypatch.setitem(sys.modules, "script", script := ModuleType("script"))
@@ -273,8 +355,11 @@ def test_a_training_step_trains_only_copies(step, monkeypatch):
             (model.state_dict(), optimizer.state_dict()["state"], gradients, counts)
         )
 
-    before = state()
-    assert torch_ops.explain(getattr(script, step), X, *[model] * (step == "by_input")).rows
+    before, _ = state(), script.cached()
+    with (
+        pytest.raises(TypeError, match="Pass their module") if step == "by_cache" else nullcontext()
+    ):
+        assert torch_ops.explain(getattr(script, step), X, *[model] * (step == "by_input")).rows
     assert (script.model, script.settings.model, script.optimizer) == (model, model, optimizer)
     torch.testing.assert_close(state(), before, rtol=0, atol=0)
 

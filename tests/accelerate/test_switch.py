@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import gc
+import pickle
 import threading
 
 import pytest
@@ -136,6 +137,13 @@ def test_a_forward_that_accelerates_is_captured_as_any_other(model, capture):
     assert not is_on()
 
 
+def test_compiled_code_may_decorate_a_function_itself():
+    def outer(x):
+        return torch_ops.accelerate()(F.max_pool2d)(x, 2)
+
+    assert "max_pool2d" in compiled_code(outer)
+
+
 def test_a_graph_break_within_a_block_leaves_it_off_afterwards():
     def broken(x):
         x = F.max_pool2d(x, 2)
@@ -160,7 +168,9 @@ def test_a_failed_entry_changes_nothing(monkeypatch):
     assert [decorated(), is_on()] == [True, False]
 
 
-@pytest.mark.parametrize("copier", [copy.copy, copy.deepcopy])
+@pytest.mark.parametrize(
+    "copier", [copy.copy, copy.deepcopy, lambda h: pickle.loads(pickle.dumps(h))]
+)
 def test_a_copied_handle_ends_once(copier):
     handle = torch_ops.accelerate()
     copier(handle).remove()

@@ -201,6 +201,18 @@ def test_another_librarys_forward_is_kept():
         assert module(torch.ones(1)) == -1
 
 
+class Negating(nn.MaxPool2d):
+    def forward(self, x):
+        return -x
+
+
+@pytest.mark.parametrize("how", COPIERS)
+def test_a_class_that_is_given_later_wins(how):
+    module = converted(nn.MaxPool2d(2))
+    module.__class__ = Negating
+    assert module(torch.ones(1)) == COPIERS[how](module)(torch.ones(1)) == -1
+
+
 @needs_torchscript
 @each_module
 def test_scripting_gives_stocks_module(stock, shape):

@@ -278,6 +278,13 @@ def test_long_sums_do_not_drift():
     for mean in Exported(function, x)(x):
         np.testing.assert_allclose(mean, -1000.2995, rtol=1e-5)
 
+    def of_any_size(x):
+        sums = torch_ops.avg_pool1d(x, x.shape[2:], divisor_override=128**3)
+        return torch_ops.adaptive_avg_pool1d(x, 1), torch_ops.avg_pool1d(x, x.shape[2:]), sums
+
+    for mean in Exported(of_any_size, torch.zeros(1, 1, 8), dynamic=(2,))(x.view(1, 1, -1)):
+        np.testing.assert_allclose(mean, -1000.2995, rtol=1e-5)
+
 
 def test_of_equal_indices_the_last_is_unpooled():
     x, places = torch.tensor([[1.0, 2, 3]]), torch.tensor([[2, 0, 2]])

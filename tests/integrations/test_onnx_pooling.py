@@ -55,14 +55,18 @@ def test_global_pools_and_sizes_that_divide_are_one_node_each():
 
     x = small_integers((2, 3, 8, 9), torch.float32)
     for function, dynamic, prefix in [
-        (lambda x: adaptive(x, 1), (0, 2, 3), "Global"),
-        (whole, (0, 2, 3), "Global"),
+        (lambda x: adaptive(x, 1), (0,), "Global"),
         (lambda x: adaptive(x, (4, 3)), (0,), ""),
         (lambda x: adaptive(x, (2, None)), (0, 3), ""),
     ]:
         exported = Exported(function, x, dynamic=dynamic)
         nodes = [node.op_type for node in exported.model.graph.node]
         assert nodes == [f"{prefix}AveragePool", f"{prefix}MaxPool"]
+        exported.assert_runs_as_eager(x)
+    for function in (lambda x: adaptive(x, 1), whole):
+        exported = Exported(function, x, dynamic=(0, 2, 3))
+        nodes = [node.op_type for node in exported.model.graph.node]
+        assert nodes == ["Cast", "ReduceMean", "Cast", "GlobalMaxPool"]
         exported.assert_runs_as_eager(x)
 
 

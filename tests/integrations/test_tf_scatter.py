@@ -115,3 +115,14 @@ def test_no_segments_can_be_exported():
     assert program(x, dropped).shape == (0, 3)
     with pytest.raises(IndexError, match="unsorted_segment_sum"):
         program(x, torch.tensor([-1, 0]))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint16, torch.uint32], ids=str)
+def test_extremes_of_unsigned_integers(device, dtype):
+    x, top = torch.tensor([1, 60000, 3]).to(device, dtype), torch.iinfo(dtype).max
+    for result, expected in [
+        (tf.unsorted_segment_max(x, [0, 0, 1], 3), [60000, 3, 0]),
+        (tf.unsorted_segment_min(x, [0, 0, 1], 3), [1, 3, top]),
+        (tf.tensor_scatter_nd_max(x, [[1], [0], [0]], x), [60000, 60000, 3]),
+    ]:
+        assert (result.dtype, result.tolist()) == (dtype, expected)

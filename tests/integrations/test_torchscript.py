@@ -238,10 +238,10 @@ def test_traced_sizes_need_no_public_torchscript():
 @pytest.mark.parametrize(
     ("name", "function"),
     [
-        ("avg_pool", "avg_pool2d"),
-        ("max_pool_with_indices", "max_pool2d"),
-        ("adaptive_max_pool", "adaptive_max_pool2d"),
-        ("max_unpool", "max_unpool2d"),
+        ("avg_pool", "avg_pool"),
+        ("max_pool_with_indices", "max_pool"),
+        ("adaptive_max_pool", "adaptive_max_pool"),
+        ("max_unpool", "max_unpool"),
     ],
 )
 def test_tracing_sizes_into_a_raw_operator_names_the_function_to_call(name, function):
@@ -249,5 +249,5 @@ def test_tracing_sizes_into_a_raw_operator_names_the_function_to_call(name, func
         indices = [x.long()] * (name == "max_unpool")
         return getattr(torch.ops.torch_ops, name)(x, *indices, x.shape[2:])
 
-    with pytest.raises(RuntimeError, match=f"Call the function torch_ops.{function}"):
+    with pytest.raises(RuntimeError, match=f"Call the function torch_ops.{function} instead.*2d"):
         torch.jit.trace(call, torch.zeros(1, 1, 4, 4))

@@ -195,13 +195,16 @@ def results():
 def held():
     print(status("VmRSS") - start)
 
-F.avg_pool2d(x[:, :1], 1)
+F.max_pool2d(x[:, :1, :9].requires_grad_(), 2).sum().backward()
 start = status("VmRSS")
 with torch_ops.accelerate():
     results()
     held()
     alive = results()
-del alive
+    leaf = x[:, :16].requires_grad_()
+    loss = F.max_pool2d(leaf, 2).sum()
+torch.autograd.grad(loss, leaf)
+del alive, loss
 held()
 torch_ops.avg_pool2d(x[:, :16], 1)
 held()
@@ -275,15 +278,15 @@ def peak(pool):
     step()
     return peak_during(step)
 print(peak(lambda x: F.lp_pool2d(x, 8, 3, 1)), peak(lambda x: torch_ops.lp_pool2d(x, 8, 3, 1)))
-for size in (3, 9):
-    print(peak(torch.vmap(lambda x: torch_ops.lp_pool2d(x, 8, size, 1))))
+for p, size in [(8, 3), (32, 5)]:  # no transform can take the quick way
+    print(peak(torch.vmap(lambda x: torch_ops.lp_pool2d(x, p, size, 1))))
 """
 
 
 def test_training_through_an_lp_pool_copies_no_windows():
-    stock, eager, small_windows, large_windows = measured(NO_SPARE_HEAP + LP_PEAKS)
+    stock, eager, *general = measured(NO_SPARE_HEAP + LP_PEAKS)
     assert eager < 2 * stock
-    assert large_windows < 1.1 * small_windows
+    assert max(general) < 3 * stock
 
 
 def flags_of_mapping(address):

@@ -63,6 +63,11 @@ class Draws(random.Random):
     def avg_pool(self):
         return partial(ops.avg_pool, **self.window(x := self.images())), x
 
+    def quantized_avg_pool(self):
+        x = self.images().to(torch.uint8)
+        codes = {"scale": 1, "zero_point": 0, "output_scale": 1, "output_zero_point": 0}
+        return partial(ops.quantized_avg_pool, **codes, **self.window(x)), x
+
     def adaptive_pool(self):
         pool, x = self.choice([ops.adaptive_avg_pool, ops.adaptive_max_pool]), self.images()
         while True:  # until the work is within reason
@@ -111,9 +116,12 @@ class Draws(random.Random):
     def bags(self):
         before, after, size, count = self.tables()
         indices = self.indices([count, self.size(min(64, self.elements // count))], size)
-        reduce = self.choice(["sum", "mean", "max"])
+        options = {"axis": 2, "reduce": self.choice(["sum", "mean", "max"])}
+        if self.random() < 0.5:
+            options["offsets"] = torch.arange(count + 1, device=self.device) * indices.shape[1]
+            indices = indices.flatten()
         return (
-            partial(ops.gather_reduce, axis=2, reduce=reduce),
+            partial(ops.gather_reduce, **options),
             self.data([*before, size, *after]),
             indices,
         )
@@ -122,6 +130,9 @@ class Draws(random.Random):
         before, after, size, count = self.tables()
         reduce = self.choice(["sum", "mean", "max", "last"])
         x = self.data([*before, count, *after], takes_bytes=reduce in ("max", "last"))
+        if self.random() < 0.2:
+            scatter = partial(ops.scatter_nd, size=[size], batch_dims=2, reduce=reduce)
+            return scatter, x, self.indices([*before, count, 1], size)
         if self.random() < 0.5:
             scatter, shape = ops.scatter_elements, x.shape
         else:
@@ -130,7 +141,8 @@ class Draws(random.Random):
         return partial(scatter, size=size, axis=2, reduce=reduce), x, self.indices(shape, size)
 
 
-KINDS = "max_pool avg_pool adaptive_pool unpool space_to_depth gather gather_elements bags scatter"
+KINDS = """max_pool avg_pool quantized_avg_pool adaptive_pool unpool space_to_depth gather
+gather_elements bags scatter"""
 
 
 def multiples(function, x, *indices, slack):
@@ -138,6 +150,8 @@ def multiples(function, x, *indices, slack):
     device = x.device.type
     result = function(x, *indices)
     ends = sum(tensor.untyped_storage().nbytes() for tensor in (x, *indices, result))
+    if x.is_cuda:  # whose sort takes a few words for each lookup, even if it is a repeat
+        ends += sum(tensor.nbytes - tensor.untyped_storage().nbytes() for tensor in indices)
     yield (peak_during(lambda: function(x, *indices), device) - slack) / ends
     ends += 8 * result.numel() * (function.keywords.get("reduce") == "max")  # its winners
     if x.is_floating_point():

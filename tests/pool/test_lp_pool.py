@@ -73,10 +73,7 @@ def test_no_power_overflows_or_underflows(device, dtype, p):
     shares = to_numpy(x) / exact.repeat(2, 1)
     slopes = np.sign(to_numpy(x)) * abs(shares) ** (p - 1)
     (gradient,) = torch.autograd.grad(output.sum(), x)
-    normal = np.s_[:, :-2] if dtype == torch.float64 else ...  # no wider type has its subnormals
-    np.testing.assert_allclose(
-        to_numpy(gradient)[normal], slopes[normal], rtol=p * 4 * info.eps, atol=info.eps
-    )
+    np.testing.assert_allclose(to_numpy(gradient), slopes, rtol=p * 4 * info.eps, atol=info.eps)
 
 
 @each_float
@@ -150,6 +147,15 @@ def test_derivatives(device, p):
 
     assert gradcheck(pool, x, check_forward_ad=True)
     assert gradgradcheck(pool, x)
+
+
+@pytest.mark.parametrize("p", [1.5, 2, 7, 8])
+def test_derivatives_of_the_general_way(device, p):
+    x = (torch.randperm(24, device=device).double().view(1, 2, 3, 4) - 11.3).requires_grad_()
+    pool = partial(ops._scaled_lp_pool, p=p, kernel_size=[2, 3], stride=[1, 2], auto_pad="same")
+    assert_rounded(pool(x), reference.lp_pool(to_numpy(x), **pool.keywords))
+    assert gradcheck(pool, x, check_forward_ad=True, check_batched_grad=True)
+    assert gradgradcheck(pool, x, check_fwd_over_rev=True)
 
 
 @pytest.mark.parametrize("p", [0, -1, -INF, NAN])

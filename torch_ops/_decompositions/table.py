@@ -13,7 +13,16 @@ from torch._ops import OpOverload
 from torch.fx.experimental import _config as shapes_config
 from torch.utils._pytree import tree_map
 
-from torch_ops._decompositions import avg_pool, bags, checks, gather, max_pool, permute, scatter
+from torch_ops._decompositions import (
+    avg_pool,
+    bags,
+    checks,
+    gather,
+    lp_pool,
+    max_pool,
+    permute,
+    scatter,
+)
 from torch_ops._decompositions.tensors import is_channels_last, laid_out
 from torch_ops._records import RECORDS, Record, by_name
 
@@ -62,7 +71,7 @@ def _lowering(record: Record, function: _Function) -> _Function:
 
 
 def table() -> dict[OpOverload, _Function]:
-    modules = (avg_pool, bags, checks, gather, max_pool, permute, scatter)
+    modules = (avg_pool, bags, checks, gather, lp_pool, max_pool, permute, scatter)
     functions = {name: value for module in modules for name, value in vars(module).items()}
     return {
         record.operator: (

@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from operator import attrgetter
 from statistics import fmean
@@ -69,13 +70,17 @@ def explain(model: Callable[..., object], /, *inputs: object, **keywords: object
     isolation = Isolation(model, (inputs, keywords))
     copy = isolation.model
 
-    def run(routing: Routing) -> _Run:
+    def run(
+        routing: Routing, watch: Callable[[], AbstractContextManager[None]] = nullcontext
+    ) -> _Run:
         positional, named = isolation.fresh((inputs, keywords))
         with isolation.entered(), random_state_restored(), trial(routing) as calls:
             start = _time_once_idle()
-            copy(*positional, **named)
+            with watch():
+                copy(*positional, **named)
             return _Run(_time_once_idle() - start, calls)
 
+    run("stock", isolation.watched)
     run("stock")  # to warm up
     run("usual")
     stock: list[_Run] = []

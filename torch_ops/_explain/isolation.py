@@ -1,18 +1,22 @@
 """Keeps explain()'s runs from changing anything of the caller's."""
 
 import copy
-import pickle
+import gc
 import random
 import sys
+import weakref
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from types import BuiltinMethodType, CodeType, FrameType
 from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
 from torch.nn import UninitializedBuffer
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 from torch_ops._explain.variables import Reach
 
@@ -63,38 +67,89 @@ class _CopyingAnyTensor(TorchFunctionMode):
         return result
 
 
+class _RefusingOriginals(TorchFunctionMode):
+    """Stops a run that has found the caller's own parameters, before it does anything with them."""
+
+    def __init__(self, originals: dict[int, object]) -> None:
+        self._originals = originals
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        if any(id(value) in self._originals for value in tree_leaves((args, kwargs))):
+            raise TypeError(
+                "explain: the model uses parameters that it finds in a way that cannot be "
+                "followed, so a run could change them. Pass their module as an input."
+            )
+        return func(*args, **(kwargs or {}))
+
+
 class Isolation:
     """Copies of a model, and of all that it and its inputs can reach by name."""
 
     def __init__(self, model: Callable[..., object], inputs: object) -> None:
-        self._reach = Reach(model, inputs)
-        self._copies: dict[int, object] = {id(value): value for value in self._reach.shared}
+        hooks = torch.nn.modules.module
+        reach = Reach(model, inputs, hooks._global_forward_hooks, hooks._global_forward_pre_hooks)
+        self._originals = {
+            id(value): value
+            for value in gc.get_objects()
+            if issubclass(type(value), torch.nn.Parameter)
+        }
+        self._reached = reach.values.values()
+        self._scripted = self._of_kind(torch.jit.ScriptModule)
+        self._copies: dict[int, object] = {id(value): value for value in reach.shared}
+        self._prepare_copies()
         self.model = self._copied("the model", model, self._copies)
-        self._rebindings = [
-            (variable, original, self._copied(f"`{variable.name}`", original, self._copies))
-            for variable in self._reach.variables
-            for original in [variable.get()]
-        ]
+        self._rebindings = []
+        self._refusals: dict[CodeType | None, TypeError] = {}
+        for variable in reach.variables:
+            finished = len(self._copies)
+            try:
+                copied = self._copied(f"`{variable.name}`", variable.get(), self._copies)
+            except TypeError as error:
+                self._refusals[variable.user] = error
+                while len(self._copies) > finished:  # those are half made
+                    self._copies.popitem()
+            else:
+                self._rebindings.append((variable, variable.get(), copied))
+
+    def _of_kind(self, kind: type[T]) -> list[T]:
+        return [cast(T, value) for value in self._reached if issubclass(type(value), kind)]
+
+    def _prepare_copies(self) -> None:
+        """Of what deepcopy would share, or copy only in part."""
+        copies = self._copies
+        for optimizer in self._of_kind(torch.optim.Optimizer):
+            copies[id(optimizer)] = twin = object.__new__(type(optimizer))
+            vars(twin).update(self._copied("an optimizer", vars(optimizer), copies))
+        for method in self._of_kind(BuiltinMethodType):
+            if isinstance(method.__self__, list | dict | set | deque | Tensor):
+                target = self._copied("the model", method.__self__, copies)
+                copies[id(method)] = getattr(target, method.__name__)
+        for reference in self._of_kind(weakref.ref):
+            if isinstance(held := reference(), torch.nn.Module | torch.optim.Optimizer):
+                copies[id(reference)] = weakref.ref(self._copied("the model", held, copies))
 
     def _copied(self, what: str, value: T, copies: dict[int, object]) -> T:
         try:
-            with _CopyingAnyTensor(keeps_storages=copies is self._copies):
-                result = copy.deepcopy(value, copies)
-        except (TypeError, RuntimeError, NotImplementedError, pickle.PickleError) as error:
+            with _CopyingAnyTensor(keeps_storages=what != "the inputs"):
+                return copy.deepcopy(value, copies)
+        except Exception as error:
             raise TypeError(
                 f"explain: it runs on a copy of {what}, so as to change nothing, but "
-                f"copy.deepcopy failed: {error}"
+                f"copy.deepcopy failed: {error!r}"
             ) from error
+
+    def fresh(self, inputs: T) -> T:
+        """What the model also holds, such as an optimizer's parameters, stays one with it."""
+        copies = dict(self._copies)
+        result = self._copied("the inputs", inputs, copies)
         # The copy of a scripted module's parameter would pass its gradient on to the original.
-        for module in (copies.get(id(original)) for original in self._reach.scripted):
+        for module in (copies.get(id(each)) for each in self._scripted):
             for parameter in module.parameters() if isinstance(module, torch.nn.Module) else ():
                 if not parameter.is_leaf:
                     parameter.detach_().requires_grad_()
         return result
-
-    def fresh(self, inputs: T) -> T:
-        """What the model also holds, such as an optimizer's parameters, stays one with it."""
-        return self._copied("the inputs", inputs, dict(self._copies))
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -103,6 +158,23 @@ class Isolation:
             for variable, original, copied in self._rebindings:
                 afterwards.callback(variable.set, original)
                 variable.set(copied)
+            yield
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Raises before a run uses something of which there is no copy. It is slow."""
+
+        def refuse(frame: FrameType, event: str, argument: object) -> None:
+            if event == "call" and frame.f_code in self._refusals:
+                raise self._refusals[frame.f_code]
+
+        with ExitStack() as afterwards:
+            if "torch._dynamo" in sys.modules:  # or it would compile the mode too
+                afterwards.enter_context(torch.compiler.set_stance("force_eager"))
+            afterwards.enter_context(_RefusingOriginals(self._originals))
+            if self._refusals:
+                afterwards.callback(sys.setprofile, sys.getprofile())
+                sys.setprofile(refuse)
             yield
 
 

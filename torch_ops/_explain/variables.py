@@ -1,17 +1,20 @@
 """Finds the variables through which a function can reach what it was not given.
 
-deepcopy shares functions and classes, and so whatever they name: a closure's model, a global
-optimizer, the list that a hook fills.
+deepcopy shares functions, classes and modules, and so whatever they name: a closure's model, a
+global optimizer, the list that a hook fills.
 """
 
+import dis
+import enum
 import gc
 import site
 import sys
 import sysconfig
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import suppress
-from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import torch
@@ -19,7 +22,11 @@ import torch
 _INSTALLED = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 _TRAINABLE = (torch.Tensor, torch.nn.Module, torch.optim.Optimizer)
 # They cannot be copied, and a run leaves nothing in them.
-_SHARED = (ModuleType, torch.jit.ScriptFunction, type(threading.Lock()), type(threading.RLock()))
+_SHARED = (
+    *(torch.jit.ScriptFunction, torch.utils.data.DataLoader),
+    *(type(threading.Lock()), type(threading.RLock())),
+)
+UNSET = object()
 
 
 class Variable(NamedTuple):
@@ -28,93 +35,129 @@ class Variable(NamedTuple):
     name: str
     owner: Any
     key: str
+    user: CodeType | None = None  # the code that names it, if that is the user's own
 
     def get(self) -> Any:
-        return self.owner[self.key] if type(self.owner) is dict else getattr(self.owner, self.key)
+        if type(self.owner) is dict:
+            return self.owner.get(self.key, UNSET)
+        with suppress(ValueError):  # from an empty cell
+            return getattr(self.owner, self.key)
+        return UNSET
 
     def set(self, value: object) -> None:
-        (dict.__setitem__ if type(self.owner) is dict else setattr)(self.owner, self.key, value)
-
-
-def _names_in(code: CodeType) -> set[str]:
-    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*inner)
+        is_item = type(self.owner) is dict
+        if value is not UNSET:
+            (dict.__setitem__ if is_item else setattr)(self.owner, self.key, value)
+        elif self.get() is not UNSET:
+            (dict.__delitem__ if is_item else delattr)(self.owner, self.key)
 
 
 def _is_users(names: dict[str, Any]) -> bool:
     """Whether a module with these globals is a script or a notebook, and no installed library."""
     if names.get("__name__", "").partition(".")[0] in ("torch", "torch_ops"):
         return False
-    file = names.get("__file__")
-    return not file.startswith(_INSTALLED) if file else names.get("__spec__") is None
+    places = [names["__file__"]] if names.get("__file__") else list(names.get("__path__", ()))
+    return not places[0].startswith(_INSTALLED) if places else names.get("__spec__") is None
 
 
-def _globals_named(names: set[str], scope: dict[str, Any]) -> Iterator[Variable]:
-    """With those of the user's own modules, as in `config.model`."""
-    for name in names & scope.keys():
-        value = scope[name]
-        if not isinstance(value, ModuleType):
-            yield Variable(name, scope, name)
-        elif _is_users(vars(value)):
-            yield from _globals_named(names - {name}, vars(value))
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
 
 
-def _variables_of(function: FunctionType) -> Iterator[Variable]:
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # it is empty
-            cell.cell_contents  # noqa: B018
-            yield Variable(name, cell, "cell_contents")
-    yield from _globals_named(_names_in(function.__code__), function.__globals__)
-    for defaults in ("__defaults__", "__kwdefaults__"):
-        yield Variable(f"a default of {function.__name__}", function, defaults)
+def target_of(value: object) -> object:
+    """What a method is bound to, or a weak reference is to. Anything else is its own."""
+    if isinstance(value, MethodType | BuiltinMethodType):
+        return value.__self__
+    return value() if type(value) is weakref.ref else value
 
 
 class Reach:
-    """Of the user's own code it takes every variable. Of a library's, only what can be trained."""
+    """It takes every variable of the user's code, and those of a library that may be the user's."""
 
     def __init__(self, *roots: object) -> None:
         self.variables: list[Variable] = []
-        self.shared: list[object] = []
-        self.scripted: list[torch.jit.ScriptModule] = []
-        seen: dict[int, object] = {}
-        waiting = list(roots)
-        while waiting:
-            if id(value := waiting.pop()) not in seen:
-                seen[id(value)] = value
-                waiting += self._visit(value)
+        self.values: dict[int, object] = {}
+        self.shared: list[object] = [UNSET, sys.stdout, sys.stderr]
+        self._modules: list[ModuleType] = []
+        self._attributes: dict[str, CodeType] = {}
+        self._waiting = list(roots)
+        while self._waiting:
+            if id(value := self._waiting.pop()) not in self.values:
+                self.values[id(value)] = value
+                self._visit(value)
 
-    def _visit(self, value: object) -> list[object]:
-        """Returns what it leads to."""
-        if isinstance(value, _SHARED):
+    def _take(self, variable: Variable) -> None:
+        self.variables.append(variable)
+        self._waiting.append(variable.get())
+
+    def _take_from(self, modules: list[ModuleType], names: dict[str, CodeType]) -> None:
+        """As in `config.model`, wherever the code got that module from."""
+        for scope in map(vars, modules):
+            for name in names.keys() & scope.keys():
+                if not name.startswith("__"):
+                    self._take(Variable(name, scope, name, names[name]))
+
+    def _visit(self, value: object) -> None:
+        kind = type(value)  # a proxy may answer isinstance for another, or raise
+        if issubclass(kind, (*_SHARED, ModuleType)):
             self.shared.append(value)
-            return []
-        if isinstance(value, FunctionType):
-            return self._visit_function(value)
-        if isinstance(value, type):
-            return self._visit_class(value)
-        if isinstance(value, torch.jit.ScriptModule):
-            self.scripted.append(value)
-        return [] if isinstance(value, FrameType) else [type(value), *gc.get_referents(value)]
+            if isinstance(value, ModuleType) and _is_users(vars(value)):
+                self._modules.append(value)
+                self._take_from([value], self._attributes)
+        elif kind is FunctionType:
+            self._visit_function(value)
+        elif issubclass(kind, type):
+            self._visit_class(value)
+        elif kind is weakref.ref and isinstance(target_of(value), _TRAINABLE):
+            self._waiting.append(target_of(value))
+        elif kind is not FrameType:
+            self._waiting += [kind, *gc.get_referents(value)]
 
-    def _visit_function(self, function: FunctionType) -> list[object]:
-        following = []
-        for variable in _variables_of(function):
-            value = variable.get()
-            held = value.__self__ if isinstance(value, MethodType) else value
-            if _is_users(function.__globals__) or isinstance(held, _TRAINABLE):
-                self.variables.append(variable)
-                following.append(value)
-            elif variable.key == "cell_contents" and callable(value):  # as in a decorator
-                following.append(value)
-        return following
+    def _visit_function(self, function: Any) -> None:
+        code, scope = function.__code__, function.__globals__
+        user = code if _is_users(scope) else None
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            variable = Variable(name, cell, "cell_contents", user)
+            held = target_of(variable.get())
+            is_pytorchs = scope.get("__name__", "").startswith("torch.")
+            if (
+                user
+                or isinstance(held, _TRAINABLE)
+                or (type(held) in (list, dict) and not is_pytorchs)
+            ):
+                self._take(variable)
+            elif callable(held):  # as in a decorator
+                self._waiting.append(held)
+        if not user:
+            for name in scope.keys() & code.co_names:
+                if isinstance(scope[name], _TRAINABLE):
+                    self._take(Variable(name, scope, name))
+            return
 
-    def _visit_class(self, kind: type) -> list[object]:
-        if not _is_users(vars(sys.modules.get(kind.__module__, torch))):
-            return []
+        for key in ("__defaults__", "__kwdefaults__", "__dict__"):
+            self._take(Variable(f"{function.__name__}.{key}", function, key, user))
+        attributes = {}
+        for step in _instructions(code):
+            if step.opname.endswith("_GLOBAL"):
+                self._take(Variable(step.argval, scope, step.argval, user))
+            elif step.opname == "IMPORT_NAME":
+                self._waiting.append(sys.modules.get(step.argval))
+            elif step.opcode in dis.hasname and step.argval not in self._attributes:
+                attributes[step.argval] = code
+        self._attributes |= attributes
+        self._take_from(self._modules, attributes)
+
+    def _visit_class(self, kind: Any) -> None:
+        if issubclass(kind, enum.Enum) or not _is_users(
+            vars(sys.modules.get(kind.__module__, torch))
+        ):
+            return
+        self._waiting += kind.__bases__
         for name, value in vars(kind).items():
-            if isinstance(value, (*_TRAINABLE, list, dict, set, int, float)) and name[:2] != "__":
-                self.variables.append(Variable(f"{kind.__name__}.{name}", kind, name))
-        return [
-            *kind.__bases__,
-            *(v for name, v in vars(kind).items() if callable(v) or name[:2] != "__"),
-        ]
+            if hasattr(type(value), "__get__"):  # a method or a property
+                self._waiting.append(value)
+            elif not name.startswith(("__", "_abc_")):
+                self._take(Variable(f"{kind.__name__}.{name}", kind, name))

@@ -6,7 +6,16 @@ from typing import Any
 from onnxscript.ir import DataType
 
 from torch_ops.onnx import _axes, _pool
-from torch_ops.onnx._graph import Value, batched, cast, computing_type, is_size_of, op, unbatched
+from torch_ops.onnx._graph import (
+    Value,
+    batched,
+    cast,
+    computing_type,
+    ints,
+    is_size_of,
+    op,
+    unbatched,
+)
 
 
 def _unless_kept(input: Value, output_size: list[Any]) -> list[Any]:
@@ -38,16 +47,15 @@ def _as_fixed_window(input: Value, output_size: list[Any]) -> dict[str, Any] | N
 def adaptive_avg_pool(input: Value, output_size: list[Any]) -> Value:
     rank, dtype = len(output_size), computing_type(input.dtype)
     has_nodes = dtype == DataType.FLOAT
-    known_cells = math.prod(size for size in input.shape[-rank:] if isinstance(size, int))
+    cells = math.prod(size if isinstance(size, int) else math.inf for size in input.shape[-rank:])
     # GlobalAveragePool keeps several sums side by side.
-    if has_nodes and _is_global(output_size) and known_cells <= 16 * _pool.LONGEST_FLOAT32_SUM:
+    if has_nodes and _is_global(output_size) and cells <= 16 * _pool.LONGEST_FLOAT32_SUM:
         dtype = DataType.FLOAT16 if input.dtype == DataType.FLOAT16 else dtype
         means = op.GlobalAveragePool(batched(input, rank, dtype))
-    elif (
-        has_nodes
-        and not _is_global(output_size)
-        and (window := _as_fixed_window(input, output_size))
-    ):
+    elif _is_global(output_size):
+        dtype = DataType.DOUBLE
+        means = op.ReduceMean(batched(input, rank, dtype), ints(*range(2, 2 + rank)))
+    elif has_nodes and (window := _as_fixed_window(input, output_size)):
         return _pool.avg_pool(input, **window, count_include_pad=None, divisor_override=None)
     else:
         dtype = DataType.DOUBLE

@@ -138,11 +138,15 @@ class _Average(Window):
     def is_long(self) -> bool:
         return math.prod(self.each("kernel")) > LONGEST_FLOAT32_SUM
 
+    def _reduce_whole_axes(self, reduce: Any, input: Value) -> Value:
+        """They may be of any length, and a long float32 sum would drift."""
+        if not self.whole_axes:
+            return input
+        wide = reduce(op.Cast(input, to=DataType.DOUBLE), ints(*self.whole_axes))
+        return op.Cast(wide, to=DataType.FLOAT)
+
     def node(self, input: Value) -> Value:
-        if len(self.whole_axes) == self.rank:
-            return op.GlobalAveragePool(input)
-        if self.whole_axes:
-            input = op.ReduceMean(input, ints(*self.whole_axes))
+        input = self._reduce_whole_axes(op.ReduceMean, input)
         if self.has_only_whole_axes:
             return input
         padding, counts = self.padding_attributes(), self.counts_padding
@@ -154,8 +158,7 @@ class _Average(Window):
         return op.AveragePool(input, **self.attributes(), **padding, count_include_pad=int(counts))
 
     def _add_windows(self, padded: Value) -> Value:
-        if self.whole_axes:
-            padded = op.ReduceSum(padded, ints(*self.whole_axes))
+        padded = self._reduce_whole_axes(op.ReduceSum, padded)
         if not self.is_long:
             ones = ir.tensor(np.ones((1, 1, *self.each("kernel")), np.float32))
             return op.Conv(padded, op.Constant(value=ones), **self.attributes())
@@ -182,7 +185,8 @@ def avg_pool(input: Value, **arguments: Any) -> Value:
     if input.dtype == DataType.DOUBLE:
         refuse("avg_pool", "ONNX Runtime cannot average float64; cast to float32")
     average = _Average("avg_pool", input, **arguments)
-    dtype = input.dtype if average.has_node and input.dtype == DataType.FLOAT16 else DataType.FLOAT
+    is_one_node = average.has_node and not average.whole_axes
+    dtype = input.dtype if is_one_node and input.dtype == DataType.FLOAT16 else DataType.FLOAT
     planes = batched(input, average.rank, dtype)
     if average.has_node:
         means = average.node(planes)

@@ -32,6 +32,12 @@ def _summable(terms: Tensor) -> Tensor:
     return terms if is_taken else terms.long()
 
 
+def _comparable(terms: Tensor) -> Tensor:
+    """PyTorch cannot compare the wider unsigned integers, nor ONNX Runtime select among int16."""
+    is_lacking = terms.dtype in (torch.int16, torch.uint16, torch.uint32)
+    return terms.long() if is_lacking else terms
+
+
 def _added(scatter: Callable[..., Tensor], terms: Tensor, reduce: str = "sum") -> Tensor:
     if terms.is_complex():
         parts = torch.view_as_real(terms.resolve_conj())
@@ -92,12 +98,14 @@ def _scatter_onto(how: str, start: Any, indices: Any, updates: Any, policy: str)
         # Subtracting leaves a -0 as it is where nothing arrives.
         return (first - _added(scatter, -terms if how == "add" else terms)).to(tensor.dtype)
 
+    dtype = tensor.dtype
+    tensor, updates = _comparable(tensor), _comparable(updates)
     arrived = scatter(updates, reduce="last" if how == "update" else how)
     replaces = _reached(scatter, updates, indices.dim() - 1)
     if how != "update":  # the tensor's own value comes first
         holds = tensor >= arrived if how == "max" else tensor <= arrived
         replaces = replaces & ~(holds | tensor.isnan() if tensor.is_floating_point() else holds)
-    return torch.where(replaces, arrived, tensor)
+    return torch.where(replaces, arrived, tensor).to(dtype)
 
 
 def _checked_ids(op: str, ids: Tensor, count: Any, limit: Any) -> Tensor:
@@ -143,11 +151,11 @@ def _reduce_segments(reduce: BagReduce, data: Any, segment_ids: Any, num_segment
 
     if data.dtype == torch.bool:
         raise TypeError(f"{op}: data must hold numbers, but has dtype {data.dtype}")
-    best = scatter(data, reduce=reduce)
+    best = scatter(_comparable(data), reduce=reduce)
     limits = torch.finfo(data.dtype) if data.is_floating_point() else torch.iinfo(data.dtype)
     start = limits.min if reduce == "max" else limits.max
     falls_short = best < start if reduce == "max" else best > start
-    return best.masked_fill(falls_short | ~_reached(scatter, data, ids.dim()), start)
+    return best.masked_fill(falls_short | ~_reached(scatter, data, ids.dim()), start).to(data.dtype)
 
 
 def scatter_nd(
