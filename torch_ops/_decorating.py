@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from types import FunctionType, coroutine
 from typing import Any, TypeVar, cast
 
+import torch
 from torch.utils._contextlib import context_decorator
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -17,7 +18,10 @@ def _steps(awaitable: Awaitable[Any]) -> Generator[Any, Any, Any]:
 
 
 def running_within(context: AbstractContextManager[Any], function: Function) -> Function:
-    """The context is left whenever the function is suspended, as under ``torch.no_grad()``."""
+    """The context is left whenever the function is suspended, as under ``torch.no_grad()``.
+
+    Compiled code does not enter it.
+    """
     if inspect.isgeneratorfunction(function):
         return cast(Function, cast(Any, context_decorator)(lambda: context, function))
     step_by_step = coroutine(running_within(context, _steps))
@@ -38,7 +42,11 @@ def running_within(context: AbstractContextManager[Any], function: Function) -> 
             except BaseException as error:
                 request = generator.athrow(error)
 
+    is_compiling = torch.compiler.is_dynamo_compiling
+
     def calling(*args: Any, **kwargs: Any) -> Any:
+        if is_compiling():  # PyTorch 2.11 cannot trace a context that was made beforehand
+            return function(*args, **kwargs)
         with context:
             return function(*args, **kwargs)
 

@@ -117,6 +117,7 @@ def sized_by_the_input(x):
         torch_ops.max_pool2d(x, (height // 2, 2), padding="same"),
         torch_ops.avg_pool2d(x, 3, width // 4, 1, ceil_mode=True),
         torch_ops.lp_pool2d(x, 2, x.shape[2:]),
+        torch_ops.lp_pool2d(x, 8, (1, 2), 1),
         torch_ops.tf.max_pool(x, [height, width], 1, "VALID", "NCHW"),
         torch_ops.depthwise_max_pool(x, width, -1),
         torch_ops.adaptive_avg_pool2d(x, (4, 3)),
