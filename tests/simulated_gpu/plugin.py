@@ -16,8 +16,8 @@ pytest_plugins = ["tests.simulated_gpu.census"]
 HERE = Path(__file__).parent
 LOW_LIMIT = 150
 RUN_TWICE = ("index", "kernels", "operators", "permute", "pool")
-# The low limit would change the strategies that the first expect, and the second's memory.
-RUN_ONCE = ("test_strategies.py", "test_cuda")
+# The low limit would change the strategies that the first expect, and the others' memory.
+RUN_ONCE = ("test_strategies.py", "test_cuda", "test_scratch.py")
 
 
 def pytest_generate_tests(metafunc):

@@ -17,6 +17,7 @@ from tests.support.helpers import (
     unaligned,
 )
 from tests.support.moves import check_moves
+from tests.support.strategies import probe
 
 
 @each_dtype([*WORDS, torch.bfloat16])
@@ -145,3 +146,11 @@ def test_the_first_tie_wins_however_it_is_sorted(device, batch, lookups):
     updates = small_integers((batch, lookups), torch.float32, device, limit=1)
     indices = torch.randint(9, updates.shape, device=device)
     check_reduction("scatter", updates, indices, 9, 1, 1, reduce="max")
+
+
+@each_dtype(FLOATS)
+def test_the_gradient_of_a_maximum_needs_no_sort(device, dtype):
+    updates, indices = small_integers((60, 5), dtype, device), torch.randint(9, (60,))
+    with probe() as ran:
+        check_reduction("scatter", updates, indices.to(device), 9, reduce="max")
+    assert "distinct" in ran
