@@ -96,6 +96,7 @@ def _paired_seconds(step: Step, rounds: int) -> tuple[list[float], list[float]]:
     while len(ours) < rounds * PAIRS_PER_ROUND or time.perf_counter() < deadline:
         for taken, setting in turns:
             with setting():
+                step.seconds()  # the last block's end has freed what a loop would reuse
                 taken.append(step.seconds())
         turns.reverse()
     return stock, ours
