@@ -370,3 +370,23 @@ def test_a_scripted_models_gradients_stay_with_its_copy():
     torch_ops.explain(lambda network, x: network(x).sum().backward(), model, X)
     torch_ops.explain(lambda x: model(x).sum().backward(), X)
     assert [parameter.grad for parameter in model.parameters()] == [None, None]
+
+
+def test_variables_are_not_swapped_under_another_thread():
+    seen, may_end = [], threading.Event()
+
+    def serve():
+        may_end.wait()
+        seen.append("served")
+
+    (thread := threading.Thread(target=serve)).start()
+    while sys._current_frames()[thread.ident].f_code.co_name != "wait":
+        thread.join(0.01)
+    try:
+        with pytest.raises(RuntimeError, match=r"another thread.*`seen`"):
+            torch_ops.explain(lambda x: seen.append(F.max_pool2d(x, 2)), X)
+        assert torch_ops.explain(lambda x: F.max_pool2d(x, 2), X).rows
+    finally:
+        may_end.set()
+        thread.join()
+    assert seen == ["served"]

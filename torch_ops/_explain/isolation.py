@@ -4,12 +4,14 @@ import copy
 import gc
 import random
 import sys
+import threading
+import traceback
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from types import BuiltinMethodType, CodeType, FrameType
+from types import BuiltinMethodType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import torch
@@ -18,9 +20,10 @@ from torch.nn import UninitializedBuffer
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from torch_ops._explain.variables import Reach
+from torch_ops._explain.variables import UNSET, Reach
 
 T = TypeVar("T")
+_CODE = (FunctionType, BuiltinMethodType, ModuleType, type)
 
 
 def as_module(model: object) -> torch.nn.Module:
@@ -95,7 +98,7 @@ class Isolation:
             for value in gc.get_objects()
             if issubclass(type(value), torch.nn.Parameter)
         }
-        self._reached = reach.values.values()
+        self._reached, self._scopes = reach.values.values(), reach.scopes
         self._scripted = self._of_kind(torch.jit.ScriptModule)
         self._copies: dict[int, object] = {id(value): value for value in reach.shared}
         self._prepare_copies()
@@ -151,9 +154,27 @@ class Isolation:
                     parameter.detach_().requires_grad_()
         return result
 
+    def _check_other_threads(self) -> None:
+        """One that used a variable during a run would work on its copy, and lose that work."""
+        names = {
+            variable.name
+            for variable, original, _ in self._rebindings
+            if variable.key[:2] != "__"
+            and original is not UNSET
+            and not isinstance(original, _CODE)
+        }
+        for thread, innermost in sys._current_frames().items():
+            scopes = {id(frame.f_globals) for frame, _ in traceback.walk_stack(innermost)}
+            if names and thread != threading.get_ident() and scopes & self._scopes:
+                raise RuntimeError(
+                    "explain: another thread is running code that may use the model's variables, "
+                    f"such as `{min(names)}`. Let it end first, or pass those as inputs."
+                )
+
     @contextmanager
     def entered(self) -> Iterator[None]:
         """Meanwhile, the variables hold the copies."""
+        self._check_other_threads()
         with ExitStack() as afterwards:
             for variable, original, copied in self._rebindings:
                 afterwards.callback(variable.set, original)

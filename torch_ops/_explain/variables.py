@@ -81,6 +81,7 @@ class Reach:
         self.variables: list[Variable] = []
         self.values: dict[int, object] = {}
         self.shared: list[object] = [UNSET, sys.stdout, sys.stderr]
+        self.scopes: set[int] = set()  # the ids of the globals of the user's functions and modules
         self._modules: list[ModuleType] = []
         self._attributes: dict[str, CodeType] = {}
         self._waiting = list(roots)
@@ -105,6 +106,7 @@ class Reach:
         if issubclass(kind, (*_SHARED, ModuleType)):
             self.shared.append(value)
             if isinstance(value, ModuleType) and _is_users(vars(value)):
+                self.scopes.add(id(vars(value)))
                 self._modules.append(value)
                 self._take_from([value], self._attributes)
         elif kind is FunctionType:
@@ -137,6 +139,7 @@ class Reach:
                     self._take(Variable(name, scope, name))
             return
 
+        self.scopes.add(id(scope))
         for key in ("__defaults__", "__kwdefaults__", "__dict__"):
             self._take(Variable(f"{function.__name__}.{key}", function, key, user))
         attributes = {}
