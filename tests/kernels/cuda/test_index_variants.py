@@ -17,7 +17,7 @@ from tests.support.helpers import (
     unaligned,
 )
 from tests.support.moves import check_moves
-from tests.support.strategies import probe
+from tests.support.strategies import CUDA, probe, skip_unless_among
 
 
 @each_dtype([*WORDS, torch.bfloat16])
@@ -150,6 +150,7 @@ def test_the_first_tie_wins_however_it_is_sorted(device, batch, lookups):
 
 @each_dtype(FLOATS)
 def test_the_gradient_of_a_maximum_needs_no_sort(device, dtype):
+    skip_unless_among(CUDA, device)
     updates, indices = small_integers((60, 5), dtype, device), torch.randint(9, (60,))
     with probe() as ran:
         check_reduction("scatter", updates, indices.to(device), 9, reduce="max")
