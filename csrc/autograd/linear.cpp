@@ -136,7 +136,7 @@ torch::CppFunction autograd_kernel(const Record& record, std::span<const Record>
   if (const auto* recording = std::get_if<Recording>(&record.derivative)) {
     const Record& select = find_record(records, recording->select);
     LinearPart part = linear_part(select);
-    part.choices = select.integer_tensors.at(0);
+    part.choices = select.constant_tensors.at(0);
     part.describe_select = recording->describe_select;
     part.adjoint_flag = recording->adjoint_flag;
     return boxed<LinearKernel>(name, std::move(part));

@@ -20,8 +20,8 @@ bool holds_tensors(const c10::Type& type) {
                              [](const auto& inner) { return holds_tensors(*inner); });
 }
 
-bool is_integer_tensor(const Record& record, std::string_view name) {
-  return std::ranges::find(record.integer_tensors, name) != record.integer_tensors.end();
+bool is_constant(const Record& record, std::string_view name) {
+  return std::ranges::find(record.constant_tensors, name) != record.constant_tensors.end();
 }
 
 void check_gradients(const Record& record) {
@@ -37,13 +37,13 @@ void check_gradients(const Record& record) {
   size_t tensors = 0;
   for (const c10::Argument& argument : beyond_the_data(record)) {
     if (!holds_tensors(*argument.type())) continue;
-    TORCH_CHECK(is_integer_tensor(record, argument.name()), record.name(), "'s argument ",
+    TORCH_CHECK(is_constant(record, argument.name()), record.name(), "'s argument ",
                 argument.name(),
-                " would get no gradient. If it holds integers, list it in integer_tensors");
+                " would get no gradient. If it needs none, list it in constant_tensors");
     ++tensors;
   }
-  TORCH_CHECK(tensors == record.integer_tensors.size(), record.name(),
-              " lists an integer tensor that its schema lacks");
+  TORCH_CHECK(tensors == record.constant_tensors.size(), record.name(),
+              " lists a constant tensor that its schema lacks");
 }
 
 // Arguments are handed on by name, so a missing one would silently take its default.

@@ -70,9 +70,9 @@ struct Selection {
 };
 
 // It returns a selection's result and the choices made. The result is that of the linear operator
-// `select`, given those choices as its one integer tensor. Its other arguments are this operator's,
-// unless `describe_select` gives them. `adjoint_flag` is a fact about the choices: an argument of
-// select's adjoint, which is set to true.
+// `select`, given those choices as its one constant tensor. Its other arguments are this
+// operator's, unless `describe_select` gives them. `adjoint_flag` is a fact about the choices: an
+// argument of select's adjoint, which is set to true.
 struct Recording {
   const char* select;
   c10::SmallVector<Named, 7> (*describe_select)(Arguments&) = nullptr;
@@ -97,8 +97,8 @@ struct Record {
   Split split;
   Derivative derivative;
 
-  // A primitive's tensors other than the data. They get no gradient, so they must be integers.
-  std::vector<std::string_view> integer_tensors;
+  // A primitive's tensors other than the data. They get no gradient: nearly all hold integers.
+  std::vector<std::string_view> constant_tensors;
   // The argument that gives the result's layout: a tensor or a flag. Without one, it is contiguous.
   const char* layout_of = nullptr;
   // If its gradient is sparse: the same operator with a dense one.

@@ -11,11 +11,11 @@ using namespace torch_ops;
 namespace {
 
 Record record(std::string schema, Derivative derivative,
-              std::vector<std::string_view> integers = {}) {
+              std::vector<std::string_view> constants = {}) {
   return {.schema = std::move(schema),
           .dtypes = kFloats,
           .derivative = derivative,
-          .integer_tensors = std::move(integers)};
+          .constant_tensors = std::move(constants)};
 }
 
 bool is_refused(std::string_view cause, const Records& records) {
@@ -24,10 +24,10 @@ bool is_refused(std::string_view cause, const Records& records) {
 
 void registration() {
   const auto pair = [](const std::string& map, const std::string& adjoint,
-                       const std::vector<std::string_view>& integers = {}) {
+                       const std::vector<std::string_view>& constants = {}) {
     return Records{
-        record("map(Tensor x, " + map + ") -> Tensor", Linear{"adjoint"}, integers),
-        record("adjoint(Tensor grad, " + adjoint + ") -> Tensor", AdjointOf{"map"}, integers)};
+        record("map(Tensor x, " + map + ") -> Tensor", Linear{"adjoint"}, constants),
+        record("adjoint(Tensor grad, " + adjoint + ") -> Tensor", AdjointOf{"map"}, constants)};
   };
   tests::run("a sound pair", [&] {
     check_records(pair("Tensor at, int n", "int n, Tensor at, bool more", {"at"}));
@@ -39,7 +39,7 @@ void registration() {
     CHECK_THAT(is_refused("takes floats as its data",
                           {record("f(Tensor x) -> Tensor", NotDifferentiable{})}));
     CHECK_THAT(is_refused("f has no derivative", {record("f(Tensor x) -> Tensor", {})}));
-    CHECK_THAT(is_refused("lists an integer tensor", pair("int n", "int n", {"n"})));
+    CHECK_THAT(is_refused("lists a constant tensor", pair("int n", "int n", {"n"})));
   });
   tests::run("schemas that do not fit", [&] {
     CHECK_THAT(is_refused("adjoint must take map's argument n", pair("int n", "int count=0")));

@@ -66,6 +66,7 @@ def adjoint_pairs(device):
     return x, {
         "_adaptive_window_select": ((adaptive_offsets, [4, 7]), {}, described),
         "_unpool": ((places, [4, 5]), {}, {"channels_last": True}),
+        "_peak_weighted_sum": ((x.remainder(4).exp2().round(), 2.0, *window), {}, {}),
         "_window_select": ((offsets, *window), {}, described),
         "avg_pool": (window, {"divisor_override": 4}, described),
         "_gather": ((tuples, 2, 1, True, False, True), {}, {"axis_sizes": [6, 6]}),

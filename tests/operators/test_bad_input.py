@@ -53,10 +53,8 @@ def valid_calls():
             ops.gather_reduce(*bags, **options).sum().backward()
     for name in ("_gather_extreme", "_scatter_extreme"):
         calls[name] = calls[f"{name}_with_winners"]
-    calls["_scaled_lp_pool"] = [((torch.ones(2, 3, 5), 8.0, [2], [1]), {})]
-    calls["_scaled_lp_pool_adjoint"] = [
-        ((torch.ones(2, 3, 4), torch.ones(2, 3, 5), 8.0, [2], [1]), {})
-    ]
+    norms = (torch.ones(2, 3, 5), 8.0, [2], [1])
+    calls["_scaled_lp_pool_adjoint"] = [((torch.ones(2, 3, 4), *norms), {})]
     calls["_untracked"] = [(rows[:1], {})]
     calls["_sparse_gather"] = [(rows, {})]
     calls["_sparse_gather_adjoint"] = [((*rows, [3]), {})]

@@ -289,6 +289,24 @@ def test_training_through_an_lp_pool_copies_no_windows():
     assert max(general) < 3 * stock
 
 
+LP_TRANSFORM_PEAKS = """
+torch.set_num_threads(2)
+x = torch.randn(2, 16, 112, 112).relu()
+for pool in (F.lp_pool2d, torch_ops.lp_pool2d):
+    slope = torch.func.grad(lambda x: pool(x, 8, 5, 1).sum())
+    for step in (slope, torch.func.grad(lambda x: slope(x).square().sum())):
+        step(x[:1, :1])
+        print(peak_during(lambda: step(x)))
+"""
+
+
+def test_an_lp_pools_derivatives_save_no_windows():
+    """A transform records the backward pass too, as a gradient penalty does."""
+    stock_first, stock_second, first, second = measured(NO_SPARE_HEAP + LP_TRANSFORM_PEAKS)
+    assert first < 3 * stock_first
+    assert second < 2 * stock_second
+
+
 def flags_of_mapping(address):
     for line in Path("/proc/self/smaps").read_text().splitlines():
         first, *rest = line.split()

@@ -149,10 +149,14 @@ def lp_pool(x, p, kernel_size, *window, **options):
     rank = len(kernel_size)
     shape, found = windows(x.shape[-rank:], kernel_size, *window, **options)
 
+    @functools.cache
+    def power(cell):
+        return (+Decimal(cell)) ** Decimal(p)  # the plus rounds off hundreds of slow digits
+
     def norm(cells):
         if p == math.inf:
             return cells.max()
-        return float(sum(Decimal(float(cell)) ** Decimal(p) for cell in cells) ** (1 / Decimal(p)))
+        return float(sum(map(power, cells.tolist())) ** (1 / Decimal(p)))
 
     result = [[norm(abs(plane[cells])) for cells, _ in found] for plane in planes(x, rank)]
     return np.array(result, np.float64).reshape(x.shape[:-rank] + shape)
@@ -282,5 +286,6 @@ SAMPLES = [
         rounds=True,
         saves_values=True,
     ),
+    Sample("lp_pool", (2, 2, 7), (8.0, [3], [2], [1]), rounds=True, saves_values=True),
     Sample("max_pool_grad_grad", (2, 2, 3, 4), (indices((2, 2, 2, 3), 0, 12),), {}, channels_last),
 ]

@@ -158,6 +158,18 @@ def test_derivatives_of_the_general_way(device, p):
     assert gradgradcheck(pool, x, check_fwd_over_rev=True)
 
 
+@pytest.mark.parametrize("scale", [1e-300, 1, 1e300])
+@pytest.mark.parametrize("small", [0, 5e-324])
+def test_the_curvature_at_a_vanishing_cell(device, scale, small):
+    """The 2-norm's second derivatives are (1 - u u') / norm, where u is the unit vector."""
+    x = torch.tensor([[3 * scale, small, -4 * scale]], dtype=torch.float64, device=device)
+    unit = np.array([0.6, 0, -0.8])
+    slope = torch.func.grad(lambda x: ops.lp_pool(x, 2, [3]).sum())
+    for jacobian in (torch.func.jacrev, torch.func.jacfwd):
+        found = to_numpy(jacobian(slope)(x)).reshape(3, 3) * 5 * scale
+        np.testing.assert_allclose(found, np.eye(3) - np.outer(unit, unit), atol=1e-14)
+
+
 @pytest.mark.parametrize("p", [0, -1, -INF, NAN])
 def test_other_powers_are_refused(p):
     with pytest.raises(ValueError, match="lp_pool: p, the norm_type, must be positive or inf"):

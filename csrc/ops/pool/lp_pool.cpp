@@ -2,12 +2,11 @@
 #include <ATen/OpMathType.h>
 #include <ATen/ops/aminmax.h>
 #include <ATen/ops/broadcast_tensors.h>
-#include <ATen/ops/zeros_like.h>
 
 #include <cfloat>
 
-#include "adapters/adapters.h"
 #include "ops/dtypes.h"
+#include "ops/pool/norms.h"
 #include "ops/pool/powers.h"
 #include "ops/pool/window_cells.h"
 #include "ops/records.h"
@@ -16,100 +15,6 @@
 
 namespace torch_ops {
 namespace {
-
-// What the operators here have in common.
-struct Norms {
-  Arguments& arguments;
-  const Tensor& input = arguments.tensor("input");
-  const double p = arguments["p"].toDouble();
-  const Window window{arguments};
-  const Pooling pooling = Pooling::of_input(window, input);
-
-  explicit Norms(Arguments& given) : arguments(given) {
-    CHECK_ARGUMENT(arguments.op(), p > 0, "p, the norm_type, must be positive or inf, but got ", p);
-    TORCH_CHECK_TYPE(!input.is_mkldnn(), arguments.op(), kNoMkldnn);
-  }
-
-  Tensor largest(const Tensor& x) const {
-    static const auto maximum = find_operator("max_pool");
-    return arguments.forward(maximum, x.abs())[0];
-  }
-
-  Tensor sums(const Tensor& x) const {
-    static const auto average = find_operator("avg_pool");
-    return arguments.forward(average, x, {{"divisor_override", 1}})[0];
-  }
-
-  // What each window's cells are divided by, so that their powers stay in range.
-  Tensor scales(const Tensor& x) const {
-    const Tensor peaks = largest(x.detach());
-    return at::where(peaks.gt(0).logical_and(peaks.lt(INFINITY)), peaks, 1);
-  }
-
-  Tensor scaled(const Tensor& x) const {
-    static const auto op = find_operator("_scaled_lp_pool");
-    return arguments.forward(op, x)[0];
-  }
-
-  // Calls add(group, slopes) for each group of taps, and returns the sum. A norm's derivative by a
-  // cell is that slope, times the window's factor.
-  template <class Add>
-  Tensor sum_over_slopes(const Tensor& x, const Tensor& divisors, const Add& add) const {
-    Tensor total;
-    for (const TapGroup& group : TapGroup::all(pooling, x)) {
-      const Tensor shares = group.cells_of(x) / group.beside_cells(divisors);
-      const Tensor part = add(group, slope_of_magnitude(shares, p));
-      total = total.defined() ? total + part : part;
-    }
-    return total;
-  }
-
-  Tensor factors(const Tensor& x, const Tensor& divisors) const {
-    const Tensor ratios = scaled(x.to(at::kDouble)) / divisors;
-    return repeatable_power(at::where(ratios.eq(0), 1, ratios), 1 - p).to(x.scalar_type());
-  }
-};
-
-// The general way. It is a primitive so that autograd keeps its input, and no copies of windows.
-Results run_scaled_lp_pool(Arguments& arguments) {
-  const Norms norms(arguments);
-  const Tensor result =
-      allocate(norms.input, norms.pooling.output_shape, norms.input.scalar_type());
-  if (!needs_kernel(result)) return {result};
-  const Tensor scales = norms.scales(norms.input.to(at::toOpMathType(result.scalar_type())));
-  const Tensor sums = scales.new_zeros(scales.sizes(), at::kDouble);
-  for (const TapGroup& group : TapGroup::all(norms.pooling, norms.input)) {
-    Tensor terms = group.cells_of(norms.input) / group.beside_cells(scales);
-    terms = magnitude_to_the(terms, norms.p);
-    sums.add_(group.sum_by_window(terms));
-  }
-  return {result.copy_(repeatable_power(sums, 1 / norms.p).mul_(scales))};
-}
-
-Results run_scaled_lp_pool_adjoint(Arguments& arguments) {
-  const Tensor& grad = arguments.data();
-  const Norms norms(arguments);
-  kFloats.check(arguments.op(), norms.input);
-  check_shape(arguments.op(), "grad", grad, norms.pooling.output_shape);
-  if (TORCH_STATICALLY_KNOWN_TRUE(grad.sym_numel().sym_eq(0))) return {at::zeros_like(norms.input)};
-  const Tensor scales = norms.scales(norms.input);
-  const Tensor weights = grad * norms.factors(norms.input, scales);
-  const auto to_cells = [&](const TapGroup& group, const Tensor& slopes) {
-    return group.sum_by_cell(slopes * group.beside_cells(weights));
-  };
-  return {with_layout(norms.sum_over_slopes(norms.input, scales, to_cells),
-                      norms.pooling.channels_last)};
-}
-
-Tensor scaled_lp_pool_tangent(Arguments& arguments, const Tensor& tangent) {
-  const Norms norms(arguments);
-  const Tensor x = norms.input._fw_primal(/*level=*/0), scales = norms.scales(x);
-  if (TORCH_STATICALLY_KNOWN_TRUE(scales.sym_numel().sym_eq(0))) return at::zeros_like(scales);
-  return norms.factors(x, scales) *
-         norms.sum_over_slopes(x, scales, [&](const TapGroup& group, const Tensor& slopes) {
-           return group.sum_by_window(slopes * group.cells_of(tangent));
-         });
-}
 
 // The least float32 is 2^-149, and float64 goes down to 2^-1022.
 bool float64_holds_powers(at::ScalarType dtype, double p) {
@@ -133,7 +38,7 @@ Tensor norms_at(const Pooling& pooling, const Tensor& input, const Tensor& place
     at::DimVector shape(2 + rank, 1);
     shape[0] = places.size(0);
     if (axis >= leading) {
-      along = gather(cell_positions(pooling, axis - leading, input), along);
+      along = gather(cell_positions(pooling, axis - leading, input.device()), along);
       taps.push_back(shape[2 + axis - leading] = along.size(1));
     }
     coordinates.push_back(along.reshape(shape));
@@ -184,7 +89,8 @@ Results run_lp_pool(Arguments& arguments) {
     if (norms.p == 1) return norms.sums(cells.abs());
     if (auto plain = plain_norms(norms, cells)) return *plain;
     if (float64_holds_powers(dtype, norms.p)) return norms_in_float64(norms, cells);
-    return norms.scaled(cells.to(at::toOpMathType(dtype)));
+    static const auto scaled = find_operator("_scaled_lp_pool");
+    return arguments.forward(scaled, cells.to(at::toOpMathType(dtype)))[0];
   };
   return {untracked(with_layout(values().to(dtype), norms.pooling.channels_last))};
 }
@@ -192,24 +98,12 @@ Results run_lp_pool(Arguments& arguments) {
 }  // namespace
 
 Records lp_pool_records() {
-  const std::string rest = c10::str("Tensor input, float p, ", kWindowSchema, ") -> Tensor");
-  return {{.schema = "lp_pool(" + rest,
+  return {{.schema = c10::str("lp_pool(Tensor input, float p, ", kWindowSchema, ") -> Tensor"),
            .run = run_lp_pool,
            .dtypes = kFloats,
            .split = Split::planes,
            .derivative = Composite{},
-           .layout_of = "input"},
-          {.schema = "_scaled_lp_pool(" + rest,
-           .run = run_scaled_lp_pool,
-           .dtypes = kFloats,
-           .split = Split::planes,
-           .derivative = Smooth{"_scaled_lp_pool_adjoint", scaled_lp_pool_tangent},
-           .known_as = "lp_pool"},
-          {.schema = "_scaled_lp_pool_adjoint(Tensor grad, " + rest,
-           .run = run_scaled_lp_pool_adjoint,
-           .dtypes = kFloats,
-           .split = Split::planes,
-           .derivative = Composite{}}};
+           .layout_of = "input"}};
 }
 
 Tensor lp_pool(const Tensor& input, double p, const PoolWindow& window) {

@@ -1,4 +1,5 @@
 // Copies out the cells of a pool's windows, as [leading axes][windows][taps][windows][taps]...
+// This is for real data, and a pool that has windows.
 #pragma once
 
 #include "ops/pool/pooling.h"
@@ -6,14 +7,14 @@
 namespace torch_ops {
 
 // [windows][taps]: the positions of each window's real cells on a spatial axis, and then -1 or the
-// axis's size. It is the same kind of tensor as `like`, which may be distributed.
-Tensor cell_positions(const Pooling& pooling, int64_t axis, const Tensor& like);
+// axis's size.
+Tensor cell_positions(const Pooling& pooling, int64_t axis, c10::Device device);
 
 // Some of each window's taps.
 class TapGroup {
  public:
   // They have every tap between them. Each copies out about as many cells as the input has.
-  static std::vector<TapGroup> all(const Pooling& pooling, const Tensor& like);
+  static std::vector<TapGroup> all(const Pooling& pooling, c10::Device device);
 
   Tensor cells_of(const Tensor& input) const;  // with zeros for the padding
   Tensor beside_cells(Tensor per_window) const;
