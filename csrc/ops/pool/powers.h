@@ -21,7 +21,8 @@ inline Tensor repeatable_power(const Tensor& x, double p) {
   if (p == 2 || p == 3 || !x.is_cpu()) return x.pow(p);  // it multiplies out those two
   const bool channels_last = is_channels_last(x);
   const Tensor ordered = channels_last ? x.movedim(1, -1) : x;
-  const Tensor powers = at::stack({ordered, ordered.detach()}, -1).select(-1, 0).pow(p);
+  const int64_t last = x.dim();  // PyTorch 2.11's DTensor misplaces the gradient for -1
+  const Tensor powers = at::stack({ordered, ordered.detach()}, last).select(last, 0).pow(p);
   return channels_last ? powers.movedim(-1, 1) : powers;
 }
 
