@@ -19,10 +19,11 @@ install(TARGETS torch_ops_kernels LIBRARY DESTINATION lib)
 # A binding is all that sees tensors, and is tied to one minor version of PyTorch. It is one
 # translation unit, because PyTorch's headers take far longer to parse than any of its files.
 file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS
-  csrc/accelerate/*.cpp csrc/adapters/*.cpp csrc/autograd/*.cpp csrc/dispatch/*.cpp csrc/ops/*.cpp)
+  csrc/accelerate/*.cpp csrc/adapters/*.cpp csrc/api/*.cpp csrc/autograd/*.cpp csrc/dispatch/*.cpp
+  csrc/ops/*.cpp)
 file(GLOB platform_sources CONFIGURE_DEPENDS csrc/platform/*.cpp)
 foreach(minor IN LISTS TORCH_MINORS)
-  add_library(binding_${minor} OBJECT ${binding_sources} ${platform_sources})
+  add_library(binding_${minor} OBJECT csrc/library.cpp ${binding_sources} ${platform_sources})
   set_target_properties(binding_${minor} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_compile_options(binding_${minor} PUBLIC "-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=")
   target_include_directories(binding_${minor} PUBLIC csrc/include)
@@ -37,7 +38,6 @@ foreach(minor IN LISTS TORCH_MINORS)
 endforeach()
 
 add_subdirectory(tests EXCLUDE_FROM_ALL)
-add_subdirectory(benchmarks/costs EXCLUDE_FROM_ALL)
 if(TORCH_OPS_CUDA_ARCHITECTURES)
   add_subdirectory(benchmarks/cuda_model EXCLUDE_FROM_ALL)
 endif()

@@ -12,7 +12,7 @@ CXX_FILES := $(shell find csrc tests examples benchmarks -name '*.cpp' -o -name 
 BUILD_TREE := build/cmake
 COMPILE = $(BIN)/cmake --build $(BUILD_TREE) --parallel $(JOBS) --target
 
-.PHONY: build demo test test-extended test-programs test-tensorflow test-huge test-arm bench fit-costs sanitize lint format clean
+.PHONY: build demo test test-extended test-programs test-tensorflow test-huge test-arm bench sanitize lint format clean
 
 # By this, `make gpu-check` on another machine knows what the libraries were built from.
 SOURCES_DIGEST = find CMakeLists.txt cmake/*.cmake csrc -type f | LC_ALL=C sort | xargs cat | sha256sum
@@ -48,10 +48,6 @@ test-huge: build $(VENV)/test.installed
 
 bench: build $(VENV)/test.installed $(VENV)/tensorflow.installed $(VENV)/peers.installed
 	$(BIN)/python -m benchmarks $(ARGS)
-
-fit-costs: build $(VENV)/demo.installed
-	$(COMPILE) time_strategies
-	$(BIN)/python -m benchmarks.costs $(ARGS)
 
 CASES ?= 20000
 sanitize: build

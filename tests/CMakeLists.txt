@@ -7,7 +7,11 @@ add_custom_target(test_programs)
 add_executable(records operators/records.cpp ../csrc/platform/cuda/absent.cpp)
 target_compile_options(records PRIVATE -O0)
 target_link_libraries(records PRIVATE binding_${TORCH_MINOR} cpu_kernels)
-add_dependencies(test_programs records)
+# It has a binding of its own, so it is loaded in place of the package.
+add_library(bilinear MODULE operators/bilinear.cpp ../csrc/platform/cuda/absent.cpp)
+target_compile_options(bilinear PRIVATE -O0)
+target_link_libraries(bilinear PRIVATE binding_${TORCH_MINOR} cpu_kernels)
+add_dependencies(test_programs records bilinear)
 
 foreach(set IN LISTS instruction_sets)
   foreach(program reducers vectors)

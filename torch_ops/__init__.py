@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from torch_ops import _former_names, _library, nn, tf
+from torch_ops import _library, _migrations, nn, tf
 from torch_ops._accelerate import Acceleration, accelerate
 from torch_ops._convert import convert
 from torch_ops._decompositions import decompositions
@@ -83,7 +83,7 @@ __version__ = _library.VERSION
 cmake_prefix_path = str(_library.PACKAGE / "share" / "cmake")
 """Where CMake's ``find_package(torch_ops)`` should look."""
 
-_former_names.restore()
+_migrations.restore()
 _batching.register()
 import_after("torch._inductor.lowering", "torch_ops._rules.inductor")
 import_after("captum.attr._core.deep_lift", "torch_ops._rules.captum")

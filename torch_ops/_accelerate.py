@@ -7,8 +7,9 @@ from typing import Any, TypeAlias, TypeVar, cast
 import torch
 from torch.compiler import is_dynamo_compiling
 
+from torch_ops import _internals
 from torch_ops._decorating import running_within
-from torch_ops._library import call_unobserved
+from torch_ops._library import call_unobserved, ops
 
 _Device: TypeAlias = str | torch.device
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -17,12 +18,22 @@ _lock = RLock()
 
 
 def _is_checkpointing() -> bool:
-    pack, _ = torch._C._autograd._top_saved_tensors_default_hooks(True)
+    pack, _ = _internals.top_saved_tensors_hooks(True)
     return "checkpoint" in (getattr(pack, "__module__", None) or "")
 
 
 _library = torch.library.Library("torch_ops", "FRAGMENT")
 _library.impl("_is_checkpointing", _is_checkpointing, "CompositeExplicitAutograd")
+
+
+def may_stand_in(operator: str, *arguments: object, **options: object) -> bool:
+    """Whether our answer to this call of stock's `operator` would be stock's own.
+
+    Tensors may be fake, with symbolic sizes, and Dynamo can trace this. csrc/accelerate/rule.h has
+    the rule.
+    """
+    answer: torch.Tensor = getattr(ops, f"_may_stand_in_for_{operator}")(*arguments, **options)
+    return answer.dim() == 1
 
 
 def _device_names(devices: object) -> list[str]:

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling, is_exporting
 
+from torch_ops import _internals
+
 SAME = ("same", "SAME")
 NAMED_PADDINGS = (*SAME, "valid", "VALID")
 
@@ -19,9 +21,7 @@ def _is_unknown_to_onnx_export(dtype: torch.dtype) -> bool:
     """If that is running. Its own refusal is a bare KeyError."""
     if not torch.onnx.is_in_onnx_export():
         return False
-    from torch.onnx._internal.exporter._core import _TORCH_DTYPE_TO_ONNX
-
-    return dtype not in _TORCH_DTYPE_TO_ONNX
+    return dtype not in _internals.onnx_dtypes
 
 
 # As torch.compiler.assume_constant_result does, which would import Dynamo.

@@ -14,17 +14,15 @@ import torch
 import torch.fx
 import torch.nn.functional as F  # noqa: F401 (TorchScript looks here for the names in stock's source)
 from torch import Tensor
-from torch._subclasses.fake_tensor import FakeTensor
-from torch._subclasses.functional_tensor import FunctionalTensor
 
-from torch_ops import nn
+from torch_ops import _internals, nn
+from torch_ops._accelerate import may_stand_in
 from torch_ops._library import build_info
 
 Model = TypeVar("Model", bound=torch.nn.Module)
-_Question = Callable[[Tensor], bool]
 
 # Any other subclass may know only the stock operators. distributed.register() adds DTensor.
-supported_tensor_types: set[type] = {Tensor, torch.nn.Parameter, FakeTensor, FunctionalTensor}
+supported_tensor_types: set[type] = {Tensor, torch.nn.Parameter}
 _BUILT_WITH_CUDA = bool(build_info()["cuda_architectures"])
 
 
@@ -34,48 +32,20 @@ def _is_exporting_to_onnx() -> bool:
     return is_capturing and torch.onnx.is_in_onnx_export()
 
 
-def _is_supported(input: Tensor) -> bool:
+def _can_be_handed_to_us(input: Tensor) -> bool:
     if type(input) not in supported_tensor_types or _is_exporting_to_onnx():
         return False
     # Older PyTorch has named tensors, in eager mode only.
     if not torch.compiler.is_compiling() and any(getattr(input, "names", ())):
         return False
     is_plain = input.layout == torch.strided and not input.is_quantized and not input.is_nested
-    is_on_our_device = input.is_cpu or (_BUILT_WITH_CUDA and input.is_cuda)
-    return is_plain and is_on_our_device and _picks_stocks_layout(input)
-
-
-def _are_nested(input: Tensor, axes: list[int]) -> bool:
-    """Whether each of these axes encloses those before it."""
-    span = 1
-    for axis in axes:
-        if input.stride(axis) < span:
-            return False
-        span = input.stride(axis) * input.size(axis)
-    return True
-
-
-def _picks_stocks_layout(input: Tensor) -> bool:
-    """Stock lets the strides of axes of size 1 decide for or against channels-last. We do not."""
-    spatial = list(range(input.dim() - 1, 1, -1))
-    if all(input.stride(axis) < input.stride(1) for axis in spatial):
-        return True
-    long = [axis for axis in spatial if input.size(axis) != 1]
-    ours = input.size(1) != 1 and len(long) > 0 and _are_nested(input, [1, *long])
-    ours = ours and (_are_nested(input, [1, *long, 0]) or input.size(0) == 1)
-    return ours == _are_nested(input, [1, *spatial, 0])
-
-
-def _is_widened_by_autocast(input: Tensor) -> bool:
-    """In 3-D."""
-    is_narrow = input.is_cpu and input.dtype in (torch.float16, torch.bfloat16)
-    return is_narrow and torch.is_autocast_enabled("cpu")
+    return is_plain and (input.is_cpu or (_BUILT_WITH_CUDA and input.is_cuda))
 
 
 def _converted_forward(
-    name: str, takes: _Question = lambda x: True, is_contiguous: _Question = lambda x: False
+    name: str, operator: str, *settings: str
 ) -> tuple[type[torch.nn.Module], Callable[..., Any]]:
-    """For inputs that it `takes` we answer as stock does, if some results are made contiguous."""
+    """The module calls stock's `operator` on its input, and then its attributes `settings`."""
     kind = getattr(torch.nn, name)
     stock, ours = kind.forward, getattr(nn, name).forward
 
@@ -84,33 +54,28 @@ def _converted_forward(
     def forward(self: torch.nn.Module, input: Tensor) -> Any:
         if type(self) is not kind:  # something has changed its class since
             return type(self).forward(self, input)
-        if not (_is_supported(input) and takes(input)):
+        arguments = [getattr(self, setting) for setting in settings]
+        if not (_can_be_handed_to_us(input) and may_stand_in(operator, input, *arguments)):
             return stock(self, input)
         result = ours(self, input)
-        return result.contiguous() if is_contiguous(input) else result
+        return result.contiguous() if name == "AvgPool3d" else result  # as stock's always is
 
     return kind, forward
 
 
+_WINDOW = ("kernel_size", "stride", "padding")
+_AVERAGE = (*_WINDOW, "ceil_mode", "count_include_pad")
+
 FORWARDS = dict(
     [
-        # For other strides, stock's layout depends on the device and on the need for a gradient.
-        _converted_forward("MaxPool1d", lambda x: x.is_contiguous()),
-        _converted_forward("MaxPool2d"),
-        # Stock keeps channels last even without a batch axis.
-        _converted_forward(
-            "MaxPool3d",
-            lambda x: (x.dim() == 5 or x.is_contiguous()) and not _is_widened_by_autocast(x),
-        ),
-        _converted_forward("AvgPool1d", lambda x: x.is_floating_point()),
-        _converted_forward("AvgPool2d", lambda x: x.is_floating_point()),
-        _converted_forward(
-            "AvgPool3d",
-            lambda x: x.is_floating_point() and not _is_widened_by_autocast(x),
-            is_contiguous=lambda x: True,
-        ),
-        _converted_forward("PixelShuffle", is_contiguous=lambda x: x.is_cuda),
-        _converted_forward("PixelUnshuffle", is_contiguous=lambda x: x.is_cuda),
+        _converted_forward("MaxPool1d", "max_pool1d", *_WINDOW, "dilation", "ceil_mode"),
+        _converted_forward("MaxPool2d", "max_pool2d", *_WINDOW, "dilation", "ceil_mode"),
+        _converted_forward("MaxPool3d", "max_pool3d", *_WINDOW, "dilation", "ceil_mode"),
+        _converted_forward("AvgPool1d", "avg_pool1d", *_AVERAGE),
+        _converted_forward("AvgPool2d", "avg_pool2d", *_AVERAGE, "divisor_override"),
+        _converted_forward("AvgPool3d", "avg_pool3d", *_AVERAGE, "divisor_override"),
+        _converted_forward("PixelShuffle", "pixel_shuffle", "upscale_factor"),
+        _converted_forward("PixelUnshuffle", "pixel_unshuffle", "downscale_factor"),
     ]
 )
 
@@ -127,6 +92,7 @@ def _reduce(module: torch.nn.Module, protocol: int) -> tuple[Any, ...]:
 
 
 def convert_module(module: torch.nn.Module) -> None:
+    supported_tensor_types.update([_internals.FakeTensor, _internals.FunctionalTensor])
     vars(module).update(
         forward=MethodType(FORWARDS[type(module)], module),
         __reduce_ex__=MethodType(_reduce, module),

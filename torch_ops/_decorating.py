@@ -8,7 +8,8 @@ from types import FunctionType, coroutine
 from typing import Any, TypeVar, cast
 
 import torch
-from torch.utils._contextlib import context_decorator
+
+from torch_ops import _internals
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,7 +24,7 @@ def running_within(context: AbstractContextManager[Any], function: Function) -> 
     Compiled code does not enter it.
     """
     if inspect.isgeneratorfunction(function):
-        return cast(Function, cast(Any, context_decorator)(lambda: context, function))
+        return cast(Function, _internals.context_decorator(lambda: context, function))
     step_by_step = coroutine(running_within(context, _steps))
 
     async def awaiting(*args: Any, **kwargs: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypedDict, cast
 
 import torch
 
-from torch_ops import _bindings
+from torch_ops import _bindings, _internals
 
 try:
     from torch_ops import _build
@@ -51,15 +51,15 @@ eager_ops = cast(
     _Operators,
     SimpleNamespace(**{name: getattr(torch.ops.torch_ops, name).op for name in _OFTEN_SMALL}),
 )
-_TRACER = torch._C.DispatchKeySet(torch._C._dispatch_key_parse("Tracer"))
 
 
 def call_unobserved(operator: str, *arguments: object) -> Any:
     """Calls an operator that changes the library's state. Nothing may record or skip that."""
+    tracer = _internals.DispatchKeySet(_internals.parse_dispatch_key("Tracer"))
     with (
-        torch._C._DisableTorchDispatch(),
-        torch._C.DisableTorchFunction(),
-        torch._C._ExcludeDispatchKeyGuard(_TRACER),
+        _internals.DisableTorchDispatch(),
+        _internals.DisableTorchFunction(),
+        _internals.ExcludeDispatchKeys(tracer),
     ):
         return getattr(ops, operator)(*arguments)
 

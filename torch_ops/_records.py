@@ -15,7 +15,7 @@ class Record(NamedTuple):
     name: str
     split: Literal["planes", "images", "gather", "scatter", "bins", "lookups", "offsets"]
     layout_of: str  # or empty
-    adjoint: str  # or empty
+    adjoints: dict[str, str]  # by argument
     dense_twin: str  # or empty
     is_composite: bool
     takes_quantized: bool

@@ -1,5 +1,6 @@
 """What it takes for plain Python functions to behave as stock ones do under TorchScript."""
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Any, TypeVar, cast
 import torch
 from torch import Tensor
 
+from torch_ops import _internals
 from torch_ops._arguments import is_sequence
 from torch_ops._types import IN_TORCHSCRIPT
 
@@ -69,7 +71,8 @@ def by_return_indices(
         "default": False,
         "arg_name": name,
     }
-    torch._jit_internal.boolean_dispatched[either] = choice
+    with contextlib.suppress(_internals.MissingInternalError):  # then only scripting it fails
+        _internals.boolean_dispatched[either] = choice
     return either
 
 
@@ -80,7 +83,7 @@ def holds_tensor(value: Any) -> bool:
 
 
 def is_tracing() -> bool:
-    return torch._C._get_tracing_state() is not None
+    return bool(torch.jit.is_tracing())
 
 
 def has_traced_sizes(sizes: Any) -> bool:
@@ -100,4 +103,4 @@ def as_traced(value: Any) -> Any:
 def scripted(function: Callable[..., Result]) -> Callable[..., Result]:
     """A trace freezes an operator's integer arguments, but it keeps a scripted call as it is."""
     # Not torch.jit.script: PyTorch 2.16 lacks that name, but its older ONNX exporter still traces.
-    return cast(Callable[..., Result], torch.jit._script.script(function))
+    return cast(Callable[..., Result], _internals.script(function))

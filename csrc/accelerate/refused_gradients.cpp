@@ -29,7 +29,6 @@ struct GradientCall {
   Objection slowness(bool) const { return nullptr; }
 
   Objection tensors_difference() const {
-    if (!goes_straight_to_kernel(pooled)) return objections::kNotPlain;
     if (!is_float(input) || input.dtype() != pooled.dtype()) return objections::kDtype;
     if (const Objection shape = shape_difference(pooled, kRank, /*stock_keeps_layout=*/false))
       return shape;
@@ -40,7 +39,6 @@ struct GradientCall {
   }
 
   Objection difference_with(const Tensor& indices) const {
-    if (!goes_straight_to_kernel(indices)) return objections::kNotPlain;
     if (indices.scalar_type() != at::kLong) return objections::kDtype;
     return indices.sizes() == input.sizes() ? tensors_difference() : objections::kArguments;
   }
@@ -54,7 +52,7 @@ struct GradientCall {
     return keeps ? pooled.suggest_memory_format() : at::MemoryFormat::Contiguous;
   }
 
-  Tensor of_average(const OperatorHandle& adjoint, c10::SmallVector<Named, 12> named) const {
+  Tensor of_average(const OperatorHandle& adjoint, Description named) const {
     const at::MemoryFormat format = layout(/*stock_keeps_layout=*/kRank == 2);
     named.append({{"input_size", spatial(pooled)},
                   {"channels_last", format != at::MemoryFormat::Contiguous}});
@@ -119,17 +117,19 @@ struct AvgPool3dGradientCall : GradientCall<3> {
 
   Objection difference(bool) const {
     if (const Objection objection = tensors_difference()) return objection;
-    const bool is_valid =
-        window().is_well_formed(pooled.sizes()) && window().suits_both(pooled.sizes());
+    const bool is_valid = window().is_well_formed(pooled.dim()) && window().pads_at_most_half();
     return is_valid ? nullptr : objections::kArguments;
   }
 
   Tensor run() const {
     static const auto adjoint = find_operator("_avg_pool_adjoint");
-    auto named = window_arguments(window().ours());
-    named.append(
-        {{"count_include_pad", count_include_pad}, {"divisor_override", divisor_override}});
-    return of_average(adjoint, named);
+    const PoolWindow lists = window().ours();
+    return of_average(adjoint, {{"kernel_size", lists.kernel_size},
+                                {"stride", lists.stride},
+                                {"padding", lists.padding},
+                                {"ceil_mode", ceil_mode},
+                                {"count_include_pad", count_include_pad},
+                                {"divisor_override", divisor_override}});
   }
 };
 
@@ -143,7 +143,7 @@ struct MaxPool3dGradientCall : GradientCall<3> {
   Objection difference(bool) const {
     if (const Objection objection = difference_with(indices)) return objection;
     const StockWindow window{3, kernel, stride, padding, dilation, ceil_mode};
-    return window.is_well_formed(pooled.sizes()) ? nullptr : objections::kArguments;
+    return window.is_well_formed(pooled.dim()) ? nullptr : objections::kArguments;
   }
 
   Tensor run() const { return of_maximum(indices, /*stock_keeps_layout=*/true); }
@@ -151,17 +151,18 @@ struct MaxPool3dGradientCall : GradientCall<3> {
 
 }  // namespace
 
-void stand_in_for_refused_gradients(torch::Library& aten) {
+StandInRecords refused_gradient_stand_ins() {
   namespace stock = at::_ops;
-  using enum Takes;
-  stand_in<stock::_adaptive_avg_pool2d_backward, AdaptiveAvgGradientCall<2>, kernel>(aten);
-  stand_in<stock::_adaptive_avg_pool3d_backward, AdaptiveAvgGradientCall<3>, kernel>(aten);
-  stand_in<stock::adaptive_max_pool2d_backward, AdaptiveMaxGradientCall<2>, kernel>(aten);
-  stand_in<stock::adaptive_max_pool3d_backward, AdaptiveMaxGradientCall<3>, kernel>(aten);
-  stand_in<stock::fractional_max_pool2d_backward, FractionalMaxGradientCall<2>, kernel>(aten);
-  stand_in<stock::fractional_max_pool3d_backward, FractionalMaxGradientCall<3>, kernel>(aten);
-  stand_in<stock::avg_pool3d_backward, AvgPool3dGradientCall, kernel>(aten);
-  stand_in<stock::max_pool3d_with_indices_backward, MaxPool3dGradientCall, kernel>(aten);
+  return {
+      dispatcher_stand_in<stock::_adaptive_avg_pool2d_backward, AdaptiveAvgGradientCall<2>>(),
+      dispatcher_stand_in<stock::_adaptive_avg_pool3d_backward, AdaptiveAvgGradientCall<3>>(),
+      dispatcher_stand_in<stock::adaptive_max_pool2d_backward, AdaptiveMaxGradientCall<2>>(),
+      dispatcher_stand_in<stock::adaptive_max_pool3d_backward, AdaptiveMaxGradientCall<3>>(),
+      dispatcher_stand_in<stock::fractional_max_pool2d_backward, FractionalMaxGradientCall<2>>(),
+      dispatcher_stand_in<stock::fractional_max_pool3d_backward, FractionalMaxGradientCall<3>>(),
+      dispatcher_stand_in<stock::avg_pool3d_backward, AvgPool3dGradientCall>(),
+      dispatcher_stand_in<stock::max_pool3d_with_indices_backward, MaxPool3dGradientCall>(),
+  };
 }
 
 }  // namespace torch_ops

@@ -28,7 +28,7 @@ struct ShuffleCall {
 
   Objection difference(bool) const {
     if (!find_element(input.scalar_type())) return objections::kDtype;
-    if (input.dim() < 3 || input.numel() == 0) return objections::kArguments;
+    if (input.dim() < 3 || is_empty(input)) return objections::kArguments;
     // On a GPU, stock's result is always contiguous.
     if (!matches_stock_layout(input, 2) || (input.is_cuda() && !input.is_contiguous()))
       return objections::kStrides;
@@ -49,9 +49,11 @@ struct ShuffleCall {
 
 }  // namespace
 
-void stand_in_for_shuffles(torch::Library& aten) {
-  stand_in<at::_ops::pixel_shuffle, ShuffleCall</*kToSpace=*/true>, Takes::kernel>(aten);
-  stand_in<at::_ops::pixel_unshuffle, ShuffleCall</*kToSpace=*/false>, Takes::kernel>(aten);
+StandInRecords shuffle_stand_ins() {
+  return {
+      stand_in<at::_ops::pixel_shuffle, ShuffleCall</*kToSpace=*/true>, Takes::kernel>(),
+      stand_in<at::_ops::pixel_unshuffle, ShuffleCall</*kToSpace=*/false>, Takes::kernel>(),
+  };
 }
 
 }  // namespace torch_ops

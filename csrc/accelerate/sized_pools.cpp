@@ -16,7 +16,7 @@ namespace {
 
 // Stock's adaptive pools and unpools keep channels last only in 2-D, and on a GPU not always.
 Objection resizing_difference(const Tensor& input, int64_t rank, c10::SymIntArrayRef output_size) {
-  const auto is_positive = [](const SymInt& size) { return size.maybe_as_int() > 0; };
+  const auto is_positive = [](const SymInt& size) { return size > 0; };
   if (std::ssize(output_size) != rank || !std::ranges::all_of(output_size, is_positive))
     return objections::kArguments;
   if (input.is_cuda() && !input.is_contiguous()) return objections::kStrides;
@@ -26,10 +26,11 @@ Objection resizing_difference(const Tensor& input, int64_t rank, c10::SymIntArra
 Objection adaptive_difference(const Tensor& input, int64_t rank, c10::SymIntArrayRef output_size,
                               bool differentiates) {
   if (const Objection objection = resizing_difference(input, rank, output_size)) return objection;
-  if (!differentiates) return nullptr;
+  if (!differentiates || input.element_size() > 2) return nullptr;
   double windows_per_cell = 1;
   for (int64_t axis = 0; axis < rank; ++axis) {
-    const int64_t growth = output_size[axis].expect_int() / input.size(axis - rank);
+    const int64_t growth =
+        (output_size[axis] / input.sym_size(axis - rank)).guard_int(__FILE__, __LINE__);
     windows_per_cell *= 2 + static_cast<double>(growth);
   }
   return gradient_difference(input, windows_per_cell);
@@ -90,7 +91,8 @@ struct AdaptiveAvgPoolCall {
   }
 
   Objection difference(bool differentiates) const {
-    if (!is_averaged_alike(input, kRank)) return objections::kDtype;
+    // In 3-D, stock adds up 16-bit floats in 16 bits.
+    if (!is_float(input) || (kRank == 3 && input.element_size() == 2)) return objections::kDtype;
     return adaptive_difference(input, kRank, output_size, differentiates);
   }
 
@@ -148,7 +150,6 @@ struct UnpoolCall {
   Objection slowness(bool) const { return nullptr; }
 
   Objection difference(bool) const {
-    if (!goes_straight_to_kernel(indices)) return objections::kNotPlain;
     if (!is_float(input) || indices.scalar_type() != at::kLong) return objections::kDtype;
     if (input.is_cpu() && at::globalContext().deterministicAlgorithms())
       return objections::kNondeterministic;
@@ -180,15 +181,17 @@ struct UnpoolCall {
 
 }  // namespace
 
-void stand_in_for_sized_pools(torch::Library& aten) {
+StandInRecords sized_pool_stand_ins() {
   namespace stock = at::_ops;
-  stand_in<stock::adaptive_max_pool2d, AdaptiveMaxPoolCall<2>>(aten);
-  stand_in<stock::adaptive_max_pool3d, AdaptiveMaxPoolCall<3>>(aten);
-  stand_in<stock::_adaptive_avg_pool2d, AdaptiveAvgPoolCall<2>>(aten);
-  stand_in<stock::_adaptive_avg_pool3d, AdaptiveAvgPoolCall<3>>(aten);
-  stand_in<stock::mean_dim, GlobalAvgPoolCall, Takes::kernel>(aten);
-  stand_in<stock::max_unpool2d, UnpoolCall<2>, Takes::kernel>(aten);
-  stand_in<stock::max_unpool3d, UnpoolCall<3>, Takes::kernel>(aten);
+  return {
+      stand_in<stock::adaptive_max_pool2d, AdaptiveMaxPoolCall<2>>(),
+      stand_in<stock::adaptive_max_pool3d, AdaptiveMaxPoolCall<3>>(),
+      stand_in<stock::_adaptive_avg_pool2d, AdaptiveAvgPoolCall<2>>(),
+      stand_in<stock::_adaptive_avg_pool3d, AdaptiveAvgPoolCall<3>>(),
+      dispatcher_stand_in<stock::mean_dim, GlobalAvgPoolCall>(),
+      dispatcher_stand_in<stock::max_unpool2d, UnpoolCall<2>>(),
+      dispatcher_stand_in<stock::max_unpool3d, UnpoolCall<3>>(),
+  };
 }
 
 }  // namespace torch_ops

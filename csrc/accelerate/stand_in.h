@@ -16,43 +16,30 @@
 
 #include "accelerate/switch.h"
 #include "accelerate/trial.h"
-#include "autograd/linear.h"
 #include "ops/unobserved.h"
 
 namespace torch_ops {
 
-void stand_in_for_window_pools(torch::Library& aten);
-void stand_in_for_sized_pools(torch::Library& aten);
-void stand_in_for_refused_gradients(torch::Library& aten);
-void stand_in_for_gathers(torch::Library& aten);
-void stand_in_for_shuffles(torch::Library& aten);
-
-namespace objections {
-inline constexpr Objection kSwitchedOff = "its device is not accelerated";
-inline constexpr Objection kNotPlain = "not a plain tensor";
-inline constexpr Objection kSmall = "too small to gain";
-inline constexpr Objection kSlower = "stock is as fast here";
-inline constexpr Objection kDtype = "its dtype";
-inline constexpr Objection kStrides = "its strides";
-inline constexpr Objection kArguments = "its arguments";
-inline constexpr Objection kDerivative = "stock must record its derivative";
-inline constexpr Objection kNondeterministic = "stock reports it as nondeterministic";
-inline constexpr Objection kOverridden = "another library has a kernel for it";
-inline constexpr Objection kFailed = "our kernel failed";
-}  // namespace objections
-
-// A *call* is an aggregate of a stock operator's arguments, the first of which is `input`. Only
-// run() may assume that they are valid. One with is_covered() stands in only where that holds.
-template <class Call>
-concept StockCall = requires(const Call& call, bool differentiates) {
-  { call.description() } -> std::same_as<std::string>;  // these two are for any kind of tensor
-  { call.is_tiny() } -> std::same_as<bool>;
-  // Why else we would be no quicker on a CPU.
-  { call.slowness(differentiates) } -> std::same_as<Objection>;
-  // How our answer, or our error, would differ from stock's.
-  { call.difference(differentiates) } -> std::same_as<Objection>;
-  call.run();
+// What is registered for one stock operator.
+struct StandInRecord {
+  // Either may be null.
+  void (*install)(torch::Library& aten);
+  void (*define_question)(torch::Library& ours);
 };
+
+using StandInRecords = std::vector<StandInRecord>;
+
+StandInRecords window_pool_stand_ins();
+StandInRecords sized_pool_stand_ins();
+StandInRecords refused_gradient_stand_ins();
+StandInRecords index_stand_ins();
+StandInRecords shuffle_stand_ins();
+
+// A call has run(), which returns a new result. If that throws, stock runs instead. One that works
+// in place has two steps, so that no update is ever applied twice: check() may throw but changes
+// nothing, and once write() has been given what that returned, stock is not called.
+template <class Call>
+concept WorksInPlace = requires(const Call& call) { call.write(call.check()); };
 
 // A call of ours costs several microseconds more to set up than stock's. The least work that repays
 // that was read off the benchmark's routing suite, as were the other rules for speed.
@@ -78,17 +65,18 @@ bool is_overridden(const char* name, const char* overload);
 template <class Stock, StockCall Call, class Signature = typename Stock::schema>
 class StandIn;
 
-template <class Stock, StockCall Call, class Result, class... Rest>
-class StandIn<Stock, Call, Result(const Tensor&, Rest...)> {
+template <class Stock, StockCall Call, class Result, class Input, class... Rest>
+class StandIn<Stock, Call, Result(Input, Rest...)> {
+  static_assert(WorksInPlace<Call> == std::is_same_v<Input, Tensor&>);
+
  public:
   // A call that is passed on comes through here up to three times, so this is kept very short.
-  static Result kernel(c10::DispatchKeySet keys, const Tensor& input, Rest... rest) {
+  static Result kernel(c10::DispatchKeySet keys, Input input, Rest... rest) {
     const Call call{input, rest...};
-    bool is_offered =
+    const bool is_on =
         Trial::exists_anywhere() || (input.is_cpu() ? is_accelerated(c10::kCPU) && !call.is_tiny()
                                                     : is_accelerated(c10::kCUDA));
-    if constexpr (requires { call.is_covered(); }) is_offered = is_offered && call.is_covered();
-    return is_offered ? offer(keys, input, rest...) : stock(keys, input, rest...);
+    return is_on && is_covered(call) ? offer(keys, input, rest...) : stock(keys, input, rest...);
   }
 
  private:
@@ -108,8 +96,7 @@ class StandIn<Stock, Call, Result(const Tensor&, Rest...)> {
   }
 
   // AutogradOther leads to the kernel that our registration hides.
-  C10_ALWAYS_INLINE static Result stock(c10::DispatchKeySet keys, const Tensor& input,
-                                        Rest... rest) {
+  C10_ALWAYS_INLINE static Result stock(c10::DispatchKeySet keys, Input input, Rest... rest) {
     using Keys = c10::DispatchKeySet;
     constexpr Keys kKernels(Keys::FULL_AFTER, c10::DispatchKey::BackendSelect);
     constexpr Keys kOther(c10::DispatchKey::AutogradOther);
@@ -118,33 +105,64 @@ class StandIn<Stock, Call, Result(const Tensor&, Rest...)> {
     return Stock::redispatch(has_another_kernel(input) ? below : below | kOther, input, rest...);
   }
 
-  C10_NOINLINE static Result offer(c10::DispatchKeySet keys, const Tensor& input, Rest... rest) {
-    const Call call{input, rest...};
+  C10_NOINLINE static Result offer(c10::DispatchKeySet keys, Input input, Rest... rest) {
     Trial* const trial = Trial::current();
     std::optional<Trial::Entry> entry;
-    if (trial != nullptr && !trial->is_in_call()) entry.emplace(*trial, input, call.description());
+    if (trial != nullptr && !trial->is_in_call())
+      entry.emplace(*trial, input, Call{input, rest...}.description());
+    Result result = route(trial, keys, input, rest...);
+    if (entry) entry->finish();
+    return result;
+  }
 
-    Objection objection = objection_to(call, routing_for(input, trial), is_at_autograd(keys));
-    std::optional<Result> result;
+  static Result route(Trial* trial, c10::DispatchKeySet keys, Input input, Rest... rest) {
+    const Call call{input, rest...};
+    const bool are_plain = goes_straight_to_kernel(input) && (is_plain_if_tensor(rest) && ...);
+    Objection objection =
+        objection_to(call, are_plain, routing_for(input, trial), is_at_autograd(keys));
     if (objection == nullptr) {
       std::optional<at::AutoDispatchBelowADInplaceOrView> below;
       if (!is_at_autograd(keys)) below.emplace();
+      std::optional<decltype(first_step(call))> outcome;
       try {
-        result = call.run();
+        outcome = first_step(call);
       } catch (const c10::Error& error) {
         objection = objection_for(error);
       }
+      if (outcome) {
+        if (trial != nullptr) trial->objection = nullptr;
+        if constexpr (WorksInPlace<Call>) {
+          call.write(*outcome);
+          return input;
+        } else {
+          return *std::move(outcome);
+        }
+      }
     }
     if (trial != nullptr) trial->objection = objection;
-    if (!result) result = stock(keys, input, rest...);
-    if (entry) entry->finish();
-    return *std::move(result);
+    return stock(keys, input, rest...);
   }
 
-  static Objection objection_to(const Call& call, Routing routing, bool at_autograd) {
+  // After which stock can still take the call.
+  static auto first_step(const Call& call) {
+    if constexpr (WorksInPlace<Call>) {
+      return call.check();
+    } else {
+      return call.run();
+    }
+  }
+
+  template <class Argument>
+  static bool is_plain_if_tensor(const Argument& argument) {
+    if constexpr (std::is_same_v<Argument, Tensor>) return is_plain(argument);
+    return true;
+  }
+
+  static Objection objection_to(const Call& call, bool are_plain, Routing routing,
+                                bool at_autograd) {
     if (routing == Routing::stock) return objections::kSwitchedOff;
+    if (!are_plain) return objections::kNotPlain;
     const Tensor& input = call.input;
-    if (!goes_straight_to_kernel(input)) return objections::kNotPlain;
     if (has_another_kernel(input)) return objections::kOverridden;
     const bool differentiates = at_autograd && wants_gradient(input);
     if (routing == Routing::usual && input.is_cpu()) {
@@ -152,6 +170,9 @@ class StandIn<Stock, Call, Result(const Tensor&, Rest...)> {
       if (const Objection slowness = call.slowness(differentiates)) return slowness;
     }
     if (const Objection difference = call.difference(differentiates)) return difference;
+    if constexpr (requires { call.refusal(); }) {
+      if (const Objection refusal = call.refusal()) return refusal;
+    }
     if (at_autograd && needs_stock_derivative(input, differentiates))
       return objections::kDerivative;
     return nullptr;
@@ -160,19 +181,27 @@ class StandIn<Stock, Call, Result(const Tensor&, Rest...)> {
 
 enum class Takes : uint8_t { kernel, kernel_and_derivative };
 
-// `Stock` is an operator's struct in at::_ops.
+// For an operator that Python has no reason to ask about. `Stock` is its struct in at::_ops.
+template <class Stock, StockCall Call, Takes kTakes = Takes::kernel>
+StandInRecord dispatcher_stand_in() {
+  static_assert(kTakes == Takes::kernel || !WorksInPlace<Call>, "stock must count the version");
+  return {[](torch::Library& aten) {
+    if (is_overridden(Stock::name, Stock::overload_name)) return;
+    const std::string name =
+        c10::str(Stock::name, *Stock::overload_name == '\0' ? "" : ".", Stock::overload_name);
+    const auto register_at = [&](c10::DispatchKey key) {
+      aten.impl(name.c_str(), torch::dispatch(key, TORCH_FN((StandIn<Stock, Call>::kernel))));
+    };
+    register_at(c10::DispatchKey::BackendSelect);
+    if (kTakes == Takes::kernel) return;
+    register_at(c10::DispatchKey::AutogradCPU);
+    register_at(c10::DispatchKey::AutogradCUDA);
+  }};
+}
+
 template <class Stock, StockCall Call, Takes kTakes = Takes::kernel_and_derivative>
-void stand_in(torch::Library& aten) {
-  if (is_overridden(Stock::name, Stock::overload_name)) return;
-  const std::string name =
-      c10::str(Stock::name, *Stock::overload_name == '\0' ? "" : ".", Stock::overload_name);
-  const auto register_at = [&](c10::DispatchKey key) {
-    aten.impl(name.c_str(), torch::dispatch(key, TORCH_FN((StandIn<Stock, Call>::kernel))));
-  };
-  register_at(c10::DispatchKey::BackendSelect);
-  if (kTakes == Takes::kernel) return;
-  register_at(c10::DispatchKey::AutogradCPU);
-  register_at(c10::DispatchKey::AutogradCUDA);
+StandInRecord stand_in() {
+  return {dispatcher_stand_in<Stock, Call, kTakes>().install, Question<Stock, Call>::define};
 }
 
 }  // namespace torch_ops

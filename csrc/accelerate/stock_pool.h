@@ -20,11 +20,6 @@ inline bool is_deterministic_on_gpu(const Tensor& input) {
   return input.is_cuda() && at::globalContext().deterministicAlgorithms();
 }
 
-// Stock's 3-D averages either refuse 16-bit floats or add up in them.
-inline bool is_averaged_alike(const Tensor& input, int64_t rank) {
-  return is_float(input) && (rank < 3 || input.element_size() > 2);
-}
-
 // Stock adds up a cell's gradient in the input's dtype. In 16 bits, a long sum stalls.
 inline Objection gradient_difference(const Tensor& input, double windows_per_cell) {
   const bool may_stall = input.element_size() == 2 && windows_per_cell > 32;
@@ -32,7 +27,7 @@ inline Objection gradient_difference(const Tensor& input, double windows_per_cel
 }
 
 inline Objection shape_difference(const Tensor& input, int64_t rank, bool stock_keeps_layout) {
-  if ((input.dim() != rank + 1 && input.dim() != rank + 2) || input.numel() == 0)
+  if ((input.dim() != rank + 1 && input.dim() != rank + 2) || is_empty(input))
     return objections::kArguments;
   if (!stock_keeps_layout) return nullptr;
   return matches_stock_layout(input, rank) ? nullptr : objections::kStrides;

@@ -12,13 +12,13 @@ StockWindow::Axis StockWindow::axis(int64_t number) const {
   return {of(kernel), of(stride.empty() ? kernel : stride), of(padding), of(dilation)};
 }
 
-bool StockWindow::is_well_formed(at::IntArrayRef shape) const {
+bool StockWindow::is_well_formed(int64_t input_rank) const {
   const auto is_valid = [&](at::IntArrayRef list, int64_t least) {
     const auto is_in_range = [=](int64_t value) { return value >= least && value <= INT_MAX; };
     return (list.size() == 1 || std::ssize(list) == rank) && std::ranges::all_of(list, is_in_range);
   };
-  return std::ssize(shape) > rank && is_valid(kernel, 1) &&
-         (stride.empty() || is_valid(stride, 1)) && is_valid(padding, 0) && is_valid(dilation, 1);
+  return input_rank > rank && is_valid(kernel, 1) && (stride.empty() || is_valid(stride, 1)) &&
+         is_valid(padding, 0) && is_valid(dilation, 1);
 }
 
 double StockWindow::cells() const {
@@ -49,12 +49,19 @@ double StockWindow::reads_per_element(at::IntArrayRef shape) const {
   return reads;
 }
 
-bool StockWindow::suits_both(at::IntArrayRef shape) const {
+bool StockWindow::may_miss_the_input(c10::SymIntArrayRef shape) const {
   for (int64_t number = 0; number < rank; ++number) {
     const Axis window = axis(number);
-    const int64_t size = shape[shape.size() - rank + number];
-    if (window.padding > window.kernel / 2 || (window.padding > 0 && size < window.dilation))
-      return false;
+    if (window.padding > 0 && window.dilation > 1 &&
+        shape[shape.size() - rank + number] < window.dilation)
+      return true;
+  }
+  return false;
+}
+
+bool StockWindow::pads_at_most_half() const {
+  for (int64_t number = 0; number < rank; ++number) {
+    if (axis(number).padding > axis(number).kernel / 2) return false;
   }
   return true;
 }

@@ -18,7 +18,7 @@ struct StockWindow {
   };
 
   // Whether its lists have the right lengths and ranges for stock, and the input has its axes.
-  bool is_well_formed(at::IntArrayRef shape) const;
+  bool is_well_formed(int64_t input_rank) const;
 
   // The rest is for a window that is.
   Axis axis(int64_t number) const;
@@ -29,8 +29,8 @@ struct StockWindow {
   // About how many cells all the windows read, for each element of the input.
   double reads_per_element(at::IntArrayRef shape) const;
 
-  // Whether stock takes its padding, and no window can miss the input's cells.
-  bool suits_both(at::IntArrayRef shape) const;
+  bool may_miss_the_input(c10::SymIntArrayRef shape) const;
+  bool pads_at_most_half() const;
 
   bool fits_unpadded(at::IntArrayRef shape) const;
   PoolWindow ours() const;

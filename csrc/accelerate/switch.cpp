@@ -8,17 +8,24 @@
 namespace torch_ops {
 namespace {
 
+StandInRecords all_stand_ins() {
+  StandInRecords all;
+  for (const auto some : {window_pool_stand_ins, sized_pool_stand_ins, refused_gradient_stand_ins,
+                          index_stand_ins, shuffle_stand_ins}) {
+    std::ranges::copy(some(), std::back_inserter(all));
+  }
+  return all;
+}
+
 // PyTorch does not lock a dispatch table for its readers, so this is done once and never undone.
 // Even then another thread may read an entry that is half written. That is harmless, because both
 // the old kernel and the new are stateless, and have the same signature.
 void install_stand_ins() {
   [[maybe_unused]] static const torch::Library* const installed = [] {
     auto* aten = new torch::Library(torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__);
-    stand_in_for_window_pools(*aten);
-    stand_in_for_sized_pools(*aten);
-    stand_in_for_refused_gradients(*aten);
-    stand_in_for_gathers(*aten);
-    stand_in_for_shuffles(*aten);
+    for (const StandInRecord& record : all_stand_ins()) {
+      if (record.install != nullptr) record.install(*aten);
+    }
     return aten;
   }();
 }
@@ -77,6 +84,9 @@ void define_acceleration(torch::Library& library) {
   });
   library.def("_end_trial() -> (str[][], float[])", Trial::end);
   library.def("_is_checkpointing() -> bool");  // only Python can tell
+  for (const StandInRecord& record : all_stand_ins()) {
+    if (record.define_question != nullptr) record.define_question(library);
+  }
 }
 
 }  // namespace torch_ops

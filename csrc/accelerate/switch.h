@@ -14,7 +14,7 @@ C10_ALWAYS_INLINE bool is_accelerated(c10::DeviceType device) {
   return holders[static_cast<int>(device)].load(std::memory_order_relaxed) > 0;
 }
 
-// The private operators behind Python's accelerate() and explain().
+// The private operators behind Python's accelerate(), explain() and convert().
 void define_acceleration(torch::Library& library);
 
 }  // namespace torch_ops

@@ -4,12 +4,9 @@
 #include <atomic>
 #include <chrono>
 
-#include "dispatch/checks.h"
+#include "accelerate/rule.h"
 
 namespace torch_ops {
-
-// Why a call stays with stock, or null.
-using Objection = const char*;
 
 enum class Routing : uint8_t {
   stock,

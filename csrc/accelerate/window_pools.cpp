@@ -1,4 +1,5 @@
 // Max and average pooling. Stock's 1-D operators call its 2-D ones, except for max_pool1d.
+#include <ATen/ops/avg_pool1d.h>
 #include <ATen/ops/avg_pool2d.h>
 #include <ATen/ops/avg_pool3d.h>
 #include <ATen/ops/max_pool1d.h>
@@ -13,9 +14,14 @@ namespace torch_ops {
 namespace {
 
 Objection window_difference(const Tensor& input, const StockWindow& window, bool differentiates) {
-  if (!window.is_well_formed(input.sizes()) || !window.suits_both(input.sizes()))
+  if (!window.is_well_formed(input.dim()) || window.may_miss_the_input(input.sym_sizes()))
     return objections::kArguments;
   return differentiates ? gradient_difference(input, window.most_windows_per_cell()) : nullptr;
+}
+
+bool has_contiguous_strides(const Tensor& line) {
+  return line.is_contiguous() && line.sym_stride(-1) == 1 &&
+         line.sym_stride(-2) == line.sym_size(-1);
 }
 
 template <int kRank, bool kWithIndices>
@@ -32,7 +38,7 @@ struct MaxPoolCall {
 
   bool is_tiny() const { return has_fewer_elements(input, 2048); }
   Objection slowness(bool differentiates) const {
-    if (!window().is_well_formed(input.sizes())) return nullptr;
+    if (!window().is_well_formed(input.dim())) return nullptr;
     const double reads = input.numel() * window().reads_per_element(input.sizes());
     if (kWithIndices) {
       // Stock finds indices a vector of channels at a time, and we have to work them out.
@@ -47,15 +53,22 @@ struct MaxPoolCall {
                                                  : unless_at_least(reads, 1 << 16);
   }
 
-  // For integers, stock has no kernel in 1-D or on a GPU, and a limit on the size in channels-last.
   Objection difference(bool differentiates) const {
+    if (!kOrderedDtypes.holds(input.scalar_type())) return objections::kDtype;
+    if (const Objection shape = shape_difference(input, kRank, /*stock_keeps_layout=*/true))
+      return shape;
+    // For other strides, stock's layout in 1-D depends on whether a gradient is wanted.
+    if (kRank == 1 && !has_contiguous_strides(input)) return objections::kStrides;
+    return window_difference(input, window(), differentiates);
+  }
+
+  // For integers, stock has no kernel in 1-D or on a GPU, and a limit on the size in channels-last.
+  Objection refusal() const {
     const bool takes_integers = kRank > 1 && input.is_cpu() && !is_channels_last(input);
     const bool is_integer = find_element(input.scalar_type()) &&
                             c10::isIntegralType(input.scalar_type(), /*includeBool=*/false);
     if (!is_float(input) && !(is_integer && takes_integers)) return objections::kDtype;
-    if (const Objection shape = shape_difference(input, kRank, /*stock_keeps_layout=*/true))
-      return shape;
-    return window_difference(input, window(), differentiates);
+    return window().pads_at_most_half() ? nullptr : objections::kArguments;
   }
 
   auto run() const {
@@ -72,7 +85,7 @@ struct AvgPoolCall {
   const Tensor& input;
   at::IntArrayRef kernel, stride, padding;
   bool ceil_mode, count_include_pad;
-  std::optional<int64_t> divisor_override;
+  std::optional<int64_t> divisor_override = {};
 
   StockWindow window() const {
     static constexpr int64_t kUndilated[] = {1};
@@ -86,7 +99,7 @@ struct AvgPoolCall {
 
   bool is_tiny() const { return has_fewer_elements(input, 4096); }
   Objection slowness(bool) const {
-    if (!window().is_well_formed(input.sizes())) return nullptr;
+    if (!window().is_well_formed(input.dim())) return nullptr;
     const double density = window().reads_per_element(input.sizes());
     if (const Objection size = unless_at_least(input.numel() * density, 1 << 16)) return size;
     // We would read cells that no window wants, or leave lanes empty at every ragged edge.
@@ -97,16 +110,23 @@ struct AvgPoolCall {
   }
 
   Objection difference(bool differentiates) const {
-    if (!is_averaged_alike(input, kRank)) return objections::kDtype;
-    if (const Objection shape = shape_difference(input, kRank, /*stock_keeps_layout=*/kRank == 2))
+    if (!is_float(input) || (is_narrow_volume() && input.is_cuda())) return objections::kDtype;
+    if (const Objection shape = shape_difference(input, kRank, /*stock_keeps_layout=*/kRank < 3))
       return shape;
-    if (const Objection objection = window_difference(input, window(), differentiates))
-      return objection;
-    // In 3-D, stock wants the window to fit without padding. It keeps a divisor in an int.
-    const bool is_taken = (kRank < 3 || window().fits_unpadded(input.sizes())) &&
-                          std::in_range<int>(divisor_override.value_or(1));
-    return is_taken ? nullptr : objections::kArguments;
+    // Stock keeps a divisor in an int.
+    if (!std::in_range<int>(divisor_override.value_or(1))) return objections::kArguments;
+    return window_difference(input, window(), differentiates);
   }
+
+  // In 3-D, stock wants the window to fit without padding.
+  Objection refusal() const {
+    if (is_narrow_volume()) return objections::kDtype;
+    const bool fits = kRank < 3 || window().fits_unpadded(input.sizes());
+    return fits && window().pads_at_most_half() ? nullptr : objections::kArguments;
+  }
+
+  // Stock refuses these on the CPU, and adds them up in 16 bits on a GPU.
+  bool is_narrow_volume() const { return kRank == 3 && input.element_size() == 2; }
 
   Tensor run() const {
     return with_stock_derivative(avg_pool(as_stock_reads(input, kRank), window().ours(),
@@ -116,15 +136,18 @@ struct AvgPoolCall {
 
 }  // namespace
 
-void stand_in_for_window_pools(torch::Library& aten) {
+StandInRecords window_pool_stand_ins() {
   namespace stock = at::_ops;
-  stand_in<stock::max_pool1d, MaxPoolCall<1, /*kWithIndices=*/false>>(aten);
-  stand_in<stock::max_pool2d, MaxPoolCall<2, /*kWithIndices=*/false>>(aten);
-  stand_in<stock::max_pool3d, MaxPoolCall<3, /*kWithIndices=*/false>>(aten);
-  stand_in<stock::max_pool2d_with_indices, MaxPoolCall<2, /*kWithIndices=*/true>>(aten);
-  stand_in<stock::max_pool3d_with_indices, MaxPoolCall<3, /*kWithIndices=*/true>>(aten);
-  stand_in<stock::avg_pool2d, AvgPoolCall<2>>(aten);
-  stand_in<stock::avg_pool3d, AvgPoolCall<3>>(aten);
+  return {
+      stand_in<stock::max_pool1d, MaxPoolCall<1, /*kWithIndices=*/false>>(),
+      stand_in<stock::max_pool2d, MaxPoolCall<2, /*kWithIndices=*/false>>(),
+      stand_in<stock::max_pool3d, MaxPoolCall<3, /*kWithIndices=*/false>>(),
+      stand_in<stock::max_pool2d_with_indices, MaxPoolCall<2, /*kWithIndices=*/true>>(),
+      stand_in<stock::max_pool3d_with_indices, MaxPoolCall<3, /*kWithIndices=*/true>>(),
+      {.define_question = Question<stock::avg_pool1d, AvgPoolCall<1>>::define},
+      stand_in<stock::avg_pool2d, AvgPoolCall<2>>(),
+      stand_in<stock::avg_pool3d, AvgPoolCall<3>>(),
+  };
 }
 
 }  // namespace torch_ops

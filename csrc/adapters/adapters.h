@@ -5,8 +5,6 @@
 
 namespace torch_ops {
 
-inline constexpr char kNoMkldnn[] = ": mkldnn tensors are not supported; call to_dense() first";
-
 void register_quantized(torch::Library& library, const Record& record);
 void register_mkldnn(torch::Library& library, const Record& record);
 

@@ -13,12 +13,32 @@ using torch::autograd::SavedVariable;
 using torch::autograd::variable_list;
 namespace compiled = torch::dynamo::autograd;
 
-variable_list apply_adjoint(const c10::OperatorHandle& adjoint, const Tensor& grad,
-                            Stack arguments) {
-  if (!grad.defined()) return {Tensor()};
-  arguments.front() = grad;
-  return {call(adjoint, std::move(arguments))[0]};
-}
+// An adjoint's call, with gaps for the tensors and the sizes, which each run supplies.
+struct Recipe {
+  struct Gap {
+    size_t position, value;
+  };
+
+  c10::OperatorHandle op;
+  Stack arguments;
+  size_t gradient_position;
+  c10::SmallVector<Gap, 2> gaps;
+
+  bool holds_sizes(size_t position) const {
+    return *op.schema().arguments()[position].real_type() == *at::ListType::ofSymInts();
+  }
+
+  Stack filled(const Tensor& grad, const Stack& values) const {
+    Stack stack = arguments;
+    stack[gradient_position] = grad;
+    for (const Gap gap : gaps) stack[gap.position] = values[gap.value];
+    return stack;
+  }
+
+  Tensor run(const Tensor& grad, const Stack& values) const {
+    return grad.defined() ? call(op, filled(grad, values))[0] : Tensor();
+  }
+};
 
 // Writes none of the input's elements into the gradient, so the input need not have been saved.
 void add_zero_derivative(const Tensor& gradient, const torch::autograd::Edge& input_edge) {
@@ -30,34 +50,40 @@ void add_zero_derivative(const Tensor& gradient, const torch::autograd::Edge& in
 
 class AdjointNode final : public torch::autograd::Node {
  public:
-  AdjointNode(std::string name, c10::OperatorHandle adjoint, Stack arguments)
-      : name_(std::move(name)), adjoint_(std::move(adjoint)), arguments_(std::move(arguments)) {
-    arguments_.front() = IValue();
-    for (size_t slot = 0; slot < arguments_.size(); ++slot) {
-      IValue& argument = arguments_[slot];
-      // A scripted caller still holds its lists, and may change them.
-      if (argument.isList()) argument = argument.toList().copy();
-      if (!argument.isTensor()) continue;
-      // A SavedVariable notices in-place changes, and obeys checkpointing and offloading hooks.
-      saved_.emplace_back(std::exchange(argument, {}).toTensor(), /*is_output=*/false);
-      saved_slots_.push_back(slot);
+  AdjointNode(std::string name, std::vector<AdjointCall> calls) : name_(std::move(name)) {
+    c10::SmallVector<Tensor, 4> tensors;  // each is saved once, however many calls take it
+    for (AdjointCall& call : calls) {
+      Recipe recipe{call.op, std::move(call.arguments), call.gradient_position};
+      for (size_t position = 0; position < recipe.arguments.size(); ++position) {
+        IValue& argument = recipe.arguments[position];
+        // A scripted caller still holds its lists, and may change them.
+        if (argument.isList()) argument = argument.toList().copy();
+        if (!argument.isTensor()) continue;
+        const Tensor tensor = std::exchange(argument, {}).toTensor();
+        const size_t number =
+            std::ranges::find_if(tensors,
+                                 [&](const Tensor& seen) { return seen.is_same(tensor); }) -
+            tensors.begin();
+        if (number == tensors.size()) tensors.push_back(tensor);
+        recipe.gaps.push_back({position, number});
+      }
+      recipes_.push_back(std::move(recipe));
+      add_next_edge(torch::autograd::impl::gradient_edge(call.input));
     }
+    // A SavedVariable notices in-place changes, and obeys checkpointing and offloading hooks.
+    for (const Tensor& tensor : tensors) saved_.emplace_back(tensor, /*is_output=*/false);
   }
 
   std::string name() const override { return name_; }
 
   variable_list apply(variable_list&& grads) override {
-    if (backward.run == nullptr || !grads[0].defined())
-      return apply_adjoint(adjoint_, grads[0], unpacked_arguments());
-    Stack values = unpacked_arguments();
-    values.front() = grads[0];
-    Arguments arguments(name_, adjoint_, values);
-    const Tensor result = backward.run(arguments);
-    if (backward.stays_in_graph && c10::GradMode::is_enabled() &&
-        !result.key_set().has(c10::DispatchKey::Python)) {
-      add_zero_derivative(result, next_edge(0));
+    const Stack tensors = unpacked();
+    if (backward.run != nullptr && grads[0].defined()) return {run_backward(grads[0], tensors)};
+    variable_list results(recipes_.size());
+    for (size_t edge = 0; edge < recipes_.size(); ++edge) {
+      if (task_should_compute_output(edge)) results[edge] = recipes_[edge].run(grads[0], tensors);
     }
-    return {result};
+    return results;
   }
 
   void release_variables() override {
@@ -67,12 +93,16 @@ class AdjointNode final : public torch::autograd::Node {
 
   // Compiled autograd's cache key: tensors and sizes are graph inputs, and all else is constant.
   void compiled_args(compiled::CompiledNodeArgs& key) const override {
-    key.collect(adjoint_.operator_name().name);
     key.collect(saved_, /*is_output=*/false);
-    for (size_t slot = 0; slot < arguments_.size(); ++slot) {
-      // A constant is spelled out, because different ones, such as None and False, hash alike.
-      holds_sizes(slot) ? key.collect(arguments_[slot].toSymIntVector())
-                        : key.collect(c10::str(arguments_[slot]));
+    for (const Recipe& recipe : recipes_) {
+      key.collect(recipe.op.operator_name().name);
+      key.collect(recipe.gradient_position);
+      for (const Recipe::Gap gap : recipe.gaps) key.collect(std::pair(gap.position, gap.value));
+      for (size_t position = 0; const IValue& argument : recipe.arguments) {
+        // A constant is spelled out, because different ones, such as None and False, hash alike.
+        recipe.holds_sizes(position++) ? key.collect(argument.toSymIntVector())
+                                       : key.collect(c10::str(argument));
+      }
     }
   }
 
@@ -82,22 +112,23 @@ class AdjointNode final : public torch::autograd::Node {
     Stack inputs;
     for (const SavedVariable& tensor : saved_) inputs.emplace_back(tensor.unpack());
     std::vector<at::TypePtr> types(saved_.size(), at::TensorType::get());
-    std::vector<size_t> slots = saved_slots_;
-    for (size_t slot = 0; slot < arguments_.size(); ++slot) {
-      if (!holds_sizes(slot)) continue;
-      std::vector<SymInt> sizes = arguments_[slot].toSymIntVector();
-      swap.before(sizes);
-      inputs.emplace_back(sizes);
-      swap.after(sizes);
-      types.push_back(at::ListType::ofSymInts());
-      slots.push_back(slot);
+    std::vector<Recipe> recipes = recipes_;
+    for (Recipe& recipe : recipes) {
+      for (size_t position = 0; position < recipe.arguments.size(); ++position) {
+        if (!recipe.holds_sizes(position)) continue;
+        std::vector<SymInt> sizes = recipe.arguments[position].toSymIntVector();
+        swap.before(sizes);
+        recipe.gaps.push_back({position, inputs.size()});
+        inputs.emplace_back(sizes);
+        swap.after(sizes);
+        types.push_back(at::ListType::ofSymInts());
+      }
     }
 
-    const auto run = [adjoint = adjoint_, arguments = arguments_, slots](
-                         const variable_list& gradients, const Stack& values) {
-      Stack filled = arguments;
-      for (size_t i = 0; i < slots.size(); ++i) filled[slots[i]] = values[i];
-      return apply_adjoint(adjoint, gradients[0], std::move(filled));
+    const auto run = [recipes](const variable_list& gradients, const Stack& values) {
+      variable_list results;
+      for (const Recipe& recipe : recipes) results.push_back(recipe.run(gradients[0], values));
+      return results;
     };
     using Metadata = std::vector<std::optional<torch::autograd::InputMetadata>>;
     const auto& compiler = compiled::getPyCompilerInterface();
@@ -114,36 +145,38 @@ class AdjointNode final : public torch::autograd::Node {
   Backward backward;
 
  private:
-  bool holds_sizes(size_t slot) const {
-    return *adjoint_.schema().arguments()[slot].real_type() == *at::ListType::ofSymInts();
+  Stack unpacked() {
+    const std::scoped_lock lock(mutex_);
+    Stack tensors;
+    for (const SavedVariable& tensor : saved_) tensors.emplace_back(tensor.unpack());
+    return tensors;
   }
 
-  Stack unpacked_arguments() {
-    const std::scoped_lock lock(mutex_);
-    Stack arguments = arguments_;
-    for (size_t i = 0; i < saved_.size(); ++i) arguments[saved_slots_[i]] = saved_[i].unpack();
-    return arguments;
+  Tensor run_backward(const Tensor& grad, const Stack& tensors) const {
+    const Stack values = recipes_[0].filled(grad, tensors);
+    Arguments arguments(name_, recipes_[0].op, values);
+    Tensor result = backward.run(arguments);
+    if (backward.stays_in_graph && c10::GradMode::is_enabled() &&
+        !result.key_set().has(c10::DispatchKey::Python)) {
+      add_zero_derivative(result, next_edge(0));
+    }
+    return result;
   }
 
   std::string name_;
-  c10::OperatorHandle adjoint_;
-  Stack arguments_;  // with None for the data, and in saved_slots_
+  std::vector<Recipe> recipes_;  // one for each edge
   std::vector<SavedVariable> saved_;
-  std::vector<size_t> saved_slots_;
 };
 
 }  // namespace
 
-void attach_adjoint(const Tensor& input, const Tensor& output, std::string name,
-                    const c10::OperatorHandle& adjoint, Stack arguments) {
+void attach_adjoints(const Tensor& output, std::string name, std::vector<AdjointCall> calls) {
 #if TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 13
-  const std::shared_ptr<AdjointNode> node(
-      new AdjointNode(std::move(name), adjoint, std::move(arguments)), torch::autograd::deleteNode);
+  const std::shared_ptr<AdjointNode> node(new AdjointNode(std::move(name), std::move(calls)),
+                                          torch::autograd::deleteNode);
 #else
-  const auto node =
-      c10::make_intrusive<AdjointNode>(std::move(name), adjoint, std::move(arguments));
+  const auto node = c10::make_intrusive<AdjointNode>(std::move(name), std::move(calls));
 #endif
-  node->set_next_edges(torch::autograd::collect_next_edges(input));
   torch::autograd::set_history(output, node);
 #if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 14
   torch::autograd::fire_node_creation_hooks(node);

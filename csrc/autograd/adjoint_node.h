@@ -6,11 +6,18 @@
 
 namespace torch_ops {
 
-// Makes the gradient of `input` be the result of `adjoint`. `arguments` is its stack, whose data
-// will be replaced by the gradient of `output`.
-void attach_adjoint(const Tensor& input, const Tensor& output, std::string name,
-                    const c10::OperatorHandle& adjoint, Stack arguments);
+// The call that will give `input` its gradient.
+struct AdjointCall {
+  Tensor input;
+  c10::OperatorHandle op;
+  Stack arguments;
+  size_t gradient_position;  // of the argument that the output's gradient will replace
+};
 
+// Gives `output` a node with an edge for each call. The node saves only what those calls take.
+void attach_adjoints(const Tensor& output, std::string name, std::vector<AdjointCall> calls);
+
+// For a node of one adjoint, which takes the gradient as its data.
 struct Backward {
   Tensor (*run)(Arguments&) = nullptr;  // in place of a call of the adjoint, with its arguments
   // Under create_graph, whether the input's gradient has a derivative of zero with respect to that

@@ -128,16 +128,14 @@ struct GatherGeometry {
   bool indices_rise = false;
   // A promise that no two lookups of a batch entry name the same slice.
   bool indices_are_distinct = false;
+  // Whether the result's present values take part in its reduction. Only the CPU's scatter_sum and
+  // its gather_reduce without a mean or winners can do that.
+  bool starts_from_result = false;
 
   TORCH_OPS_INLINE int64_t tables() const { return batch.count() * outer.count(); }
   TORCH_OPS_INLINE int64_t rows() const { return lookups / index.columns; }
   // For each table, in the result or in the updates.
   TORCH_OPS_INLINE int64_t slices() const { return bags == kNoBags ? lookups : bags; }
-
-  // Whether each element of the updates has a plain index of its own.
-  TORCH_OPS_INLINE bool has_plain_elements() const {
-    return outer.count() == 1 && slice.count() == 1 && index.is_plain();
-  }
 
   // A gather of `count` slices like these, by int64 indices, from dense tables of `size`.
   TORCH_OPS_INLINE GatherGeometry dense_gather(int64_t size, int64_t count) const {
@@ -148,6 +146,14 @@ struct GatherGeometry {
     gather.outer.append(outer.count(), size * width);
     gather.slice.append(width, 1);
     return gather;
+  }
+
+  // What a scatter becomes once its lookups are grouped: a bag of the updates for each bin.
+  TORCH_OPS_INLINE GatherGeometry as_bags_of_updates() const {
+    GatherGeometry grouped = dense_gather(slices(), lookups);
+    grouped.bags = index.bins();
+    grouped.starts_from_result = starts_from_result;
+    return grouped;
   }
 };
 

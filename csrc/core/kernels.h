@@ -16,7 +16,8 @@ namespace torch_ops {
 
 struct Kernels {
   // `offsets` may be null.
-  void (*max_pool)(const PoolGeometry&, Element, const void* input, void* output, void* offsets);
+  void (*extreme_pool)(const PoolGeometry&, bool is_minimum, Element, const void* input,
+                       void* output, void* offsets);
   void (*window_select)(const PoolGeometry&, Element, const void* input, const void* offsets,
                         void* output);
   void (*window_select_adjoint)(const PoolGeometry&, Element, const void* grad, const void* offsets,
@@ -70,7 +71,7 @@ struct Kernels {
 
 // clang-format off
 #define TORCH_OPS_FOR_EACH_KERNEL(apply)                                                      \
-  apply(max_pool) apply(window_select) apply(window_select_adjoint) apply(window_indices)     \
+  apply(extreme_pool) apply(window_select) apply(window_select_adjoint) apply(window_indices) \
   apply(avg_pool) apply(avg_pool_adjoint) apply(quantized_avg_pool)                           \
   apply(check_indices) apply(check_offsets) apply(gather) apply(scatter_sum)                  \
   apply(gather_reduce) apply(scatter_reduce) apply(scatter_last) apply(scatter_last_adjoint)  \

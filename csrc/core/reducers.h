@@ -6,6 +6,7 @@
 //   select(mask, yes, no)
 //   keeps_maximum(earlier, later)   the mask of `later <= earlier`, or `earlier` is a NaN
 //   maximum(earlier, later)         the one that this mask selects, or for a NaN, any NaN
+//   exclusive_or(value, key)        of their bits, where the key is one Number
 //   plus(a, b)                      which wraps where the device may sum garbage
 //   clamp(value, lowest, highest)   for float32
 //   quotient(sum, divisor)          to the divisor's precision
@@ -24,11 +25,28 @@ inline constexpr Number kLowest =
     std::numeric_limits<Number>::has_infinity ? -std::numeric_limits<Number>::infinity()
                                               : std::numeric_limits<Number>::lowest();
 
-// What the maxima have in common.
+// A maximum or a minimum. That is chosen at run time, so that the two share their kernels: a
+// minimum is the maximum of cells whose order has been reversed.
 template <class T, class DeviceMath>
-struct Greatest {
+struct Extreme {
   using Number = T;
   using Math = DeviceMath;
+
+  // Flipping a float's sign, or all the bits of an integer, reverses the order and loses nothing.
+  struct Orient {
+    T key;
+
+    template <class V>
+    TORCH_OPS_INLINE V operator()(V value) const {
+      return Math::exclusive_or(value, key);
+    }
+  };
+
+  Orient lift, finish;
+
+  explicit Extreme(bool is_minimum)
+      : lift{static_cast<T>(is_minimum ? (std::is_integral_v<T> ? T(-1) : -T(0)) : T(0))},
+        finish(lift) {}
 
   template <class V>
   TORCH_OPS_INLINE V identity() const {
@@ -42,34 +60,6 @@ struct Greatest {
   TORCH_OPS_INLINE V merge(V earlier, V later) const {
     return Math::maximum(earlier, later);
   }
-};
-
-template <class T, class Math>
-struct Max : Greatest<T, Math> {
-  Unchanged lift, finish;
-};
-
-// A maximum or a minimum. That is chosen at run time, so that the two share their kernels: a
-// minimum is the maximum of cells whose order has been reversed.
-template <class T, class Math>
-struct Extreme : Greatest<T, Math> {
-  struct Orient {
-    T key;
-
-    template <class V>
-    TORCH_OPS_INLINE V operator()(V value) const {
-      if constexpr (std::is_integral_v<T>) {
-        return value ^ key;
-      } else {
-        return value * key;
-      }
-    }
-  };
-
-  Orient lift, finish;
-
-  explicit Extreme(bool is_minimum)
-      : lift{static_cast<T>(is_minimum ? -1 : (std::is_integral_v<T> ? 0 : 1))}, finish(lift) {}
 };
 
 // What the sums have in common.

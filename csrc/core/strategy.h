@@ -1,4 +1,5 @@
-// The ways to run a kernel, and the probe through which a test forces one and learns which ran.
+// The ways to run a kernel, and the probe through which a test or a benchmark forces one, leaves
+// one out, and learns which ran.
 #pragma once
 
 #include <atomic>
@@ -17,10 +18,13 @@ namespace torch_ops {
   apply(bands)                                                                                   \
   /* Gathers and scatters */                                                                     \
   apply(plain) apply(streamed) apply(strided) apply(sorted) apply(unsorted) apply(assembled)     \
-  apply(columns) apply(owners) apply(distinct) apply(ranked)                                     \
+  apply(columns) apply(owners) apply(distinct) apply(sparse) apply(elements)                     \
   /* Depth and space */                                                                          \
   apply(copied) apply(permuted) apply(zipped) apply(tabled) apply(packed) apply(unpacked)        \
-  apply(exchanged)
+  apply(exchanged)                                                                               \
+  /* Special cases within a CPU strategy, from kFirstSpecialCase on */                           \
+  apply(shared_rows) apply(joined_rows) apply(across_planes) apply(transposed)                   \
+  apply(narrow_bags) apply(direct_indices) apply(float32_first) apply(prefetched_writes)
 // clang-format on
 
 #define TORCH_OPS_ENUMERATOR(name) name,
@@ -30,9 +34,14 @@ inline constexpr std::string_view kStrategyNames[] = {TORCH_OPS_FOR_EACH_STRATEG
 #undef TORCH_OPS_ENUMERATOR
 #undef TORCH_OPS_NAME
 
+inline constexpr Strategy kFirstSpecialCase = Strategy::shared_rows;
+
 // Whether to take a strategy that could do the job. Unless a probe forces one, that is `is_best`.
 // A chooser ends in a general strategy, which runs if it has taken no other.
 bool takes(Strategy strategy, bool is_best = true);
+
+// Whether to use a special case that `applies`: yes, unless a probe leaves it out. It is announced.
+bool uses(Strategy special_case, bool applies = true);
 
 // Each strategy calls this as it starts.
 void announce(Strategy strategy);
@@ -40,7 +49,8 @@ void announce(Strategy strategy);
 // While one exists, it applies to every thread. No kernel may be running as it is made or ends.
 class TORCH_OPS_SHARED StrategyProbe {
  public:
-  explicit StrategyProbe(std::optional<Strategy> forced = {});
+  explicit StrategyProbe(std::optional<Strategy> forced = {},
+                         std::optional<Strategy> left_out = {});
   StrategyProbe(const StrategyProbe&) = delete;
   StrategyProbe& operator=(const StrategyProbe&) = delete;
   ~StrategyProbe();
@@ -49,9 +59,10 @@ class TORCH_OPS_SHARED StrategyProbe {
 
  private:
   friend bool takes(Strategy, bool);
+  friend bool uses(Strategy, bool);
   friend void announce(Strategy);
 
-  std::optional<Strategy> forced_;
+  std::optional<Strategy> forced_, left_out_;
   std::atomic<uint64_t> seen_ = 0;
 };
 

@@ -10,14 +10,15 @@ namespace {
 // Code and its schema disagree. An internal assert would blame PyTorch.
 constexpr const char* kOurBug = "a bug in torch_ops: ";
 
-Stack stack_for(const OperatorHandle& op, const Tensor& data, c10::ArrayRef<Named> given,
+// Without `data`, the first argument is found by its name too.
+Stack stack_for(const OperatorHandle& op, const Tensor* data, c10::ArrayRef<Named> given,
                 Arguments* caller) {
   const c10::FunctionSchema& schema = op.schema();
   Stack stack;
   stack.reserve(schema.arguments().size());
-  stack.emplace_back(data);
+  if (data != nullptr) stack.emplace_back(*data);
   size_t taken = 0;
-  for (const c10::Argument& parameter : c10::ArrayRef(schema.arguments()).slice(1)) {
+  for (const c10::Argument& parameter : c10::ArrayRef(schema.arguments()).slice(stack.size())) {
     const std::string_view name = parameter.name();
     if (const Named* match = std::ranges::find(given, name, &Named::name); match != given.end()) {
       stack.push_back(match->value);
@@ -115,7 +116,11 @@ size_t Arguments::option(std::string_view name, c10::ArrayRef<std::string_view> 
 
 Stack Arguments::passed_to(const OperatorHandle& target, const Tensor& data,
                            c10::ArrayRef<Named> given) {
-  return stack_for(target, data, given, this);
+  return stack_for(target, &data, given, this);
+}
+
+Stack Arguments::passed_by_name(const OperatorHandle& target, c10::ArrayRef<Named> given) {
+  return stack_for(target, nullptr, given, this);
 }
 
 Results Arguments::forward(const OperatorHandle& target, const Tensor& data,
@@ -128,7 +133,7 @@ OperatorHandle find_operator(std::string_view name) {
 }
 
 Results call(const OperatorHandle& op, const Tensor& data, c10::ArrayRef<Named> given) {
-  return call(op, stack_for(op, data, given, nullptr));
+  return call(op, stack_for(op, &data, given, nullptr));
 }
 
 Results call(const OperatorHandle& op, Stack stack) {

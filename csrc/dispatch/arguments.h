@@ -51,7 +51,9 @@ class Arguments {
   Stack passed_to(const OperatorHandle& target, const Tensor& data,
                   c10::ArrayRef<Named> given = {});
 
-  // Makes that call.
+  // The same, where the data too are found by their name.
+  Stack passed_by_name(const OperatorHandle& target, c10::ArrayRef<Named> given);
+  // Makes the first of those calls.
   Results forward(const OperatorHandle& target, const Tensor& data,
                   c10::ArrayRef<Named> given = {});
 

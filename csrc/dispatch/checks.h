@@ -17,6 +17,8 @@ using c10::IValue;
 using c10::SymInt;
 using Sizes = c10::SymDimVector;
 
+inline constexpr char kNoMkldnn[] = ": mkldnn tensors are not supported; call to_dense() first";
+
 inline bool holds(bool condition) {
   return condition;
 }

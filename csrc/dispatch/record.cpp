@@ -9,9 +9,20 @@
 namespace torch_ops {
 namespace {
 
-std::vector<c10::Argument> beyond_the_data(const Record& record) {
-  const c10::FunctionSchema schema = torch::jit::parseSchema(record.schema);
-  return {schema.arguments().begin() + 1, schema.arguments().end()};
+using Parameters = std::vector<c10::Argument>;
+
+Parameters parameters_of(const Record& record) {
+  return torch::jit::parseSchema(record.schema).arguments();
+}
+
+Parameters beyond_the_data(const Record& record) {
+  const Parameters all = parameters_of(record);
+  return {all.begin() + 1, all.end()};
+}
+
+const c10::Argument* find_parameter(const Parameters& parameters, std::string_view name) {
+  const auto match = std::ranges::find(parameters, name, &c10::Argument::name);
+  return match == parameters.end() ? nullptr : &*match;
 }
 
 bool holds_tensors(const c10::Type& type) {
@@ -24,7 +35,21 @@ bool is_constant(const Record& record, std::string_view name) {
   return std::ranges::find(record.constant_tensors, name) != record.constant_tensors.end();
 }
 
-void check_gradients(const Record& record) {
+std::span<const Adjoint> adjoints_of(const Record& record) {
+  const auto* differentiable = std::get_if<Differentiable>(&record.derivative);
+  return differentiable != nullptr ? differentiable->adjoints : std::span<const Adjoint>();
+}
+
+// The operator whose adjoints are the record's own: a selection has those of what it selects with.
+const Record& differentiated_as(const Record& record, std::span<const Record> records) {
+  const auto* selection = std::get_if<Selection>(&record.derivative);
+  const Record& recorder =
+      selection != nullptr ? find_record(records, selection->recording) : record;
+  const auto* recording = std::get_if<Recording>(&recorder.derivative);
+  return recording != nullptr ? find_record(records, recording->select) : record;
+}
+
+void check_gradients(const Record& record, std::span<const Record> records) {
   TORCH_CHECK(!std::holds_alternative<std::monostate>(record.derivative), record.name(),
               " has no derivative");
   if (record.is_composite()) return;
@@ -34,30 +59,60 @@ void check_gradients(const Record& record) {
                           record.dtypes.holds);
   TORCH_CHECK(!(takes_floats && std::holds_alternative<NotDifferentiable>(record.derivative)),
               record.name(), " takes floats as its data, which would get no gradient");
-  size_t tensors = 0;
-  for (const c10::Argument& argument : beyond_the_data(record)) {
-    if (!holds_tensors(*argument.type())) continue;
-    TORCH_CHECK(is_constant(record, argument.name()), record.name(), "'s argument ",
-                argument.name(),
-                " would get no gradient. If it needs none, list it in constant_tensors");
-    ++tensors;
+
+  const Parameters parameters = parameters_of(record);
+  const auto adjoints = adjoints_of(differentiated_as(record, records));
+  // Data that are not differentiated here are integers, or else what a selection picks from.
+  const size_t first = std::holds_alternative<Differentiable>(record.derivative) ? 0 : 1;
+  for (const c10::Argument& argument : std::span(parameters).subspan(first)) {
+    const std::string_view name = argument.name();
+    TORCH_CHECK(!holds_tensors(*argument.type()) || is_constant(record, name) ||
+                    std::ranges::count(adjoints, name, &Adjoint::argument) == 1,
+                record.name(), "'s argument ", name,
+                " would get no gradient. Give it an adjoint, or list it in constant_tensors");
   }
-  TORCH_CHECK(tensors == record.constant_tensors.size(), record.name(),
-              " lists a constant tensor that its schema lacks");
+  for (const std::string_view name : record.constant_tensors) {
+    const c10::Argument* constant = find_parameter(parameters, name);
+    TORCH_CHECK(constant != nullptr && holds_tensors(*constant->type()), record.name(),
+                " lists a constant tensor that its schema lacks");
+  }
 }
 
 // Arguments are handed on by name, so a missing one would silently take its default.
-void check_handed_on(const Record& from, const Record& to) {
-  const std::vector<c10::Argument> taken = beyond_the_data(to);
-  for (const c10::Argument& argument : beyond_the_data(from)) {
-    const auto match = std::ranges::find(taken, argument.name(), &c10::Argument::name);
-    TORCH_CHECK(match != taken.end() && *match->real_type() == *argument.real_type(), to.name(),
-                " must take ", from.name(), "'s argument ", argument.name(), ", with its type");
+void check_handed_on(const Record& from, const Parameters& handed, const Record& to,
+                     bool may_drop = false) {
+  const Parameters taken = parameters_of(to);
+  for (const c10::Argument& argument : handed) {
+    const c10::Argument* match = find_parameter(taken, argument.name());
+    TORCH_CHECK(match != nullptr ? *match->real_type() == *argument.real_type() : may_drop,
+                to.name(), " must take ", from.name(), "'s argument ", argument.name(),
+                ", with its type");
   }
 }
 
+void check_handed_on(const Record& from, const Record& to) {
+  check_handed_on(from, beyond_the_data(from), to);
+}
+
+void check_adjoint(const Record& record, const Adjoint& adjoint, const Record& op) {
+  Parameters others = parameters_of(record);
+  const c10::Argument* own = find_parameter(others, adjoint.argument);
+  TORCH_CHECK(own != nullptr && own->type()->isSubtypeOf(*c10::OptionalType::ofTensor()),
+              record.name(), " has an adjoint for ", adjoint.argument,
+              ", which is none of its tensors");
+  others.erase(others.begin() + (own - others.data()));
+  TORCH_CHECK(op.is_composite() || std::holds_alternative<Differentiable>(op.derivative),
+              record.name(), "'s derivative names ", op.name(), ", whose own is of the wrong kind");
+  // What an adjoint had to be told about a call is of no use on the way back.
+  const bool was_told = std::ranges::any_of(adjoints_of(op), [&](const Adjoint& back) {
+    return back.op == record.name() && back.describe != nullptr;
+  });
+  check_handed_on(record, others, op, /*may_drop=*/was_told);
+  gradient_name(record, op);
+}
+
 // A call's stack is passed on as it is.
-void check_stands_in(const Record& record, const Record& substitute) {
+void check_same_arguments(const Record& record, const Record& substitute) {
   TORCH_CHECK(beyond_the_data(record) == beyond_the_data(substitute), substitute.name(),
               " must take exactly the arguments of ", record.name());
 }
@@ -65,9 +120,8 @@ void check_stands_in(const Record& record, const Record& substitute) {
 template <class Kind>
 const Record& partner(std::span<const Record> records, const Record& record, const char* name) {
   const Record& found = find_record(records, name);
-  TORCH_CHECK(std::holds_alternative<Kind>(found.derivative) ||
-                  (std::is_same_v<Kind, AdjointOf> && found.is_composite()),
-              record.name(), "'s derivative names ", name, ", whose own is of the wrong kind");
+  TORCH_CHECK(std::holds_alternative<Kind>(found.derivative), record.name(), "'s derivative names ",
+              name, ", whose own is of the wrong kind");
   return found;
 }
 
@@ -79,22 +133,27 @@ const Record& find_record(std::span<const Record> records, std::string_view name
   return *found;
 }
 
+std::string gradient_name(const Record& op, const Record& adjoint) {
+  const Parameters given = parameters_of(op);
+  for (const c10::Argument& argument : parameters_of(adjoint)) {
+    if (holds_tensors(*argument.type()) && find_parameter(given, argument.name()) == nullptr)
+      return argument.name();
+  }
+  TORCH_CHECK(false, adjoint.name(), " has no argument left for the gradient of ", op.name());
+}
+
 void check_records(std::span<const Record> records) {
   for (const Record& record : records) {
-    check_gradients(record);
+    check_gradients(record, records);
     if (record.dense_twin != nullptr)
-      check_stands_in(record, find_record(records, record.dense_twin));
-    if (const auto* linear = std::get_if<Linear>(&record.derivative)) {
-      check_handed_on(record, partner<AdjointOf>(records, record, linear->adjoint));
-    } else if (const auto* adjoint = std::get_if<AdjointOf>(&record.derivative)) {
-      check_handed_on(partner<Linear>(records, record, adjoint->map), record);
-    } else if (const auto* smooth = std::get_if<Smooth>(&record.derivative)) {
-      check_handed_on(record, partner<Composite>(records, record, smooth->adjoint));
-    } else if (const auto* selection = std::get_if<Selection>(&record.derivative)) {
+      check_same_arguments(record, find_record(records, record.dense_twin));
+    for (const Adjoint& adjoint : adjoints_of(record))
+      check_adjoint(record, adjoint, find_record(records, adjoint.op));
+    if (const auto* selection = std::get_if<Selection>(&record.derivative)) {
       const Record& recording = partner<Recording>(records, record, selection->recording);
       check_handed_on(record, recording);
       const auto& recorded = std::get<Recording>(recording.derivative);
-      const Record& select = partner<Linear>(records, recording, recorded.select);
+      const Record& select = partner<Differentiable>(records, recording, recorded.select);
       if (recorded.describe_select == nullptr) check_handed_on(record, select);
     }
   }
@@ -107,11 +166,14 @@ std::string describe_records(std::span<const Record> records) {
   std::ostringstream json;
   json << std::boolalpha;
   for (const Record& record : records) {
-    const auto* linear = std::get_if<Linear>(&record.derivative);
     json << (&record == records.data() ? "[" : ",") << R"({"name":)" << std::quoted(record.name());
     json << R"(,"split":)" << text(kSplits[static_cast<int>(record.split)]);
     json << R"(,"layout_of":)" << text(record.layout_of);
-    json << R"(,"adjoint":)" << text(linear != nullptr ? linear->adjoint : nullptr);
+    json << R"(,"adjoints":{)";
+    for (const char* separator = ""; const Adjoint& adjoint : adjoints_of(record))
+      json << std::exchange(separator, ",") << std::quoted(adjoint.argument) << ':'
+           << text(adjoint.op);
+    json << '}';
     json << R"(,"dense_twin":)" << text(record.dense_twin);
     json << R"(,"is_composite":)" << record.is_composite();
     json << R"(,"takes_quantized":)" << (record.quantized != Quantized::nothing);

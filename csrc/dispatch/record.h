@@ -44,29 +44,37 @@ struct Composite {};
 // Its data are integers.
 struct NotDifferentiable {};
 
-// It is linear in its data. The adjoint takes the gradient, this operator's other arguments, and
-// whatever `describe_input` makes of the call: facts about the input that a gradient lacks.
-struct Linear {
-  const char* adjoint;
-  c10::SmallVector<Named, 2> (*describe_input)(Arguments&) = nullptr;
+// What an operator that is called on behalf of another has to be told, beyond that one's arguments.
+using Description = c10::SmallVector<Named, 7>;
+using Describe = Description (*)(Arguments&);
+
+// The operator that gives one argument its gradient. It takes the result's gradient as its first
+// tensor whose name the differentiated operator lacks. Its other arguments are that operator's, by
+// name, and whatever `describe` adds: facts about the call that a gradient does not show.
+struct Adjoint {
+  std::string_view argument;
+  const char* op;
+  Describe describe = nullptr;
 };
 
-struct AdjointOf {
-  const char* map;
+// It has an adjoint for each differentiable argument. Without a `tangent`, it is linear in each of
+// them while the others are fixed, so forward mode applies the operator itself.
+struct Differentiable {
+  std::vector<Adjoint> adjoints;
+  Tensor (*tangent)(Arguments&) = nullptr;
 };
 
-// It is not linear, so its derivatives need its data. `adjoint` is a composite, which takes the
-// gradient and then all this operator's arguments, with the data as `input`.
-struct Smooth {
-  const char* adjoint;
-  Tensor (*tangent)(Arguments&, const Tensor& of_data);
-};
+// The usual case.
+inline Differentiable linear_in(std::string_view argument, const char* adjoint,
+                                Describe describe = nullptr) {
+  return {{{argument, adjoint, describe}}};
+}
 
 // It picks elements of its data. When a derivative is wanted, `recording` stands in for it. That
 // takes this operator's arguments, and whatever `describe_choices` makes of the call.
 struct Selection {
   const char* recording;
-  c10::SmallVector<Named, 2> (*describe_choices)(Arguments&) = nullptr;
+  Describe describe_choices = nullptr;
 };
 
 // It returns a selection's result and the choices made. The result is that of the linear operator
@@ -75,12 +83,12 @@ struct Selection {
 // argument of select's adjoint, which is set to true.
 struct Recording {
   const char* select;
-  c10::SmallVector<Named, 7> (*describe_select)(Arguments&) = nullptr;
+  Describe describe_select = nullptr;
   const char* adjoint_flag = nullptr;
 };
 
-using Derivative = std::variant<std::monostate, Composite, NotDifferentiable, Linear, AdjointOf,
-                                Smooth, Selection, Recording>;
+using Derivative = std::variant<std::monostate, Composite, NotDifferentiable, Differentiable,
+                                Selection, Recording>;
 
 // What a quantized tensor's codes go through.
 enum class Quantized : uint8_t {
@@ -97,7 +105,7 @@ struct Record {
   Split split;
   Derivative derivative;
 
-  // A primitive's tensors other than the data. They get no gradient: nearly all hold integers.
+  // A primitive's tensors that get no gradient. Nearly all hold integers.
   std::vector<std::string_view> constant_tensors;
   // The argument that gives the result's layout: a tensor or a flag. Without one, it is contiguous.
   const char* layout_of = nullptr;
@@ -118,6 +126,9 @@ struct Record {
 using Records = std::vector<Record>;
 
 const Record& find_record(std::span<const Record> records, std::string_view name);
+
+// The argument of `adjoint` that takes the gradient of the result of `op`.
+std::string gradient_name(const Record& op, const Record& adjoint);
 
 // Throws if a differentiable argument would get no gradient, or if the schemas that a derivative
 // joins do not fit each other.

@@ -11,6 +11,7 @@ from tests.support.strategies import (
     CPU,
     CUDA,
     EVERYWHERE,
+    assert_special_case_is_optional,
     forcing,
     probe,
     skip_unless_among,
@@ -26,6 +27,7 @@ from tests.support.strategies import (
         ("streamed", CPU),
         ("strided", EVERYWHERE),
         ("sorted", EVERYWHERE),
+        ("sparse", CPU),
         ("unsorted", CPU),
     ],
 )
@@ -43,10 +45,10 @@ def test_a_forced_strategy_runs_and_is_right(device, strategy, builds, slice_sha
 @pytest.mark.parametrize(
     ("strategy", "builds", "reductions"),
     [
-        ("columns", CPU, "sum mean max min last"),
+        ("elements", CPU, "last"),
         ("columns", CUDA, "sum mean"),
         ("sorted", EVERYWHERE, "sum mean max min"),
-        ("unsorted", CPU, "sum"),
+        ("unsorted", CPU, "sum mean max min"),
         ("assembled", CUDA, "sum mean"),
         ("owners", EVERYWHERE, "last"),
         ("tiles", CUDA, "last"),
@@ -64,16 +66,16 @@ def test_a_forced_scatter_of_elements_runs_and_is_right(device, strategy, builds
             assert strategy in ran
 
 
-@pytest.mark.parametrize("reduce", ["mean", "max", "min", "last"])
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max", "min", "last"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-def test_a_scatter_to_ranks_runs_and_is_right(reduce, dtype):
+def test_a_scatter_in_sparse_groups_runs_and_is_right(reduce, dtype):
     options = {"reduce": reduce, "out_of_range": "zero"}
     for op, shape, indices, where in [
         ("scatter_elements", (2, 6, 3), torch.randint(-2, 5, (2, 6, 3)), (11, 1)),
         ("scatter", (2, 3, 6, 5), torch.randint(-2, 5, (2, 6), dtype=torch.int16) * 3, (11, 2, 1)),
         ("scatter_nd", (9,), torch.randint(-1, 3, (9, 2), dtype=torch.int32), ([3, 4],)),
     ]:
-        with forcing("ranked"):
+        with forcing("sparse"):
             check_reduction(op, small_integers(shape, dtype), indices, *where, **options)
 
 
@@ -156,7 +158,7 @@ def test_an_eager_scatter_or_bag_checks_its_indices_without_a_copy():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-@pytest.mark.parametrize("width", [1, 3, 40])
+@pytest.mark.parametrize("width", [1, 3, 15])
 @pytest.mark.parametrize("batch_dims", [0, 1, 2])
 def test_many_small_tables_need_no_sort(device, dtype, width, batch_dims):
     skip_unless_among(CPU, device)
@@ -164,8 +166,33 @@ def test_many_small_tables_need_no_sort(device, dtype, width, batch_dims):
     indices = torch.randint(-1, 6, (*params.shape[:batch_dims], 4), device=device)
     with probe() as ran:
         check_moves("gather", params, indices, 2, batch_dims, out_of_range="zero")
-    assert "columns" in ran
+    assert "unsorted" in ran
     assert "sorted" not in ran
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "shape", "lookups", "size", "reduce"),
+    [
+        ("narrow_bags", "scatter", (300, 2), (300,), 50, "max"),
+        ("direct_indices", "scatter_elements", (40, 300), (40, 300), 7, "sum"),
+        ("float32_first", "scatter", (300,), (300,), 900, "sum"),
+        ("prefetched_writes", "scatter", (3000,), (3000,), 300_000, "last"),
+    ],
+)
+def test_a_special_case_changes_no_result(name, op, shape, lookups, size, reduce):
+    updates, indices = small_integers(shape, torch.float32), torch.randint(size, lookups)
+    assert_special_case_is_optional(
+        name, lambda: check_reduction(op, updates, indices, size, reduce=reduce)
+    )
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
+@pytest.mark.parametrize("columns", [1, 20])
+def test_many_rows_into_few_bins_are_cut_into_pieces(reduce, columns):
+    indices = torch.randint(-1, 6, (140_000 // columns, columns))
+    updates = small_integers(indices.shape, torch.float32)
+    with forcing("unsorted"):
+        check_reduction("scatter_elements", updates, indices, 5, reduce=reduce, out_of_range="zero")
 
 
 def test_a_traced_gather_keeps_its_check(device):

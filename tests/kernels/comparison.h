@@ -21,7 +21,7 @@ using enum Strategy;
 inline const std::vector<Strategy> kForward{direct, rows, staged, axes, runs, sliding};
 inline const std::vector<Strategy> kPermutations{permuted, copied, zipped, tabled};
 inline const std::map<std::string, std::vector<Strategy>> kStrategies{
-    {"max_pool", kForward},
+    {"extreme_pool", kForward},
     {"offsets", kForward},
     {"avg_pool", kForward},
     {"quantized_avg_pool", kForward},
@@ -32,11 +32,11 @@ inline const std::map<std::string, std::vector<Strategy>> kStrategies{
     {"check_indices", {}},
     {"check_offsets", {}},
     {"gather", {plain, streamed, strided}},
-    {"scatter_sum", {sorted, unsorted, columns}},
+    {"scatter_sum", {sorted, sparse, unsorted}},
     {"gather_reduce", {}},
-    {"scatter_reduce", {sorted, columns, ranked}},
-    {"scatter_last", {columns, owners, ranked}},
-    {"scatter_last_adjoint", {columns, owners, ranked}},
+    {"scatter_reduce", {sorted, sparse, unsorted}},
+    {"scatter_last", {elements, owners, sparse}},
+    {"scatter_last_adjoint", {elements, owners, sparse}},
     {"winners", {}},
     {"depth_to_space", kPermutations},
     {"space_to_depth", kPermutations},

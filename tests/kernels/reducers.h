@@ -311,8 +311,10 @@ void test_reducers(std::initializer_list<Strategy> pooling,
       std::vector<Floats> arrivals(result.size());
       c.for_each_move(
           [&](int64_t, int64_t from, int64_t to) { arrivals[to].push_back(updates[from]); });
+      // A strategy may know that a bin is empty, and then gives it 0.
       for (size_t i = 0; i < result.size(); ++i)
-        CHECK_THAT(result[i] == fingerprint_of(arrivals[i]));
+        CHECK_THAT(result[i] == fingerprint_of(arrivals[i]) ||
+                   (arrivals[i].empty() && result[i] == 0));
     });
   });
 

@@ -10,18 +10,19 @@
 namespace tests {
 namespace {
 
-void max_pool_case() {
+void extreme_pool_case() {
   const PoolGeometry g = any_pool_geometry();
   const Element element = coin() ? any_float() : static_cast<Element>(between(0, 8));
   const int64_t inputs = g.planes * g.channels * g.input_pixels();
   const int64_t outputs = g.planes * g.channels * g.output_pixels();
   const int64_t offset_size = has_byte_offsets(g) ? 1 : 4;
   const Bytes input = values(inputs, element);
-  Bytes output = compare("max_pool", {outputs, element}, [&](const Kernels& k, void* to) {
-    k.max_pool(g, element, input.data(), to, nullptr);
+  const bool is_minimum = coin();
+  Bytes output = compare("extreme_pool", {outputs, element}, [&](const Kernels& k, void* to) {
+    k.extreme_pool(g, is_minimum, element, input.data(), to, nullptr);
   });
   Bytes offsets = compare("offsets", {outputs * offset_size}, [&](const Kernels& k, void* to) {
-    k.max_pool(g, element, input.data(), output.data(), to);
+    k.extreme_pool(g, is_minimum, element, input.data(), output.data(), to);
   });
   if (between(0, 3) == 0)
     offsets = array_of(outputs, offset_size, [&] { return between(-9, g.window_cells() + 9); });
@@ -161,8 +162,12 @@ void scatter_case() {
   const int64_t count = g.tables() * g.lookups * g.slice.count(), results = lay_out(g, true);
   const Bytes updates = values(count, element);
   if (statistic == Statistic::sum) {
-    compare("scatter_sum", {results, element}, [&](const Kernels& k, void* to) {
-      k.scatter_sum(g, element, updates.data(), indices.data(), nullptr, to);
+    const Bytes start = values(results, element);
+    compare("scatter_sum", {results, element}, [&, adds = coin()](const Kernels& k, void* to) {
+      GatherGeometry own = g;
+      own.starts_from_result = adds;
+      if (adds) std::ranges::copy(start, static_cast<Bytes::value_type*>(to));
+      k.scatter_sum(own, element, updates.data(), indices.data(), nullptr, to);
     });
   } else {
     // Strategies take a mean in different precisions.
@@ -218,8 +223,8 @@ int main(int argc, char** argv) {
   if (argc > 2) CHECK_THAT((digests = std::fopen(argv[2], "w")) != nullptr);
   for (case_number = 0; case_number < cases; ++case_number) {
     random_bits.seed(case_number);
-    one_of<void (*)()>({max_pool_case, max_pool_case, avg_pool_case, avg_pool_case, gather_case,
-                        bags_case, scatter_case, block_case})();
+    one_of<void (*)()>({extreme_pool_case, extreme_pool_case, avg_pool_case, avg_pool_case,
+                        gather_case, bags_case, scatter_case, block_case})();
   }
   if (!every_kernel_ran() || !every_strategy_ran()) return 1;
   std::printf("%ld cases passed on each of %zu builds, and every strategy ran.\n", cases,

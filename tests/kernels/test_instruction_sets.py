@@ -43,7 +43,7 @@ def test_kernel_tests_pass_on_each_narrower_set(name):
 @pytest.mark.parametrize("name", [*NARROWER, IN_USE])
 @pytest.mark.parametrize(
     ("program", "last_test"),
-    [("vectors", "copies"), ("reducers", "bags, with a reducer of two parts")],
+    [("vectors", "copies"), ("reducers", "weighted bags, added to a destination")],
 )
 def test_cpp_tests_pass_on_each_set(name, program, last_test):
     built_as = "baseline" if name == "DEFAULT" else name.lower()

@@ -26,11 +26,15 @@ void registration() {
   const auto pair = [](const std::string& map, const std::string& adjoint,
                        const std::vector<std::string_view>& constants = {}) {
     return Records{
-        record("map(Tensor x, " + map + ") -> Tensor", Linear{"adjoint"}, constants),
-        record("adjoint(Tensor grad, " + adjoint + ") -> Tensor", AdjointOf{"map"}, constants)};
+        record("map(Tensor x, " + map + ") -> Tensor", linear_in("x", "adjoint"), constants),
+        record("adjoint(Tensor grad, " + adjoint + ") -> Tensor", linear_in("grad", "map"),
+               constants)};
   };
   tests::run("a sound pair", [&] {
-    check_records(pair("Tensor at, int n", "int n, Tensor at, bool more", {"at"}));
+    Records sound = pair("Tensor at, int n", "int n, Tensor at, bool more", {"at"});
+    CHECK_THAT(is_refused("map must take adjoint's argument more", sound));
+    sound[0].derivative = linear_in("x", "adjoint", [](Arguments&) { return Description(); });
+    check_records(sound);
   });
   tests::run("an argument without a gradient", [&] {
     for (const char* weight : {"Tensor weight", "Tensor? weight", "Tensor[] weight"}) {
@@ -47,7 +51,12 @@ void registration() {
     CHECK_THAT(is_refused("there is no operator adjoint", {pair("int n", "int n")[0]}));
     CHECK_THAT(is_refused("g must take f's argument a",
                           {record("f(Tensor x, int a, int b) -> Tensor", Selection{"g"}),
-                           record("g(Tensor x, int b) -> (Tensor, Tensor)", Recording{"h"})}));
+                           record("g(Tensor x, int b) -> (Tensor, Tensor)", Recording{"f"})}));
+    CHECK_THAT(is_refused("has no argument left for the gradient",
+                          {record("f(Tensor x) -> Tensor", linear_in("x", "f"))}));
+    CHECK_THAT(is_refused(
+        "which is none of its tensors",
+        {record("f(Tensor x, int n) -> Tensor", Differentiable{{{"n", "f"}, {"x", "f"}}})}));
     CHECK_THAT(is_refused("wrong kind", {record("f(Tensor x) -> Tensor", Selection{"f"})}));
   });
 }

@@ -81,11 +81,13 @@ def adjoint_pairs(device):
 def test_the_adjoint_identity(device):
     x, pairs = adjoint_pairs(device)
     # A public map may be left out, since gradcheck of its samples checks the same.
-    assert set(pairs) >= {r.name for r in RECORDS.values() if r.adjoint and not r.is_public}
+    maps = {name for name, r in RECORDS.items() if r.adjoints and not name.endswith("_adjoint")}
+    assert set(pairs) >= {name for name in maps if name.startswith("_")} - {"_scaled_lp_pool"}
     for name, (arguments, options, described) in pairs.items():
         mapped = getattr(ops, name)(x, *arguments, **options)
         y = small_integers(mapped.shape, x.dtype, device, seed=1)
-        pulled = getattr(ops, RECORDS[name].adjoint)(y, *arguments, **options, **described)
+        (adjoint,) = RECORDS[name].adjoints.values()
+        pulled = getattr(ops, adjoint)(y, *arguments, **options, **described)
         assert (mapped * y).sum() == (x * pulled.to_dense()).sum() != 0, name
 
 

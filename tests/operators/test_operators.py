@@ -52,7 +52,8 @@ def test_every_operator_on_tensors_has_a_record():
     schemas = {
         op: str(getattr(ops, op).default._schema) for space, op in names if space == "torch_ops"
     }
-    assert {op for op, schema in schemas.items() if "Tensor" in schema} == set(RECORDS)
+    on_tensors = {op for op, schema in schemas.items() if "Tensor" in schema}
+    assert {op for op in on_tensors if not op.startswith("_may_stand_in_for_")} == set(RECORDS)
 
 
 @pytest.mark.parametrize(

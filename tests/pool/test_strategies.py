@@ -15,6 +15,7 @@ from tests.support.strategies import (
     CPU,
     CUDA,
     EVERYWHERE,
+    assert_special_case_is_optional,
     forcing,
     probe,
     skip_unless_among,
@@ -40,6 +41,7 @@ CASES = [
     ("runs", CPU, channels_last, ADAPTIVE, {FORWARD}),
     ("sliding", CPU, contiguous, SLIDING, {FORWARD}),
     ("sliding", CPU, channels_last, SLIDING, {FORWARD}),
+    ("sliding", CPU, contiguous, STEM, {FORWARD}),
     ("rows", CPU, contiguous, STEM, {FORWARD}),
     ("staged", CPU, contiguous, STEM, {FORWARD, SELECT, MEAN}),
     ("staged", CPU, channels_last, STEM, {FORWARD, SELECT, MEAN}),
@@ -117,7 +119,7 @@ def test_an_axis_whose_only_window_leaves_cells_unread(device, strategy, builds,
         ("tiles", CUDA, [torch.float32, torch.bfloat16, torch.int8], ["dilation"]),
         ("teams", CUDA, [torch.float32, torch.bfloat16, torch.int8], []),
         ("runs", CPU, [*FLOATS, torch.int8], []),
-        ("sliding", CPU, [torch.float32, torch.float16, torch.bfloat16], ["stride", "dilation"]),
+        ("sliding", CPU, [torch.float32, torch.float16, torch.bfloat16], ["dilation"]),
         ("staged", CPU, [*FLOATS, torch.int8], []),
     ],
 )
@@ -130,6 +132,8 @@ def test_a_forced_strategy_on_any_window(device, strategy, builds, dtypes, must_
     def check(case, dtype):
         shape, window, layout = case
         window = window | {name: [1] * len(window[name]) for name in must_be_one}
+        if strategy == "sliding":  # whose windows leave no gaps
+            window["stride"] = list(map(min, window["stride"], window["kernel_size"]))
         with contextlib.suppress(reference.Refused):
             with probe(strategy) as ran:
                 check_both(shape, window, layout, dtype, device)
@@ -174,7 +178,7 @@ def test_a_window_with_fewer_cells_than_the_others_have_pieces(device, channels)
         ("sliding", CPU, channels_last, (1, 512, 20, 20), PYRAMID),
         ("runs", CPU, contiguous, (1, 512, 7, 7), {"kernel_size": [7, 7]}),
         ("runs", CPU, channels_last, (1, 512, 7, 7), {"kernel_size": [7, 7]}),
-        ("runs", CPU, channels_last, (1, 512, 60, 60), {"kernel_size": [10, 10]}),
+        ("direct", CPU, channels_last, (1, 512, 60, 60), {"kernel_size": [10, 10]}),
         ("runs", CPU, channels_last, (1, 2, 512, 512), {"kernel_size": [512, 512]}),
         ("runs", CPU, contiguous, (1, 1, 512, 512), {"kernel_size": [300, 300]}),
         ("strips", CUDA, contiguous, (1, 8, 112, 112), STEM),
@@ -208,6 +212,21 @@ def test_the_wide_offsets_of_a_symbolic_window(device, side):
         ran.append(strategies)
     assert gradients[0].equal(gradients[1])
     assert ran[0] == ran[1] or side == 16
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "window"),
+    [
+        ("shared_rows", (1, 2, 9, 70), STEM),
+        ("joined_rows", (2, 30, 9, 37), WHOLE),
+        ("across_planes", (2, 30, 9, 37), WHOLE),
+        ("transposed", (2, 30, 9, 37), ADAPTIVE),
+    ],
+)
+def test_a_special_case_changes_no_result(name, shape, window):
+    assert_special_case_is_optional(
+        name, lambda: check_both(shape, window, contiguous, torch.float32, "cpu")
+    )
 
 
 def test_a_misspelt_strategy_is_refused():

@@ -31,7 +31,7 @@ def probe(forced=None):
     try:
         yield ran
     finally:
-        ran.update(ops._end_probe())
+        ran.update(ops._end_probe()[0])
 
 
 @contextlib.contextmanager
@@ -46,3 +46,14 @@ def strategies_of(call, forced=None):
     with probe(forced) as ran:
         call()
     return ran
+
+
+def assert_special_case_is_optional(name, check):
+    """`check` uses it, and passes both with it and without."""
+    for left_out in (None, name):
+        ops._begin_probe(None, left_out)
+        try:
+            check()
+        finally:
+            _, used = ops._end_probe()
+        assert (name in used) == (left_out is None)

@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from torch._ops import OpOverload
 
-
-def decompositions() -> dict[OpOverload, Callable[..., Any]]:
+def decompositions() -> dict[Any, Callable[..., Any]]:
     """A table for ``ExportedProgram.run_decompositions`` that leaves only stock operators.
 
     Each call gives a new dict, which may be merged with ``torch.export.default_decompositions()``.

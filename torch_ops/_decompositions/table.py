@@ -8,11 +8,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
-import torch
-from torch._ops import OpOverload
-from torch.fx.experimental import _config as shapes_config
-from torch.utils._pytree import tree_map
-
+from torch_ops import _internals
 from torch_ops._decompositions import (
     avg_pool,
     bags,
@@ -31,14 +27,14 @@ _Function = Callable[..., Any]
 
 def _without_guards() -> Any:
     """Tracing asks whether sizes are 1, or equal, and would tie the program to the answers."""
-    return shapes_config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined]
+    return _internals.shapes_config.patch(backed_size_oblivious=True)
 
 
 def _expansion(record: Record) -> _Function:
     """Export keeps a composite whole unless the table has it."""
 
     def expand(*values: Any, **options: Any) -> Any:
-        composite = torch._C.DispatchKey.CompositeImplicitAutograd
+        composite = _internals.DispatchKey.CompositeImplicitAutograd
         # One that follows its input's layout needs true answers about the strides.
         with nullcontext() if record.layout_of else _without_guards():
             return record.operator._op_dk(composite, *values, **options)
@@ -65,12 +61,14 @@ def _lowering(record: Record, function: _Function) -> _Function:
             results = function(**arguments)
             if not record.layout_of:
                 return results
-            return tree_map(lambda result: laid_out(result, channels_last), results)
+            if isinstance(results, tuple | list):
+                return tuple(laid_out(result, channels_last) for result in results)
+            return laid_out(results, channels_last)
 
     return lower
 
 
-def table() -> dict[OpOverload, _Function]:
+def table() -> dict[Any, _Function]:
     modules = (avg_pool, bags, checks, gather, lp_pool, max_pool, permute, scatter)
     functions = {name: value for module in modules for name, value in vars(module).items()}
     return {

@@ -18,8 +18,8 @@ import torch
 from torch import Tensor
 from torch.nn import UninitializedBuffer
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 
+from torch_ops import _internals
 from torch_ops._explain.variables import UNSET, Reach
 
 T = TypeVar("T")
@@ -79,7 +79,7 @@ class _RefusingOriginals(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        if any(id(value) in self._originals for value in tree_leaves((args, kwargs))):
+        if any(id(value) in self._originals for value in _internals.tree_leaves((args, kwargs))):
             raise TypeError(
                 "explain: the model uses parameters that it finds in a way that cannot be "
                 "followed, so a run could change them. Pass their module as an input."

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
+from torch_ops import _internals
+
 
 def _storage_sizes(tensors: Iterable[Tensor]) -> dict[int, int]:
-    storages = (tensor.untyped_storage() for tensor in tensors if torch._C._has_storage(tensor))
+    storages = (tensor.untyped_storage() for tensor in tensors if _internals.has_storage(tensor))
     return {storage._cdata: storage.nbytes() for storage in storages}
 
 

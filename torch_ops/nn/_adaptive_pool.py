@@ -21,12 +21,12 @@ def _plain_size(module: torch.nn.Module, output_size: OutputSize) -> Any:
     return plain(type(module).__name__, "output_size", output_size)
 
 
-class _AdaptiveAvgPool(torch.nn.modules.pooling._AdaptiveAvgPoolNd):
+class _AdaptiveAvgPool(torch.nn.Module):
     def __init__(self, output_size: OutputSize) -> None:
         super().__init__(_plain_size(self, output_size))
 
 
-class _AdaptiveMaxPool(torch.nn.modules.pooling._AdaptiveMaxPoolNd):
+class _AdaptiveMaxPool(torch.nn.Module):
     def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
         super().__init__(_plain_size(self, output_size), bool(return_indices))
 

@@ -9,7 +9,7 @@ from torch_ops._types import OptionalSize, Padding, Real, Size
 from torch_ops.nn._pool import plain_arguments
 
 
-class _LPPool(torch.nn.modules.pooling._LPPoolNd):
+class _LPPool(torch.nn.Module):
     __constants__ = ["norm_type", "kernel_size", "stride", "ceil_mode", "padding", "dilation"]
 
     def __init__(

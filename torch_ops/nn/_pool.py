@@ -20,7 +20,7 @@ def plain_arguments(module: torch.nn.Module, **arguments: object) -> dict[str, A
     return {name: plain(op, name, value) for name, value in arguments.items()}
 
 
-class _MaxPool(torch.nn.modules.pooling._MaxPoolNd):
+class _MaxPool(torch.nn.Module):
     def __init__(
         self,
         kernel_size: Size,

@@ -33,8 +33,8 @@ class Locator {
     first_columns_ *= column_stride_;
   }
 
-  // The first is in `column`. `ahead` is how far beyond each index to prefetch, in bytes.
-  TORCH_OPS_INLINE void run(const Index* indices, int64_t count, int64_t column, int64_t ahead,
+  // The first is in `column`.
+  TORCH_OPS_INLINE void run(const Index* indices, int64_t count, int64_t column,
                             int64_t* addresses) {
     const int64_t rank = rule_.axes.rank;
     const auto wrapped = [&](V at) TORCH_OPS_LAMBDA_INLINE {
@@ -70,13 +70,13 @@ class Locator {
     // In one loop, the tuples' addresses would take the registers.
     if (rank == 1) {
       sweep([&](Unsigned& address, V& is_outside) TORCH_OPS_LAMBDA_INLINE {
-        prefetch(indices + i, ahead);
+        prefetch(indices + i, kStreamAhead);
         add(convert<int64_t>(load_once<N>(indices + i)), size_, stride_, address, is_outside);
       });
     } else {
       sweep([&](Unsigned& address, V& is_outside) TORCH_OPS_LAMBDA_INLINE {
         for (int axis = 0; axis < rank; ++axis) {
-          prefetch(indices + i * rank + axis * N, ahead);
+          prefetch(indices + i * rank + axis * N, kStreamAhead);
           V index{};
           TORCH_OPS_UNROLL for (int lane = 0; lane < N; ++lane) {
             index[lane] = load_once(indices + (i + lane) * rank + axis);
@@ -154,22 +154,10 @@ bool locate_lookups(const IndexRule& rule, const void* indices, Range lookups, i
   with_index_type(rule.type, [&]<class Index>(Index) {
     Locator<Index> locator(rule);
     locator.run(static_cast<const Index*>(indices) + lookups.begin * rule.axes.rank, lookups.size(),
-                rule.columns == 1 ? 0 : lookups.begin % rule.columns, kStreamAhead, addresses);
+                rule.columns == 1 ? 0 : lookups.begin % rule.columns, addresses);
     found_all = locator.found_all();
   });
   return found_all;
-}
-
-void locate_stripe(const IndexRule& rule, const void* indices, Range rows, Range columns,
-                   int64_t* addresses) {
-  with_index_type(rule.type, [&]<class Index>(Index) {
-    Locator<Index> locator(rule);
-    const int64_t ahead = rows.size() * rule.columns * int64_t{sizeof(Index)};
-    for (int64_t row = rows.begin; row < rows.end; ++row, addresses += columns.size()) {
-      const int64_t first = (row * rule.columns + columns.begin) * rule.axes.rank;
-      locator.run(static_cast<const Index*>(indices) + first, columns.size(), 0, ahead, addresses);
-    }
-  });
 }
 
 int64_t check_indices(const IndexRule& rule, int64_t count, const void* indices, void* copy,

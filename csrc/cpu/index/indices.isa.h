@@ -8,8 +8,4 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 // Writes the address of each lookup's slice, or kNowhere. Returns whether they all have one.
 bool locate_lookups(const IndexRule& rule, const void* indices, Range lookups, int64_t* addresses);
 
-// The same for some columns of some rows, with addresses that count from the first of the columns.
-void locate_stripe(const IndexRule& rule, const void* indices, Range rows, Range columns,
-                   int64_t* addresses);
-
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -18,12 +18,11 @@ void run_adjoint(const PoolGeometry& geometry, Element element, const void* grad
     const AdjointArrays<Stored> arrays{static_cast<const Stored*>(grad),
                                        static_cast<const uint8_t*>(offsets),
                                        static_cast<Stored*>(grad_input)};
-    TilePlan plan(geometry, kSelects ? Direction::select_adjoint : Direction::mean_adjoint,
-                  {sizeof(Number), kLanes<Number>});
-    const Strategy strategy = choose_strategy(plan);
+    const PoolJob job{geometry, kSelects ? Task::select_adjoint : Task::mean_adjoint,
+                      sizeof(Number), kLanes<Number>};
+    const Strategy strategy = choose_strategy(job);
     if (strategy == Strategy::staged) {
-      plan.schedule(/*may_overlap=*/false);
-      adjoint_staged<kSelects>(geometry, plan, arrays);
+      adjoint_staged<kSelects>(job, arrays);
     } else if (strategy == Strategy::direct) {
       adjoint_direct<kSelects>(geometry, arrays);
     } else if constexpr (kSelects) {

@@ -30,32 +30,22 @@ constexpr Repertoire repertoire_for() {
 #endif
 }
 
-// The *general* strategies, which take any size of window. Their lanes have at least 32 bits.
-template <class Reduction, class Stored>
-void pool_generally(Strategy strategy, const Reduction& reduction, const PoolGeometry& geometry,
-                    const PoolArrays<Stored>& arrays) {
-  strategy == Strategy::axes ? pool_axes(reduction, geometry, arrays)
-                             : pool_runs(reduction, geometry, arrays);
-}
-
-// Leaves a general strategy to generally(strategy).
-template <class Reduction, class Stored, class Generally>
-void pool(const Reduction& reduction, const PoolGeometry& geometry,
-          const PoolArrays<Stored>& arrays, const Generally& generally) {
+// The *general* strategies, axes and runs, take any size of window. They use `general`, which is
+// the same reduction in lanes of at least 32 bits.
+template <class Reduction, class General, class Stored>
+void pool(const Reduction& reduction, const General& general, const PoolGeometry& geometry,
+          const PoolArrays<Stored>& arrays) {
   using Number = typename Reduction::Number;
   static_assert(!Reduction::kTracksOffsets || sizeof(Number) >= sizeof(int32_t),
                 "an offset is as wide as a Number");
   static_assert(sizeof(typename Reduction::Divisor) <= sizeof(Number),
                 "a vector must hold a divisor for each lane");
-  constexpr Merge kMerge = Reduction::kTracksOffsets ? Merge::tracking
-                           : Reduction::kSelects     ? Merge::selection
-                                                     : Merge::sum;
-  TilePlan plan(geometry, Direction::forward, {sizeof(Number), kLanes<Number>, kMerge});
+  constexpr Task kTask = Reduction::kTracksOffsets ? Task::extreme_with_offsets
+                         : Reduction::kSelects     ? Task::extreme
+                                                   : Task::sum;
+  const PoolJob job{geometry, kTask, sizeof(Number), kLanes<Number>};
   constexpr Repertoire kRepertoire = repertoire_for<Stored, Number>();
-  Repertoire usable = kRepertoire;
-  if (Reduction::kDrifts && most_real_cells(geometry) > kShortChain)
-    usable.row_windows = 0;  // the rows strategy has no Carry
-  const Strategy strategy = choose_strategy(plan, usable);
+  const Strategy strategy = choose_strategy(job, kRepertoire);
 
   if constexpr (kRepertoire.row_windows > 0) {
     if (strategy == Strategy::rows)
@@ -65,12 +55,11 @@ void pool(const Reduction& reduction, const PoolGeometry& geometry,
     if (strategy == Strategy::sliding) return pool_sliding(reduction, geometry, arrays);
   }
   if constexpr (kRepertoire.has_staged) {
-    if (strategy == Strategy::staged) {
-      plan.schedule(/*may_overlap=*/Reduction::kSelects);
-      return pool_staged(reduction, geometry, plan, arrays);
-    }
+    if (strategy == Strategy::staged) return pool_staged(reduction, job, arrays);
   }
-  strategy == Strategy::direct ? pool_direct(reduction, geometry, arrays) : generally(strategy);
+  if (strategy == Strategy::direct) return pool_direct(reduction, geometry, arrays);
+  strategy == Strategy::axes ? pool_axes(general, geometry, arrays)
+                             : pool_runs(general, geometry, arrays);
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

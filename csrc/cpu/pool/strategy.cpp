@@ -1,123 +1,150 @@
+// Each task has a list of strategies, and takes the first that can do the call and suits it. The
+// limits were read off timings of every strategy on thousands of random calls.
 #include "cpu/pool/strategy.h"
 
 #include <algorithm>
 #include <span>
 
-#include "cpu/pool/axes/plan.h"
 #include "cpu/pool/bounds.h"
 #include "cpu/pool/rows/windows.h"
 #include "cpu/pool/sliding/plan.h"
-#include "cpu/runtime/parallel.h"
+#include "cpu/pool/staged/tile_plan.h"
+#include "cpu/reduce/short_chain.h"
 
 namespace torch_ops::cpu {
-
 namespace {
 
-bool is_global(const PoolGeometry& geometry) {
-  return std::ranges::all_of(geometry.axes, [](const PoolAxis& axis) {
-    return axis.output == 1 && axis.pad_before == 0 && axis.extent() == axis.input &&
-           axis.dilation == 1;
-  });
+using enum Strategy;
+
+// What each strategy can do.
+
+bool fits_direct(const PoolJob& job) {
+  const PoolGeometry& geometry = job.geometry;
+  if (geometry.channels < job.lanes) return false;
+  if (job.is_forward()) return most_real_cells(geometry) <= kDirectListTaps;
+  const bool knows_offsets = !geometry.is_adaptive || geometry.cuts_input();
+  return most_readers(geometry) <= kDirectListTaps &&
+         (job.task == Task::mean_adjoint || knows_offsets);
 }
 
-// Whether the windows cut evenly, and their rows are long enough to be streams.
-bool has_long_runs(const PoolGeometry& geometry) {
-  constexpr int64_t kLongRun = 2048;
-  const int64_t width = geometry.axes[2].kernel;
-  return geometry.cuts_evenly() && width > kMaxShuffledStride &&
-         width * geometry.channels >= kLongRun;
+bool fits_rows(const PoolJob& job, size_t windows) {
+  const PoolGeometry& geometry = job.geometry;
+  const PoolAxis& width = geometry.axes[2];
+  const auto serves = [&](RowWindow window) { return window.serves(width); };
+  return geometry.channels == 1 && width.dilation == 1 && !geometry.is_adaptive &&
+         (job.task != Task::sum || most_real_cells(geometry) <= kShortChain) &&
+         std::ranges::any_of(std::span(kRowWindows, windows), serves);
 }
 
-bool fits_axes(const PoolGeometry& geometry) {
-  const bool could_be_adaptive = geometry.cuts_evenly() && geometry.divisor_override == 0 &&
-                                 std::ranges::all_of(geometry.axes, [](const PoolAxis& axis) {
-                                   return axis.output <= INT64_MAX / 2 / axis.input;
-                                 });
+bool fits_axes(const PoolJob& job) {
+  const PoolGeometry& geometry = job.geometry;
+  if (job.task == Task::select_adjoint) return false;
   // If one axis grows while another shrinks, what lies between two passes may dwarf both ends.
   double between = 1;
-  for (const PoolAxis& axis : geometry.axes)
+  for (const PoolAxis& axis : geometry.axes) {
+    if (axis.output > INT64_MAX / 2 / axis.input) return false;
     between *= static_cast<double>(greatest(axis.input, axis.output));
+  }
   if (between > static_cast<double>(geometry.input_pixels() + geometry.output_pixels()))
     return false;
   // Windows of one cell would leave it no pass to make.
-  return geometry.is_adaptive || (could_be_adaptive && geometry.window_cells() > 1);
+  return geometry.is_adaptive ||
+         (geometry.cuts_evenly() && geometry.divisor_override == 0 && geometry.window_cells() > 1);
 }
 
-// The axes strategy cannot share such a call between threads.
-bool is_one_large_tile(const PoolGeometry& whole) {
-  const PoolGeometry geometry = folded(whole);
-  const auto* outermost = std::ranges::find_if(
-      geometry.axes, [](const PoolAxis& axis) { return axis.input * axis.output > 1; });
-  const int64_t bands = outermost == std::end(geometry.axes) ? 1 : outermost->output;
-  return geometry.planes * bands < 4 && geometry.input_size() > 2 * kElementsPerThread;
+// What suits each.
+
+struct Shape {
+  explicit Shape(const PoolJob& job)
+      : width(job.geometry.axes[2]),
+        channels(job.geometry.channels),
+        cells(most_real_cells(job.geometry)),
+        shrinkage(static_cast<double>(job.geometry.input_pixels()) /
+                  static_cast<double>(job.geometry.output_pixels())),
+        overlap(static_cast<double>(cells) / shrinkage),
+        has_one_window(job.geometry.output_pixels() == 1) {}
+
+  const PoolAxis& width;
+  int64_t channels;
+  int64_t cells;     // in a window
+  double shrinkage;  // cells of the input for each result
+  double overlap;    // windows that read a cell
+  bool has_one_window;
+};
+
+// Up to a 3x3x3 window of stride 1, it pays to read each window whole.
+constexpr double kModestOverlap = 27;
+
+Strategy choose_forward(const PoolJob& job, Repertoire built) {
+  const PoolGeometry& geometry = job.geometry;
+  const Shape shape(job);
+  const auto& [width, channels, cells, shrinkage, overlap, has_one_window] = shape;
+  const bool has_direct = fits_direct(job), is_wide = channels >= 3 * job.lanes;
+  const bool fills_lanes =
+      3 * (channels == 1 ? geometry.planes : channels) > 2 * job.lanes && !has_one_window;
+  const auto slides = [&](bool suits) {
+    return built.has_sliding && takes(sliding, suits && fills_lanes) &&
+           SlidingPlan(geometry, job.lanes).fits();
+  };
+  const auto stages = [&](bool suits) {
+    return built.has_staged && takes(staged, suits) && TilePlan(job).fits;
+  };
+
+  if (fits_rows(job, built.row_windows) &&
+      takes(rows, overlap <= 9 && 4 * width.output >= job.lanes))
+    return rows;
+  // Small planes fit its tiles whole. Those of larger ones read some rows twice.
+  if (slides(overlap > (geometry.input_pixels() > 1024 ? 64 : has_direct ? 20 : 3))) return sliding;
+  // With stride 1, a few channels are quicker as the plain runs of a staged tile.
+  if (has_direct &&
+      takes(direct, (is_wide || width.stride > 1) && overlap <= kModestOverlap && !has_one_window))
+    return direct;
+  // Staging moves every cell, which is quick only where shuffles can do it.
+  const bool is_shuffled = width.stride <= kMaxShuffledStride && width.output > 1;
+  if (stages(channels == 1 ? is_shuffled && shrinkage <= 150
+                           : !is_wide && shrinkage <= 12 && (is_shuffled || !fits_axes(job))))
+    return staged;
+  // If a window's row fills several vectors, the runs strategy reads it as well and needs no tile.
+  const int64_t general_lanes = job.lanes * job.lane_bytes / greatest(job.lane_bytes, 4);
+  const int64_t longest_row = channels < general_lanes ? 4 * general_lanes : 1024;
+  if (fits_axes(job) && takes(axes, !has_one_window && width.kernel * channels < longest_row))
+    return axes;
+
+  // The runs strategy reads each window whole, and wastes lanes on short rows.
+  if (slides(overlap > 4 || (channels == 1 && width.kernel < job.lanes))) return sliding;
+  if (stages(overlap > 4)) return staged;
+  return has_direct && takes(direct, !has_one_window || cells <= 48) ? direct : runs;
 }
 
-// Tiles hold a slice of each wide pixel, so they read memory out of order. The estimates are of
-// inputs in cache, where that is free.
-bool is_read_in_slices(const TilePlan& plan) {
-  constexpr int64_t kWidePixelBytes = 256, kCachedBytes = 2 << 20;
-  const PoolGeometry& geometry = plan.geometry;
-  return plan.direction == Direction::forward &&
-         geometry.channels * plan.lane.bytes >= kWidePixelBytes &&
-         geometry.input_size() * plan.lane.bytes > kCachedBytes;
+Strategy choose_mean_adjoint(const PoolJob& job) {
+  const Shape shape(job);
+  const bool is_global = shape.has_one_window && job.geometry.cuts_evenly();
+  if (is_global && shape.channels == 1 && takes(global)) return global;
+  if (fits_direct(job) &&
+      takes(direct, shape.channels >= 4 * job.lanes && shape.overlap <= kModestOverlap))
+    return direct;
+  if (takes(staged, shape.shrinkage <= 20) && TilePlan(job).fits) return staged;
+  if (fits_axes(job) && takes(axes)) return axes;
+  return fits_direct(job) && takes(direct) ? direct : scatter;
 }
 
-bool fits_direct(const TilePlan& plan) {
-  const PoolGeometry& geometry = plan.geometry;
-  if (geometry.channels < plan.lane.per_vector) return false;
-  if (plan.direction == Direction::forward) return most_real_cells(geometry) <= kDirectListTaps;
-  const bool knows_offsets = !geometry.is_adaptive || geometry.cuts_input();
-  return most_readers(geometry) <= kDirectListTaps &&
-         (plan.direction == Direction::mean_adjoint || knows_offsets);
-}
-
-bool fits_rows(const PoolGeometry& geometry, std::span<const RowWindow> windows) {
-  const PoolAxis& axis = geometry.axes[2];
-  return geometry.channels == 1 && axis.dilation == 1 && !geometry.is_adaptive &&
-         std::ranges::any_of(windows, [&](RowWindow window) { return window.serves(axis); });
+// The others compare every window's offset with each of its cells. Scattering does not.
+Strategy choose_select_adjoint(const PoolJob& job) {
+  const Shape shape(job);
+  if (!has_byte_offsets(job.geometry)) return scatter;
+  if (fits_direct(job) &&
+      takes(direct, shape.channels >= 4 * job.lanes && shape.overlap <= kModestOverlap))
+    return direct;
+  const bool is_small =
+      shape.cells <= 27 && shape.shrinkage <= 9 && shape.width.stride <= kMaxShuffledStride;
+  return takes(staged, is_small) && TilePlan(job).fits ? staged : scatter;
 }
 
 }  // namespace
 
-Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire) {
-  const PoolGeometry& geometry = plan.geometry;
-  const bool is_forward = plan.direction == Direction::forward;
-  const bool selects = plan.direction == Direction::select_adjoint;
-  if (selects && !has_byte_offsets(geometry)) return Strategy::scatter;
-
-  Strategy best = is_forward ? Strategy::runs : Strategy::scatter;
-  constexpr int64_t kSmallWindow = 32;  // whose reads are too few for their order to matter
-  const bool would_widen = plan.lane.bytes < 4 && fits_direct(plan);
-  // These two read or write memory in order, which the estimates do not credit.
-  if (is_forward && geometry.channels > plan.lane.per_general_vector() && !would_widen &&
-      takes(best, (is_global(geometry) && geometry.window_cells() > kSmallWindow) ||
-                      has_long_runs(geometry))) {
-    return best;
-  }
-  if (plan.direction == Direction::mean_adjoint && is_global(geometry) && geometry.channels == 1 &&
-      takes(Strategy::global)) {
-    return Strategy::global;
-  }
-
-  double lowest = estimate(best, plan);
-  const auto consider = [&](Strategy strategy, double handicap = 1) {
-    const double cost = estimate(strategy, plan) * handicap;
-    if (!takes(strategy, cost < lowest)) return;
-    best = strategy;
-    lowest = cost;
-  };
-  if (fits_direct(plan)) consider(Strategy::direct);
-  if (!selects && fits_axes(geometry))
-    consider(Strategy::axes, is_one_large_tile(geometry) ? 4 : 1);
-  if (fits_rows(geometry, {kRowWindows, repertoire.row_windows})) consider(Strategy::rows);
-  const double slicing = is_read_in_slices(plan) ? 2 : 1;
-  if (repertoire.has_sliding && SlidingPlan(geometry, plan.lane.per_vector).fits())
-    consider(Strategy::sliding, slicing);
-  // An adjoint's phases would be written a pixel at a time, and so out of order.
-  const bool is_wasted = !is_forward && fits_direct(plan) && geometry.axes[2].stride > 1;
-  if (repertoire.has_staged && plan.fits() && takes(Strategy::staged, !is_wasted))
-    consider(Strategy::staged, slicing);
-  return best;
+Strategy choose_strategy(const PoolJob& job, Repertoire repertoire) {
+  if (job.is_forward()) return choose_forward(job, repertoire);
+  return job.task == Task::mean_adjoint ? choose_mean_adjoint(job) : choose_select_adjoint(job);
 }
 
 }  // namespace torch_ops::cpu

@@ -1,7 +1,8 @@
 // The one place that chooses how a pooling call runs.
 #pragma once
 
-#include "cpu/pool/costs.h"
+#include "core/strategy.h"
+#include "cpu/pool/job.h"
 
 namespace torch_ops::cpu {
 
@@ -16,6 +17,6 @@ struct Repertoire {
 };
 
 // The choice sets the order of sums, so it never depends on the number of threads.
-Strategy choose_strategy(const TilePlan& plan, Repertoire repertoire = {});
+Strategy choose_strategy(const PoolJob& job, Repertoire repertoire = {});
 
 }  // namespace torch_ops::cpu

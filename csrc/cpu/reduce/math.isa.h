@@ -60,6 +60,12 @@ struct VectorMath {
   }
 #endif
 
+  template <class V, class Number>
+  TORCH_OPS_INLINE static V exclusive_or(V value, Number key) {
+    using Ints = IntsFor<V>;
+    return reinterpret<V>(reinterpret<Ints>(value) ^ reinterpret<Ints>(splat<V>(key)));
+  }
+
   template <class V>
   TORCH_OPS_INLINE static V plus(V a, V b) {
     if constexpr (std::is_integral_v<LaneOf<V>>) {

@@ -21,4 +21,11 @@ TORCH_OPS_INLINE void parallel_for(int64_t count, int64_t elements_per_item, con
 
 TORCH_OPS_SHARED int64_t thread_count();
 
+TORCH_OPS_INLINE void fill_in_parallel(void* target, int byte, int64_t bytes) {
+  parallel_for(bytes / 4 + 1, 1, [=](Range words) TORCH_OPS_LAMBDA_INLINE {
+    const Range own = Range{4 * words.begin, 4 * words.end}.clipped(bytes);
+    __builtin_memset(static_cast<char*>(target) + own.begin, byte, own.size());
+  });
+}
+
 }  // namespace torch_ops::cpu

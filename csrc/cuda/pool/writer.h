@@ -15,7 +15,7 @@ struct Outputs {
 
 // Reduces a thread's slots, and writes their results.
 template <class Reduction, class Slots, bool kMayPair = true,
-          class Base = std::conditional_t<kMayPair && IsHalfMaximum<Reduction>,
+          class Base = std::conditional_t<kMayPair && IsHalfExtreme<Reduction>,
                                           Pairwise<Reduction, Slots::kCount>,
                                           Slotwise<Reduction, Slots::kCount>>>
 struct Writer : Base {

@@ -49,6 +49,12 @@ struct ScalarMath {
   }
 
   template <class V>
+  TORCH_OPS_DEVICE static V exclusive_or(V value, V key) {
+    using Word = std::conditional_t<sizeof(V) == 8, uint64_t, uint32_t>;
+    return same_bits<V>(same_bits<Word>(value) ^ same_bits<Word>(key));
+  }
+
+  template <class V>
   TORCH_OPS_INLINE static V plus(V a, V b) {
     return a + b;
   }

@@ -6,8 +6,8 @@
 namespace torch_ops::cuda {
 
 template <class Reduction, class Cell = typename Reduction::Cell>
-concept IsHalfMaximum =
-    sizeof(Cell) == 2 && std::same_as<typename Reduction::Rule, Max<float, ScalarMath>>;
+concept IsHalfExtreme =
+    sizeof(Cell) == 2 && std::same_as<typename Reduction::Rule, Extreme<float, ScalarMath>>;
 
 inline constexpr int64_t kMostPairedCells = 1 << 16;
 
@@ -33,13 +33,11 @@ struct Pairwise {
   Reduction reduction;
 
   TORCH_OPS_DEVICE Totals identity(int32_t offset) const {
-    return lift(same_bits<Cells>(repeated(kMinusInfinity)), offset);
+    return with_offset(repeated(kMinusInfinity), offset);
   }
 
   TORCH_OPS_DEVICE Totals lift(const Cells& cells, int32_t offset) const {
-    Totals totals{same_bits<Pairs>(cells)};
-    if constexpr (Reduction::kTracksOffsets) totals.offsets = repeated(offset);
-    return totals;
+    return with_offset(oriented(same_bits<Pairs>(cells)), offset);
   }
 
   // No offset may become negative, or it would borrow from its neighbour.
@@ -65,7 +63,7 @@ struct Pairwise {
   }
 
   TORCH_OPS_DEVICE Cells finish(const Totals& totals, float) const {
-    return same_bits<Cells>(totals.values);
+    return same_bits<Cells>(oriented(totals.values));
   }
 
   TORCH_OPS_DEVICE Pack<int32_t, N> offsets(const Totals& totals) const {
@@ -73,6 +71,20 @@ struct Pairwise {
   }
 
  private:
+  TORCH_OPS_DEVICE static Totals with_offset(const Pairs& values, int32_t offset) {
+    Totals totals{values};
+    if constexpr (Reduction::kTracksOffsets) totals.offsets = repeated(offset);
+    return totals;
+  }
+
+  // The key is a float's sign bit, and so is that of the upper half.
+  TORCH_OPS_DEVICE Pairs oriented(Pairs pairs) const {
+    const auto sign = same_bits<uint32_t>(reduction.reducer.lift.key);
+#pragma unroll
+    for (int i = 0; i < N / 2; ++i) pairs[i] ^= sign | sign >> 16;
+    return pairs;
+  }
+
   TORCH_OPS_DEVICE static Pairs repeated(uint32_t half) {
     Pairs pairs;
 #pragma unroll

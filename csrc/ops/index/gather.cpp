@@ -111,47 +111,4 @@ Records gather_records() {
   };
 }
 
-Tensor gather(const Tensor& params, const Tensor& indices, const GatherOptions& options) {
-  static const auto op = find_operator("gather");
-  return call(op, params,
-              {{"indices", indices},
-               {"axis", options.axis},
-               {"batch_dims", options.batch_dims},
-               out_of_range_argument(options.out_of_range),
-               {"wrap_negative", options.wrap_negative},
-               {"sparse_grad", options.sparse_grad}})[0];
-}
-
-Tensor gather_nd(const Tensor& params, const Tensor& indices, const GatherNdOptions& options) {
-  static const auto op = find_operator("gather_nd");
-  return call(op, params,
-              {{"indices", indices},
-               {"batch_dims", options.batch_dims},
-               out_of_range_argument(options.out_of_range),
-               {"wrap_negative", options.wrap_negative}})[0];
-}
-
-Tensor gather_elements(const Tensor& params, const Tensor& indices,
-                       const GatherElementsOptions& options) {
-  static const auto op = find_operator("gather_elements");
-  return call(op, params,
-              {{"indices", indices},
-               {"axis", options.axis},
-               out_of_range_argument(options.out_of_range),
-               {"wrap_negative", options.wrap_negative}})[0];
-}
-
-Tensor gather_reduce(const Tensor& params, const Tensor& indices,
-                     const GatherReduceOptions& options) {
-  static const auto op = find_operator("gather_reduce");
-  return call(op, params,
-              {{"indices", indices},
-               {"axis", options.axis},
-               {"batch_dims", options.batch_dims},
-               reduce_argument(options.reduce),
-               {"offsets", options.offsets},
-               out_of_range_argument(options.out_of_range),
-               {"wrap_negative", options.wrap_negative}})[0];
-}
-
 }  // namespace torch_ops

@@ -169,8 +169,8 @@ void Indexing::check_allows_sparse_grad() const {
 Indexing Indexing::without_expanded_axes() const {
   Indexing plain = *this;
   const auto drops = [&](int64_t dim) {
-    const int64_t size = plain.indices.size(dim);
-    if (size != 1 && (size == 0 || plain.indices.stride(dim) != 0)) return false;
+    const SymInt size = plain.indices.sym_size(dim);
+    if (size != 1 && (size == 0 || plain.indices.sym_stride(dim) != 0)) return false;
     plain.indices = plain.indices.select(dim, 0);
     return true;
   };
@@ -274,7 +274,7 @@ IndexRule valid_range(const Tensor& indices, c10::SymIntArrayRef axis_sizes, boo
   return rule;
 }
 
-c10::SmallVector<Named, 2> describe_params(Arguments& arguments) {
+Description describe_params(Arguments& arguments) {
   return {{"axis_sizes", Indexing(arguments).axis_sizes(arguments.data().sym_sizes())}};
 }
 

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "core/gather_geometry.h"
-#include "dispatch/arguments.h"
+#include "dispatch/record.h"
 
 namespace torch_ops {
 
@@ -97,7 +97,7 @@ void check_axis_sizes(std::string_view op, c10::SymIntArrayRef axis_sizes);
 IndexRule valid_range(const Tensor& indices, c10::SymIntArrayRef axis_sizes, bool wrap_negative);
 
 // What a gather's adjoint has to be told.
-c10::SmallVector<Named, 2> describe_params(Arguments& arguments);
+Description describe_params(Arguments& arguments);
 
 // One element of each of these axes that `tensor` is broadcast along.
 Tensor without_repeats(Tensor tensor, Range axes);

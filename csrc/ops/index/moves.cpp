@@ -75,6 +75,14 @@ void sum_into(const Tensor& result, const Indexing& indexing, const Tensor& upda
   if (!sums.is_same(result)) result.copy_(sums);
 }
 
+void add_into(const Tensor& destination, const Indexing& indexing, const Tensor& updates) {
+  GatherGeometry geometry = indexing.geometry(destination);
+  geometry.starts_from_result = true;
+  kernels_for(c10::kCPU).scatter_sum(geometry, element_of(destination), updates.const_data_ptr(),
+                                     indexing.indices.const_data_ptr(), /*offsets=*/nullptr,
+                                     destination.mutable_data_ptr());
+}
+
 // Kernels read a slice as one run, and any strides of the outer axes. Axes can change sides.
 void reduce_bags_into(const Results& results, const Indexing& indexing, const Tensor& params,
                       Statistic statistic) {

@@ -12,6 +12,9 @@ bool gather_into(const Tensor& result, const Indexing& indexing, const Tensor& p
 // The result's dtype is its own summable().
 void sum_into(const Tensor& result, const Indexing& indexing, const Tensor& updates);
 
+// Adds to what `destination` holds, on the CPU. The updates are dense too.
+void add_into(const Tensor& destination, const Indexing& indexing, const Tensor& updates);
+
 // For these there is a lookup, and data to read. `results` are the values, and perhaps the winners.
 void reduce_bags_into(const Results& results, const Indexing& indexing, const Tensor& params,
                       Statistic statistic);

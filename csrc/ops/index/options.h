@@ -1,17 +1,13 @@
 // The options that the public gathers and scatters share.
 #pragma once
 
+#include "api/spelling.h"
 #include "ops/dtypes.h"
 #include "ops/index/indexing.h"
-#include "torch_ops/index.h"
 
 namespace torch_ops {
 
 inline constexpr char kRuleSchema[] = "str out_of_range=\"error\", bool wrap_negative=False";
-
-// In the order of OutOfRange, and of Reduce.
-inline constexpr std::string_view kOutOfRangeNames[] = {"error", "zero", "clamp", "assert"};
-inline constexpr std::string_view kReduceNames[] = {"sum", "mean", "max", "min", "last"};
 
 // What happens to an index that is out of range.
 class RangeRule {
@@ -45,12 +41,8 @@ class RangeRule {
   bool wrap_negative_;
 };
 
-inline Named out_of_range_argument(OutOfRange rule) {
-  return {"out_of_range", kOutOfRangeNames[static_cast<int>(rule)]};
-}
-
 inline Named reduce_argument(Reduce reduce) {
-  return {"reduce", kReduceNames[static_cast<int>(reduce)]};
+  return {"reduce", spelled(reduce)};
 }
 
 inline bool is_extreme(Reduce reduce) {
@@ -62,7 +54,7 @@ inline Reduce read_reduce(Arguments& arguments, std::initializer_list<Reduce> ch
   constexpr Dtypes kDtypes[] = {kSumDtypes, kFloats, kOrderedDtypes, kOrderedDtypes,
                                 kUnquantizedDtypes};
   c10::SmallVector<std::string_view, std::size(kReduceNames)> names;
-  for (const Reduce choice : choices) names.push_back(kReduceNames[static_cast<int>(choice)]);
+  for (const Reduce choice : choices) names.push_back(spelled(choice));
   const size_t chosen = arguments.option("reduce", names);
   const Reduce reduce = std::data(choices)[chosen];
   const Dtypes& dtypes = kDtypes[static_cast<int>(reduce)];

@@ -156,7 +156,7 @@ Results run_scatter_extreme(Arguments& arguments) {
   return reduce_into_new(updates, indexing, shape, reduce, kHasWinners);
 }
 
-c10::SmallVector<Named, 7> describe_winners(Arguments& arguments) {
+Description describe_winners(Arguments& arguments) {
   const int64_t axis = arguments.integer("axis");
   return {{"batch_dims", axis},
           {"inner_dims", arguments.data().dim() - 1 - axis},
@@ -176,13 +176,13 @@ Records index_reduction_records() {
        .run = run_gather_sum,
        .dtypes = kSumDtypes,
        .split = Split::gather,
-       .derivative = Linear{"_gather_sum_adjoint", describe_params},
+       .derivative = linear_in("params", "_gather_sum_adjoint", describe_params),
        .constant_tensors = {"indices", "offsets"}},
       {.schema = "_gather_sum_adjoint(Tensor grad, " + bags + ", SymInt[] axis_sizes) -> Tensor",
        .run = run_gather_sum_adjoint,
        .dtypes = kFloats,
        .split = Split::scatter,
-       .derivative = AdjointOf{"_gather_sum"},
+       .derivative = linear_in("grad", "_gather_sum"),
        .constant_tensors = {"indices", "offsets"}},
       {.schema = "_gather_extreme(Tensor params, " + bags + ") -> Tensor",
        .run = run_gather_extreme<false>,
@@ -201,13 +201,13 @@ Records index_reduction_records() {
        .run = run_linear_scatter,
        .dtypes = kUnquantizedDtypes,
        .split = Split::bins,
-       .derivative = Linear{"_scatter_adjoint"},
+       .derivative = linear_in("updates", "_scatter_adjoint"),
        .constant_tensors = {"indices"}},
       {.schema = "_scatter_adjoint(Tensor params, " + bins + ") -> Tensor",
        .run = run_linear_scatter_adjoint,
        .dtypes = kUnquantizedDtypes,
        .split = Split::bins,
-       .derivative = AdjointOf{"_scatter"},
+       .derivative = linear_in("params", "_scatter"),
        .constant_tensors = {"indices"}},
       {.schema = "_scatter_extreme(Tensor updates, " + bins + ") -> Tensor",
        .run = run_scatter_extreme<false>,

@@ -88,41 +88,4 @@ Records scatter_records() {
   };
 }
 
-Tensor scatter(const Tensor& updates, const Tensor& indices, int64_t size,
-               const ScatterOptions& options) {
-  static const auto op = find_operator("scatter");
-  return call(op, updates,
-              {{"indices", indices},
-               {"size", size},
-               {"axis", options.axis},
-               {"batch_dims", options.batch_dims},
-               reduce_argument(options.reduce),
-               out_of_range_argument(options.out_of_range),
-               {"wrap_negative", options.wrap_negative}})[0];
-}
-
-Tensor scatter_nd(const Tensor& updates, const Tensor& indices, at::IntArrayRef size,
-                  const ScatterNdOptions& options) {
-  static const auto op = find_operator("scatter_nd");
-  return call(op, updates,
-              {{"indices", indices},
-               {"size", size},
-               {"batch_dims", options.batch_dims},
-               reduce_argument(options.reduce),
-               out_of_range_argument(options.out_of_range),
-               {"wrap_negative", options.wrap_negative}})[0];
-}
-
-Tensor scatter_elements(const Tensor& updates, const Tensor& indices, int64_t size,
-                        const ScatterElementsOptions& options) {
-  static const auto op = find_operator("scatter_elements");
-  return call(op, updates,
-              {{"indices", indices},
-               {"size", size},
-               {"axis", options.axis},
-               reduce_argument(options.reduce),
-               out_of_range_argument(options.out_of_range),
-               {"wrap_negative", options.wrap_negative}})[0];
-}
-
 }  // namespace torch_ops

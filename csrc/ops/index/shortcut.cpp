@@ -1,6 +1,6 @@
 #include "ops/index/shortcut.h"
 
-#include "autograd/linear.h"
+#include "autograd/derivatives.h"
 #include "ops/dtypes.h"
 #include "ops/index/moves.h"
 #include "ops/layout.h"

@@ -1,11 +1,10 @@
-// Depth-to-space and its inverse: the shape step, the records and the C++ API.
+// Depth-to-space and its inverse: the shape step and the records.
 #include <c10/util/safe_numerics.h>
 
 #include "ops/dtypes.h"
 #include "ops/layout.h"
 #include "ops/records.h"
 #include "platform/devices.h"
-#include "torch_ops/permute.h"
 
 namespace torch_ops {
 namespace {
@@ -103,14 +102,8 @@ Results rearrange(Arguments& arguments) {
   return {result};
 }
 
-c10::SmallVector<Named, 2> describe_layout(Arguments& arguments) {
+Description describe_layout(Arguments& arguments) {
   return {{"channels_last", is_channels_last(arguments.data())}};
-}
-
-Tensor call_with_blocks(const OperatorHandle& op, const Tensor& input, at::IntArrayRef block_size,
-                        ChannelOrder mode) {
-  return call(op, input,
-              {{"block_size", block_size}, {"mode", mode == ChannelOrder::dcr ? "DCR" : "CRD"}})[0];
 }
 
 }  // namespace
@@ -124,39 +117,29 @@ Records depth_space_records() {
        .run = rearrange<Towards::space, false>,
        .dtypes = kAnyDtype,
        .split = Split::images,
-       .derivative = Linear{"_depth_to_space_adjoint", describe_layout},
+       .derivative = linear_in("input", "_depth_to_space_adjoint", describe_layout),
        .layout_of = "input",
        .quantized = Quantized::moving},
       {.schema = "_depth_to_space_adjoint" + adjoint,
        .run = rearrange<Towards::depth, true>,
        .dtypes = kAnyDtype,
        .split = Split::images,
-       .derivative = AdjointOf{"depth_to_space"},
+       .derivative = linear_in("grad", "depth_to_space"),
        .layout_of = "channels_last"},
       {.schema = "space_to_depth" + map,
        .run = rearrange<Towards::depth, false>,
        .dtypes = kAnyDtype,
        .split = Split::images,
-       .derivative = Linear{"_space_to_depth_adjoint", describe_layout},
+       .derivative = linear_in("input", "_space_to_depth_adjoint", describe_layout),
        .layout_of = "input",
        .quantized = Quantized::moving},
       {.schema = "_space_to_depth_adjoint" + adjoint,
        .run = rearrange<Towards::space, true>,
        .dtypes = kAnyDtype,
        .split = Split::images,
-       .derivative = AdjointOf{"space_to_depth"},
+       .derivative = linear_in("grad", "space_to_depth"),
        .layout_of = "channels_last"},
   };
-}
-
-Tensor depth_to_space(const Tensor& input, at::IntArrayRef block_size, ChannelOrder mode) {
-  static const auto op = find_operator("depth_to_space");
-  return call_with_blocks(op, input, block_size, mode);
-}
-
-Tensor space_to_depth(const Tensor& input, at::IntArrayRef block_size, ChannelOrder mode) {
-  static const auto op = find_operator("space_to_depth");
-  return call_with_blocks(op, input, block_size, mode);
 }
 
 }  // namespace torch_ops

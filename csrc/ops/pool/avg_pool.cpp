@@ -83,13 +83,6 @@ constexpr Dtypes kCodeDtypes{
     [](at::ScalarType dtype) { return dtype == at::kByte || dtype == at::kChar; },
     "the dtype must be uint8 or int8"};
 
-auto average_arguments(const PoolWindow& window, const PoolDivisor& divisor) {
-  auto named = window_arguments(window);
-  named.append({{"count_include_pad", divisor.count_include_pad},
-                {"divisor_override", divisor.divisor_override}});
-  return named;
-}
-
 }  // namespace
 
 Records avg_pool_records() {
@@ -102,7 +95,7 @@ Records avg_pool_records() {
        .run = run_avg_pool,
        .dtypes = kAveragedDtypes,
        .split = Split::planes,
-       .derivative = Linear{"_avg_pool_adjoint", describe_pooled_input},
+       .derivative = linear_in("input", "_avg_pool_adjoint", describe_pooled_input),
        .layout_of = "input",
        .quantized = Quantized::averaging,
        .takes_mkldnn = true},
@@ -111,7 +104,7 @@ Records avg_pool_records() {
        .run = run_avg_pool_adjoint,
        .dtypes = kFloats,
        .split = Split::planes,
-       .derivative = AdjointOf{"avg_pool"},
+       .derivative = linear_in("grad", "avg_pool"),
        .layout_of = "channels_last",
        .takes_mkldnn = true},
       {.schema = "quantized_avg_pool(Tensor input, " + scales + average + ") -> Tensor",
@@ -124,7 +117,7 @@ Records avg_pool_records() {
        .run = run_avg_pool,
        .dtypes = kAveragedDtypes,
        .split = Split::planes,
-       .derivative = Linear{"_adaptive_avg_pool_adjoint", describe_pooled_input},
+       .derivative = linear_in("input", "_adaptive_avg_pool_adjoint", describe_pooled_input),
        .layout_of = "input",
        .quantized = Quantized::averaging,
        .takes_mkldnn = true},
@@ -133,7 +126,7 @@ Records avg_pool_records() {
        .run = run_avg_pool_adjoint,
        .dtypes = kFloats,
        .split = Split::planes,
-       .derivative = AdjointOf{"adaptive_avg_pool"},
+       .derivative = linear_in("grad", "adaptive_avg_pool"),
        .layout_of = "channels_last",
        .takes_mkldnn = true},
       {.schema = "_quantized_adaptive_avg_pool(Tensor input, " + scales + adaptive + ") -> Tensor",
@@ -144,27 +137,6 @@ Records avg_pool_records() {
        .layout_of = "input",
        .known_as = "adaptive_avg_pool"},
   };
-}
-
-Tensor avg_pool(const Tensor& input, const PoolWindow& window, const PoolDivisor& divisor) {
-  static const auto op = find_operator("avg_pool");
-  return call(op, input, average_arguments(window, divisor))[0];
-}
-
-Tensor adaptive_avg_pool(const Tensor& input, at::IntArrayRef output_size) {
-  static const auto op = find_operator("adaptive_avg_pool");
-  return call(op, input, {{"output_size", output_size}})[0];
-}
-
-Tensor quantized_avg_pool(const Tensor& input, Quantization of_input, Quantization of_output,
-                          const PoolWindow& window, const PoolDivisor& divisor) {
-  static const auto op = find_operator("quantized_avg_pool");
-  auto named = average_arguments(window, divisor);
-  named.append({{"scale", of_input.scale},
-                {"zero_point", of_input.zero_point},
-                {"output_scale", of_output.scale},
-                {"output_zero_point", of_output.zero_point}});
-  return call(op, input, named)[0];
 }
 
 }  // namespace torch_ops

@@ -55,9 +55,4 @@ Records depthwise_max_pool_records() {
            .layout_of = "input"}};
 }
 
-Tensor depthwise_max_pool(const Tensor& input, int64_t kernel_size, int64_t dim) {
-  static const auto op = find_operator("depthwise_max_pool");
-  return call(op, input, {{"kernel_size", kernel_size}, {"dim", dim}})[0];
-}
-
 }  // namespace torch_ops

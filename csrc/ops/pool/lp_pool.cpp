@@ -12,6 +12,7 @@
 #include "ops/records.h"
 #include "ops/untracked.h"
 #include "torch_ops/index.h"
+#include "torch_ops/pool.h"
 
 namespace torch_ops {
 namespace {
@@ -104,13 +105,6 @@ Records lp_pool_records() {
            .split = Split::planes,
            .derivative = Composite{},
            .layout_of = "input"}};
-}
-
-Tensor lp_pool(const Tensor& input, double p, const PoolWindow& window) {
-  static const auto op = find_operator("lp_pool");
-  auto named = window_arguments(window);
-  named.push_back({"p", p});
-  return call(op, input, named)[0];
 }
 
 }  // namespace torch_ops

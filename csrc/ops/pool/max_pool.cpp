@@ -17,9 +17,10 @@ Results run_max_pool(Arguments& arguments) {
   if (kWithOffsets)
     results.push_back(pooling.new_offsets(arguments.op(), input, arguments.flag("wide_offsets")));
   if (needs_kernel(results[0])) {
-    kernels_for(input).max_pool(
-        pooling.geometry(), element_of(input), pooling.dense(input).const_data_ptr(),
-        results[0].mutable_data_ptr(), kWithOffsets ? results[1].mutable_data_ptr() : nullptr);
+    kernels_for(input).extreme_pool(pooling.geometry(), /*is_minimum=*/false, element_of(input),
+                                    pooling.dense(input).const_data_ptr(),
+                                    results[0].mutable_data_ptr(),
+                                    kWithOffsets ? results[1].mutable_data_ptr() : nullptr);
   }
   return results;
 }
@@ -77,7 +78,7 @@ Results run_window_indices(Arguments& arguments) {
 }
 
 // A traced program could choose between bytes and int32 only with a guard on the window's size.
-c10::SmallVector<Named, 2> describe_offsets(Arguments& arguments) {
+Description describe_offsets(Arguments& arguments) {
   const auto is_symbolic = [](c10::SymIntArrayRef sizes) {
     return std::ranges::any_of(sizes, [](const SymInt& size) { return !size.maybe_as_int(); });
   };
@@ -160,7 +161,7 @@ Records max_pool_records_of() {
        .run = run_window_select,
        .dtypes = kFloats,
        .split = Split::planes,
-       .derivative = Linear{kNames.select_adjoint, describe_pooled_input},
+       .derivative = linear_in("input", kNames.select_adjoint, describe_pooled_input),
        .constant_tensors = {"offsets"},
        .layout_of = "input",
        .takes_mkldnn = true},
@@ -168,7 +169,7 @@ Records max_pool_records_of() {
        .run = run_window_select_adjoint,
        .dtypes = kFloats,
        .split = Split::planes,
-       .derivative = AdjointOf{kNames.select},
+       .derivative = linear_in("grad", kNames.select),
        .constant_tensors = {"offsets"},
        .layout_of = "channels_last",
        .takes_mkldnn = true},
@@ -189,29 +190,6 @@ Records max_pool_records() {
 
 Records adaptive_max_pool_records() {
   return max_pool_records_of<kAdaptiveMaxPool>();
-}
-
-Tensor max_pool(const Tensor& input, const PoolWindow& window) {
-  static const auto op = find_operator("max_pool");
-  return call(op, input, window_arguments(window))[0];
-}
-
-std::tuple<Tensor, Tensor> max_pool_with_indices(const Tensor& input, const PoolWindow& window) {
-  static const auto op = find_operator("max_pool_with_indices");
-  const Results results = call(op, input, window_arguments(window));
-  return {results[0], results[1]};
-}
-
-Tensor adaptive_max_pool(const Tensor& input, at::IntArrayRef output_size) {
-  static const auto op = find_operator("adaptive_max_pool");
-  return call(op, input, {{"output_size", output_size}})[0];
-}
-
-std::tuple<Tensor, Tensor> adaptive_max_pool_with_indices(const Tensor& input,
-                                                          at::IntArrayRef output_size) {
-  static const auto op = find_operator("adaptive_max_pool_with_indices");
-  const Results results = call(op, input, {{"output_size", output_size}});
-  return {results[0], results[1]};
 }
 
 }  // namespace torch_ops

@@ -5,7 +5,6 @@
 #include "ops/layout.h"
 #include "ops/records.h"
 #include "ops/untracked.h"
-#include "torch_ops/pool.h"
 
 namespace torch_ops {
 namespace {
@@ -93,16 +92,6 @@ Records max_pool_grad_records() {
        .derivative = Composite{},
        .layout_of = "grad"},
   };
-}
-
-Tensor max_pool_grad(const Tensor& grad, const Tensor& indices, const Tensor& input) {
-  static const auto op = find_operator("max_pool_grad");
-  return call(op, grad, {{"indices", indices}, {"input", input}})[0];
-}
-
-Tensor max_pool_grad_grad(const Tensor& grad, const Tensor& indices) {
-  static const auto op = find_operator("max_pool_grad_grad");
-  return call(op, grad, {{"indices", indices}})[0];
 }
 
 }  // namespace torch_ops

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "adapters/adapters.h"
 #include "ops/pool/pooling.h"
 
 namespace torch_ops {

@@ -72,7 +72,7 @@ inline std::string with_input_description(std::string schema) {
   return schema + ", SymInt[] input_size=[], bool channels_last=False";
 }
 
-inline c10::SmallVector<Named, 2> describe_pooled_input(Arguments& arguments) {
+inline Description describe_pooled_input(Arguments& arguments) {
   const Tensor& input = arguments.data();
   const auto rank =
       std::ssize(arguments[is_adaptive(arguments) ? "output_size" : "kernel_size"].toListRef());

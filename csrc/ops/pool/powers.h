@@ -7,7 +7,7 @@
 
 #include <cmath>
 
-#include "autograd/linear.h"
+#include "autograd/derivatives.h"
 #include "ops/layout.h"
 #include "ops/unobserved.h"
 

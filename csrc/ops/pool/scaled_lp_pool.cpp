@@ -9,6 +9,7 @@
 
 #include <numeric>
 
+#include "autograd/derivatives.h"
 #include "ops/dtypes.h"
 #include "ops/pool/norms.h"
 #include "ops/pool/powers.h"
@@ -137,8 +138,9 @@ Results run_scaled_lp_pool_adjoint(Arguments& arguments) {
                       norms.pooling.channels_last)};
 }
 
-Tensor scaled_lp_pool_tangent(Arguments& arguments, const Tensor& tangent) {
+Tensor scaled_lp_pool_tangent(Arguments& arguments) {
   const Norms norms(arguments);
+  const Tensor& tangent = tangent_of(norms.input);
   if (has_no_windows(norms)) return tangent.new_zeros_symint(norms.pooling.output_shape);
   const Slopes slopes(norms, norms.input._fw_primal(/*level=*/0));
   return slopes.of_windows * slopes.to_windows(slopes.of_cells * tangent);
@@ -148,29 +150,30 @@ Tensor scaled_lp_pool_tangent(Arguments& arguments, const Tensor& tangent) {
 
 Records scaled_lp_pool_records() {
   const std::string rest = c10::str("Tensor input, float p, ", kWindowSchema, ") -> Tensor");
-  return {{.schema = "_scaled_lp_pool(" + rest,
-           .run = run_scaled_lp_pool,
-           .dtypes = kFloats,
-           .split = Split::planes,
-           .derivative = Smooth{"_scaled_lp_pool_adjoint", scaled_lp_pool_tangent},
-           .known_as = "lp_pool"},
-          {.schema = "_scaled_lp_pool_adjoint(Tensor grad, " + rest,
-           .run = run_scaled_lp_pool_adjoint,
-           .dtypes = kFloats,
-           .split = Split::planes,
-           .derivative = Composite{}},
-          {.schema = "_peak_weighted_sum(Tensor values, " + rest,
-           .run = run_peak_weighted_sum,
-           .dtypes = kFloats,
-           .split = Split::planes,
-           .derivative = Linear{"_peak_weighted_sum_adjoint"},
-           .constant_tensors = {"input"}},
-          {.schema = "_peak_weighted_sum_adjoint(Tensor grad, " + rest,
-           .run = run_peak_weighted_sum_adjoint,
-           .dtypes = kFloats,
-           .split = Split::planes,
-           .derivative = AdjointOf{"_peak_weighted_sum"},
-           .constant_tensors = {"input"}}};
+  return {
+      {.schema = "_scaled_lp_pool(" + rest,
+       .run = run_scaled_lp_pool,
+       .dtypes = kFloats,
+       .split = Split::planes,
+       .derivative = Differentiable{{{"input", "_scaled_lp_pool_adjoint"}}, scaled_lp_pool_tangent},
+       .known_as = "lp_pool"},
+      {.schema = "_scaled_lp_pool_adjoint(Tensor grad, " + rest,
+       .run = run_scaled_lp_pool_adjoint,
+       .dtypes = kFloats,
+       .split = Split::planes,
+       .derivative = Composite{}},
+      {.schema = "_peak_weighted_sum(Tensor values, " + rest,
+       .run = run_peak_weighted_sum,
+       .dtypes = kFloats,
+       .split = Split::planes,
+       .derivative = linear_in("values", "_peak_weighted_sum_adjoint"),
+       .constant_tensors = {"input"}},
+      {.schema = "_peak_weighted_sum_adjoint(Tensor grad, " + rest,
+       .run = run_peak_weighted_sum_adjoint,
+       .dtypes = kFloats,
+       .split = Split::planes,
+       .derivative = linear_in("grad", "_peak_weighted_sum"),
+       .constant_tensors = {"input"}}};
 }
 
 }  // namespace torch_ops

@@ -101,7 +101,7 @@ Results run_unpool_adjoint(Arguments& arguments) {
   return {grad_input};
 }
 
-c10::SmallVector<Named, 2> describe_unpooled_input(Arguments& arguments) {
+Description describe_unpooled_input(Arguments& arguments) {
   return {{"channels_last", is_channels_last(arguments.data(), Unpooling(arguments).rank())}};
 }
 
@@ -114,7 +114,7 @@ Records unpool_records() {
        .run = run_unpool</*kChecks=*/true>,
        .dtypes = kOrderedDtypes,
        .split = Split::planes,
-       .derivative = Linear{"_unpool_adjoint", describe_unpooled_input},
+       .derivative = linear_in("input", "_unpool_adjoint", describe_unpooled_input),
        .constant_tensors = {"indices"},
        .layout_of = "input",
        .waits_for_device = true},
@@ -122,22 +122,17 @@ Records unpool_records() {
        .run = run_unpool</*kChecks=*/false>,
        .dtypes = kFloats,
        .split = Split::planes,
-       .derivative = Linear{"_unpool_adjoint", describe_unpooled_input},
+       .derivative = linear_in("input", "_unpool_adjoint", describe_unpooled_input),
        .constant_tensors = {"indices"},
        .layout_of = "input"},
       {.schema = "_unpool_adjoint(Tensor grad, " + where + ", bool channels_last=False) -> Tensor",
        .run = run_unpool_adjoint,
        .dtypes = kFloats,
        .split = Split::planes,
-       .derivative = AdjointOf{"_unpool"},
+       .derivative = linear_in("grad", "_unpool"),
        .constant_tensors = {"indices"},
        .layout_of = "channels_last"},
   };
-}
-
-Tensor max_unpool(const Tensor& input, const Tensor& indices, at::IntArrayRef output_size) {
-  static const auto op = find_operator("max_unpool");
-  return call(op, input, {{"indices", indices}, {"output_size", output_size}})[0];
 }
 
 }  // namespace torch_ops

@@ -290,16 +290,6 @@ PoolGeometry Window::geometry(c10::SymIntArrayRef input, c10::SymIntArrayRef out
   return result;
 }
 
-c10::SmallVector<Named, 12> window_arguments(const PoolWindow& window) {
-  constexpr const char* kAutoPads[] = {"explicit", "valid", "same_upper", "same_lower"};
-  return {{"kernel_size", window.kernel_size},
-          {"stride", window.stride},
-          {"padding", window.padding},
-          {"dilation", window.dilation},
-          {"ceil_mode", window.ceil_mode},
-          {"auto_pad", kAutoPads[static_cast<int>(window.auto_pad)]}};
-}
-
 PoolGeometry simplified(PoolGeometry geometry) {
   auto& axes = geometry.axes;
   for (int moves = 1; moves < kPoolAxes && axes[kPoolAxes - 1].is_identity(); ++moves) {

@@ -5,8 +5,7 @@
 #pragma once
 
 #include "core/pool_geometry.h"
-#include "dispatch/arguments.h"
-#include "torch_ops/pool.h"
+#include "dispatch/record.h"
 
 namespace torch_ops {
 
@@ -81,9 +80,6 @@ Sizes read_output_size(Arguments& arguments);
 // Refuses all but `rank` spatial axes after the channels, with or without a batch axis.
 void check_pooled_rank(std::string_view op, std::string_view name, c10::SymIntArrayRef shape,
                        int64_t rank, std::string_view ranked_by);
-
-// The arguments of kWindowSchema, for a call from the C++ API.
-c10::SmallVector<Named, 12> window_arguments(const PoolWindow& window);
 
 // The same job, with the axes that are not pooled joined to the channels or the planes, where they
 // need no window logic. Offsets stay as they are, but positions within a plane do not.

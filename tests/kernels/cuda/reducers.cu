@@ -1,5 +1,5 @@
 // The test reducers, through every CUDA strategy, on the interpreter.
-#include "cuda/index/scatter.h"
+#include "cuda/index/scatter/reduce.h"
 #include "cuda/pool/forward.h"
 #include "platform/cuda/errors.h"
 #include "tests/kernels/reducers.h"

@@ -34,7 +34,7 @@ constexpr Kernels kChecked{
           run_checked({reads("the input", input, g.input_size() * bytes_of(type)),
                        fills("the output", output, g.output_size() * bytes_of(type)),
                        fills("the offsets", offsets, offset_bytes(g))},
-                      [&] { cuda::max_pool(g, type, input, output, offsets); });
+                      [&] { cuda::extreme_pool(g, is_minimum, type, input, output, offsets); });
         },
     .window_select =
         [](auto& g, auto type, auto input, auto offsets, auto output) {

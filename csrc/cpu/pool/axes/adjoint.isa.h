@@ -25,7 +25,7 @@ struct StoredSums {
 template <class Stored>
 void mean_adjoint_axes(const PoolGeometry& whole, const AdjointArrays<Stored>& arrays) {
   announce(Strategy::axes);
-  const PoolGeometry geometry = folded(whole);
+  const PoolGeometry geometry = with_repeats_as_planes(whole);
   using Number = Compute<Stored>;
   using V = Vec<Number>;
   constexpr int N = kWidth<V>;

@@ -33,41 +33,23 @@ class TileDivisors {
   void fill(int64_t planes) {
     planes_ = planes;
     const int64_t channels = geometry_.channels;
-    const int64_t row_size = windows_[2].size() * channels;
-    Divisor* const first_row = divisors_.data();
-    WindowWalk width = walk(2);
-    for (int64_t pixel = 0; pixel < row_size; pixel += channels) {
-      const auto cells = splat<Vec<Divisor>>(static_cast<Divisor>(width.next().size()));
-      for (int64_t channel = 0; channel < channels; channel += N)
-        store(first_row + pixel + channel, cells);
-    }
-    // The first row is scaled last, since the others are made from it.
-    Divisor* row = first_row;
-    int64_t first_factor = 1;
+    Divisor* next = divisors_.data();
     WindowWalk depth = walk(0);
     for (int64_t d = 0; d < windows_[0].size(); ++d) {
       const int64_t deep = depth.next().size();
       WindowWalk height = walk(1);
-      for (int64_t h = 0; h < windows_[1].size(); ++h, row += row_size) {
-        const int64_t factor = deep * height.next().size();
-        if (row == first_row) {
-          first_factor = factor;
-        } else {
-          scale(row, row_size, factor);
+      for (int64_t h = 0; h < windows_[1].size(); ++h) {
+        const int64_t rows = deep * height.next().size();
+        WindowWalk width = walk(2);
+        for (int64_t w = 0; w < windows_[2].size(); ++w, next += channels) {
+          const auto cells = splat<Vec<Divisor>>(static_cast<Divisor>(rows * width.next().size()));
+          for (int64_t channel = 0; channel < channels; channel += N) store(next + channel, cells);
         }
       }
     }
-    scale(first_row, row_size, first_factor);
-    const int64_t plane_size = row - first_row;
-    for (int64_t plane = 1; plane < planes; ++plane)
-      std::memcpy(first_row + plane * plane_size, first_row, plane_size * sizeof(Divisor));
-  }
-
-  TORCH_OPS_INLINE void scale(Divisor* row, int64_t size, int64_t factor) const {
-    for (int64_t i = 0; i < size; i += N) {
-      store_first(row + i, load<Vec<Divisor>>(divisors_.data() + i) * static_cast<Divisor>(factor),
-                  least(size - i, N));
-    }
+    const int64_t plane_size = next - divisors_.data();
+    for (int64_t plane = 1; plane < planes; ++plane, next += plane_size)
+      std::memcpy(next, divisors_.data(), plane_size * sizeof(Divisor));
   }
 
   const PoolGeometry& geometry_;

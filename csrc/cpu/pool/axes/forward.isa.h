@@ -43,7 +43,7 @@ template <class Reduction, class Stored>
 void pool_axes(const Reduction& reduction, const PoolGeometry& whole,
                const PoolArrays<Stored>& arrays) {
   announce(Strategy::axes);
-  const PoolGeometry geometry = folded(whole);
+  const PoolGeometry geometry = with_repeats_as_planes(whole);
   using Divisor = typename Reduction::Divisor;
   constexpr int N = kLanes<typename Reduction::Number>;
   const AxesPlan plan(geometry, /*is_adjoint=*/false,

@@ -1,8 +1,8 @@
 #include "cpu/pool/axes/plan.h"
 
 #include <algorithm>
-#include <numeric>
 
+#include "core/strategy.h"
 #include "cpu/runtime/parallel.h"
 
 namespace torch_ops::cpu {
@@ -17,42 +17,12 @@ int axis_at(int step, AxesPlan::Order order) {
 
 // Turning costs about as much as two passes, so it has to fill that many times more lanes.
 bool is_worth_turning(int64_t lines, int64_t inner, int64_t lanes) {
-  return least(lines, lanes) > 2 * inner;
+  return uses(Strategy::transposed, least(lines, lanes) > 2 * inner);
 }
 
 }  // namespace
 
-AxesWork axes_work(const PoolGeometry& whole, bool is_adjoint, AxesPlan::Order order,
-                   int64_t lanes) {
-  const PoolGeometry geometry = folded(whole);
-  int64_t sizes[kPoolAxes];
-  for (int a = 0; a < kPoolAxes; ++a)
-    sizes[a] = is_adjoint ? geometry.axes[a].output : geometry.axes[a].input;
-  AxesWork work;
-  for (int step = 0; step < kPoolAxes; ++step) {
-    const int a = axis_at(step, order);
-    const int64_t cells = sizes[a];
-    const int64_t windows = is_adjoint ? geometry.axes[a].input : geometry.axes[a].output;
-    if (cells == windows) continue;
-    int64_t lines = geometry.planes, inner = geometry.channels;
-    for (int other = 0; other < kPoolAxes; ++other) {
-      if (other != a) (other < a ? lines : inner) *= sizes[other];
-    }
-    const int64_t line = greatest(cells, windows) * inner;
-    const bool turns = a == kPoolAxes - 1 && is_worth_turning(lines, inner, lanes) &&
-                       (lines > geometry.planes || line <= kLongestTurnedLine);
-    const int64_t vectors = turns ? ceil_div(lines, lanes) * inner : lines * ceil_div(inner, lanes);
-    const bool is_lone = turns ? lines <= lanes : inner < lanes;
-    (is_lone ? work.lone_taps : work.taps) += vectors * (cells + windows);
-    work.windows += vectors * windows;
-    if (turns) work.turns += vectors * (cells + windows);
-    if (turns) work.scratch += lanes * line;
-    sizes[a] = windows;
-  }
-  return work;
-}
-
-PoolGeometry folded(PoolGeometry geometry) {
+PoolGeometry with_repeats_as_planes(PoolGeometry geometry) {
   for (PoolAxis& axis : geometry.axes) {
     const int64_t repeats = std::gcd(axis.input, axis.output);
     geometry.planes *= repeats;

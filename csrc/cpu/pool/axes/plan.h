@@ -35,9 +35,8 @@ class WindowWalk {
   int64_t position_ = 0, fraction_ = 0;
 };
 
-// The same job in more planes. The windows of the outermost axis repeat if its sizes have a common
-// factor, and each repeat can be a plane.
-PoolGeometry folded(PoolGeometry geometry);
+// The same job. The windows of the outermost axis repeat if its sizes have a common factor.
+PoolGeometry with_repeats_as_planes(PoolGeometry geometry);
 
 // From [lines][cells][inner] to [lines][windows][inner].
 struct AxisPass {
@@ -93,16 +92,5 @@ class AxesPlan {
   int64_t source_row_, target_row_;  // the elements at one position of the banded axis
   int64_t tile_planes_ = 1, band_ = 1, bands_ = 1;
 };
-
-// Roughly what a call takes, in vectors. Unlike a plan, it does not depend on the threads.
-struct AxesWork {
-  int64_t taps = 0;
-  int64_t lone_taps = 0;  // each of which waits for the last
-  int64_t windows = 0;
-  int64_t turns = 0;
-  int64_t scratch = 0;  // in elements
-};
-AxesWork axes_work(const PoolGeometry& geometry, bool is_adjoint, AxesPlan::Order order,
-                   int64_t lanes);
 
 }  // namespace torch_ops::cpu

@@ -37,7 +37,6 @@ class DirectAdjoint {
     const Visit<Number> d = find(0, run.d);
     const Visit<Number> h = find(1, run.h);
     const Visit<Number>* w = columns_.of(run.columns, [&](int64_t i) { return find(2, i); });
-    const Visit<Number>* const first = w;
     const Visit<Number>* const end = w + run.columns.size();
     const int64_t row = run.plane * pitches_.plane + d.at + h.at;
     const bool is_row_unread = d.count == 0 || h.count == 0;
@@ -49,10 +48,6 @@ class DirectAdjoint {
       if (is_row_unread || w->count == 0) [[unlikely]] {
         for (int64_t channel = channels.begin; channel < channels.end; channel += N)
           store_as(result + least(channel, channels.end - N), V{});
-        continue;
-      }
-      if (!kSelects && w != first && w->window == w[-1].window && w->count == w[-1].count) {
-        repeat(result - pitch + channels.begin, result + channels.begin, channels.size());
         continue;
       }
       if (w->count != taps.width) taps = box_.sized(d.count, h.count, w->count);
@@ -111,15 +106,6 @@ class DirectAdjoint {
   }
 
  private:
-  // The same windows give a pixel the same shares as its neighbour.
-  TORCH_OPS_INLINE static void repeat(const Stored* from, Stored* to, int64_t count) {
-    for (int64_t i = 0; i < count; i += N) {
-      const int64_t at = least(i, count - N);
-      prefetch(to + at, kStreamAhead);
-      store(to + at, load<Vec<Bits<Stored>, N>>(from + at));
-    }
-  }
-
   TORCH_OPS_INLINE Number divisor(int a, const Visit<Number>& visit, int64_t step) const {
     if (visit.divisor != 0) return visit.divisor;
     return step < 2 ? visit.first_divisors[step] : find_divisor(a, visit, step);

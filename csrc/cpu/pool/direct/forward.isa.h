@@ -6,7 +6,6 @@
 #include "cpu/pool/arrays.isa.h"
 #include "cpu/pool/direct/pixels.isa.h"
 #include "cpu/pool/direct/taps.isa.h"
-#include "cpu/reduce/shortcuts.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
@@ -55,7 +54,7 @@ class DirectPool {
             constexpr int kBytes = kVectors * N * sizeof(Stored);
             const Stored* const corner = pixel + channel;
             typename Reduction::template Total<V> totals[kVectors];
-            TORCH_OPS_UNROLL for (auto& total : totals) total = opening<V>(reduction, taps.total);
+            TORCH_OPS_UNROLL for (auto& total : totals) total = reduction.template identity<V>();
             for (const BoxTaps::Tap& tap : taps) {
               const Stored* from = corner + tap.at;
               if (tap.is_fresh) prefetch_span<kBytes>(from, kStreamAhead);
@@ -91,9 +90,8 @@ template <class Reduction, class Stored>
 void pool_direct(const Reduction& reduction, const PoolGeometry& geometry,
                  const PoolArrays<Stored>& arrays) {
   announce(Strategy::direct);
-  const auto chosen = cell_by_cell(reduction);
   PixelRuns(geometry, &PoolAxis::output).for_each(geometry.window_cells(), [&] {
-    return DirectPool<decltype(cell_by_cell(reduction)), Stored>(chosen, geometry, arrays);
+    return DirectPool<Reduction, Stored>(reduction, geometry, arrays);
   });
 }
 

@@ -48,7 +48,7 @@ class RowPool {
     const auto find = [&geometry = geometry_, &pitches](int axis, int64_t o) {
       return window_visit<Divisor, Reduction::kDivides>(geometry, pitches, axis, o);
     };
-    const bool slides = windows_slide_down(geometry_);
+    const bool slides = uses(Strategy::shared_rows, windows_slide_down(geometry_));
     // Going down reads a band out of order, so it should stay in L1. The last takes the remainder.
     const int64_t band_rows = greatest(kBandBytes / (kStride * pitches.axis[1] * kBytes), 8);
 

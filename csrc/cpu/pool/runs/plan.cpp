@@ -1,5 +1,6 @@
 #include "cpu/pool/runs/plan.h"
 
+#include "core/strategy.h"
 #include "cpu/pool/bounds.h"
 
 namespace torch_ops::cpu {
@@ -7,7 +8,7 @@ namespace torch_ops::cpu {
 RunPlan::RunPlan(const PoolGeometry& geometry, int64_t lanes)
     : geometry(geometry),
       lanes(lanes),
-      joined(joined_axes(geometry)),
+      joined(uses(Strategy::joined_rows, joined_axes(geometry) > 0) ? joined_axes(geometry) : 0),
       packing(geometry, lanes, joined),
       vectors(ceil_div(geometry.channels, lanes)) {
   constexpr int64_t kPieceElements = 1 << 14, kFewestPixels = 1024, kEnoughPieces = 256;
@@ -23,7 +24,8 @@ RunPlan::RunPlan(const PoolGeometry& geometry, int64_t lanes)
       windows == 1 && packing.row == cells && cells <= kLongestPass * packing.taps;
   if (vectors > 1 || (cached < 4 && !is_one_pass)) return;
   if (!geometry.is_adaptive) columns = geometry.axes[2].uncut_windows();
-  crosses_planes = least(geometry.planes, batch / windows) >= greatest(columns.size(), 2);
+  crosses_planes = uses(Strategy::across_planes,
+                        least(geometry.planes, batch / windows) >= greatest(columns.size(), 2));
 }
 
 int64_t RunPlan::divisor_of(int64_t window) const {

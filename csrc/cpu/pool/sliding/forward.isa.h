@@ -119,9 +119,9 @@ class SlidingPool {
       const Range sources = a == plan_.banded ? cells : Range{0, axis.input};
       const Range targets = a == plan_.banded ? windows : Range{0, axis.output};
       lines /= sources.size();
-      if (axis.kernel > 1) {
+      if (!axis.is_identity()) {
         slide(reduction_,
-              {lines, sources.size(), targets.size(), inner, axis.kernel,
+              {lines, sources.size(), targets.size(), inner, axis.kernel, axis.stride,
                axis.start(targets.begin) - sources.begin, geometry_.offset_step(a)},
               from, to, upcoming[pass++]);
         std::swap(from, to);

@@ -8,11 +8,8 @@ SlidingPlan::SlidingPlan(const PoolGeometry& geometry, int64_t lanes) {
   constexpr int64_t kTargetPixels = 512, kMostPixels = 2048;  // to stay in L1, and in L2
   int64_t chain = 0;
   for (const PoolAxis& axis : geometry.axes) {
-    if (axis.stride > 1 || axis.dilation > 1 || axis.kernel > kShortChain) return;
-    // An axis with one window has stride 1 too. Without a pass, nothing would drop its other cells.
-    if (axis.kernel == 1 && !axis.is_identity()) return;
+    if (axis.stride > axis.kernel || axis.dilation > 1 || axis.kernel > kShortChain) return;
     chain += axis.kernel;
-    passes += axis.kernel > 1;
   }
   if (geometry.is_adaptive || chain > kShortChain) return;
 
@@ -26,12 +23,10 @@ SlidingPlan::SlidingPlan(const PoolGeometry& geometry, int64_t lanes) {
   const int64_t halo = axis.kernel - 1;
   const int64_t rows = least(greatest(kTargetPixels / row, 8 * halo + 1), kMostPixels / row);
   if (rows <= halo && rows < size(banded)) return;
-  // A few channels of each of many pixels would defeat the prefetching.
-  if (geometry.channels > 2 * lanes && row * size(banded) > kMostPixels / 2) return;
-  bands = rows >= size(banded) ? 1 : ceil_div(axis.output, rows - halo);
+  bands = rows >= size(banded) ? 1 : ceil_div(axis.output, (rows - axis.kernel) / axis.stride + 1);
   band = ceil_div(axis.output, bands);
   bands = ceil_div(axis.output, band);
-  tile_pixels = least(band + halo, size(banded)) * row;
+  tile_pixels = least((band - 1) * axis.stride + axis.kernel, size(banded)) * row;
   groups = geometry.channels == 1 ? ceil_div(geometry.planes, lanes)
                                   : geometry.planes * ceil_div(geometry.channels, lanes);
 }

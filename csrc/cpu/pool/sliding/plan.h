@@ -1,11 +1,11 @@
-// The sliding strategy serves windows of stride 1. Each lane has a plane of its own, or a channel,
+// The sliding strategy serves windows that overlap. Each lane has a plane of its own, or a channel,
 // so a tile is an array of vectors with no padding, and is reduced one axis at a time.
 //
-// Along an axis, `kernel` neighbouring windows all hold one cell. The part of each that ends there
+// Along an axis, several neighbouring windows all hold one cell. The part of each that ends there
 // comes from a running total that goes backwards, and the rest from one that goes forwards:
 //
 //     cells       a b c d e
-//     window 0    a b c              So a window takes three merges, however long it is, and its
+//     window 0    a b c              So a cell takes three merges, however long the windows, and
 //     window 1      b c | d          cells stay in order. This is van Herk's, and Gil and
 //     window 2        c | d e        Werman's, method.
 #pragma once
@@ -26,7 +26,6 @@ struct SlidingPlan {
   int64_t bands = 0;
   int64_t groups = 0;       // of planes or of channels, each of which fills a vector
   int64_t tile_pixels = 0;  // at most, at any stage
-  int64_t passes = 0;
 };
 
 }  // namespace torch_ops::cpu

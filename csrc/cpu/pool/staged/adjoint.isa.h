@@ -1,14 +1,14 @@
 // The staged strategy, for the adjoints.
 #pragma once
 
+#include <span>
+
 #include "core/strategy.h"
 #include "cpu/pool/arrays.isa.h"
-#include "cpu/pool/staged/long_pass.isa.h"
 #include "cpu/pool/staged/lookahead.isa.h"
 #include "cpu/pool/staged/staging.isa.h"
 #include "cpu/pool/staged/tables.isa.h"
 #include "cpu/pool/staged/unstaging.isa.h"
-#include "cpu/reduce/sum.isa.h"
 #include "cpu/runtime/parallel.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
@@ -26,12 +26,6 @@ __attribute__((noinline)) void spread_pass(const TilePlan& plan, const Pass& pas
     const V grad = load<V>(source + at);
     return kSelects ? (load<IntsFor<V>>(offsets + at) == tap.offset ? grad : V{}) : grad;
   };
-  if constexpr (std::is_same_v<Number, float>) {
-    if (pass.taps.size() > plan.short_pass) {
-      return run_long_pass(Summation<float>(), plan, pass, term,
-                           [=](int64_t at, V sum) { store(target + at, sum); });
-    }
-  }
   const int64_t length = pass.length;
   Lookaheads ahead = lookaheads;
 
@@ -49,9 +43,11 @@ __attribute__((noinline)) void spread_pass(const TilePlan& plan, const Pass& pas
 }
 
 template <bool kSelects, class Stored>
-void adjoint_staged(const PoolGeometry& geometry, const TilePlan& plan,
-                    const AdjointArrays<Stored>& arrays) {
+void adjoint_staged(const PoolJob& job, const AdjointArrays<Stored>& arrays) {
   announce(Strategy::staged);
+  const PoolGeometry& geometry = job.geometry;
+  TilePlan plan(job);
+  plan.schedule();
   using Number = Compute<Stored>;
   using V = Vec<Number>;
   constexpr int N = kLanes<Number>;

@@ -1,5 +1,5 @@
-// The staged strategy: for any channels-first window, for few channels, and for windows large
-// enough to be worth taking one axis at a time. tile_plan.h explains it.
+// The staged strategy: for any channels-first window, and for few channels. tile_plan.h explains
+// it.
 #pragma once
 
 #include "core/strategy.h"
@@ -34,9 +34,11 @@ TORCH_OPS_INLINE void stage_totals(const Reduction& reduction, const TileRows& t
 }
 
 template <class Reduction, class Stored>
-void pool_staged(const Reduction& reduction, const PoolGeometry& geometry, const TilePlan& plan,
-                 const PoolArrays<Stored>& arrays) {
+void pool_staged(const Reduction& reduction, const PoolJob& job, const PoolArrays<Stored>& arrays) {
   announce(Strategy::staged);
+  const PoolGeometry& geometry = job.geometry;
+  TilePlan plan(job);
+  plan.schedule();
   using Number = typename Reduction::Number;
   constexpr int N = kLanes<Number>;
   constexpr bool kTracks = Reduction::kTracksOffsets;
@@ -62,11 +64,11 @@ void pool_staged(const Reduction& reduction, const PoolGeometry& geometry, const
       stage_totals(reduction, input, arrays.input, buffer, ahead.read);
       reduce_tile(reduction, plan, {buffer, divisors.for_tile(tile), first_reals.for_tile(tile)},
                   ahead);
-      unstage_output(output, buffer.firsts, arrays.output, ahead.written);
+      unstage_shuffled<1>(output, buffer.firsts, arrays.output, ahead.written);
       if constexpr (kTracks) {
         arrays.offsets.visit([&](auto* to) {
           Lookahead offsets_ahead = TileLookahead(plan, output, to, N, 0).at(index);
-          unstage_output(output, buffer.seconds, to, offsets_ahead);
+          unstage_shuffled<1>(output, buffer.seconds, to, offsets_ahead);
         });
       }
     }

@@ -63,44 +63,6 @@ void stage_shuffled(const TileRows& tile, Rows rows, const Stored* array, Number
   lookahead = ahead;
 }
 
-// The same for a number of ways that is known only at run time. Each picks from every vector.
-template <class Stored, class Number, class Lift>
-void stage_picked(const TileRows& tile, Rows rows, const Stored* array, Number* buffer,
-                  Number identity, Lift lift, Lookahead& lookahead) {
-  using V = Vec<Number>;
-  using Ints = IntsFor<V>;
-  using Int = LaneOf<Ints>;
-  constexpr int N = kWidth<V>;
-  const auto ways = static_cast<Int>(tile.ways);
-  const int64_t cells = tile.cells, way_pitch = tile.way_pitch;
-  const uint64_t tapped = tile.tapped_ways;
-  const Range real = tile.real_pixels;
-  const Ints firsts = lane_numbers<Ints>() * ways;
-  Lookahead ahead = lookahead;
-  for (const TileRows::Row row : rows) {
-    for (int64_t cell = 0; cell < cells; cell += N) {
-      const Stored* const from = array + (tile.origin + row.in_array + cell * ways);
-      const Range inside = real.shifted(-cell * ways).clipped(ways * N);
-      for (Int way = 0; way < ways; ++way) {
-        ahead.step();
-        if ((tapped >> way & 1) == 0) continue;
-        const Ints picks = firsts + way;
-        V picked = permute(load_as<V>(from), picks);
-        Ints start{};
-        for (int64_t i = N; i < ways * N; i += N) {
-          start += N;
-          picked = picks >= start ? permute(load_as<V>(from + i), picks) : picked;
-        }
-        const auto is_real =
-            (picks >= static_cast<Int>(inside.begin)) & (picks < static_cast<Int>(inside.end));
-        store(buffer + row.in_buffer + way * way_pitch + cell,
-              is_real ? lift(picked) : splat<V>(identity));
-      }
-    }
-  }
-  lookahead = ahead;
-}
-
 // Pixel by pixel, in steps of V. Wider steps than one lane read and spill past each pixel.
 template <class V, class Stored, class Number, class Lift>
 void stage_pixels(const TileRows& tile, Rows rows, const Stored* array, Number* buffer,
@@ -108,23 +70,21 @@ void stage_pixels(const TileRows& tile, Rows rows, const Stored* array, Number* 
   constexpr int N = kWidth<V>;
   const int64_t ways = tile.ways;
   const int64_t channels = tile.channels;
-  const int64_t from_step = ways * tile.array_channels;
-  const int64_t to_step = tile.buffer_channels;
-  const int64_t row_end = tile.cells * to_step;
+  const int64_t from_step = ways * tile.channels;
+  const int64_t row_end = tile.cells * channels;
   const V padding = splat<V>(identity);
   Lookahead ahead = lookahead;
   for (int64_t way = 0; way < ways; ++way) {
-    if ((tile.tapped_ways >> way & 1) == 0) continue;
     const Range real{ceil_div(tile.real_pixels.begin - way, ways),
                      ceil_div(tile.real_pixels.end - way, ways)};
-    const int64_t first = tile.origin + (real.begin * ways + way) * tile.array_channels;
+    const int64_t first = tile.origin + (real.begin * ways + way) * tile.channels;
     for (const TileRows::Row row : rows) {
       Number* const to = buffer + row.in_buffer + way * tile.way_pitch;
       int64_t i = 0;
-      for (; i < real.begin * to_step; i += N) store(to + i, padding);
-      i = real.begin * to_step;
-      for (int64_t at = first + row.in_array; i < real.end * to_step;
-           i += to_step, at += from_step) {
+      for (; i < real.begin * channels; i += N) store(to + i, padding);
+      i = real.begin * channels;
+      for (int64_t at = first + row.in_array; i < real.end * channels;
+           i += channels, at += from_step) {
         ahead.step();
         store(to + i, lift(load_as<V>(array + at)));
         if (channels > N) [[unlikely]] {
@@ -144,7 +104,7 @@ template <class Stored, class Number, class Lift>
 void stage(const TileRows& tile, const Stored* array, Number* buffer, Number identity, Lift lift,
            Lookahead& lookahead) {
   constexpr int N = kLanes<Number>;
-  const int64_t row_size = tile.cells * tile.buffer_channels;
+  const int64_t row_size = tile.cells * tile.channels;
   const auto padding = splat<Vec<Number>>(identity);
   for (int64_t way = 0; way < tile.ways && !tile.padding_rows.empty(); ++way) {
     for (int64_t i = 0; i < row_size; i += N) {
@@ -155,7 +115,7 @@ void stage(const TileRows& tile, const Stored* array, Number* buffer, Number ide
 
   // Rows so near an end of the array that whole vectors would cross it are read exactly.
   const Rows rows = tile.real_rows;
-  const int64_t row_span = tile.ways * (tile.cells * tile.array_channels + N);
+  const int64_t row_span = tile.ways * (tile.cells * tile.channels + N);
   size_t first = 0;
   size_t last = rows.size();
   while (first < last && tile.origin + rows[first].in_array < 0) ++first;
@@ -166,16 +126,10 @@ void stage(const TileRows& tile, const Stored* array, Number* buffer, Number ide
   };
 
   const Rows inner = rows.subspan(first, last - first);
-  bool is_done = with_shuffled_ways(tile, [&](auto ways) {
+  const bool is_done = with_shuffled_ways(tile, [&](auto ways) {
     stage_shuffled<decltype(ways)::value>(tile, inner, array, buffer, identity, lift, lookahead);
   });
-  if constexpr (sizeof(Number) >= 4 && N > kMaxShuffledStride) {
-    if (!is_done && tile.picks_cells) {
-      stage_picked(tile, inner, array, buffer, identity, lift, lookahead);
-      is_done = true;
-    }
-  }
-  if (!is_done && tile.buffer_channels == 1) {
+  if (!is_done && tile.channels == 1) {
     stage_exactly(inner);
   } else if (!is_done) {
     stage_pixels<Vec<Number>>(tile, inner, array, buffer, identity, lift, lookahead);

@@ -89,7 +89,8 @@ class TileTable {
     const int64_t pitch = layout.row_pitch;
     for (int64_t w = 0, i = 0; i < pitch + N; ++w) {
       const Fact value = part(key, 2, w);
-      for (const int64_t end = least(i + layout.channels, pitch + N); i < end; ++i) row_[i] = value;
+      for (const int64_t end = least(i + geometry_.channels, pitch + N); i < end; ++i)
+        row_[i] = value;
     }
     int64_t at = 0;
     for (int64_t plane = 0; plane < layout.planes; ++plane) {

@@ -1,8 +1,6 @@
 #include "cpu/pool/staged/tile_plan.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
 #include "cpu/reduce/short_chain.h"
 
@@ -20,7 +18,7 @@ constexpr int64_t kMostPhases = 32;
 constexpr int64_t kTileToHalo = 16;
 
 // What a pass costs beyond its taps, in taps.
-constexpr double kPassOverhead = 2;
+constexpr int64_t kPassOverhead = 2;
 
 // Sizes near 2^60 are valid, so products are capped.
 int64_t capped_product(int64_t a, int64_t b) {
@@ -35,55 +33,35 @@ int64_t evened(int64_t limit, int64_t total) {
 
 }  // namespace
 
-TilePlan::TilePlan(const PoolGeometry& geometry, Direction direction, LaneShape lane)
-    : geometry(geometry), direction(direction), lane(lane) {
-  if (geometry.is_adaptive) return;  // its taps are at no constant distances
+TilePlan::TilePlan(const PoolJob& job) : job_(job), geometry_(job.geometry) {
+  if (geometry_.is_adaptive) return;  // its taps are at no constant distances
   for (int a = 0; a < kPoolAxes; ++a) {
-    const PoolAxis& axis = geometry.axes[a];
+    const PoolAxis& axis = geometry_.axes[a];
+    // Taps that only ever read padding are left out. The others of window 0 read `first` to `last`.
     const Range used{axis.real_taps(axis.output - 1).begin, axis.real_taps(0).end};
     const int64_t first = axis.start(0) + used.begin * axis.dilation;
     const int64_t last = axis.start(0) + (used.end - 1) * axis.dilation;
-    // A lone window has no stride. Giving each of its cells a phase leaves nothing to waste.
+    // An axis with one window may be given any stride. With one that spans the window, every cell
+    // that a pass computes belongs to a result.
     phases[a] = axis.output == 1 ? last + 1 : axis.stride;
     if (phases[a] > kMostPhases) return;
     axes_[a] = {
         .taps = used,
         .shifts = {floor_div(first, phases[a]), floor_div(last, phases[a]) + 1},
-        .total = direction == Direction::forward ? axis.output : ceil_div(axis.input, phases[a]),
+        .total = job.is_forward() ? axis.output : ceil_div(axis.input, phases[a]),
     };
-    lead[a] = direction == Direction::forward ? -axes_[a].shifts.begin : axes_[a].shifts.end - 1;
+    for (int64_t tap = 0; tap < least(used.size(), phases[a]); ++tap)
+      axes_[a].tapped |= uint64_t{1}
+                         << (first + tap * axis.dilation - axes_[a].shifts.begin * phases[a]) %
+                                phases[a];
+    lead[a] = job.is_forward() ? -axes_[a].shifts.begin : axes_[a].shifts.end - 1;
   }
-  layout.channels = geometry.channels <= 2 * lane.per_vector ? geometry.channels : lane.per_vector;
   if (!choose_tile()) return;
-
-  const auto per_vector = static_cast<double>(lane.per_vector);
-  const bool shuffles = layout.channels == geometry.channels &&
-                        phases[2] <= (geometry.channels == 1 ? kMaxShuffledStride : 1);
-  // A row that is shorter than a vector costs a whole one.
-  const int64_t row = least(layout.cells[2] * layout.channels, lane.per_vector);
-  picks_cells = !shuffles && direction == Direction::forward && geometry.channels == 1 &&
-                lane.bytes >= 4 && phases[2] <= row;
-  const double moved = shuffles ? static_cast<double>(row)
-                       : picks_cells
-                           ? 2 * static_cast<double>(row) / static_cast<double>(phases[2] + 2)
-                           : static_cast<double>(layout.channels);
-  // A stride that is larger than the window leaves phases that are not read.
-  double staged = 1;
-  for (int a = 0; a < kPoolAxes; ++a) {
-    const bool skips = direction == Direction::forward && (a < 2 || !shuffles);
-    staged *= static_cast<double>(skips ? least(phases[a], axes_[a].taps.size()) : phases[a]);
-  }
-  double redundancy = 1;
-  for (int a = 0; a < kPoolAxes; ++a) {
-    redundancy *= static_cast<double>(layout.cells[a] * ceil_div(axes_[a].total, computed[a])) /
-                  static_cast<double>(geometry.axes[a].output);
-  }
-  moves = redundancy *
-          (staged / std::min(moved, per_vector) +
-           1 / static_cast<double>(geometry.channels == layout.channels ? row : layout.channels));
-  row_moves = redundancy * static_cast<double>(phase_count({0, shuffles ? 2 : kPoolAxes})) /
-              static_cast<double>(layout.cells[2] * layout.channels);
-  pass_taps = redundancy * choose_groups() / per_vector;
+  choose_groups();
+  int64_t chain = 0;
+  for (const Range group : groups_) chain += tap_count(group);
+  const bool adds = job.task == Task::sum || !job.is_forward();
+  fits = !adds || chain <= kShortChain;
 }
 
 // Out of line, so that no instruction set has a copy that the linker could share.
@@ -102,27 +80,27 @@ int64_t TilePlan::tap_count(Range axes) const {
 }
 
 int64_t TilePlan::staged_cells(const int64_t (&tile)[kPoolAxes]) const {
-  int64_t count = capped_product(phase_count({0, kPoolAxes}), layout.channels);
+  int64_t count = capped_product(phase_count({0, kPoolAxes}), geometry_.channels);
   for (int a = 0; a < kPoolAxes; ++a) count = capped_product(count, tile[a] + axes_[a].reach());
   return count;
 }
 
 bool TilePlan::choose_tile() {
-  const int64_t per_vector = lane.per_vector;
+  const int64_t per_vector = job_.lanes;
   // Start from the smallest tile whose halo is a small part of it, as far as memory allows.
   for (int64_t halos = kTileToHalo; halos >= 1; halos /= 2) {
     for (int a = 0; a < kPoolAxes; ++a) {
-      const int64_t floor = a == 2 ? ceil_div(2 * halos * per_vector, layout.channels) : 1;
+      const int64_t floor = a == 2 ? ceil_div(2 * halos * per_vector, geometry_.channels) : 1;
       computed[a] =
           std::min(axes_[a].total, std::max(floor, capped_product(halos, axes_[a].reach())));
     }
-    if (staged_cells(computed) * lane.bytes <= kRoomyTileBytes) break;
+    if (staged_cells(computed) * job_.lane_bytes <= kRoomyTileBytes) break;
   }
   const int64_t slack = capped_product(phase_count({0, kPoolAxes}), 2 * per_vector);
-  if ((staged_cells(computed) + slack) * lane.bytes > kMaxTileBytes) return false;
+  if ((staged_cells(computed) + slack) * job_.lane_bytes > kMaxTileBytes) return false;
 
   // Then grow it in memory order, so that it reads and writes long runs.
-  const int64_t budget = kTargetTileBytes / lane.bytes;
+  const int64_t budget = kTargetTileBytes / job_.lane_bytes;
   bool whole = true;
   for (int a = kPoolAxes - 1; a >= 0; --a) {
     const int64_t reach = axes_[a].reach();
@@ -135,11 +113,11 @@ bool TilePlan::choose_tile() {
     whole = whole && parts == 1;
   }
   const int64_t plane_cells = staged_cells(computed);
-  const int64_t wanted = std::max(budget, std::min(2 * slack, kRoomyTileBytes / lane.bytes));
-  layout.planes = whole ? evened(std::max<int64_t>(wanted / plane_cells, 1), geometry.planes) : 1;
+  const int64_t wanted = std::max(budget, std::min(2 * slack, kRoomyTileBytes / job_.lane_bytes));
+  layout.planes = whole ? evened(std::max<int64_t>(wanted / plane_cells, 1), geometry_.planes) : 1;
 
   // Aligned rows make for faster loads and stores, but pad narrow rows by too much.
-  const int64_t row = layout.cells[2] * layout.channels;
+  const int64_t row = layout.cells[2] * geometry_.channels;
   layout.row_pitch = 6 * row >= 5 * round_up(row, per_vector) ? round_up(row, per_vector) : row;
   // Storing a row may spill most of a vector past its end.
   layout.phase_pitch = round_up(layout.planes * cell_pitch(-1), per_vector) + per_vector;
@@ -148,29 +126,23 @@ bool TilePlan::choose_tile() {
 
 // Axis -1 is the planes.
 int64_t TilePlan::cell_pitch(int64_t axis) const {
-  if (axis == 2) return layout.channels;
+  if (axis == 2) return geometry_.channels;
   return layout.row_pitch * (axis < 1 ? layout.cells[1] : 1) * (axis < 0 ? layout.cells[0] : 1);
 }
 
 // Taking axes one at a time turns a product of taps into a sum, at the price of more passes.
-// Returns the cost, in taps, of the cheapest split.
-double TilePlan::choose_groups() {
+void TilePlan::choose_groups() {
   static const std::vector<Range> kSplits[] = {
       {{0, 3}}, {{2, 3}, {0, 2}}, {{1, 3}, {0, 1}}, {{2, 3}, {1, 2}, {0, 1}}};
-  double best = std::numeric_limits<double>::infinity();
-  for (const auto& split : kSplits) {
-    double cost = 0;
-    for (const Range group : split) {
-      cost += static_cast<double>(phase_count({0, group.begin})) *
-              (static_cast<double>(tap_count(group)) + kPassOverhead);
-    }
-    if (cost < best) {
-      best = cost;
-      groups_ = split;
-    }
-    if (direction == Direction::select_adjoint) break;
-  }
-  return best;
+  const auto cost = [&](const std::vector<Range>& split) {
+    int64_t total = 0;
+    for (const Range group : split)
+      total += phase_count({0, group.begin}) * (tap_count(group) + kPassOverhead);
+    return total;
+  };
+  // Comparing whole offsets needs the whole window in one pass.
+  groups_ =
+      job_.task == Task::select_adjoint ? kSplits[0] : *std::ranges::min_element(kSplits, {}, cost);
 }
 
 // Appends the taps of a window over `axes`, in row-major order. For an adjoint, `only_phases`
@@ -181,7 +153,7 @@ void TilePlan::add_taps(Range axes, const int64_t* only_phases) {
       taps.push_back({static_cast<int32_t>(distance), static_cast<int32_t>(offset)});
       return;
     }
-    const PoolAxis& axis = geometry.axes[a];
+    const PoolAxis& axis = geometry_.axes[a];
     for (int64_t tap = axes_[a].taps.begin; tap < axes_[a].taps.end; ++tap) {
       const int64_t position = axis.start(0) + tap * axis.dilation;
       const int64_t shift = floor_div(position, phases[a]);
@@ -191,35 +163,14 @@ void TilePlan::add_taps(Range axes, const int64_t* only_phases) {
                                ? (axes_[a].shifts.end - 1 - shift) * cell_pitch(a)
                                : (shift - axes_[a].shifts.begin) * cell_pitch(a) +
                                      phase * phase_count({0, a}) * layout.phase_pitch;
-      self(self, a + 1, distance + step, offset + tap * geometry.offset_step(static_cast<int>(a)));
+      self(self, a + 1, distance + step, offset + tap * geometry_.offset_step(static_cast<int>(a)));
     }
   };
   add_from(add_from, axes.begin, 0, 0);
 }
 
-// Turns k evenly spaced taps into a pass of about sqrt(k), and a pass over those short windows, of
-// which the last overlaps its neighbour. Earlier cells still come first.
-void TilePlan::split_last_pass() {
-  const Pass whole = passes.back();
-  const int64_t count = whole.taps.size();
-  const auto span = static_cast<int64_t>(std::lround(std::sqrt(count)));
-  if (static_cast<double>(span + ceil_div(count, span)) + kPassOverhead >=
-      static_cast<double>(count))
-    return;
-
-  const std::vector<Tap> all(taps.begin() + whole.taps.begin, taps.end());
-  taps.resize(whole.taps.begin + span);
-  const int64_t first_combining = std::ssize(taps);
-  for (int64_t next = 0; next < count; next += span) {
-    const Tap start = all[std::min(next, count - span)];
-    taps.push_back({start.distance - all[0].distance, start.offset - all[0].offset});
-  }
-  passes.back() = {0, 0, whole.length + taps.back().distance, {whole.taps.begin, first_combining}};
-  passes.push_back({0, 0, whole.length, {first_combining, std::ssize(taps)}});
-}
-
 // In place: a pass never reads behind the cell that it writes.
-void TilePlan::schedule_forward(bool may_overlap) {
+void TilePlan::schedule_forward() {
   int64_t unneeded = layout.phase_pitch - layout.planes * cell_pitch(-1);
   for (const Range group : groups_) {
     for (int64_t a = group.begin; a < group.end; ++a) unneeded += axes_[a].reach() * cell_pitch(a);
@@ -227,17 +178,13 @@ void TilePlan::schedule_forward(bool may_overlap) {
     add_taps(group, nullptr);
     const int64_t length = phase_count({0, group.begin}) * layout.phase_pitch - unneeded;
     passes.push_back({0, 0, length, {first, std::ssize(taps)}});
-    const auto is_long = [&](const Axis& axis) { return axis.taps.size() > 1; };
-    const bool is_even = phase_count(group) == 1 &&
-                         std::count_if(axes_ + group.begin, axes_ + group.end, is_long) == 1;
-    if (may_overlap && is_even) split_last_pass();
   }
-  buffer_size = phase_count({0, kPoolAxes}) * layout.phase_pitch + kPassVectors * lane.per_vector;
+  buffer_size = phase_count({0, kPoolAxes}) * layout.phase_pitch + kPassVectors * job_.lanes;
 }
 
 // Each group of axes multiplies the phases, in a new part of the buffer.
 void TilePlan::schedule_adjoint() {
-  const int64_t overrun = kPassVectors * lane.per_vector;
+  const int64_t overrun = kPassVectors * job_.lanes;
   int64_t unneeded = layout.phase_pitch - layout.planes * cell_pitch(-1);
   buffer_size = layout.phase_pitch + overrun;
   for (auto group = groups_.rbegin(); group != groups_.rend(); ++group) {
@@ -260,15 +207,13 @@ void TilePlan::schedule_adjoint() {
   }
 }
 
-void TilePlan::schedule(bool may_overlap) {
-  direction == Direction::forward ? schedule_forward(may_overlap) : schedule_adjoint();
-  short_pass = kShortChain / std::ssize(groups_);  // a result goes through a pass for each group
+void TilePlan::schedule() {
+  job_.is_forward() ? schedule_forward() : schedule_adjoint();
   for (const Pass& pass : passes) {
-    pass_steps += ceil_div(pass.length, kPassVectors * lane.per_vector) * pass.taps.size();
+    pass_steps += ceil_div(pass.length, kPassVectors * job_.lanes) * pass.taps.size();
   }
 
-  tiles_per_band = ceil_div(geometry.channels, layout.channels);
-  tile_count = tiles_per_band * ceil_div(geometry.planes, layout.planes);
+  tile_count = ceil_div(geometry_.planes, layout.planes);
   bool is_thick = layout.planes > 1;
   for (int a = 0; a < kPoolAxes; ++a) {
     const int64_t parts = ceil_div(axes_[a].total, computed[a]);
@@ -278,34 +223,18 @@ void TilePlan::schedule(bool may_overlap) {
   }
 }
 
-bool TilePlan::is_tapped(int axis, int64_t phase) const {
-  const PoolAxis& along = geometry.axes[axis];
-  const Range used = axes_[axis].taps;
-  for (int64_t tap = used.begin; tap < std::min(used.end, used.begin + phases[axis]); ++tap) {
-    if ((along.start(0) + tap * along.dilation - phase) % phases[axis] == 0) return true;
-  }
-  return false;
-}
-
 Tile TilePlan::tile(int64_t index) const {
-  const auto take = [&](int64_t total, int64_t size) {
-    if (size >= total) return int64_t{0};
-    const int64_t parts = ceil_div(total, size);
-    const int64_t start = index % parts * size;
-    index /= parts;
-    return start;
-  };
   Tile result{};
-  result.channel = take(geometry.channels, layout.channels);
-  for (int a = kPoolAxes - 1; a >= 0; --a) result.cell[a] = take(axes_[a].total, computed[a]);
+  for (int a = kPoolAxes - 1; a >= 0; --a) {
+    const int64_t parts = ceil_div(axes_[a].total, computed[a]);
+    result.cell[a] = index % parts * computed[a];
+    index /= parts;
+  }
   result.plane = index * layout.planes;
   return result;
 }
 
 void TilePlan::advance(Tile& tile) const {
-  tile.channel += layout.channels;
-  if (tile.channel < geometry.channels) return;
-  tile.channel = 0;
   for (int a = kPoolAxes - 1; a >= 0; --a) {
     tile.cell[a] += computed[a];
     if (tile.cell[a] < axes_[a].total) return;

@@ -12,16 +12,17 @@
 // gradient, computes each phase of the input, and interleaves them.
 #pragma once
 
+#include <span>
 #include <vector>
 
-#include "core/pool_geometry.h"
+#include "cpu/pool/job.h"
 
 namespace torch_ops::cpu {
 
 // Passes work on this many vectors at a time, and may overrun their length by as much.
 inline constexpr int kPassVectors = 4;
 
-// Strides up to this are dealt with constant shuffles, and larger ones are picked out.
+// Strides up to this are dealt with constant shuffles, and larger ones a pixel at a time.
 inline constexpr int kMaxShuffledStride = 4;
 
 struct Tap {
@@ -40,7 +41,6 @@ struct Pass {
 struct TileLayout {
   int64_t planes;
   int64_t cells[kPoolAxes];  // those that a tile computes, plus the reach of the taps
-  int64_t channels;
   int64_t row_pitch;
   int64_t phase_pitch;
 };
@@ -49,58 +49,28 @@ struct TileLayout {
 struct Tile {
   int64_t plane;
   int64_t cell[kPoolAxes];
-  int64_t channel;
-};
-
-enum class Direction : uint8_t {
-  forward,
-  mean_adjoint,
-  select_adjoint,  // compares whole offsets, so it cannot take one axis at a time
-};
-
-enum class Merge : uint8_t { sum, selection, tracking };
-
-struct LaneShape {
-  int64_t bytes;
-  int64_t per_vector;
-  Merge merge = Merge::sum;
-
-  // In a vector of a general strategy.
-  int64_t per_general_vector() const { return per_vector * bytes / greatest(bytes, 4); }
 };
 
 class TilePlan {
  public:
-  TilePlan(const PoolGeometry& geometry, Direction direction, LaneShape lane);
+  explicit TilePlan(const PoolJob& job);
   TilePlan(const TilePlan&) = delete;
   TilePlan& operator=(const TilePlan&) = delete;
   ~TilePlan();
 
-  // False if even the smallest tile is too large, and then the rest of the plan is not valid.
-  bool fits() const { return moves > 0; }
-
-  // Lists the passes. Only worth doing once the plan is chosen.
-  // With `may_overlap`, a cell may be taken in more than once, which does not change a selection.
-  void schedule(bool may_overlap);
+  // Lists the passes of a plan that fits.
+  void schedule();
 
   // A stride larger than the window leaves phases that no tap reads.
-  bool is_tapped(int axis, int64_t phase) const;
+  TORCH_OPS_INLINE bool is_tapped(int axis, int64_t phase) const {
+    return (axes_[axis].tapped >> phase & 1) != 0;
+  }
 
   Tile tile(int64_t index) const;
   void advance(Tile& tile) const;
 
-  // The job.
-  const PoolGeometry& geometry;
-  Direction direction;
-  LaneShape lane;
-
-  // The work per output element, in vectors. Like the order of the sums, it depends on neither the
-  // number of planes nor the number of threads.
-  double moves = 0;
-  double pass_taps = 0;
-  double row_moves = 0;  // each phase of each row takes one
-
-  bool picks_cells = false;  // a vector at a time, and not one by one
+  // False if even the smallest tile is too large, or a sum too long. The rest is then not valid.
+  bool fits = false;
   TileLayout layout{};
   int64_t phases[kPoolAxes]{};
   int64_t computed[kPoolAxes]{};  // cells per tile
@@ -110,15 +80,15 @@ class TilePlan {
   int64_t buffer_size = 0;
   int64_t pass_steps = 0;  // trips through the passes' innermost loop, per tile
   int64_t result_start = 0;
-  int64_t short_pass = 0;  // the most taps that one pass may merge in float32
   std::vector<Pass> passes;
   std::vector<Tap> taps;
 
  private:
   struct Axis {
-    Range taps;     // those that are real in some window
-    Range shifts;   // the cells, relative to its own, that a window reads
-    int64_t total;  // cells to compute
+    Range taps;           // those that are real in some window
+    Range shifts;         // the cells, relative to its own, that a window reads
+    int64_t total;        // cells to compute
+    uint64_t tapped = 0;  // a bit for each phase
     int64_t reach() const { return shifts.size() - 1; }
   };
 
@@ -126,15 +96,16 @@ class TilePlan {
   int64_t staged_cells(const int64_t (&tile)[kPoolAxes]) const;
   int64_t phase_count(Range axes) const;
   int64_t tap_count(Range axes) const;
-  double choose_groups();
+  void choose_groups();
   void add_taps(Range axes, const int64_t* only_phases);
-  void schedule_forward(bool may_overlap);
-  void split_last_pass();
+  void schedule_forward();
   void schedule_adjoint();
   int64_t cell_pitch(int64_t axis) const;
 
+  PoolJob job_;
+  const PoolGeometry& geometry_;
   Axis axes_[kPoolAxes]{};
-  std::vector<Range> groups_;  // the axes of each pass, innermost first
+  std::span<const Range> groups_;  // the axes of each pass, innermost first
 };
 
 }  // namespace torch_ops::cpu

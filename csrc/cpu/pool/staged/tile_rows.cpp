@@ -6,11 +6,10 @@ namespace torch_ops::cpu {
 
 TileRows::TileRows(const PoolGeometry& geometry, const TilePlan& plan, Side side, bool is_read)
     : array_size(geometry.planes * geometry.channels),
-      array_channels(geometry.channels),
-      buffer_channels(plan.layout.channels),
-      picks_cells(plan.picks_cells),
+      channels(geometry.channels),
       plan_(plan),
       is_read_(is_read),
+      skips_(is_read && side == Side::input),
       array_planes_(geometry.planes) {
   for (int a = 0; a < kPoolAxes; ++a) {
     sizes_[a] = side == Side::input ? geometry.axes[a].input : geometry.axes[a].output;
@@ -18,14 +17,7 @@ TileRows::TileRows(const PoolGeometry& geometry, const TilePlan& plan, Side side
     spans_[a] = phases_[a] * (is_read ? plan.layout.cells[a] : plan.computed[a]);
     array_size *= sizes_[a];
   }
-  for (int a = 0; a < 2; ++a) {
-    for (int64_t phase = 0; phase < phases_[a]; ++phase) {
-      is_needed_[a].push_back(side == Side::output || !is_read || plan.is_tapped(a, phase));
-    }
-  }
   ways = phases_[2];
-  for (int64_t way = 0; way < ways; ++way)
-    tapped_ways |= uint64_t{side == Side::output || plan.is_tapped(2, way)} << way;
   way_pitch = phases_[0] * phases_[1] * plan.layout.phase_pitch;
   cells = spans_[2] / ways;
 }
@@ -41,8 +33,7 @@ void TileRows::move_to(const Tile& tile) {
     real[a] = Range{-first, sizes_[a] - first}.clipped(spans_[a]);
     origin = origin * sizes_[a] + first;
   }
-  origin = origin * array_channels + tile.channel;
-  channels = least(buffer_channels, array_channels - tile.channel);
+  origin *= channels;
   real_pixels = real[2];
 
   const int64_t planes = least(plan_.layout.planes, array_planes_ - tile.plane);
@@ -61,23 +52,20 @@ void TileRows::move_to(const Tile& tile) {
 // In the array's order, which within each phase is also the buffer's.
 void TileRows::list_rows(Listing& listing) const {
   const TileLayout& layout = plan_.layout;
-  const int64_t array_pitch = sizes_[2] * array_channels;
+  const int64_t array_pitch = sizes_[2] * channels;
   auto& real = listing.real_rows;
   auto& padding = listing.padding_rows;
-  real.reserve(listing.planes * listing.real_depth.size() * listing.real_height.size());
   for (int64_t d = 0; d < spans_[0]; ++d) {
-    if (!is_needed_[0][d % phases_[0]]) continue;
-    int64_t in_buffer =
-        d % phases_[0] * layout.phase_pitch + d / phases_[0] * layout.cells[1] * layout.row_pitch;
-    for (int64_t h = 0; h < spans_[1]; in_buffer += layout.row_pitch) {
-      for (int64_t phase = 0; phase < phases_[1]; ++phase, ++h) {
-        const int64_t place = in_buffer + phase * phases_[0] * layout.phase_pitch;
-        if (!is_needed_[1][phase]) continue;
-        if (listing.real_depth.contains(d) && listing.real_height.contains(h)) {
-          real.push_back({(d * sizes_[1] + h) * array_pitch, place});
-        } else if (is_read_) {
-          padding.push_back(place);
-        }
+    for (int64_t h = 0; h < spans_[1]; ++h) {
+      if (skips_ && !(plan_.is_tapped(0, d % phases_[0]) && plan_.is_tapped(1, h % phases_[1])))
+        continue;
+      const int64_t phase = h % phases_[1] * phases_[0] + d % phases_[0];
+      const int64_t row = d / phases_[0] * layout.cells[1] + h / phases_[1];
+      const int64_t in_buffer = phase * layout.phase_pitch + row * layout.row_pitch;
+      if (listing.real_depth.contains(d) && listing.real_height.contains(h)) {
+        real.push_back({(d * sizes_[1] + h) * array_pitch, in_buffer});
+      } else if (is_read_) {
+        padding.push_back(in_buffer);
       }
     }
   }

@@ -27,18 +27,14 @@ class TileRows {
 
   // The same for every tile.
   int64_t array_size;
-  int64_t array_channels;
-  int64_t buffer_channels;
-  int64_t ways;              // phases along a row
-  int64_t way_pitch;         // between those phases in the buffer
-  int64_t cells;             // along a row, per phase
-  uint64_t tapped_ways = 0;  // a bit for each
-  bool picks_cells;
+  int64_t channels;
+  int64_t ways;       // phases along a row
+  int64_t way_pitch;  // between those phases in the buffer
+  int64_t cells;      // along a row, per phase
 
   // The current tile.
   int64_t origin = 0;  // in the array; outside it if the tile starts in the padding
-  int64_t channels = 0;
-  Range real_pixels;  // of the `ways * cells` along a row
+  Range real_pixels;   // of the `ways * cells` along a row
   std::span<const Row> real_rows;
   std::span<const int64_t> padding_rows;
 
@@ -57,11 +53,11 @@ class TileRows {
 
   const TilePlan& plan_;
   bool is_read_;
+  bool skips_;  // the rows that no window reads
   int64_t array_planes_;
   int64_t sizes_[kPoolAxes];
   int64_t phases_[kPoolAxes];
-  int64_t spans_[kPoolAxes];        // positions that a tile covers
-  std::vector<bool> is_needed_[2];  // by phase of depth and of height
+  int64_t spans_[kPoolAxes];  // positions that a tile covers
   Listing listings_[kListings];
   int64_t listed_ = 0;
 };

@@ -55,15 +55,14 @@ template <class Stored, class Number>
 void unstage_pixels(const TileRows& tile, const Number* buffer, Stored* array,
                     Lookahead& lookahead) {
   const int64_t channels = tile.channels;
-  const int64_t from_step = tile.buffer_channels;
-  const int64_t to_step = tile.ways * tile.array_channels;
+  const int64_t to_step = tile.ways * channels;
   Lookahead ahead = lookahead;
   for (int64_t way = 0; way < tile.ways; ++way) {
     const int64_t cells = ceil_div(tile.real_pixels.end - way, tile.ways);
     for (const TileRows::Row row : tile.real_rows) {
       const Number* from = buffer + row.in_buffer + way * tile.way_pitch;
-      int64_t at = tile.origin + row.in_array + way * tile.array_channels;
-      for (int64_t cell = 0; cell < cells; ++cell, from += from_step, at += to_step) {
+      int64_t at = tile.origin + row.in_array + way * channels;
+      for (int64_t cell = 0; cell < cells; ++cell, from += channels, at += to_step) {
         ahead.step();
         if (channels == 1) {
           store_one(array + at, *from);
@@ -83,17 +82,6 @@ void unstage(const TileRows& tile, const Number* buffer, Stored* array, Lookahea
     unstage_shuffled<decltype(ways)::value>(tile, buffer, array, lookahead);
   });
   if (!shuffled) unstage_pixels(tile, buffer, array, lookahead);
-}
-
-// The same for the output side, which has one phase. It spares compiling the other strides.
-template <class Stored, class Number>
-void unstage_output(const TileRows& tile, const Number* buffer, Stored* array,
-                    Lookahead& lookahead) {
-  if (tile.buffer_channels == tile.array_channels) {
-    unstage_shuffled<1>(tile, buffer, array, lookahead);
-  } else {
-    unstage_pixels(tile, buffer, array, lookahead);
-  }
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

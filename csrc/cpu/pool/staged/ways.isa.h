@@ -13,8 +13,7 @@ using Rows = std::span<const TileRows::Row>;
 template <class Body>
 TORCH_OPS_INLINE bool with_shuffled_ways(const TileRows& tile, const Body& body) {
   static_assert(kMaxShuffledStride == 4);
-  if (tile.buffer_channels != tile.array_channels) return false;
-  return (tile.ways == 1 || tile.array_channels == 1) && with_constant<1, 2, 3, 4>(tile.ways, body);
+  return (tile.ways == 1 || tile.channels == 1) && with_constant<1, 2, 3, 4>(tile.ways, body);
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

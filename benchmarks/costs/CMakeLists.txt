@@ -1,2 +1,0 @@
-add_executable(time_strategies time_strategies.cpp)
-target_link_libraries(time_strategies PRIVATE cpu_kernels)

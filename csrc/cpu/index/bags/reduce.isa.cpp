@@ -1,0 +1,44 @@
+#include "cpu/index/bags/reduce.isa.h"
+
+#include "cpu/index/bags/reducer.isa.h"
+#include "cpu/reduce/sum.isa.h"
+#include "cpu/runtime/entry_points.isa.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+void reduce_bags(const GatherGeometry& geometry, Statistic statistic, Element element,
+                 const void* params, const void* indices, const Bags& bags, void* result,
+                 int64_t* winners) {
+  const auto run = [&]<class Stored>(Stored, const auto& reduction) {
+    BagReducer(reduction, geometry, static_cast<const Stored*>(params), indices, bags,
+               static_cast<Stored*>(result), winners)
+        .run();
+  };
+  const bool is_minimum = statistic == Statistic::min;
+  if (statistic == Statistic::sum) {
+    with_float_type<int32_t, int64_t>(element,
+                                      [&]<class T>(T) { run(T(), Summation<Compute<T>>()); });
+  } else if (statistic == Statistic::mean) {
+    with_float_type(element,
+                    [&]<class T>(T) { run(T(), Reduction<Mean<Compute<T>, VectorMath>>()); });
+  } else if (winners != nullptr) {
+    with_float_type(element, [&]<class T>(T) {
+      using Rule = Extreme<Compute<T>, VectorMath>;
+      run(T(), Reduction<Rule, /*kTracks=*/true>{Rule(is_minimum)});
+    });
+  } else {
+    with_any_type(element, [&]<class T>(T) {
+      using Rule = Extreme<Compute<T>, VectorMath>;
+      run(T(), Reduction<Rule>{Rule(is_minimum)});
+    });
+  }
+}
+
+void gather_reduce(const GatherGeometry& geometry, Statistic statistic, Element element,
+                   const void* params, const void* indices, const int64_t* offsets, void* result,
+                   int64_t* winners) {
+  reduce_bags(geometry, statistic, element, params, indices, GivenBags(geometry, offsets), result,
+              winners);
+}
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

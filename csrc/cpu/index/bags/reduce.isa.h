@@ -1,0 +1,12 @@
+#pragma once
+
+#include "cpu/index/bags/bags.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// Kernels::gather_reduce, for bags that have been found already.
+void reduce_bags(const GatherGeometry& geometry, Statistic statistic, Element element,
+                 const void* params, const void* indices, const Bags& bags, void* result,
+                 int64_t* winners);
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

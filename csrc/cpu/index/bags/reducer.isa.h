@@ -1,0 +1,306 @@
+// Reduces bags of slices, for gather_reduce and for the scatters once they have grouped their
+// lookups. It takes a few vectors of columns at a time, with the totals in registers. A bag goes by
+// *chains* of at most kShortChain lookups. A long one is cut into *pieces* of many chains, whose
+// totals are merged in order at the end, so that one bag can use every thread. No cut depends on
+// the number of threads.
+#pragma once
+
+#include <initializer_list>
+
+#include "core/strategy.h"
+#include "cpu/index/bags/bags.h"
+#include "cpu/index/bags/chains.isa.h"
+#include "cpu/reduce/elementwise.isa.h"
+#include "cpu/runtime/parallel.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+template <class Reduction, class Stored, class Weights = Unweighted>
+class BagReducer {
+  using Number = typename Reduction::Number;
+  static constexpr bool kTracks = Reduction::kTracksOffsets;
+  // Between chains, a sum needs the precision, and a winner needs lanes of 64 bits.
+  using Long = std::conditional_t<Reduction::kDrifts || kTracks, double, Number>;
+
+  static constexpr int64_t kMaxColumns = 2048;
+  static constexpr int64_t kMostPieces = 64;
+  static constexpr int64_t kClearedBytes = 128 << 10;  // which stay in L2
+
+ public:
+  BagReducer(const Reduction& reduction, const GatherGeometry& geometry, const Stored* params,
+             const void* indices, const Bags& bags, Stored* result, int64_t* winners,
+             const Weights& weigh = {})
+      : reduction_(reduction),
+        weigh_(weigh),
+        geometry_(geometry),
+        params_(params, span_of(geometry)),
+        indices_(indices),
+        bags_(bags),
+        result_(result),
+        winners_(winners),
+        outers_(geometry.outer.count()),
+        width_(geometry.slice.count()),
+        columns_(least(width_, kMaxColumns)),
+        strips_(ceil_div(width_, columns_)),
+        pitch_(round_up(columns_, kLanes<Number>) + kLanes<Number>),
+        lookups_(bags.count == 0 ? 0 : bags[bags.count - 1].end),
+        bins_(geometry.batch.count() * geometry.bags),
+        piece_(round_up(greatest(ceil_div(outers_ * strips_ * lookups_, kMostPieces),
+                                 ceil_div(kElementsPerThread, columns_)),
+                        kShortChain)) {}
+
+  // A *pass* is one outer position and one strip of columns, through all the bags. Threads take
+  // equal shares of the cost: lookups to read plus bins to write.
+  void run() const {
+    const int64_t passes = outers_ * strips_, pass_cost = lookups_ + bins_;
+    const Pieces pieces(lookups_ < 2 * piece_ ? 0 : passes * lookups_ / piece_, pitch_);
+    parallel_for(passes * pass_cost, columns_ + 4, [&](Range share) {
+      Worker worker(*this);
+      for (int64_t pass = share.begin / pass_cost; pass * pass_cost < share.end; ++pass)
+        run_pass(worker, pass, share.shifted(-pass * pass_cost), pieces);
+    });
+    merge_pieces(pieces);
+  }
+
+ private:
+  using Table = TableView<Reduction, Stored>;
+
+  // From the first element of the tables to beyond their last.
+  static int64_t span_of(const GatherGeometry& geometry) {
+    if (geometry.index.axes.count() == 0) return 0;
+    int64_t span = geometry.slice.count();
+    for (const StridedAxes* axes : {&geometry.batch, &geometry.outer, &geometry.index.axes})
+      span += axes->address(axes->count() - 1);
+    return span;
+  }
+
+  struct Target {
+    int64_t address;  // in the result
+    int64_t column, columns;
+  };
+
+  // What is known of more than one chain. Its offsets are positions on the axis.
+  struct LongTotals {
+    Totals<Reduction, Long> totals;
+    int64_t count;  // of real lookups
+  };
+
+  struct Piece {
+    Target target;
+    int64_t count;
+    bool is_last;  // of its bag
+  };
+
+  // Pieces are at least piece_ long, so where one starts gives it a place of its own. The
+  // other places stay zeroed.
+  struct Pieces {
+    Pieces(int64_t count, int64_t pitch)
+        : count(count), list(count, kZeroed), totals(count * pitch, kZeroed) {}
+
+    int64_t count;
+    Scratch<Piece> list;
+    ScratchTotals<Reduction, Long> totals;
+  };
+
+  struct Worker {
+    explicit Worker(const BagReducer& reducer)
+        : chains(reducer.geometry_.index, reducer.indices_, reducer.lookups_,
+                 reducer.geometry_.lookups, reducer.columns_ * int64_t{sizeof(Stored)}, kTracks),
+          of_chain(reducer.pitch_, kZeroed),
+          of_bag(reducer.pitch_, kZeroed) {}
+
+    Chains chains;
+    ScratchTotals<Reduction> of_chain;
+    ScratchTotals<Reduction, Long> of_bag;
+  };
+
+  // A lookup's or a bin's place in the cost of a pass is the number of both that come before it.
+  // This does the bins, and the pieces, whose places are in `share`.
+  void run_pass(Worker& worker, int64_t pass, Range share, const Pieces& pieces) const {
+    const int64_t outer = pass / strips_, column = pass % strips_ * columns_;
+    const int64_t per_batch = geometry_.bags, columns = least(columns_, width_ - column);
+    const Bags bags = bags_;
+    const int64_t beyond = first_bag_from(share.end);
+    int64_t bag =
+        bags.first_where([&](int64_t i) { return bags[i].end + bags.bin(i) >= share.begin; });
+    // Bins that have no bag are cleared many at a time, just ahead of the writes between them.
+    const bool clears = bags.count < bins_ && !geometry_.starts_from_result;
+    Range uncleared = clears ? Range{first_bin_from(share.begin), first_bin_from(share.end)}
+                             : Range{bins_, bins_};
+    const int64_t cleared_at_once = ceil_div(kClearedBytes, columns_ * sizeof(Stored));
+
+    while (bag < beyond) {
+      const int64_t batch = bags.bin(bag) / per_batch, next_batch = (batch + 1) * per_batch;
+      const Table table = params_.view().from(geometry_.batch.address(batch) +
+                                              geometry_.outer.address(outer) + column);
+      const int64_t first_slice = (batch * (outers_ - 1) + outer) * per_batch;
+      for (; bag < beyond && bags.bin(bag) < next_batch; ++bag) {
+        const int64_t bin = bags.bin(bag);
+        if (bin >= uncleared.begin) [[unlikely]] {
+          const int64_t end = least(bin + cleared_at_once, uncleared.end);
+          clear({std::exchange(uncleared.begin, end), end}, outer, column);
+        }
+        const Range all = bags[bag];
+        const Target target{(first_slice + bin) * width_ + column, column, columns};
+        if (all.size() < 2 * piece_) {
+          if (all.begin + bin >= share.begin) reduce_bag(worker, table, all, target);
+          continue;
+        }
+        for (int64_t first = all.begin; first + piece_ <= all.end; first += piece_) {
+          if (!share.contains(first + bin)) continue;
+          const int64_t place = (pass * lookups_ + first) / piece_;
+          const Range piece{first, first + 2 * piece_ > all.end ? all.end : first + piece_};
+          LongTotals long_totals{pieces.totals.view().from(place * pitch_), 0};
+          reduce_chains(worker, table, piece, target, long_totals);
+          pieces.list[place] = {target, long_totals.count, piece.end == all.end};
+        }
+      }
+    }
+    clear(uncleared, outer, column);
+  }
+
+  int64_t first_bag_from(int64_t place) const {
+    return bags_.first_where([&](int64_t i) { return bags_[i].begin + bags_.bin(i) >= place; });
+  }
+
+  int64_t first_bin_from(int64_t place) const {
+    const int64_t bag = first_bag_from(place);
+    const int64_t lookups_before = bag < bags_.count ? bags_[bag].begin : lookups_;
+    return least(greatest(place - lookups_before, bag > 0 ? bags_.bin(bag - 1) + 1 : 0), bins_);
+  }
+
+  __attribute__((noinline)) void clear(Range bins, int64_t outer, int64_t column) const {
+    const int64_t per_batch = geometry_.bags, columns = least(columns_, width_ - column);
+    for (int64_t bin = bins.begin, run = 1; bin < bins.end; bin += run) {
+      const int64_t batch = bin / per_batch;
+      if (strips_ == 1)
+        run = (outers_ == 1 ? bins.end : least(bins.end, (batch + 1) * per_batch)) - bin;
+      const int64_t slice = (batch * (outers_ - 1) + outer) * per_batch + bin;
+      write_nothing({slice * width_ + column, column, run * columns});
+    }
+  }
+
+  TORCH_OPS_INLINE void reduce_bag(Worker& worker, const Table& table, Range lookups,
+                                   Target target) const {
+    if (lookups.size() > kShortChain) {
+      LongTotals long_totals{worker.of_bag.view(), 0};
+      reduce_chains(worker, table, lookups, target, long_totals);
+      return write(target, long_totals);
+    }
+    const Chain chain = worker.chains.read(lookups);
+    if (chain.count == 0) return write_nothing(target);
+    if constexpr (!kTracks) {
+      if (is_narrow_) return reduce_in_register(table, chain, target);
+    }
+    const auto totals = worker.of_chain.view();
+    reduce_chain<Reduction, Stored>(reduction_, weigh_, table, target.column, chain, target.columns,
+                                    totals);
+    write_values(target, totals, chain.count);
+    if constexpr (kTracks) {
+      int64_t* const winners = winners_ + target.address;
+      for (int64_t i = 0; i < target.columns; i += kLanes<int64_t>) {
+        prefetch(winners + i, kStreamAhead);
+        store_first(winners + i, lengthened(totals.template get<kLanes<int64_t>>(i), chain).second,
+                    least(target.columns - i, kLanes<int64_t>));
+      }
+    }
+  }
+
+  TORCH_OPS_INLINE void reduce_in_register(const Table& table, const Chain& chain,
+                                           Target target) const {
+    with_narrow_lanes<Number, Stored>(width_, [&](auto lanes) TORCH_OPS_LAMBDA_INLINE {
+      const auto total = reduce_narrow<lanes>(reduction_, weigh_, table, 0, chain);
+      const auto divisor = splat<Vec<Number, lanes>>(static_cast<Number>(chain.count));
+      store_first_as(result_ + target.address, reduction_.finish(total, divisor), width_);
+    });
+  }
+
+  void reduce_chains(Worker& worker, const Table& table, Range lookups, Target target,
+                     LongTotals& all) const {
+    constexpr int N = kLanes<Long>;
+    const auto totals = worker.of_chain.view();
+    for (int64_t first = lookups.begin; first < lookups.end; first += kShortChain) {
+      const Chain chain = worker.chains.read({first, least(first + kShortChain, lookups.end)});
+      if (chain.count == 0) continue;
+      reduce_chain<Reduction, Stored>(reduction_, weigh_, table, target.column, chain,
+                                      target.columns, totals);
+      for (int64_t i = 0; i < target.columns; i += N) {
+        const auto later = lengthened(totals.template get<N>(i), chain);
+        all.totals.set(
+            i, all.count == 0 ? later : reduction_.merge(all.totals.template get<N>(i), later));
+      }
+      all.count += chain.count;
+    }
+  }
+
+  // Lanes beyond the columns hold offsets of some earlier chain, which can be read too.
+  template <class Total>
+  TORCH_OPS_INLINE static auto lengthened(Total total, const Chain& chain) {
+    if constexpr (kTracks) {
+      Vec<int64_t> positions{};
+      TORCH_OPS_UNROLL for (int lane = 0; lane < kLanes<Long>; ++lane) {
+        positions[lane] = chain.positions[total.second[lane]];
+      }
+      return Pair<Vec<Long>, Vec<int64_t>>{convert<Long>(total.first), positions};
+    } else {
+      return map_parts([](auto part) TORCH_OPS_LAMBDA_INLINE { return convert<Long>(part); },
+                       total);
+    }
+  }
+
+  // A bag's pieces have neighbouring places.
+  void merge_pieces(const Pieces& pieces) const {
+    LongTotals all{};
+    for (int64_t place = 0; place < pieces.count; ++place) {
+      const auto [target, count, is_last] = pieces.list[place];
+      const auto later = pieces.totals.view().from(place * pitch_);
+      if (all.count == 0) {
+        all.totals = later;
+      } else if (count > 0) {
+        merge_totals(reduction_, all.totals, later, target.columns);
+      }
+      all.count += count;
+      if (is_last) write(target, std::exchange(all, {}));
+    }
+  }
+
+  void write(Target target, const LongTotals& all) const {
+    if (all.count == 0) return write_nothing(target);
+    write_values(target, all.totals, all.count);
+    if constexpr (kTracks)
+      std::memcpy(winners_ + target.address, all.totals.seconds, target.columns * sizeof(int64_t));
+  }
+
+  void write_nothing(Target target) const {
+    if (geometry_.starts_from_result) return;
+    std::memset(result_ + target.address, 0, target.columns * sizeof(Stored));
+    if constexpr (kTracks)
+      std::memset(winners_ + target.address, -1, target.columns * sizeof(int64_t));
+  }
+
+  template <class Any>
+  TORCH_OPS_INLINE void write_values(Target target, Totals<Reduction, Any> totals,
+                                     int64_t count) const {
+    write_run(reduction_, totals, target.columns, count, result_ + target.address,
+              geometry_.starts_from_result);
+  }
+
+  Reduction reduction_;
+  Weights weigh_;
+  const GatherGeometry& geometry_;
+  Padded<Stored, kLanes<Number>> params_;
+  const void* indices_;
+  Bags bags_;
+  Stored* result_;
+  int64_t* winners_;
+  int64_t outers_, width_;
+  int64_t columns_, strips_;  // in a strip, and in a slice
+  int64_t pitch_;             // of totals
+  int64_t lookups_;           // in all batch entries
+  int64_t bins_;              // likewise
+  int64_t piece_;
+  bool is_narrow_ = uses(Strategy::narrow_bags,
+                         !kTracks && width_ <= kLanes<Number> && !geometry_.starts_from_result);
+};
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

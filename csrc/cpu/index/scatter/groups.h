@@ -1,0 +1,35 @@
+// A scatter's lookups, grouped by the bin that they name and otherwise in order. Each group is then
+// a bag of slices of the updates. Lookups that point nowhere are left out.
+//
+//     indices   2 0 2 5         members   1 0 2 3
+//                               bags      [0, 1) to bin 0, [1, 3) to bin 2, [3, 4) to bin 5
+//
+// If most bins may be reached, one counting sort finds the groups. Otherwise they are *sparse*, and
+// a radix sort finds them at a cost that the other bins do not add to. Both sorts are stable, so
+// the number of threads does not show in the result.
+#pragma once
+
+#include "cpu/index/bags/bags.h"
+
+namespace torch_ops::cpu {
+
+class Groups {
+ public:
+  using Locate = bool (*)(const IndexRule&, const void* indices, Range lookups, int64_t* addresses);
+
+  static bool would_be_sparse(const GatherGeometry& geometry);
+
+  // If the geometry has bags, a member is the number of its lookup's bag.
+  Groups(const GatherGeometry& geometry, const void* indices, const int64_t* offsets,
+         Locate locate);
+  ~Groups();
+
+  Bags bags{};
+  const int64_t* members;  // slices of their own table
+  int64_t member_count;
+
+ private:
+  std::unique_ptr<int64_t[]> members_, starts_, bins_;
+};
+
+}  // namespace torch_ops::cpu

@@ -1,0 +1,89 @@
+// The scatters that reduce. They group the lookups by bin and reduce each group as a bag, unless
+// the slices are so narrow that it is quicker to follow the indices as they come.
+#include "cpu/index/bags/reduce.isa.h"
+
+#include "cpu/index/scatter/groups.h"
+#include "cpu/index/scatter/unsorted.isa.h"
+#include "cpu/runtime/entry_points.isa.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+namespace {
+
+struct Scatter {
+  const GatherGeometry& geometry;
+  Statistic statistic;
+  Element element;
+  const void* updates;
+  const void* indices;
+  const int64_t* offsets;
+  void* result;
+  int64_t* winners;
+
+  void run() const {
+    if (!(takes_unsorted() && run_unsorted())) run_grouped();
+  }
+
+  bool takes_unsorted() const {
+    constexpr int64_t kWideSlice = 16;
+    const int64_t slice = geometry.slice.count();
+    const bool adds = statistic == Statistic::sum || statistic == Statistic::mean;
+    const bool has_plain_bags =
+        geometry.bags == GatherGeometry::kNoBags || (geometry.bags == 1 && offsets == nullptr);
+    return geometry.lookups > 0 && has_plain_bags && (slice == 1 || adds) &&
+           takes(Strategy::unsorted, slice < kWideSlice);
+  }
+
+  bool run_unsorted() const {
+    bool is_done = false;
+    const auto run = [&]<class Stored>(Stored, const auto& reduction) {
+      is_done = UnsortedScatter(reduction, geometry, static_cast<const Stored*>(updates), indices,
+                                static_cast<Stored*>(result), winners)
+                    .run();
+    };
+    // One element at a time, 64 bits cost no more than fewer.
+    if (statistic == Statistic::sum) {
+      with_float_type<int32_t, int64_t>(element,
+                                        [&]<class T>(T) { run(T(), Summation<Compute<T>>()); });
+    } else if (statistic == Statistic::mean) {
+      with_float_type(element, [&](auto stored) {
+        run(stored, Reduction<CountingMean<double, VectorMath>>());
+      });
+    } else {
+      with_any_type(element, [&]<class T>(T) {
+        using Rule =
+            Extreme<std::conditional_t<std::is_integral_v<T>, int64_t, double>, VectorMath>;
+        run(T(), Contest<Rule>{{Rule(statistic == Statistic::min)}});
+      });
+    }
+    return is_done;
+  }
+
+  void run_grouped() const {
+    const Groups groups(geometry, indices, offsets, locate_lookups);
+    reduce_bags(geometry.as_bags_of_updates(), statistic, element, updates, groups.members,
+                groups.bags, result, winners);
+    const int64_t columns = geometry.index.columns;
+    if (winners == nullptr || columns == 1) return;
+    // The winners are lookups, and have to be rows.
+    parallel_for(geometry.tables() * geometry.index.bins() * geometry.slice.count(), 1,
+                 [&](Range some) {
+                   for (int64_t i = some.begin; i < some.end; ++i) {
+                     if (winners[i] > 0) winners[i] /= columns;
+                   }
+                 });
+  }
+};
+
+}  // namespace
+
+void scatter_sum(const GatherGeometry& geometry, Element element, const void* updates,
+                 const void* indices, const int64_t* offsets, void* result) {
+  Scatter{geometry, Statistic::sum, element, updates, indices, offsets, result, nullptr}.run();
+}
+
+void scatter_reduce(const GatherGeometry& geometry, Statistic statistic, Element element,
+                    const void* updates, const void* indices, void* result, int64_t* winners) {
+  Scatter{geometry, statistic, element, updates, indices, nullptr, result, winners}.run();
+}
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -1,0 +1,241 @@
+// The scatter of narrow slices, for which sorting would cost more than the work itself. A thread
+// takes a stripe (see unsorted_plan.h), and merges each update into its bin's total, in order.
+#pragma once
+
+#include "cpu/index/scatter/positions.isa.h"
+#include "cpu/index/scatter/unsorted_plan.h"
+#include "cpu/reduce/elementwise.isa.h"
+#include "cpu/reduce/short_chain.h"
+#include "cpu/runtime/parallel.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// Notices if some total may have had more than kShortChain merges. Totals share their counters, so
+// that those stay in cache, and it can raise a false alarm.
+struct ChainCounters {
+  static_assert(kShortChain == 1 << 7, "a counter's top bit tells");
+
+  uint8_t* counters;  // 2^bits of them, or null
+  int bits;
+  uint8_t seen = 0;
+
+  TORCH_OPS_INLINE void count(uint64_t total) {
+    seen |= ++counters[(total ^ total >> bits) & ((uint64_t{1} << bits) - 1)];
+  }
+  TORCH_OPS_INLINE bool all_are_short() const { return seen < kShortChain; }
+};
+
+// A selection must be a Contest, whose offsets are rows, and its slices single elements. There are
+// no bags, or else all of a table's lookups share one update.
+template <class Reduction, class Stored>
+  requires(!Reduction::kDivides && Reduction::kSelects == Reduction::kTracksOffsets)
+class UnsortedScatter {
+  using Short = typename Reduction::Number;
+  using Long = std::conditional_t<Reduction::kDrifts, double, Short>;
+  static_assert(!Reduction::kTracksOffsets || sizeof(Short) == sizeof(int64_t));
+  static constexpr bool kCanBeInPlace = std::is_same_v<Reduction, Summation<Stored>>;
+
+ public:
+  UnsortedScatter(const Reduction& reduction, const GatherGeometry& geometry, const Stored* updates,
+                  const void* indices, Stored* result, int64_t* winners = nullptr)
+      : reduction_(reduction),
+        geometry_(geometry),
+        plan_(geometry, kCanBeInPlace, Reduction::kDrifts),
+        updates_(updates),
+        indices_(indices),
+        result_(result),
+        winners_(winners) {}
+
+  // Returns false if the lookups have to be grouped after all. The result is then unfinished, or
+  // untouched if it was to be started from.
+  bool run() const {
+    if (!plan_.fits) return false;
+    announce(Strategy::unsorted);
+    if (plan_.pieces > 1) return reduce_in_pieces();
+    if (plan_.is_cleared_first && !geometry_.starts_from_result)
+      fill_in_parallel(result_, 0, plan_.tables * table_size() * sizeof(Stored));
+    bool is_done = true;
+    parallel_for(plan_.stripes, plan_.stripe_work, [&](Range numbers) {
+      for (int64_t number = numbers.begin; number < numbers.end; ++number) {
+        const Stripe stripe = plan_.stripe(number);
+        if (plan_.tries_short && try_short(stripe)) continue;
+        if (plan_.tries_short && !plan_.may_retry && !geometry_.starts_from_result)
+          return __atomic_store_n(&is_done, false, __ATOMIC_RELAXED);
+        reduce_apart<Long>(stripe, /*counts_chains=*/false);
+      }
+    });
+    return is_done;
+  }
+
+ private:
+  int64_t table_size() const { return plan_.size * plan_.columns * plan_.slice; }
+
+  int64_t address_of(Stripe stripe) const {
+    return stripe.tables.begin * table_size() + stripe.columns.begin * plan_.slice;
+  }
+
+  // These two return false if a chain may have grown too long.
+  bool try_short(Stripe stripe) const {
+    if constexpr (kCanBeInPlace) {
+      const Totals<Reduction> totals{result_ + address_of(stripe)};
+      if (!plan_.is_cleared_first && !geometry_.starts_from_result)
+        start_run(reduction_, totals, stripe.tables.size() * table_size());
+      return follow(stripe, {0, plan_.rows}, totals, plan_.columns, plan_.counts_chains);
+    } else {
+      return reduce_apart<Short>(stripe, plan_.counts_chains);
+    }
+  }
+
+  template <class Number>
+  bool reduce_apart(Stripe stripe, bool counts_chains) const {
+    const int64_t padded = plan_.stripe_totals + kLanes<Number>;
+    const ScratchTotals<Reduction, Number> totals(padded);
+    start_run(reduction_, totals.view(), padded);
+    if (!follow(stripe, {0, plan_.rows}, totals.view(), stripe.columns.size(), counts_chains))
+      return false;
+    write(stripe, totals.view());
+    return true;
+  }
+
+  bool reduce_in_pieces() const {
+    const int64_t pieces = plan_.pieces,
+                  pitch = round_up(plan_.stripe_totals, kCacheLine) + kCacheLine;
+    const ScratchTotals<Reduction, Long> all(plan_.stripes * pieces * pitch);
+    parallel_for(plan_.stripes * pieces, plan_.stripe_work / pieces, [&](Range jobs) {
+      for (int64_t job = jobs.begin; job < jobs.end; ++job) {
+        const Stripe stripe = plan_.stripe(job / pieces);
+        const auto totals = all.view().from(job * pitch);
+        start_run(reduction_, totals, pitch);
+        follow(stripe, plan_.rows_of(job % pieces), totals, stripe.columns.size(), false);
+      }
+    });
+    parallel_for(plan_.stripes, pieces * pitch, [&](Range numbers) {
+      for (int64_t number = numbers.begin; number < numbers.end; ++number) {
+        const auto totals = all.view().from(number * pieces * pitch);
+        for (int64_t piece = 1; piece < pieces; ++piece)
+          merge_totals(reduction_, totals, totals.from(piece * pitch), plan_.stripe_totals);
+        write(plan_.stripe(number), totals);
+      }
+    });
+    return true;
+  }
+
+  // Merges these rows of the stripe into totals of [tables][size][pitch][slice].
+  template <class Number>
+  __attribute__((noinline)) bool follow(Stripe stripe, Range rows, Totals<Reduction, Number> totals,
+                                        int64_t pitch, bool counts_chains) const {
+    const int bits = bits_for(rows.size() * stripe.columns.size() / 16 + 1);
+    const Scratch<uint8_t> counters(counts_chains ? int64_t{1} << bits : 0, kZeroed);
+    ChainCounters chains{counters.data(), bits};
+    const Reduction reduction = reduction_;
+    const int64_t slice = plan_.slice;
+    const auto count_chain = [&](int64_t bin) TORCH_OPS_LAMBDA_INLINE {
+      if (Reduction::kDrifts && sizeof(Number) == 4 && chains.counters != nullptr)
+        chains.count(bin);
+    };
+
+    if constexpr (!Reduction::kSelects) {
+      if (slice > 1) {
+        for_each_update(stripe, rows, stripe.columns.size(), pitch, totals.firsts, chains,
+                        [&](int64_t bin, int64_t update, int64_t) TORCH_OPS_LAMBDA_INLINE {
+                          merge_cells(reduction, totals.from(bin * slice),
+                                      updates_ + update * slice, slice, kStreamAhead);
+                          count_chain(bin);
+                        });
+        return chains.all_are_short();
+      }
+    }
+    using V = Vec<Number, 1>;
+    const auto merge = [&, updates = updates_](int64_t bin, int64_t update,
+                                               int64_t row) TORCH_OPS_LAMBDA_INLINE {
+      using Offset = typename Reduction::template Offset<V>;
+      const auto later =
+          reduction.lift(load_as<V>(updates + update), Offset{static_cast<LaneOf<Offset>>(row)});
+      totals.set(bin, reduction.merge(totals.template get<1>(bin), later));
+      count_chain(bin);
+    };
+    constexpr std::integral_constant<int64_t, 1> kOne;
+    plan_.columns == 1
+        ? for_each_update(stripe, rows, kOne, kOne, totals.firsts, chains, merge)
+        : for_each_update(stripe, rows, stripe.columns.size(), pitch, totals.firsts, chains, merge);
+    return chains.all_are_short();
+  }
+
+  // Calls merge(bin, slice of the updates, row) for each lookup that has a bin, a block of rows at
+  // a time. It stops early if `chains` grow too long. The width and the pitch may be constants.
+  template <class Size, class Number, class Merge>
+  TORCH_OPS_INLINE void for_each_update(Stripe stripe, Range rows, Size width, Size pitch,
+                                        const Number* totals, const ChainCounters& chains,
+                                        const Merge& merge) const {
+    const int64_t columns = plan_.columns, lookups = geometry_.lookups,
+                  outers = geometry_.outer.count();
+    const int64_t size = plan_.size, slice = plan_.slice, block_rows = Positions::kMost / width;
+    const int64_t step = geometry_.bags == 1 ? 0 : 1;  // from one lookup's update to the next's
+    const bool is_far = plan_.is_far;
+    Positions positions(geometry_, indices_);
+
+    // Small tables share a block. Either each has indices of its own, or all have the same.
+    const bool are_small = lookups <= Positions::kMost && width == columns;
+    for (Range tables{0, stripe.tables.begin}; tables.end < stripe.tables.end;) {
+      const int64_t batch = floor_div(tables.end, outers);
+      const int64_t most = !are_small   ? 1
+                           : outers > 1 ? (batch + 1) * outers - tables.end
+                                        : Positions::kMost / lookups;
+      tables = {tables.end, least(tables.end + most, stripe.tables.end)};
+      for (int64_t first = rows.begin; first < rows.end && chains.all_are_short();
+           first += block_rows) {
+        const int64_t end = least(first + block_rows, rows.end),
+                      lookup = first * columns + stripe.columns.begin;
+        const int64_t* const block = positions.of(
+            batch * lookups + lookup, (end - first) * (outers > 1 ? 1 : tables.size()), width);
+        const auto visit = [&](const auto& body) TORCH_OPS_LAMBDA_INLINE {
+          const int64_t* next = block;
+          for (int64_t table = tables.begin; table < tables.end; ++table) {
+            const int64_t first_bin = (table - stripe.tables.begin) * size * pitch;
+            int64_t update = step == 0 ? table : table * lookups + lookup;
+            for (int64_t row = first; row < end; ++row, update += step * columns) {
+              for (int64_t column = 0; column < width; ++column) {
+                const int64_t position = load_once(next++);
+                if (static_cast<uint64_t>(position) < static_cast<uint64_t>(size)) [[likely]]
+                  body(first_bin + position * pitch + column, update + step * column, row);
+              }
+            }
+            if (outers > 1) next = block;
+          }
+        };
+        if (is_far) {
+          visit([&](int64_t bin, int64_t update, int64_t) TORCH_OPS_LAMBDA_INLINE {
+            prefetch<2>(totals + bin * slice, 0);
+            prefetch(updates_ + update * slice, 0);
+          });
+        }
+        visit(merge);
+      }
+    }
+  }
+
+  template <class Number>
+  void write(Stripe stripe, Totals<Reduction, Number> totals) const {
+    const int64_t width = stripe.columns.size() * plan_.slice, pitch = plan_.columns * plan_.slice;
+    const int64_t bins = stripe.tables.size() * plan_.size, run = width == pitch ? bins : 1;
+    for (int64_t bin = 0; bin < bins; bin += run) {
+      const int64_t address = address_of(stripe) + bin * pitch;
+      const auto own = totals.from(bin * width);
+      write_run(reduction_, own, run * width, 0, result_ + address, geometry_.starts_from_result);
+      if constexpr (Reduction::kTracksOffsets) {
+        if (winners_ != nullptr)
+          std::memcpy(winners_ + address, own.seconds, run * width * sizeof(int64_t));
+      }
+    }
+  }
+
+  Reduction reduction_;
+  const GatherGeometry& geometry_;
+  UnsortedPlan plan_;
+  const Stored* updates_;
+  const void* indices_;
+  Stored* result_;
+  int64_t* winners_;
+};
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -1,0 +1,71 @@
+#include "cpu/index/scatter/unsorted_plan.h"
+
+#include <algorithm>
+
+#include "core/strategy.h"
+#include "cpu/reduce/short_chain.h"
+#include "cpu/runtime/parallel.h"
+
+namespace torch_ops::cpu {
+namespace {
+
+constexpr int64_t kEnoughStripes = 8, kMostJobs = 64;
+constexpr int64_t kNarrowest = 16, kWidest = 256;    // columns in a stripe
+constexpr int64_t kInL1 = 1 << 12, kInL2 = 1 << 15;  // totals
+// With this many times more bins than rows, totals cost more to clear than the rows do to sort.
+// With this many times more rows than bins, they cost next to nothing.
+constexpr int64_t kLopsided = 8;
+
+}  // namespace
+
+UnsortedPlan::UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place, bool drifts)
+    : tables(geometry.tables()),
+      rows(geometry.rows()),
+      size(geometry.index.axes.count()),
+      columns(geometry.index.columns),
+      slice(geometry.slice.count()) {
+  const int64_t wanted = round_up(ceil_div(columns, ceil_div(kEnoughStripes, tables)), kNarrowest);
+  stripe_columns_ = std::min({wanted, kWidest, columns});
+  per_table_ = ceil_div(columns, stripe_columns_);
+  const int64_t row_size = stripe_columns_ * slice;
+  const bool may_be_long = drifts && rows > kShortChain && !geometry.indices_are_distinct;
+  // Tables share a stripe only if the indices of one have no say in the precision of the others.
+  if (per_table_ == 1 && (!may_be_long || rows >= size))
+    stripe_tables_ =
+        greatest(least(kInL1 / (greatest(size, rows) * row_size), tables / kEnoughStripes), 1);
+  stripes = ceil_div(tables, stripe_tables_) * per_table_;
+  stripe_totals = stripe_tables_ * size * row_size;
+  stripe_work = stripe_tables_ * (4 * rows + size) * row_size;
+  if (stripes < kEnoughStripes && stripe_totals <= kInL2) {
+    pieces = std::min(
+        {kMostJobs / stripes, rows / (kLopsided * size), rows * row_size / kElementsPerThread});
+    pieces = greatest(pieces, 1);
+  }
+
+  const bool is_cached = stripe_totals <= kInL2;
+  is_far = stripe_totals > 8 * kInL2 || per_table_ > 1;
+  const bool is_sparse =
+      size > kLopsided * rows * (is_cached ? kLopsided : 1) && (!is_cached || per_table_ > 1);
+  // Counting a crowded table's chains would cost more than float64 does. A failed attempt in place
+  // would spoil values that the result started with.
+  const bool is_crowded = rows >= size * (is_cached ? 1 : 2 * kLopsided);
+  const bool could_spoil = can_be_in_place && geometry.starts_from_result;
+  tries_short =
+      pieces == 1 && (!may_be_long || uses(Strategy::float32_first, !is_crowded && !could_spoil));
+  counts_chains = tries_short && may_be_long;
+  may_retry = size <= 2 * rows || is_cached;
+  fits = tries_short ? can_be_in_place || !is_sparse : may_retry;
+  is_cleared_first = can_be_in_place && tries_short && (per_table_ > 1 || stripes < kEnoughStripes);
+}
+
+Stripe UnsortedPlan::stripe(int64_t number) const {
+  return {
+      Range{0, stripe_tables_}.shifted(number / per_table_ * stripe_tables_).clipped(tables),
+      Range{0, stripe_columns_}.shifted(number % per_table_ * stripe_columns_).clipped(columns)};
+}
+
+Range UnsortedPlan::rows_of(int64_t piece) const {
+  return {rows * piece / pieces, rows * (piece + 1) / pieces};
+}
+
+}  // namespace torch_ops::cpu

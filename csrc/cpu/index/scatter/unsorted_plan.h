@@ -1,0 +1,44 @@
+// How the unsorted scatter is cut up, and where it keeps its totals. It sees the updates as
+// [tables][rows][columns][slice], and the result as [tables][size][columns][slice].
+//
+// A *stripe* is some columns of a table, or a few whole tables. Stripes share no bin, so threads
+// need no atomics. If there are few stripes and many rows, each is cut again into *pieces* of rows,
+// which have totals of their own. No cut depends on the number of threads.
+#pragma once
+
+#include "core/gather_geometry.h"
+
+namespace torch_ops::cpu {
+
+struct Stripe {
+  Range tables, columns;
+};
+
+struct UnsortedPlan {
+  // `can_be_in_place` says whether the result's elements can serve as totals, and `drifts` whether
+  // a long chain of merges needs float64.
+  UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place, bool drifts);
+
+  Stripe stripe(int64_t number) const;
+  Range rows_of(int64_t piece) const;
+
+  int64_t tables, rows, size, columns, slice;
+  int64_t stripes, pieces = 1;
+  int64_t stripe_totals;  // the most in one
+  int64_t stripe_work;
+
+  // False if there would be far more totals than updates, beside the result.
+  bool fits;
+  // Whether to try totals of the usual precision, and whether float64 can follow if one of their
+  // chains turns out too long.
+  bool tries_short, may_retry;
+  bool counts_chains;
+  bool is_far;  // whether totals have to be prefetched
+  // Whether all the threads clear the result together. Otherwise each stripe does as it starts.
+  bool is_cleared_first;
+
+ private:
+  int64_t stripe_tables_ = 1, stripe_columns_, per_table_;
+};
+
+}  // namespace torch_ops::cpu

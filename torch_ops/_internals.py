@@ -1,0 +1,46 @@
+"""The private parts of PyTorch that the package's features use.
+
+Each is looked up when it is first needed. So if a release of PyTorch lacks one, only the feature
+beside it fails. Those of Inductor, DTensor and Captum are in their own rules' modules.
+"""
+
+from pkgutil import resolve_name
+from typing import Any
+
+PLACES = {
+    "boolean_dispatched": ("torch._jit_internal:boolean_dispatched", "scripting a max pool"),
+    "script": ("torch.jit._script:script", "tracing sizes that come from a shape"),
+    "context_decorator": ("torch.utils._contextlib:context_decorator", "accelerating a generator"),
+    "top_saved_tensors_hooks": (
+        "torch._C:_autograd._top_saved_tensors_default_hooks",
+        "accelerate() under hooks on saved tensors",
+    ),
+    "DisableTorchDispatch": ("torch._C:_DisableTorchDispatch", "accelerate()"),
+    "DisableTorchFunction": ("torch._C:DisableTorchFunction", "accelerate()"),
+    "ExcludeDispatchKeys": ("torch._C:_ExcludeDispatchKeyGuard", "accelerate()"),
+    "DispatchKeySet": ("torch._C:DispatchKeySet", "accelerate()"),
+    "parse_dispatch_key": ("torch._C:_dispatch_key_parse", "accelerate()"),
+    "has_storage": ("torch._C:_has_storage", "explain()"),
+    "tree_leaves": ("torch.utils._pytree:tree_leaves", "explain()"),
+    "FakeTensor": ("torch._subclasses.fake_tensor:FakeTensor", "convert()"),
+    "FunctionalTensor": ("torch._subclasses.functional_tensor:FunctionalTensor", "convert()"),
+    "onnx_dtypes": ("torch.onnx._internal.exporter._core:_TORCH_DTYPE_TO_ONNX", "ONNX export"),
+    "DispatchKey": ("torch._C:DispatchKey", "decompositions()"),
+    "shapes_config": ("torch.fx.experimental._config", "decompositions()"),
+}
+
+
+class MissingInternalError(ImportError):
+    """This PyTorch lacks something that a feature needs."""
+
+
+def __getattr__(name: str) -> Any:
+    if name not in PLACES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    place, feature = PLACES[name]
+    try:
+        return globals().setdefault(name, resolve_name(place))
+    except (ImportError, AttributeError) as error:
+        raise MissingInternalError(
+            f"torch_ops: {feature} needs {place}, which this PyTorch lacks"
+        ) from error
