@@ -25,7 +25,7 @@ cuda-simulate: simulated-gpu
 
 KERNEL_TESTS := $(wildcard $(addprefix tests/*/test_,kernels.py examples.py strategies.py)) \
   $(addprefix tests/index/test_,reductions.py reduction_examples.py) \
-  $(addprefix tests/pool/test_,adaptive.py unpool.py) \
+  $(addprefix tests/pool/test_,adaptive.py min_pool.py unpool.py) \
   $(addprefix tests/operators/test_,long_sums.py bad_input.py errors.py) \
   tests/kernels/cuda tests/simulated_gpu/kernel_checks.py
 

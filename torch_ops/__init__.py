@@ -26,6 +26,9 @@ from torch_ops._functional.max_pool import (
     max_pool3d,
     max_pool_grad,
     max_pool_grad_grad,
+    min_pool1d,
+    min_pool2d,
+    min_pool3d,
 )
 from torch_ops._functional.permute import depth_to_space, space_to_depth
 from torch_ops._functional.scatter import scatter, scatter_elements, scatter_nd
@@ -69,6 +72,9 @@ __all__ = [
     "max_unpool1d",
     "max_unpool2d",
     "max_unpool3d",
+    "min_pool1d",
+    "min_pool2d",
+    "min_pool3d",
     "nn",
     "quantized_avg_pool",
     "scatter",

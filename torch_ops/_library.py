@@ -44,6 +44,7 @@ ops = cast(_Operators, torch.ops.torch_ops)
 # The same without their Python wrappers, which are a tenth of a small call. Dynamo needs those.
 _OFTEN_SMALL = [
     *("avg_pool", "lp_pool", "max_pool", "max_pool_with_indices"),
+    *("min_pool", "min_pool_with_indices"),
     *("gather", "gather_elements", "scatter", "scatter_elements"),
     *("depth_to_space", "space_to_depth"),
 ]

@@ -24,7 +24,9 @@ def scriptable(function: Function) -> Function:
     @functools.cache
     def twin() -> FunctionType:
         names = function.__globals__ | IN_TORCHSCRIPT
-        return FunctionType(function.__code__, names, argdefs=function.__defaults__)
+        return FunctionType(
+            function.__code__, names, argdefs=function.__defaults__, closure=function.__closure__
+        )
 
     function.__dict__["__prepare_scriptable__"] = twin
     return function

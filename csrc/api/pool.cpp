@@ -46,6 +46,16 @@ TwoTensors max_pool_with_indices(const Tensor& input, const PoolWindow& window) 
   return op.call(input, window);
 }
 
+Tensor min_pool(const Tensor& input, const PoolWindow& window) {
+  static const WindowOperator<Tensor> op("torch_ops::min_pool");
+  return op.call(input, window);
+}
+
+TwoTensors min_pool_with_indices(const Tensor& input, const PoolWindow& window) {
+  static const WindowOperator<TwoTensors> op("torch_ops::min_pool_with_indices");
+  return op.call(input, window);
+}
+
 Tensor depthwise_max_pool(const Tensor& input, int64_t kernel_size, int64_t dim) {
   static const auto op = typed_operator<Tensor, int64_t, int64_t>("torch_ops::depthwise_max_pool");
   return op.call(input, kernel_size, dim);

@@ -5,8 +5,7 @@
 
 namespace torch_ops {
 
-Records max_pool_records();
-Records adaptive_max_pool_records();
+Records extreme_pool_records();
 Records depthwise_max_pool_records();
 Records avg_pool_records();
 Records lp_pool_records();
@@ -24,10 +23,10 @@ Records untracked_records();
 inline Records all_records() {
   Records all;
   for (const auto some :
-       {max_pool_records, adaptive_max_pool_records, depthwise_max_pool_records, avg_pool_records,
-        lp_pool_records, scaled_lp_pool_records, unpool_records, max_pool_grad_records,
-        gather_records, scatter_records, index_check_records, gather_primitive_records,
-        index_reduction_records, depth_space_records, untracked_records}) {
+       {extreme_pool_records, depthwise_max_pool_records, avg_pool_records, lp_pool_records,
+        scaled_lp_pool_records, unpool_records, max_pool_grad_records, gather_records,
+        scatter_records, index_check_records, gather_primitive_records, index_reduction_records,
+        depth_space_records, untracked_records}) {
     std::ranges::move(some(), std::back_inserter(all));
   }
   return all;

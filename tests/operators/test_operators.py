@@ -60,6 +60,7 @@ def test_every_operator_on_tensors_has_a_record():
     ("names", "dtypes"),
     [
         ("max_pool max_pool_with_indices depthwise_max_pool", ORDERED),
+        ("min_pool min_pool_with_indices", ORDERED),
         ("adaptive_max_pool adaptive_max_pool_with_indices max_unpool", ORDERED),
         ("avg_pool adaptive_avg_pool lp_pool", FLOATS),
         ("quantized_avg_pool", [torch.uint8, torch.int8]),

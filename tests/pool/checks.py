@@ -89,9 +89,9 @@ def rank_and_versions(window, name):
     return rank, *(partial(getattr(home, name), **window) for home in (ops, reference))
 
 
-def check_max_pool(x, window):
-    rank, pool, _ = rank_and_versions(window, "max_pool")
-    _, with_indices, define = rank_and_versions(window, "max_pool_with_indices")
+def check_max_pool(x, window, name="max_pool"):
+    rank, pool, _ = rank_and_versions(window, name)
+    _, with_indices, define = rank_and_versions(window, f"{name}_with_indices")
     values, indices = define(to_numpy(x))
     assert_same(pool(x), values)
     output, found = with_indices(x)

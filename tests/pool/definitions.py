@@ -89,18 +89,27 @@ def adaptive_windows(spatial, output_size):
     return tuple(output_size), [(cells, len(cells)) for cells in found]
 
 
-def maxima(x, shape, found):
+def maxima(x, shape, found, first_best=np.argmax):
     rank = len(shape)
     flat = planes(x, rank)
     indices = np.zeros((len(flat), len(found)), np.int64)
     for i, (cells, _) in enumerate(found):
-        indices[:, i] = cells[flat[:, cells].argmax(1)]  # the first maximum, or the first NaN
+        indices[:, i] = cells[first_best(flat[:, cells], 1)]  # which is the first NaN, if any
     shape = x.shape[:-rank] + shape
     return np.take_along_axis(flat, indices, 1).reshape(shape), indices.reshape(shape)
 
 
 def max_pool_with_indices(x, kernel_size, *window, **options):
     return maxima(x, *windows(x.shape[-len(kernel_size) :], kernel_size, *window, **options))
+
+
+def min_pool_with_indices(x, kernel_size, *window, **options):
+    found = windows(x.shape[-len(kernel_size) :], kernel_size, *window, **options)
+    return maxima(x, *found, first_best=np.argmin)
+
+
+def min_pool(x, *window, **options):
+    return min_pool_with_indices(x, *window, **options)[0]
 
 
 def adaptive_max_pool_with_indices(x, output_size):
@@ -250,6 +259,10 @@ SAMPLES = [
     ),
     Sample("max_pool_with_indices", (2, 2, 5, 4), ([3, 3], [2, 2], [1, 1]), saves_offsets=True),
     Sample("max_pool_with_indices", (2, 3, 6), ([2], [1]), {}, channels_last, saves_offsets=True),
+    Sample("min_pool", (2, 3, 4, 5), ([3, 2], [2, 1]), {"auto_pad": "same"}, saves_offsets=True),
+    Sample(
+        "min_pool_with_indices", (2, 3, 7), ([3], [2], [1]), {}, channels_last, saves_offsets=True
+    ),
     Sample("depthwise_max_pool", (2, 6, 2, 3), (3,), {}, channels_last, saves_offsets=True),
     Sample("depthwise_max_pool", (3, 2, 4), (2, -1), saves_offsets=True),
     Sample("avg_pool", (2, 3, 7), ([3], [2], [2, 1], [2], True), {}, channels_last, rounds=True),

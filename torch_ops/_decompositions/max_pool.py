@@ -1,4 +1,4 @@
-"""Max pooling finds each window's winner, and then gathers it: only it gets the gradient."""
+"""Max and min pooling find each window's winner, and then gather it: only it gets the gradient."""
 
 import math
 from collections.abc import Sequence
@@ -103,6 +103,15 @@ def max_pool_with_indices(input: Tensor, **window: Any) -> _Pair:
     return _with_values(input, _fixed_winners(input, axes), len(axes))
 
 
+def min_pool_with_indices(input: Tensor, **window: Any) -> _Pair:
+    axes = fixed_axes(input.shape, **window)
+    if input.is_floating_point():
+        reversed_order = -input
+    else:  # negation would overflow
+        reversed_order = ~(input if input.dtype.is_signed else widened(input))
+    return _with_values(input, _fixed_winners(reversed_order, axes), len(axes))
+
+
 def adaptive_max_pool_with_indices(input: Tensor, output_size: list[Size]) -> _Pair:
     axes = adaptive_axes(input.shape, output_size)
     return _with_values(input, _adaptive_winners(input, axes), len(axes))
@@ -110,6 +119,10 @@ def adaptive_max_pool_with_indices(input: Tensor, output_size: list[Size]) -> _P
 
 def max_pool(input: Tensor, **window: Any) -> Tensor:
     return max_pool_with_indices(input, **window)[0]
+
+
+def min_pool(input: Tensor, **window: Any) -> Tensor:
+    return min_pool_with_indices(input, **window)[0]
 
 
 def adaptive_max_pool(input: Tensor, output_size: list[Size]) -> Tensor:
@@ -140,6 +153,11 @@ def _to_indices(offsets: Tensor, axes: Sequence[Axis]) -> Tensor:
 
 def _max_pool_with_offsets(input: Tensor, wide_offsets: bool, **window: Any) -> _Pair:
     values, indices = max_pool_with_indices(input, **window)
+    return values, _to_offsets(indices, fixed_axes(input.shape, **window), wide_offsets)
+
+
+def _min_pool_with_offsets(input: Tensor, wide_offsets: bool, **window: Any) -> _Pair:
+    values, indices = min_pool_with_indices(input, **window)
     return values, _to_offsets(indices, fixed_axes(input.shape, **window), wide_offsets)
 
 

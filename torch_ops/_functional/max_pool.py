@@ -1,6 +1,5 @@
-"""Max pooling functions."""
+"""Max and min pooling functions."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, Literal, Protocol, overload
 
@@ -17,10 +16,14 @@ from torch_ops._types import OptionalSize, Padding, Size
 torch.fx.wrap("window")
 torch.fx.wrap("integer")
 
+_EAGER_POOLS = [
+    (eager_ops.max_pool, eager_ops.max_pool_with_indices),
+    (eager_ops.min_pool, eager_ops.min_pool_with_indices),
+]
 
-def _max_pool(
-    op: str,
-    rank: int,
+
+def _extreme_pool(
+    identity: tuple[str, int, bool],
     input: Tensor,
     kernel_size: Any,
     stride: Any,
@@ -29,10 +32,11 @@ def _max_pool(
     ceil_mode: bool,
     return_indices: bool,
 ) -> list[Tensor]:
+    op, rank, is_minimum = identity
     if not torch.jit.is_scripting():
         usual = usual_window(input, rank, kernel_size, stride, padding, dilation, ceil_mode)
         if usual:
-            pool = eager_ops.max_pool_with_indices if return_indices else eager_ops.max_pool
+            pool = _EAGER_POOLS[is_minimum][1 if return_indices else 0]
             result = (
                 pool(input, *usual, auto_pad="same") if padding in SAME else pool(input, *usual)
             )
@@ -40,12 +44,19 @@ def _max_pool(
         check_tensor(op, "input", input)
         sizes = (kernel_size, stride, padding, dilation)
         if has_traced_sizes(sizes):
-            return scripted(_max_pool)(
-                op, rank, input, *map(as_traced, sizes), ceil_mode, return_indices
+            return scripted(_extreme_pool)(
+                identity, input, *map(as_traced, sizes), ceil_mode, return_indices
             )
     kernel, steps, pads, spacing, auto_pad = window(
         op, rank, kernel_size, stride, padding, dilation
     )
+    if is_minimum and return_indices:
+        output, indices = ops.min_pool_with_indices(
+            input, kernel, steps, pads, spacing, ceil_mode, auto_pad=auto_pad
+        )
+        return [output, indices]
+    if is_minimum:
+        return [ops.min_pool(input, kernel, steps, pads, spacing, ceil_mode, auto_pad=auto_pad)]
     if return_indices:
         output, indices = ops.max_pool_with_indices(
             input, kernel, steps, pads, spacing, ceil_mode, auto_pad=auto_pad
@@ -58,7 +69,7 @@ def _depthwise_max_pool_of_traced(input: Tensor, kernel_size: Tensor, dim: int) 
     return ops.depthwise_max_pool(input, int(kernel_size), dim)
 
 
-class _MaxPoolFunction(Protocol):
+class _PoolFunction(Protocol):
     @overload
     def __call__(
         self,
@@ -97,83 +108,53 @@ class _MaxPoolFunction(Protocol):
     ) -> Any: ...
 
 
-def _or_with_indices(
-    with_indices: Callable[..., tuple[Tensor, Tensor]],
-) -> Callable[[Callable[..., Tensor]], _MaxPoolFunction]:
-    return functools.partial(by_return_indices, with_indices)
+def _pool_function(identity: Callable[[], tuple[str, int, bool]]) -> _PoolFunction:
+    """Replaces a function that returns a name, a rank, and whether the minimum is wanted.
+
+    Those three come from a function because TorchScript can close over nothing else.
+    """
+
+    def with_indices(
+        input: Tensor,
+        kernel_size: Size,
+        stride: OptionalSize = None,
+        padding: Padding = 0,
+        dilation: Size = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> tuple[Tensor, Tensor]:
+        output, indices = _extreme_pool(
+            identity(), input, kernel_size, stride, padding, dilation, ceil_mode, True
+        )
+        return output, indices
+
+    def without_indices(
+        input: Tensor,
+        kernel_size: Size,
+        stride: OptionalSize = None,
+        padding: Padding = 0,
+        dilation: Size = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Tensor:
+        return _extreme_pool(
+            identity(), input, kernel_size, stride, padding, dilation, ceil_mode, False
+        )[0]
+
+    function = by_return_indices(with_indices, without_indices)
+    function.__name__ = function.__qualname__ = identity.__name__
+    function.__doc__ = identity.__doc__
+    return function
 
 
-def _max_pool1d_with_indices(
-    input: Tensor,
-    kernel_size: Size,
-    stride: OptionalSize = None,
-    padding: Padding = 0,
-    dilation: Size = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> tuple[Tensor, Tensor]:
-    output, indices = _max_pool(
-        "max_pool1d", 1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices
-    )
-    return output, indices
-
-
-def _max_pool2d_with_indices(
-    input: Tensor,
-    kernel_size: Size,
-    stride: OptionalSize = None,
-    padding: Padding = 0,
-    dilation: Size = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> tuple[Tensor, Tensor]:
-    output, indices = _max_pool(
-        "max_pool2d", 2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices
-    )
-    return output, indices
-
-
-def _max_pool3d_with_indices(
-    input: Tensor,
-    kernel_size: Size,
-    stride: OptionalSize = None,
-    padding: Padding = 0,
-    dilation: Size = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> tuple[Tensor, Tensor]:
-    output, indices = _max_pool(
-        "max_pool3d", 3, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices
-    )
-    return output, indices
-
-
-@_or_with_indices(_max_pool1d_with_indices)
-def max_pool1d(
-    input: Tensor,
-    kernel_size: Size,
-    stride: OptionalSize = None,
-    padding: Padding = 0,
-    dilation: Size = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Tensor:
+@_pool_function
+def max_pool1d() -> tuple[str, int, bool]:
     """As :func:`max_pool2d`, for ``(N, C, L)`` or ``(C, L)``."""
-    return _max_pool(
-        "max_pool1d", 1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices
-    )[0]
+    return "max_pool1d", 1, False
 
 
-@_or_with_indices(_max_pool2d_with_indices)
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Size,
-    stride: OptionalSize = None,
-    padding: Padding = 0,
-    dilation: Size = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Tensor:
+@_pool_function
+def max_pool2d() -> tuple[str, int, bool]:
     """The maximum of each window of an ``(N, C, H, W)`` or ``(C, H, W)`` tensor.
 
     The first maximum wins a tie, and NaN beats everything. Padding never wins.
@@ -188,25 +169,31 @@ def max_pool2d(
         ceil_mode: Keep a last window that overhangs. No effect with a padding string.
         return_indices: Also return each maximum's int64 position within its plane.
     """
-    return _max_pool(
-        "max_pool2d", 2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices
-    )[0]
+    return "max_pool2d", 2, False
 
 
-@_or_with_indices(_max_pool3d_with_indices)
-def max_pool3d(
-    input: Tensor,
-    kernel_size: Size,
-    stride: OptionalSize = None,
-    padding: Padding = 0,
-    dilation: Size = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Tensor:
+@_pool_function
+def max_pool3d() -> tuple[str, int, bool]:
     """As :func:`max_pool2d`, for ``(N, C, D, H, W)`` or ``(C, D, H, W)``."""
-    return _max_pool(
-        "max_pool3d", 3, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices
-    )[0]
+    return "max_pool3d", 3, False
+
+
+@_pool_function
+def min_pool1d() -> tuple[str, int, bool]:
+    """As :func:`min_pool2d`, for ``(N, C, L)`` or ``(C, L)``."""
+    return "min_pool1d", 1, True
+
+
+@_pool_function
+def min_pool2d() -> tuple[str, int, bool]:
+    """As :func:`max_pool2d`, but the minimum. Here too NaN always wins, and padding never does."""
+    return "min_pool2d", 2, True
+
+
+@_pool_function
+def min_pool3d() -> tuple[str, int, bool]:
+    """As :func:`min_pool2d`, for ``(N, C, D, H, W)`` or ``(C, D, H, W)``."""
+    return "min_pool3d", 3, True
 
 
 def depthwise_max_pool(input: Tensor, kernel_size: int, dim: int = 1) -> Tensor:

@@ -9,6 +9,7 @@ from torch_ops.nn._adaptive_pool import (
     AdaptiveMaxPool3d,
 )
 from torch_ops.nn._lp_pool import LPPool1d, LPPool2d, LPPool3d
+from torch_ops.nn._min_pool import MinPool1d, MinPool2d, MinPool3d
 from torch_ops.nn._permute import DepthToSpace, PixelShuffle, PixelUnshuffle, SpaceToDepth
 from torch_ops.nn._pool import (
     AvgPool1d,
@@ -42,6 +43,9 @@ __all__ = [
     "MaxUnpool1d",
     "MaxUnpool2d",
     "MaxUnpool3d",
+    "MinPool1d",
+    "MinPool2d",
+    "MinPool3d",
     "PixelShuffle",
     "PixelUnshuffle",
     "SpaceToDepth",

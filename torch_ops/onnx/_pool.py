@@ -18,6 +18,7 @@ from torch_ops.onnx._graph import (
     op,
     refuse,
     reshape,
+    scalar,
     size,
     unbatched,
 )
@@ -28,9 +29,9 @@ _LARGEST_EXACT_FLOAT32 = 2**24
 LONGEST_FLOAT32_SUM = 4096  # beyond it, ONNX Runtime's pooling nodes drift by more than 1e-5
 
 
-def _max_pool_type(dtype: DataType, keeps_8_bits: bool) -> DataType:
+def _max_pool_type(operator: str, dtype: DataType, keeps_8_bits: bool) -> DataType:
     if dtype == DataType.INT64:
-        refuse("max_pool", "ONNX's MaxPool has no type that holds every int64; cast to int32")
+        refuse(operator, "ONNX's MaxPool has no type that holds every int64; cast to int32")
     if dtype in (DataType.INT32, DataType.UINT32, DataType.DOUBLE):
         return DataType.DOUBLE
     is_8_bit = dtype in (DataType.INT8, DataType.UINT8)
@@ -65,11 +66,15 @@ def _max_pool_of_whole_axes(input: Value, window: Window, with_indices: bool) ->
 
 def _max_pool_by_node(input: Value, window: Window, with_indices: bool) -> list[Value]:
     # ONNX Runtime finds no index in a window of an integer type's lowest value.
-    dtype = _max_pool_type(input.dtype, keeps_8_bits=window.fits_one_node and not with_indices)
+    dtype = _max_pool_type(
+        window.operator, input.dtype, keeps_8_bits=window.fits_one_node and not with_indices
+    )
     planes = batched(input, window.rank, dtype)
     if window.whole_axes:
         if with_indices:
-            refuse("max_pool", "indices need a dynamic window to span every axis that it pools")
+            refuse(
+                window.operator, "indices need a dynamic window to span every axis that it pools"
+            )
         planes = op.ReduceMax(planes, ints(*window.whole_axes))
     if window.fits_one_node:
         padded, padding = planes, window.padding_attributes()
@@ -82,19 +87,46 @@ def _max_pool_by_node(input: Value, window: Window, with_indices: bool) -> list[
     return results
 
 
-def _max_pool(input: Value, arguments: dict[str, Any], with_indices: bool) -> list[Value]:
+def _max_pool(
+    operator: str, input: Value, arguments: dict[str, Any], with_indices: bool
+) -> list[Value]:
     # OpenVINO's indices are wrong under auto_pad if the size is dynamic.
-    window = Window("max_pool", input, **arguments, allows_auto_pad=not with_indices)
+    window = Window(operator, input, **arguments, allows_auto_pad=not with_indices)
     pool = _max_pool_of_whole_axes if window.has_only_whole_axes else _max_pool_by_node
     return [unbatched(result, input, window.rank) for result in pool(input, window, with_indices)]
 
 
 def max_pool(input: Value, **window: Any) -> Value:
-    return _max_pool(input, window, with_indices=False)[0]
+    return _max_pool("max_pool", input, window, with_indices=False)[0]
 
 
 def max_pool_with_indices(input: Value, **window: Any) -> list[Value]:
-    return _max_pool(input, window, with_indices=True)
+    return _max_pool("max_pool", input, window, with_indices=True)
+
+
+def _reversed_order(value: Value, dtype: DataType) -> Value:
+    """Its own inverse. An integer is taken from the sum of its type's ends, so none overflows."""
+    wide = computing_type(dtype)
+    value = cast(value, dtype, wide)
+    if dtype.is_floating_point():
+        return cast(op.Neg(value), wide, dtype)
+    ends = 1 if dtype == DataType.BOOL else dtype.min + dtype.max
+    return cast(op.Sub(scalar(ends, wide), value), wide, dtype)
+
+
+def _min_pool(input: Value, window: dict[str, Any], with_indices: bool) -> list[Value]:
+    opposite = _reversed_order(input, input.dtype)
+    opposite.dtype, opposite.shape = input.dtype, input.shape
+    values, *indices = _max_pool("min_pool", opposite, window, with_indices)
+    return [_reversed_order(values, input.dtype), *indices]
+
+
+def min_pool(input: Value, **window: Any) -> Value:
+    return _min_pool(input, window, with_indices=False)[0]
+
+
+def min_pool_with_indices(input: Value, **window: Any) -> list[Value]:
+    return _min_pool(input, window, with_indices=True)
 
 
 def depthwise_max_pool(input: Value, kernel_size: int | Value, dim: int) -> Value:

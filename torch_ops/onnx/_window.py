@@ -47,6 +47,7 @@ class Window:
         auto_pad: str,
         allows_auto_pad: bool = True,
     ) -> None:
+        self.operator = operator
         self.allows_auto_pad = allows_auto_pad
         self.rank = rank = len(kernel_size)
         check_static(operator, "dilation", *dilation)

@@ -51,6 +51,11 @@ TORCH_OPS_API at::Tensor max_pool(const at::Tensor& input, const PoolWindow& win
 TORCH_OPS_API std::tuple<at::Tensor, at::Tensor> max_pool_with_indices(const at::Tensor& input,
                                                                        const PoolWindow& window);
 
+// The same for the minimum. Here too padding never wins, and a NaN always does.
+TORCH_OPS_API at::Tensor min_pool(const at::Tensor& input, const PoolWindow& window);
+TORCH_OPS_API std::tuple<at::Tensor, at::Tensor> min_pool_with_indices(const at::Tensor& input,
+                                                                       const PoolWindow& window);
+
 // The maximum of each group of `kernel_size` neighbours along `dim`, whose size it must divide.
 TORCH_OPS_API at::Tensor depthwise_max_pool(const at::Tensor& input, int64_t kernel_size,
                                             int64_t dim = 1);

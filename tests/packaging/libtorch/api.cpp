@@ -49,6 +49,14 @@ void pooling() {
     CHECK_THAT(has(values, {5, 4}) && has(indices, {1, 3}));
     CHECK_THAT(has(gradient(values, x), {0, 5, 0, 4, 0}));
   });
+  tests::run("min_pool", [&] {
+    CHECK_THAT(has(min_pool(x, {.kernel_size = {2}, .auto_pad = AutoPad::same_upper}), {1, 2, 3}));
+    CHECK_THAT(has(gradient(min_pool(x, {{2}}), x), {1, 0, 2, 0, 0}));
+  });
+  tests::run("min_pool_with_indices", [&] {
+    const auto [values, indices] = min_pool_with_indices(x, {{2}});
+    CHECK_THAT(has(values, {1, 2}) && has(indices, {0, 2}));
+  });
   tests::run("depthwise_max_pool", [] {
     const at::Tensor square = floats({1, 4, 3, 2}, {1, 2, 2});
     CHECK_THAT(has(depthwise_max_pool(square, 2), {3, 4}));

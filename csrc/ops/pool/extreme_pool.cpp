@@ -1,4 +1,4 @@
-// Max pooling, and the operators on its saved offsets that are its derivatives.
+// Max and min pooling, and the operators on their saved offsets that are their derivatives.
 #include "ops/dtypes.h"
 #include "ops/pool/pooling.h"
 #include "ops/records.h"
@@ -7,8 +7,8 @@
 namespace torch_ops {
 namespace {
 
-template <bool kWithOffsets>
-Results run_max_pool(Arguments& arguments) {
+template <bool kIsMinimum, bool kWithOffsets>
+Results run_pool(Arguments& arguments) {
   const Tensor& input = arguments.data();
   const Window window(arguments);
   auto pooling = Pooling::of_input(window, input);
@@ -17,10 +17,9 @@ Results run_max_pool(Arguments& arguments) {
   if (kWithOffsets)
     results.push_back(pooling.new_offsets(arguments.op(), input, arguments.flag("wide_offsets")));
   if (needs_kernel(results[0])) {
-    kernels_for(input).extreme_pool(pooling.geometry(), /*is_minimum=*/false, element_of(input),
-                                    pooling.dense(input).const_data_ptr(),
-                                    results[0].mutable_data_ptr(),
-                                    kWithOffsets ? results[1].mutable_data_ptr() : nullptr);
+    kernels_for(input).extreme_pool(
+        pooling.geometry(), kIsMinimum, element_of(input), pooling.dense(input).const_data_ptr(),
+        results[0].mutable_data_ptr(), kWithOffsets ? results[1].mutable_data_ptr() : nullptr);
   }
   return results;
 }
@@ -91,31 +90,33 @@ Description describe_offsets(Arguments& arguments) {
 }
 
 // Fixed and adaptive windows each have these operators, which differ only in their arguments.
-struct MaxPoolNames {
-  const char *pool, *with_indices, *with_offsets, *select, *select_adjoint, *indices;
+struct OffsetNames {
+  const char *select, *select_adjoint, *indices;
   const char* window_schema;
 };
 
-constexpr MaxPoolNames kFixedMaxPool{.pool = "max_pool",
-                                     .with_indices = "max_pool_with_indices",
-                                     .with_offsets = "_max_pool_with_offsets",
-                                     .select = "_window_select",
-                                     .select_adjoint = "_window_select_adjoint",
-                                     .indices = "_window_indices",
-                                     .window_schema = kWindowSchema};
+constexpr OffsetNames kFixedOffsets{"_window_select", "_window_select_adjoint", "_window_indices",
+                                    kWindowSchema};
+constexpr OffsetNames kAdaptiveOffsets{"_adaptive_window_select", "_adaptive_window_select_adjoint",
+                                       "_adaptive_window_indices", kAdaptiveSchema};
 
-constexpr MaxPoolNames kAdaptiveMaxPool{.pool = "adaptive_max_pool",
-                                        .with_indices = "adaptive_max_pool_with_indices",
-                                        .with_offsets = "_adaptive_max_pool_with_offsets",
-                                        .select = "_adaptive_window_select",
-                                        .select_adjoint = "_adaptive_window_select_adjoint",
-                                        .indices = "_adaptive_window_indices",
-                                        .window_schema = kAdaptiveSchema};
+struct PoolNames {
+  const char *pool, *with_indices, *with_offsets;
+  OffsetNames offsets;
+  bool is_minimum = false;
+};
 
-template <const MaxPoolNames& kNames>
-Results run_max_pool_with_indices(Arguments& arguments) {
+constexpr PoolNames kMaxPool{"max_pool", "max_pool_with_indices", "_max_pool_with_offsets",
+                             kFixedOffsets};
+constexpr PoolNames kMinPool{"min_pool", "min_pool_with_indices", "_min_pool_with_offsets",
+                             kFixedOffsets, /*is_minimum=*/true};
+constexpr PoolNames kAdaptiveMaxPool{"adaptive_max_pool", "adaptive_max_pool_with_indices",
+                                     "_adaptive_max_pool_with_offsets", kAdaptiveOffsets};
+
+template <const PoolNames& kNames>
+Results run_pool_with_indices(Arguments& arguments) {
   static const auto with_offsets = find_operator(kNames.with_offsets);
-  static const auto to_indices = find_operator(kNames.indices);
+  static const auto to_indices = find_operator(kNames.offsets.indices);
   const Results pooled =
       arguments.forward(with_offsets, arguments.data(), describe_offsets(arguments));
   return {pooled[0], arguments.forward(to_indices, pooled[1], describe_pooled_input(arguments))[0]};
@@ -125,55 +126,61 @@ constexpr Dtypes kOffsetDtypes{
     [](at::ScalarType dtype) { return dtype == at::kByte || dtype == at::kInt; },
     "the dtype of offsets must be uint8 or int32"};
 
-template <const MaxPoolNames& kNames>
-Records max_pool_records_of() {
-  const auto schema = [](const char* name, const char* data, std::string_view rest, int results) {
-    return c10::str(name, "(", data, ", ", rest, ") -> ",
-                    results == 1 ? "Tensor" : "(Tensor, Tensor)");
-  };
-  const std::string window = kNames.window_schema;
-  const std::string described = with_input_description(window);
+std::string pool_schema(const char* name, const char* data, std::string_view rest, int results) {
+  return c10::str(name, "(", data, ", ", rest, ") -> ",
+                  results == 1 ? "Tensor" : "(Tensor, Tensor)");
+}
+
+template <const PoolNames& kNames>
+Records pool_records() {
+  const std::string window = kNames.offsets.window_schema;
   return {
-      {.schema = schema(kNames.pool, "Tensor input", window, 1),
-       .run = run_max_pool<false>,
+      {.schema = pool_schema(kNames.pool, "Tensor input", window, 1),
+       .run = run_pool<kNames.is_minimum, /*kWithOffsets=*/false>,
        .dtypes = kOrderedDtypes,
        .split = Split::planes,
        .derivative = Selection{kNames.with_offsets, describe_offsets},
        .layout_of = "input",
        .quantized = Quantized::moving,
        .takes_mkldnn = true},
-      {.schema = schema(kNames.with_indices, "Tensor input", window, 2),
-       .run = run_max_pool_with_indices<kNames>,
+      {.schema = pool_schema(kNames.with_indices, "Tensor input", window, 2),
+       .run = run_pool_with_indices<kNames>,
        .dtypes = kOrderedDtypes,
        .split = Split::planes,
        .derivative = Composite{},
        .layout_of = "input"},
-      {.schema =
-           schema(kNames.with_offsets, "Tensor input", window + ", bool wide_offsets=False", 2),
-       .run = run_max_pool<true>,
+      {.schema = pool_schema(kNames.with_offsets, "Tensor input",
+                             window + ", bool wide_offsets=False", 2),
+       .run = run_pool<kNames.is_minimum, /*kWithOffsets=*/true>,
        .dtypes = kOrderedDtypes,
        .split = Split::planes,
-       .derivative = Recording{kNames.select},
+       .derivative = Recording{kNames.offsets.select},
        .layout_of = "input",
        .takes_mkldnn = true,
        .known_as = kNames.pool},
-      {.schema = schema(kNames.select, "Tensor input, Tensor offsets", window, 1),
+  };
+}
+
+Records offset_records(const OffsetNames& names) {
+  const std::string window = names.window_schema, described = with_input_description(window);
+  return {
+      {.schema = pool_schema(names.select, "Tensor input, Tensor offsets", window, 1),
        .run = run_window_select,
        .dtypes = kFloats,
        .split = Split::planes,
-       .derivative = linear_in("input", kNames.select_adjoint, describe_pooled_input),
+       .derivative = linear_in("input", names.select_adjoint, describe_pooled_input),
        .constant_tensors = {"offsets"},
        .layout_of = "input",
        .takes_mkldnn = true},
-      {.schema = schema(kNames.select_adjoint, "Tensor grad, Tensor offsets", described, 1),
+      {.schema = pool_schema(names.select_adjoint, "Tensor grad, Tensor offsets", described, 1),
        .run = run_window_select_adjoint,
        .dtypes = kFloats,
        .split = Split::planes,
-       .derivative = linear_in("grad", kNames.select),
+       .derivative = linear_in("grad", names.select),
        .constant_tensors = {"offsets"},
        .layout_of = "channels_last",
        .takes_mkldnn = true},
-      {.schema = schema(kNames.indices, "Tensor offsets", described, 1),
+      {.schema = pool_schema(names.indices, "Tensor offsets", described, 1),
        .run = run_window_indices,
        .dtypes = kOffsetDtypes,
        .split = Split::planes,
@@ -184,12 +191,14 @@ Records max_pool_records_of() {
 
 }  // namespace
 
-Records max_pool_records() {
-  return max_pool_records_of<kFixedMaxPool>();
-}
-
-Records adaptive_max_pool_records() {
-  return max_pool_records_of<kAdaptiveMaxPool>();
+Records extreme_pool_records() {
+  Records all;
+  for (const Records& some :
+       {pool_records<kMaxPool>(), pool_records<kMinPool>(), offset_records(kFixedOffsets),
+        pool_records<kAdaptiveMaxPool>(), offset_records(kAdaptiveOffsets)}) {
+    all.insert(all.end(), some.begin(), some.end());
+  }
+  return all;
 }
 
 }  // namespace torch_ops
