@@ -31,7 +31,8 @@ def test_every_sample(opset):
 
 
 def test_other_dtypes():
-    refused = {torch.float64: ["avg_pool"], torch.int64: ["max_pool", "max_pool_with_indices"]}
+    extremes = ["max_pool", "max_pool_with_indices", "min_pool", "min_pool_with_indices"]
+    refused = {torch.float64: ["avg_pool"], torch.int64: extremes}
     one_for_each_path = {
         (s.op, *map(s.options.get, ("out_of_range", "reduce"))): s for s in reversed(SAMPLES)
     }

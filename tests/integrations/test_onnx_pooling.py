@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import torch_ops
+from tests.pool.test_min_pool import ends_of
 from tests.support import reference
 from tests.support.helpers import ops, small_integers
 from tests.support.onnx_export import (
@@ -213,3 +214,18 @@ def test_indices_of_the_lowest_integer():
         for padding in ([1], [3])
     ]
     check_samples(samples, [torch.zeros(1, 2, 7, dtype=torch.uint8) for _ in samples])
+
+
+def test_extremes_at_the_ends_of_integer_types():
+    dtypes = [torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32]
+    cases = [
+        (sample, ends_of(dtype))
+        for dtype in [*dtypes, torch.uint16, torch.uint32]
+        for sample in (
+            Sample("min_pool", (), ([2], [2], [0, 1])),
+            Sample("min_pool_with_indices", (), ([2], [2], [0, 2], [2])),
+        )
+    ]
+    # Its padding is a node of its own, in float64.
+    cases.append((Sample("max_pool", (), ([2], [2], [0, 2], [2])), ends_of(torch.int32)))
+    check_samples(*zip(*cases, strict=True))

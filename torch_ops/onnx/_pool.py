@@ -79,7 +79,8 @@ def _max_pool_by_node(input: Value, window: Window, with_indices: bool) -> list[
     if window.fits_one_node:
         padded, padding = planes, window.padding_attributes()
     else:
-        padded, padding = window.pad(planes, -math.inf, -math.inf), {}
+        lowest = scalar(-math.inf, dtype)
+        padded, padding = window.pad(planes, lowest, lowest), {}
     values, indices = op.MaxPool(padded, **window.attributes(), **padding)
     results = [cast(values, dtype, input.dtype)]
     if with_indices:
