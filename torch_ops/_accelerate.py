@@ -26,14 +26,37 @@ _library = torch.library.Library("torch_ops", "FRAGMENT")
 _library.impl("_is_checkpointing", _is_checkpointing, "CompositeExplicitAutograd")
 
 
+def _ask(operator: str, *arguments: object, **options: object) -> torch.Tensor:
+    answer: torch.Tensor = getattr(ops, f"_may_stand_in_for_{operator}")(*arguments, **options)
+    return answer
+
+
+def _ask_unrecorded(operator: str, *arguments: object, **options: object) -> torch.Tensor:
+    """Export keeps calls whose results are unused, so a saved program would hold the question."""
+    with _internals.disable_proxy_tracing():
+        return _ask(operator, *arguments, **options)
+
+
+def _prepare_for_export() -> bool:
+    """Returns whether an export is running. A strict one must not trace into _ask_unrecorded."""
+    if not torch.compiler.is_exporting():
+        return False
+    torch.compiler.allow_in_graph(_ask_unrecorded)
+    return True
+
+
+# As torch.compiler.assume_constant_result does, which would import Dynamo.
+_prepare_for_export.__dict__["_dynamo_marked_constant"] = True
+
+
 def may_stand_in(operator: str, *arguments: object, **options: object) -> bool:
     """Whether our answer to this call of stock's `operator` would be stock's own.
 
     Tensors may be fake, with symbolic sizes, and Dynamo can trace this. csrc/accelerate/rule.h has
     the rule.
     """
-    answer: torch.Tensor = getattr(ops, f"_may_stand_in_for_{operator}")(*arguments, **options)
-    return answer.dim() == 1
+    ask = _ask_unrecorded if _prepare_for_export() else _ask
+    return ask(operator, *arguments, **options).dim() == 1
 
 
 def _device_names(devices: object) -> list[str]:

@@ -24,6 +24,10 @@ PLACES = {
     "tree_leaves": ("torch.utils._pytree:tree_leaves", "explain()"),
     "FakeTensor": ("torch._subclasses.fake_tensor:FakeTensor", "convert()"),
     "FunctionalTensor": ("torch._subclasses.functional_tensor:FunctionalTensor", "convert()"),
+    "disable_proxy_tracing": (
+        "torch.fx.experimental.proxy_tensor:disable_proxy_modes_tracing",
+        "exporting a converted model",
+    ),
     "onnx_dtypes": ("torch.onnx._internal.exporter._core:_TORCH_DTYPE_TO_ONNX", "ONNX export"),
     "DispatchKey": ("torch._C:DispatchKey", "decompositions()"),
     "shapes_config": ("torch.fx.experimental._config", "decompositions()"),
