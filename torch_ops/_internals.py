@@ -7,6 +7,8 @@ beside it fails. Those of Inductor, DTensor and Captum are in their own rules' m
 from pkgutil import resolve_name
 from typing import Any
 
+_UNOBSERVED = "accelerate(), explain() or empty_cache()"
+
 PLACES = {
     "boolean_dispatched": ("torch._jit_internal:boolean_dispatched", "scripting a max pool"),
     "script": ("torch.jit._script:script", "tracing sizes that come from a shape"),
@@ -15,11 +17,11 @@ PLACES = {
         "torch._C:_autograd._top_saved_tensors_default_hooks",
         "accelerate() under hooks on saved tensors",
     ),
-    "DisableTorchDispatch": ("torch._C:_DisableTorchDispatch", "accelerate()"),
-    "DisableTorchFunction": ("torch._C:DisableTorchFunction", "accelerate()"),
-    "ExcludeDispatchKeys": ("torch._C:_ExcludeDispatchKeyGuard", "accelerate()"),
-    "DispatchKeySet": ("torch._C:DispatchKeySet", "accelerate()"),
-    "parse_dispatch_key": ("torch._C:_dispatch_key_parse", "accelerate()"),
+    "DisableTorchDispatch": ("torch._C:_DisableTorchDispatch", _UNOBSERVED),
+    "DisableTorchFunction": ("torch._C:DisableTorchFunction", _UNOBSERVED),
+    "ExcludeDispatchKeys": ("torch._C:_ExcludeDispatchKeyGuard", _UNOBSERVED),
+    "DispatchKeySet": ("torch._C:DispatchKeySet", _UNOBSERVED),
+    "parse_dispatch_key": ("torch._C:_dispatch_key_parse", _UNOBSERVED),
     "has_storage": ("torch._C:_has_storage", "explain()"),
     "tree_leaves": ("torch.utils._pytree:tree_leaves", "explain()"),
     "FakeTensor": ("torch._subclasses.fake_tensor:FakeTensor", "convert()"),
