@@ -37,10 +37,10 @@ foreach(minor IN LISTS TORCH_MINORS)
   install(TARGETS torch_ops_${minor} LIBRARY DESTINATION lib/torch-${minor})
 endforeach()
 
-add_subdirectory(tests EXCLUDE_FROM_ALL)
 if(TORCH_OPS_CUDA_ARCHITECTURES)
-  add_subdirectory(benchmarks/cuda_model EXCLUDE_FROM_ALL)
+  add_subdirectory(tools EXCLUDE_FROM_ALL)
 endif()
+add_subdirectory(tests EXCLUDE_FROM_ALL)
 
 install(DIRECTORY csrc/include DESTINATION . MESSAGE_NEVER)
 file(STRINGS pyproject.toml version_line REGEX "^version = ")

@@ -8,11 +8,12 @@ BIN := $(VENV)/bin
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 export CMAKE_ARGS += -DTORCH_OPS_WERROR=$(if $(CI),ON,OFF)
 
-CXX_FILES := $(shell find csrc tests examples benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
+CXX_FILES := $(shell find csrc tests tools examples -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 BUILD_TREE := build/cmake
 COMPILE = $(BIN)/cmake --build $(BUILD_TREE) --parallel $(JOBS) --target
 
-.PHONY: build demo test test-extended test-programs test-tensorflow test-huge test-arm bench sanitize lint format clean
+.PHONY: build demo test test-extended test-programs test-tensorflow test-huge test-arm bench leave-one-out
+.PHONY: sanitize lint format clean
 
 # By this, `make gpu-check` on another machine knows what the libraries were built from.
 SOURCES_DIGEST = find CMakeLists.txt cmake/*.cmake csrc -type f | LC_ALL=C sort | xargs cat | sha256sum
@@ -49,6 +50,11 @@ test-huge: build $(VENV)/test.installed
 bench: build $(VENV)/test.installed $(VENV)/tensorflow.installed $(VENV)/peers.installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# A processor with AVX-512 gives a table for each. Any other gives the same one twice.
+leave-one-out: build $(VENV)/test.installed
+	OMP_PROC_BIND=true $(BIN)/python -m benchmarks.leave_one_out $(ARGS)
+	OMP_PROC_BIND=true ATEN_CPU_CAPABILITY=avx2 $(BIN)/python -m benchmarks.leave_one_out $(ARGS)
+
 CASES ?= 20000
 sanitize: build
 	$(COMPILE) sanitize
@@ -73,7 +79,7 @@ lint: build $(VENV)/test.installed $(VENV)/lint.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --package torch_ops
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	$(BIN)/python -m tests.support.clang_tidy $(BUILD_TREE)
+	$(BIN)/python -m tools.clang_tidy $(BUILD_TREE)
 
 format: $(VENV)/lint.installed
 	$(BIN)/ruff check --fix-only .

@@ -21,6 +21,7 @@ from benchmarks.worker import RUNTIMES
 SUITES = {
     "workloads": cases.workloads,
     "extras": cases.extras,
+    "minima": cases.minima,
     "adaptive": cases.adaptive,
     "indexing": cases.indexing,
     "random": random_cases,

@@ -196,6 +196,13 @@ def extras() -> list[Case]:
     ]
 
 
+def minima() -> list[Case]:
+    """Each max pool of the workloads, followed by the same min pool."""
+    maxima = [case for case in workloads() if case.op == "max_pool"]
+    pairs = [(case, replace(case, name=f"min_{case.name}", op="min_pool")) for case in maxima]
+    return [case for pair in pairs for case in pair]
+
+
 def adaptive() -> list[Case]:
     """Layers that name the size of their result: adaptive pooling, and unpooling."""
     layers = [

@@ -16,7 +16,8 @@ Call = Callable[[], list[Any]]
 def _is_plain(case: Case) -> bool:
     """Whether the case is one of those that are written out for the other runtimes."""
     rare = ("lp_pool", "depthwise_max_pool", "max_pool_grad", "max_pool_grad_grad", "gather_nd")
-    return case.op not in (*rare, "scatter_nd", "scatter_elements") and not case.returns_indices
+    rare += ("min_pool", "scatter_nd", "scatter_elements")
+    return case.op not in rare and not case.returns_indices
 
 
 def _onnx_node(case: Case) -> tuple[str, dict[str, object]] | None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from types import ModuleType
 
 import torch
@@ -68,6 +69,9 @@ def ours(case: Case) -> Function:
 
 def _stock_pool(case: Case) -> Function:
     befores = [before for before, _ in case.pads]
+    if case.op == "min_pool":
+        maximum = _stock_pool(replace(case, op="max_pool"))
+        return lambda x: -maximum(-x)
     if case.op == "max_pool_grad":
         backward = getattr(torch.ops.aten, f"max_pool{len(befores)}d_with_indices_backward").default
         window = (case.kernel_size, case.stride, befores, [1] * len(befores), False)

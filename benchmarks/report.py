@@ -134,6 +134,12 @@ def summary(suite: str, rows: list[Row]) -> list[str]:
     """The lines below a suite's table."""
     if suite in ("tiny", "passed"):
         return [_overhead(row) for row in rows if row.over_stock]
+    if suite == "minima":
+        times = {row.case.label: row.seconds[OURS] for row in rows}
+        ratios = {
+            name: times[f"min_{name}"] / times[name] for name in times if f"min_{name}" in times
+        }
+        return mean_and_worst("time / max pooling", ratios, max)
     if suite == "scaling":
         return _growth(rows)
     if suite in SEARCHES:

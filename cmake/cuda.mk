@@ -3,7 +3,7 @@
 
 # NVIDIA's wheels put their programs here.
 WITH_CUDA_TOOLS = PATH="$$(echo $(abspath $(VENV))/lib/*/site-packages/nvidia/cu13/bin):$$PATH"
-SIMULATED_PYTHON := $(BUILD_TREE)/tests/simulated_gpu/python
+SIMULATED_PYTHON := $(BUILD_TREE)/tools/simulated_gpu/python
 SIMULATED_PYTEST = OMP_NUM_THREADS=1 $(SIMULATED_PYTHON) -m pytest -q -p tests.simulated_gpu.plugin \
   --numprocesses=$(JOBS) --dist=worksteal
 
@@ -27,7 +27,7 @@ KERNEL_TESTS := $(wildcard $(addprefix tests/*/test_,kernels.py examples.py stra
   $(addprefix tests/index/test_,reductions.py reduction_examples.py) \
   $(addprefix tests/pool/test_,adaptive.py min_pool.py unpool.py) \
   $(addprefix tests/operators/test_,long_sums.py bad_input.py errors.py) \
-  tests/kernels/cuda tests/simulated_gpu/kernel_checks.py
+  tests/kernels/cuda $(addprefix tests/simulated_gpu/,kernel_checks.py model_checks.py)
 
 cuda-check: simulated-gpu
 	$(WITH_CUDA_TOOLS) $(COMPILE) ptx_faults ptx_semantics census_kernels cuda_reducers cuda_errors
@@ -35,7 +35,7 @@ cuda-check: simulated-gpu
 
 cuda-model: simulated-gpu
 	$(WITH_CUDA_TOOLS) $(COMPILE) stock_pools
-	$(WITH_CUDA_TOOLS) $(SIMULATED_PYTHON) -m benchmarks.cuda_model $(ARGS)
+	$(WITH_CUDA_TOOLS) $(SIMULATED_PYTHON) -m tools.cuda_model $(ARGS)
 
 # Only compiles, for the oldest and the newest.
 cuda-architectures:

@@ -19,7 +19,6 @@ import pytest
 import torch
 
 import torch_ops
-from benchmarks.__main__ import parse_arguments
 from tests.support.helpers import HAS_GPU, needs_torchscript
 from tests.support.processes import ROOT, run_program, run_python
 from tests.support.programs import build_libtorch_programs
@@ -207,8 +206,6 @@ def check_make(arguments):
         " ".join(re.findall(r"^([a-z][\w -]*):", rules, re.MULTILINE)).split()
     )
     assert set(variables) <= set(re.findall(r"\$\((\w+)", rules))
-    if "bench" in targets:
-        parse_arguments(shlex.split(variables.get("ARGS", "")))
 
 
 def check_pip(arguments):

@@ -1,6 +1,8 @@
-"""Each folder of csrc includes only what the architecture page says that it may see."""
+"""Each folder sees only what the architecture page says that it may, and none sees itself again."""
 
+import graphlib
 import re
+from collections import defaultdict
 
 import pytest
 
@@ -35,7 +37,7 @@ def owner(quote, name):
 
 
 def test_the_page_lists_every_folder():
-    assert set(MAY_SEE) == {path.name for path in SOURCES.iterdir()}
+    assert set(MAY_SEE) == {path.name for path in SOURCES.iterdir() if path.is_dir()}
 
 
 @pytest.mark.parametrize("folder", MAY_SEE)
@@ -49,3 +51,32 @@ def test_code_that_is_built_once_sees_no_instruction_set():
         (s.name, name) for s, _, name in includes("") if ".isa." in name and ".isa." not in s.name
     ]
     assert crossings == []
+
+
+def test_no_folder_includes_one_that_includes_it():
+    """At any depth: two folders are compared where their paths part."""
+    seen = defaultdict(set)
+    for source, quote, name in includes(""):
+        if quote == '"' and (SOURCES / name).is_file():
+            ours, theirs = source.parent.relative_to(SOURCES).parts, tuple(name.split("/")[:-1])
+            for depth in range(1, min(len(ours), len(theirs)) + 1):
+                if ours[:depth] != theirs[:depth]:
+                    seen[ours[:depth]].add(theirs[:depth])
+                    break
+    assert ("core",) in seen[("cpu",)]
+    graphlib.TopologicalSorter(seen).prepare()
+
+
+@pytest.mark.parametrize(
+    ("folder", "allowed"),
+    [("torch_ops", []), ("benchmarks", []), ("tools", ["benchmarks"]), ("tests", ["tools"])],
+)
+def test_tests_tools_and_benchmarks_depend_in_one_direction(folder, allowed):
+    sources = [
+        path for kind in ("py", "h", "cpp", "cu") for path in ROOT.glob(f"{folder}/**/*.{kind}")
+    ]
+    text = "\n".join(source.read_text() for source in sources)
+    used = re.findall(
+        r'^\s*(?:from |import |#include ")(benchmarks|tests|tools)\b', text, re.MULTILINE
+    )
+    assert set(used) - {folder} == set(allowed)

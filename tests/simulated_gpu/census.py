@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tests.simulated_gpu import controls
+from tools.simulated_gpu import controls
 
 launches = Counter()
 

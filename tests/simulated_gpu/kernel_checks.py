@@ -3,18 +3,14 @@
 import ctypes
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 import torch
 
-from benchmarks.cuda_model import budgets
-from benchmarks.cuda_model.h100 import Launch, MachineCode
-from benchmarks.cuda_model.rows import Row, model_cases
-from tests.simulated_gpu import controls
 from tests.support.helpers import channels_last, contiguous, ops
 from tests.support.processes import ROOT, run_program
 from tests.support.programs import run_test_program
+from tools.simulated_gpu import controls
 
 
 @pytest.mark.parametrize(
@@ -41,7 +37,7 @@ def test_a_driver_or_a_gpu_that_the_build_lacks_is_told_what_to_do():
 def test_a_kernel_that_is_never_launched_fails_the_run(tmp_path, launched):
     (tmp_path / "test_it.py").write_text(f"""
 import ctypes, pytest
-kernels = ctypes.CDLL("{controls.KERNELS.with_name("libcensus_kernels.so")}")
+kernels = ctypes.CDLL("{controls.BUILD_TREE / "tests/simulated_gpu/libcensus_kernels.so"}")
 @pytest.mark.parametrize("number", {launched})
 def test_launch(number):
     kernels.launch(number)
@@ -108,19 +104,3 @@ def test_unpooling_with_shuffled_indices_is_linear(device, layout):
         return sum(launch["sectors"] for launch in counts)
 
     assert sectors_read(160_000) < 6 * sectors_read(40_000)  # quadratic would be 16
-
-
-def test_a_count_that_grows_by_more_than_a_tenth_is_over_budget():
-    case = model_cases()[0]
-    launch = Launch("a kernel", 256, *[1000] * 12, MachineCode(registers=32, instructions=1))
-    allowed = {Row(case, [], []).name: budgets.spent(Row(case, [launch], []))}
-
-    def complaints(*launches):
-        return " ".join(budgets.overspent([Row(case, launches, [])], allowed))
-
-    for count in budgets.BUDGETED:
-        assert not complaints(replace(launch, **{count: 1099}))
-        assert f"{count} grew from 1000 to 1101" in complaints(replace(launch, **{count: 1101}))
-    assert "latency grew" in complaints(replace(launch, code=MachineCode(64, 1)))
-    assert "launches grew from 1 to 2" in complaints(launch, Launch("", *[0] * 13))
-    assert "has no budget" in next(budgets.overspent([Row(case, [launch], [])], {}))

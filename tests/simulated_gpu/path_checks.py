@@ -12,10 +12,10 @@ import torch.nn.functional as F
 import torch_ops
 from tests.index.checks import INDEX_DTYPES
 from tests.operators import test_cuda
-from tests.simulated_gpu import controls
 from tests.support.helpers import ops
 from tests.support.processes import ROOT
 from tests.support.samples import SAMPLES, each
+from tools.simulated_gpu import controls
 
 ONE_OF_EACH = {sample.op: sample for sample in SAMPLES if not test_cuda.waits(sample)}.values()
 

@@ -5,8 +5,8 @@ import ctypes
 import pytest
 import torch
 
-from tests.simulated_gpu import controls
 from tests.support.helpers import ops
+from tools.simulated_gpu import controls
 
 
 def largest(device):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.simulated_gpu import controls
+from tools.simulated_gpu import controls
 
 pytest_plugins = ["tests.simulated_gpu.census"]
 

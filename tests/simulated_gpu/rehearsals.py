@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.simulated_gpu import controls
 from tests.support.processes import ROOT
+from tools.simulated_gpu import controls
 
 pytestmark = pytest.mark.slow
 

@@ -1,6 +1,6 @@
-add_executable(cuda_reducers reducers.cu ../../simulated_gpu/library/arrays.cpp
+add_executable(cuda_reducers reducers.cu ../../../tools/simulated_gpu/library/arrays.cpp
   ${csrc}/platform/cuda/runtime.cpp ${core_sources}
-  "$<FILTER:$<TARGET_OBJECTS:cuda_kernels>,INCLUDE,(sort.cu|/plan.cpp).o$>")
+  "$<FILTER:$<TARGET_OBJECTS:cuda_kernels>,INCLUDE,(groups.cu|/plan.cpp).o$>")
 target_compile_options(cuda_reducers PRIVATE ${cuda_rounding})
 use_simulated_gpu(cuda_reducers)
 

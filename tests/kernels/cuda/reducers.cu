@@ -3,7 +3,7 @@
 #include "cuda/pool/forward.h"
 #include "platform/cuda/errors.h"
 #include "tests/kernels/reducers.h"
-#include "tests/simulated_gpu/library/arrays.h"
+#include "tools/simulated_gpu/library/arrays.h"
 
 using namespace torch_ops;
 using namespace tests;

@@ -1,11 +1,11 @@
 // Comes between the kernels and three functions of cuda/runtime/stream.h, by the linker's --wrap.
 // Through them, controls.py lowers the limit of 32-bit indices, and plants mistakes.
-#include "tests/simulated_gpu/library/surroundings.h"
+#include "tools/simulated_gpu/library/surroundings.h"
 
 #include <cuda_runtime_api.h>
 
 #include "cuda/simd/divider.h"
-#include "tests/simulated_gpu/library/arrays.h"
+#include "tools/simulated_gpu/library/arrays.h"
 
 using namespace torch_ops;
 

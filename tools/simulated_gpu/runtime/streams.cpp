@@ -10,7 +10,7 @@
 
 #include "devices.h"
 #include "errors.h"
-#include "tests/simulated_gpu/gpu.h"
+#include "tools/simulated_gpu/gpu.h"
 
 using Clock = std::chrono::steady_clock;
 using Works = std::vector<std::function<void()>>;

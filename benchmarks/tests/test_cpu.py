@@ -1,18 +1,26 @@
 """The CPU benchmark's cases and its driver. Nothing here depends on a time."""
 
 import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 import torch_ops
 from benchmarks import cases, extremes, models, pytorch, worker
+from benchmarks.__main__ import parse_arguments
 from benchmarks.cases import Case
 from benchmarks.report import COPY, OURS, STOCK, Row, rounded, summary, table, worst_cases
 from benchmarks.search import search_cases
-from tests.support.processes import run_python
 
+ROOT = Path(__file__).parents[2]
 SEARCH = search_cases()
-OPERATORS = sorted({case.op for case in SEARCH})
+# Min pooling has max pooling's kernels, so the search need not draw it.
+CASES = [*SEARCH, *(case for case in cases.minima() if case.op == "min_pool")]
+OPERATORS = sorted({case.op for case in CASES})
 
 
 def test_the_search_is_seeded_and_has_every_operator():
@@ -28,7 +36,7 @@ def test_the_search_is_seeded_and_has_every_operator():
 
 @pytest.mark.parametrize("op", OPERATORS)
 def test_a_result_is_checked_before_it_is_timed(op):
-    floats = (case for case in SEARCH if case.op == op and case.dtype == "float32")
+    floats = (case for case in CASES if case.op == op and case.dtype == "float32")
     case = min(floats, key=Case.traffic)
     result, *gradient = pytorch.run(case, pytorch.ours(case), case.inputs())()
     worker.check(case, [result, *gradient], is_ours=True)
@@ -97,6 +105,16 @@ def test_the_worst_case_is_printed_in_a_form_that_runs_again(tmp_path):
     assert Case(**json.loads(arguments)) == lost
 
     record = tmp_path / "times.json"
-    run_python("-m", "benchmarks", "--rounds", "1", "--json", record, "--case", arguments)
+    options = ["--rounds", "1", "--json", record, "--case", arguments]
+    subprocess.run([sys.executable, "-m", "benchmarks", *options], cwd=ROOT, check=True)
     seconds = json.loads(record.read_text())["seconds"]["given"]
     assert set(seconds[lost.label]) == {COPY, OURS, STOCK}
+
+
+def test_the_docs_give_only_options_that_exist():
+    text = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    commands = re.findall(r"make bench ARGS=[^`\n]*", text)
+    assert commands
+    for command in commands:
+        options = shlex.split(command, comments=True)[2].removeprefix("ARGS=")
+        parse_arguments(shlex.split(options))

@@ -8,11 +8,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-SOURCES = Path(__file__).resolve().parents[2] / "csrc"
+SOURCES = Path(__file__).resolve().parents[1] / "csrc"
 GCC_ONLY = r" (--param=|-fno-ipa-|-fno-gcse)\S*"
 
 
-def main(tree):
+def main(tree: Path) -> None:
     entries = json.loads((tree / "compile_commands.json").read_text())
     # A source that is compiled several times is checked once, as the last plain build has it.
     chosen = {
@@ -35,7 +35,7 @@ def main(tree):
         f"--config-file={SOURCES.parent / '.clang-tidy'}",
     ]
 
-    def is_clean(source):
+    def is_clean(source: str) -> bool:
         result = subprocess.run([*command, source], capture_output=True, text=True, check=False)
         if result.returncode != 0:
             print(result.stdout + result.stderr, flush=True)

@@ -6,7 +6,7 @@
 
 #include "core/kernels.h"
 #include "cuda/runtime/stream.h"
-#include "tests/ptx/ptx.h"
+#include "tools/ptx/ptx.h"
 
 namespace tests {
 

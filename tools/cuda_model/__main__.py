@@ -8,9 +8,9 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from benchmarks.cuda_model import budgets
-from benchmarks.cuda_model.rows import SAMPLED_BLOCKS, Row, add_machine_code, count, model_cases
-from tests.simulated_gpu.controls import demangled
+from tools.cuda_model import budgets
+from tools.cuda_model.rows import SAMPLED_BLOCKS, Row, add_machine_code, count, model_cases
+from tools.simulated_gpu.controls import demangled
 
 METHOD = f"""\
 Nothing here is a timing. The counts come from interpreting nvcc's PTX for sm_90 at full size:

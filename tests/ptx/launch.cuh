@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "tests/simulated_gpu/gpu.h"
 #include "tests/support/check.h"
+#include "tools/simulated_gpu/gpu.h"
 
 inline void throw_any_fault() {
   if (const std::string fault = simulated_gpu::take_fault(); !fault.empty())

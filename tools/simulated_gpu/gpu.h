@@ -13,7 +13,7 @@
 #include <optional>
 #include <vector>
 
-#include "tests/ptx/ptx.h"
+#include "tools/ptx/ptx.h"
 
 #pragma GCC visibility push(default)
 namespace simulated_gpu {

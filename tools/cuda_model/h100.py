@@ -37,7 +37,7 @@ def machine_code(binary: Path, kernels: set[str]) -> dict[str, MachineCode]:
 
 @dataclass(frozen=True)
 class Launch:
-    """The interpreter's counts, which tests/ptx/ptx.h describes. A memset has no kernel."""
+    """The interpreter's counts, which tools/ptx/ptx.h describes. A memset has no kernel."""
 
     kernel: str
     block_threads: int

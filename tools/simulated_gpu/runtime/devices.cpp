@@ -8,7 +8,7 @@
 #include <mutex>
 
 #include "errors.h"
-#include "tests/simulated_gpu/gpu.h"
+#include "tools/simulated_gpu/gpu.h"
 
 namespace simulated_gpu {
 namespace {

@@ -1,7 +1,7 @@
 // What controls.py calls.
 #include <sstream>
 
-#include "tests/simulated_gpu/gpu.h"
+#include "tools/simulated_gpu/gpu.h"
 
 namespace {
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.cuda_model.rows import Row
+from tools.cuda_model.rows import Row
 
 BUDGETS = Path(__file__).with_name("budgets.json")
 BUDGETED = ("instructions", "sectors", "lines", "dram_bytes", "bank_passes", "warps")

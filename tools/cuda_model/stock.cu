@@ -6,7 +6,7 @@
 #include <cmath>
 #include <memory>
 
-#include "tests/ptx/ptx.h"
+#include "tools/ptx/ptx.h"
 
 namespace {
 

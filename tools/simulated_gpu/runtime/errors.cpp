@@ -3,7 +3,7 @@
 #include <atomic>
 #include <utility>
 
-#include "tests/simulated_gpu/gpu.h"
+#include "tools/simulated_gpu/gpu.h"
 
 namespace simulated_gpu {
 namespace {

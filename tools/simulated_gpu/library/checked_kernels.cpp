@@ -1,8 +1,8 @@
 // The CUDA kernels' table, with each call held to its device and to the exact bytes of its arrays.
 #include "cuda/runtime/entry_points.h"
-#include "tests/simulated_gpu/gpu.h"
-#include "tests/simulated_gpu/library/arrays.h"
-#include "tests/simulated_gpu/library/surroundings.h"
+#include "tools/simulated_gpu/gpu.h"
+#include "tools/simulated_gpu/library/arrays.h"
+#include "tools/simulated_gpu/library/surroundings.h"
 
 using namespace torch_ops;
 using namespace tests;

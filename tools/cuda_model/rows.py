@@ -11,14 +11,14 @@ from torch import Tensor
 
 from benchmarks import pytorch
 from benchmarks.cases import Case
-from benchmarks.cuda_model import h100
-from benchmarks.cuda_model.h100 import Launch
 from benchmarks.gpu_cases import cases
-from tests.simulated_gpu import controls
+from tools.cuda_model import h100
+from tools.cuda_model.h100 import Launch
+from tools.simulated_gpu import controls
 
 TRAFFIC = 4 * 50 << 20  # four times an H100's L2 cache
 SAMPLED_BLOCKS = 128
-STOCK_POOLS = controls.BUILD_TREE / "benchmarks/cuda_model/libstock_pools.so"
+STOCK_POOLS = controls.BUILD_TREE / "tools/cuda_model/libstock_pools.so"
 
 
 class ModelCase(Case):

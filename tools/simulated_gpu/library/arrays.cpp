@@ -1,9 +1,9 @@
-#include "tests/simulated_gpu/library/arrays.h"
+#include "tools/simulated_gpu/library/arrays.h"
 
 #include <list>
 #include <mutex>
 
-#include "tests/simulated_gpu/gpu.h"
+#include "tools/simulated_gpu/gpu.h"
 
 namespace tests {
 

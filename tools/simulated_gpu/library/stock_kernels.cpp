@@ -12,7 +12,7 @@
 #include <set>
 
 #include "cuda/runtime/stream.h"
-#include "tests/simulated_gpu/gpu.h"
+#include "tools/simulated_gpu/gpu.h"
 
 namespace {
 

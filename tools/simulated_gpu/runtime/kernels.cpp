@@ -11,9 +11,9 @@
 #include "devices.h"
 #include "errors.h"
 #include "streams.h"
-#include "tests/ptx/global_memory.h"
-#include "tests/ptx/grid.h"
-#include "tests/simulated_gpu/gpu.h"
+#include "tools/ptx/global_memory.h"
+#include "tools/ptx/grid.h"
+#include "tools/simulated_gpu/gpu.h"
 
 namespace simulated_gpu {
 namespace {
