@@ -72,16 +72,16 @@ struct AdjointCubes {
   int32_t planes;
 
   TORCH_OPS_DEVICE void operator()(int32_t item) const {
-    const Axis<int32_t>& depth = strips.shape.depth;
-    Site<int32_t> at = strips.order.site(item);
-    const int32_t y = strips.first_row(at);
+    const Axis<int32_t>& depth = strips.reader.shape.depth;
+    Site<int32_t> at = strips.reader.order.site(item);
+    const int32_t y = strips.reader.first_row(at);
     const int32_t first = at.z * planes, end = lesser(first + planes, depth.input.divisor);
 
     typename Strips::Sums sums[3][kCells] = {};  // of plane z and the next two
 #pragma unroll 1
     for (at.z = first - 2; at.z < end; ++at.z) {
       if (const int32_t z = at.z + depth.pad_before; is_within(z, depth.output.divisor))
-        strips.template collect_winners<3>(sums, {at, z, /*z_tap=*/0, y, /*first=*/-2});
+        collect_winners<3>(strips.reader, {at, z, /*z_tap=*/0, y, /*first=*/-2}, sums);
       if (at.z >= first) strips.write(sums[0], at, y);
 #pragma unroll
       for (int c = 0; c < kCells; ++c) {
