@@ -100,7 +100,7 @@ struct IndexRule {
   }
 };
 
-// A list of `length` offsets, which must rise from 0 to the number of lookups.
+// A list of `length` bag offsets, which must rise from 0 to the number of lookups.
 struct OffsetRule {
   int64_t length, lookups;
 
@@ -122,7 +122,7 @@ struct GatherGeometry {
   StridedAxes slice;
   int64_t lookups = 0;  // per batch entry
   // A *bag* is a run of lookups that share one slice of the result or of the updates. A batch entry
-  // has this many. They are of one size, unless the kernel is given their offsets.
+  // has this many. They are of one size, unless the kernel is given bag offsets.
   int64_t bags = kNoBags;
   // Whether the indices rise steadily, as a pool's do. Only speed depends on it.
   bool indices_rise = false;

@@ -36,22 +36,22 @@ struct Kernels {
   // coordinates, unless `copy` is null.
   int64_t (*check_indices)(const IndexRule&, int64_t count, const void* indices, void* copy,
                            std::string_view asserter);
-  int64_t (*check_offsets)(const OffsetRule&, int64_t lists, const int64_t* offsets,
+  int64_t (*check_offsets)(const OffsetRule&, int64_t lists, const int64_t* bag_offsets,
                            std::string_view asserter);
   // A kernel that `checks` returns whether every index was in range.
   bool (*gather)(const GatherGeometry&, int64_t element_bytes, const void* params,
                  const void* indices, void* result, bool checks);
-  // `offsets` is null, or has bags + 1 for each batch entry. Each is clamped to lie between those
+  // `bag_offsets` is null, or has bags + 1 for each batch entry. Each is clamped to lie between those
   // before it and the number of lookups.
   void (*scatter_sum)(const GatherGeometry&, Element, const void* updates, const void* indices,
-                      const int64_t* offsets, void* result);
+                      const int64_t* bag_offsets, void* result);
 
   // These two need a lookup, and give 0 where nothing arrives. For a max or a min of floats,
   // `winners` is null or gets, for each element of the result, the position on the data's axis that
   // it came from, or -1. The first needs one coordinate, one column, a contiguous slice, and a
   // batch of at most one axis.
   void (*gather_reduce)(const GatherGeometry&, Statistic, Element, const void* params,
-                        const void* indices, const int64_t* offsets, void* result,
+                        const void* indices, const int64_t* bag_offsets, void* result,
                         int64_t* winners);
   // Takes a mean, a max or a min.
   void (*scatter_reduce)(const GatherGeometry&, Statistic, Element, const void* updates,

@@ -126,7 +126,7 @@ bool copy_checked(const IndexRule& rule, const Index* indices, Index* copy, Rang
   using Unsigned = Vec<uint64_t>;
   constexpr int N = kWidth<V>;
   // The sizes that a vector of coordinates is held to, from any axis on.
-  const int64_t rank = rule.axes.rank, turn = N % rank;
+  const int64_t rank = rule.axes.rank, axis_step = N % rank;
   int64_t sizes[StridedAxes::kMaxRank + N];
   for (int i = 0, axis = 0; i < rank + N; ++i, axis = axis + 1 < rank ? axis + 1 : 0)
     sizes[i] = rule.axes.sizes[axis];
@@ -140,7 +140,7 @@ bool copy_checked(const IndexRule& rule, const Index* indices, Index* copy, Rang
     if (copy != nullptr) store(copy + i, index);
     const auto size = load<Unsigned>(sizes + axis), below = size & wraps;
     misses |= reinterpret<Unsigned>(convert<int64_t>(index)) + below >= size + below;
-    axis += turn - (axis + turn < rank ? 0 : rank);
+    axis += axis_step - (axis + axis_step < rank ? 0 : rank);
   }
   if (copy != nullptr) std::memcpy(copy + i, indices + i, (positions.end - i) * sizeof(Index));
   return is_all_zero(misses) &&
@@ -177,11 +177,11 @@ int64_t check_indices(const IndexRule& rule, int64_t count, const void* indices,
   return first_bad;
 }
 
-int64_t check_offsets(const OffsetRule& rule, int64_t lists, const int64_t* offsets,
+int64_t check_offsets(const OffsetRule& rule, int64_t lists, const int64_t* bag_offsets,
                       std::string_view) {
   for (int64_t first = 0; first < lists * rule.length; first += rule.length) {
     for (int64_t place = 0; place < rule.length; ++place) {
-      if (!rule.allows(offsets + first, place)) return first + place;
+      if (!rule.allows(bag_offsets + first, place)) return first + place;
     }
   }
   return -1;

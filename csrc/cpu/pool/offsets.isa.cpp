@@ -85,7 +85,7 @@ OffsetDecoder::Part OffsetDecoder::part_of(int a, int64_t start, Range real_taps
   return {start * pitches_[a], margins << 2 * a * kFieldBits};
 }
 
-int64_t OffsetDecoder::divide(int64_t offset, int64_t od, int64_t oh, int64_t ow) const {
+int64_t OffsetDecoder::place_by_division(int64_t offset, int64_t od, int64_t oh, int64_t ow) const {
   if (offset < 0 || offset >= geometry_.window_cells()) return kNowhere;
   const int64_t windows[] = {od, oh, ow};
   uint64_t place = 0;

@@ -40,7 +40,7 @@ class OffsetDecoder {
               const Part cell = window + taps[offset];
               place = (~cell.margins & kGuards) == 0 ? static_cast<int64_t>(cell.place) : kNowhere;
             } else {
-              place = divide(offset, od, oh, ow);
+              place = place_by_division(offset, od, oh, ow);
             }
             body(at++, first + channel, place);
           };
@@ -94,7 +94,7 @@ class OffsetDecoder {
   };
 
   Part part_of(int a, int64_t start, Range real_taps) const;
-  int64_t divide(int64_t offset, int64_t od, int64_t oh, int64_t ow) const;
+  int64_t place_by_division(int64_t offset, int64_t od, int64_t oh, int64_t ow) const;
 
   const PoolGeometry& geometry_;
   uint64_t pitches_[kPoolAxes];

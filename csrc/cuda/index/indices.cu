@@ -1,4 +1,4 @@
-// The checks of indices and of offsets.
+// The checks of indices and of bag offsets.
 #include <cstdio>
 
 #include "cuda/runtime/entry_points.h"
@@ -74,15 +74,15 @@ int64_t check_coordinates(const IndexRule& rule, int64_t count, const void* indi
 struct CheckOffsets {
   OffsetRule rule;
   Divider<int64_t> length;
-  const int64_t* offsets;
+  const int64_t* bag_offsets;
   Verdict verdict;
 
   TORCH_OPS_DEVICE void operator()(int64_t item) const {
     int64_t list = item;
     const int64_t place = peel(list, length);
-    if (rule.allows(offsets + list * rule.length, place)) return;
+    if (rule.allows(bag_offsets + list * rule.length, place)) return;
     verdict.reject(item, "%s: offsets must rise from 0 to %lld, but offset number %lld is %lld\n",
-                   rule.lookups, place, offsets[item]);
+                   rule.lookups, place, bag_offsets[item]);
   }
 };
 
@@ -96,11 +96,11 @@ int64_t check_indices(const IndexRule& rule, int64_t count, const void* indices,
   return check(rule, count, indices, copy, asserter);
 }
 
-int64_t check_offsets(const OffsetRule& rule, int64_t lists, const int64_t* offsets,
+int64_t check_offsets(const OffsetRule& rule, int64_t lists, const int64_t* bag_offsets,
                       std::string_view asserter) {
   return with_verdict(asserter, [&](const Verdict& verdict) {
     launch(lists * rule.length,
-           CheckOffsets{rule, Divider<int64_t>(rule.length), offsets, verdict});
+           CheckOffsets{rule, Divider<int64_t>(rule.length), bag_offsets, verdict});
   });
 }
 

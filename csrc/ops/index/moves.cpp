@@ -79,7 +79,7 @@ void add_into(const Tensor& destination, const Indexing& indexing, const Tensor&
   GatherGeometry geometry = indexing.geometry(destination);
   geometry.starts_from_result = true;
   kernels_for(c10::kCPU).scatter_sum(geometry, element_of(destination), updates.const_data_ptr(),
-                                     indexing.indices.const_data_ptr(), /*offsets=*/nullptr,
+                                     indexing.indices.const_data_ptr(), /*bag_offsets=*/nullptr,
                                      destination.mutable_data_ptr());
 }
 

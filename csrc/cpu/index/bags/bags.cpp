@@ -15,17 +15,17 @@ void Bags::find(Range lookups, int64_t* found) const {
   fill_to(lookups.end, kNone);
 }
 
-GivenBags::GivenBags(const GatherGeometry& geometry, const int64_t* offsets)
+GivenBags::GivenBags(const GatherGeometry& geometry, const int64_t* bag_offsets)
     : Bags{geometry.batch.count() * geometry.slices(),
            geometry.lookups / greatest(geometry.slices(), 1)} {
-  if (offsets == nullptr) return;
+  if (bag_offsets == nullptr) return;
   bounds_ = std::make_unique_for_overwrite<int64_t[]>(2 * count);
   begins = bounds_.get();
   ends = begins + count;
   for (int64_t batch = 0, bag = 0; batch < geometry.batch.count(); ++batch) {
     int64_t reached = 0;
     const auto next = [&] {
-      const int64_t offset = __atomic_load_n(offsets++, __ATOMIC_RELAXED);
+      const int64_t offset = __atomic_load_n(bag_offsets++, __ATOMIC_RELAXED);
       reached = least(greatest(offset, reached), geometry.lookups);
       return batch * geometry.lookups + reached;
     };

@@ -39,10 +39,10 @@ struct Bags {
   void find(Range lookups, int64_t* found) const;
 };
 
-// A call's bags. It keeps a clamped copy of the offsets, which no other thread can change.
+// A call's bags. It keeps a clamped copy of the bag offsets, which no other thread can change.
 class GivenBags : public Bags {
  public:
-  GivenBags(const GatherGeometry& geometry, const int64_t* offsets);
+  GivenBags(const GatherGeometry& geometry, const int64_t* bag_offsets);
   ~GivenBags();
 
  private:

@@ -31,7 +31,7 @@ struct Chain {
   }
 };
 
-// Weights are a function of (a vector of a slice's cells, the lookup, the first of their columns).
+// Weights are a function of (a vector of a slice's cells, the lookup, the first of their components).
 struct Unweighted {
   template <class V>
   TORCH_OPS_INLINE V operator()(V cells, int64_t, int64_t) const {
@@ -99,13 +99,13 @@ class Chains {
 template <class Reduction, class Stored>
 using TableView = typename Padded<Stored, kLanes<typename Reduction::Number>>::View;
 
-// In all of these, an offset is a lookup's number in the chain, and `column` is where the table
+// In all of these, an offset is a lookup's number in the chain, and `component` is where the table
 // starts within a slice.
 
 // For a slice that fits in N lanes. The others get garbage.
 template <int N, class Reduction, class Weights, class View>
 TORCH_OPS_INLINE auto reduce_narrow(const Reduction& reduction, const Weights& weigh, View table,
-                                    int64_t column, Chain chain) {
+                                    int64_t component, Chain chain) {
   using V = Vec<typename Reduction::Number, N>;
   using Offset = typename Reduction::template Offset<V>;
   constexpr int64_t kBytes = sizeof *table.array;
@@ -116,7 +116,7 @@ TORCH_OPS_INLINE auto reduce_narrow(const Reduction& reduction, const Weights& w
       if constexpr (N * kBytes > 16) prefetch(table.array, ahead + (N - 1) * kBytes);
     }
     return reduction.lift(
-        weigh(load_as<V>(table.at(chain.address<Reduction>(i))), chain.lookup(i), column),
+        weigh(load_as<V>(table.at(chain.address<Reduction>(i))), chain.lookup(i), component),
         splat<Offset>(static_cast<LaneOf<Offset>>(i)));
   };
   // In pairs, so that the total waits for every other merge.
@@ -129,24 +129,24 @@ TORCH_OPS_INLINE auto reduce_narrow(const Reduction& reduction, const Weights& w
 
 // Calls body(lanes) with enough for a narrow slice. Shorter vectors straddle fewer cache lines.
 template <class Number, class Stored, class Body>
-TORCH_OPS_INLINE void with_narrow_lanes(int64_t columns, const Body& body) {
+TORCH_OPS_INLINE void with_narrow_lanes(int64_t components, const Body& body) {
   constexpr int N = kLanes<Number>, kFew = least(N, 16 / sizeof(Stored));
-  if (kFew < N && columns <= kFew) return body(std::integral_constant<int, kFew>());
+  if (kFew < N && components <= kFew) return body(std::integral_constant<int, kFew>());
   body(std::integral_constant<int, N>());
 }
 
-// kVectors of columns, of which none starts after `last`.
+// kVectors of components, of which none starts after `last`.
 template <int kVectors, class Reduction, class Weights, class Stored>
-TORCH_OPS_INLINE void reduce_columns(const Reduction& reduction, const Weights& weigh,
-                                     const Stored* table, int64_t column, Chain chain, int64_t last,
-                                     Totals<Reduction> totals) {
+TORCH_OPS_INLINE void reduce_components(const Reduction& reduction, const Weights& weigh,
+                                        const Stored* table, int64_t component, Chain chain,
+                                        int64_t last, Totals<Reduction> totals) {
   using V = Vec<typename Reduction::Number>;
   constexpr int N = kWidth<V>, kBytes = sizeof(Stored) * kVectors * N;
   typename Reduction::template Total<V> held[kVectors];
-  int64_t columns[kVectors];
+  int64_t components[kVectors];
   TORCH_OPS_UNROLL for (int64_t v = 0; v < kVectors; ++v) {
     held[v] = reduction.template identity<V>();
-    columns[v] = v < kVectors / 2 ? v * N : least(v * N, last);
+    components[v] = v < kVectors / 2 ? v * N : least(v * N, last);
   }
   typename Reduction::template Offset<V> offset{};
   constexpr int64_t kStep = sizeof(Stored);
@@ -159,34 +159,35 @@ TORCH_OPS_INLINE void reduce_columns(const Reduction& reduction, const Weights& 
     }
     const Stored* cells = table + chain.address<Reduction>(i);
     TORCH_OPS_UNROLL for (int64_t v = 0; v < kVectors; ++v) {
-      const V weighed = weigh(load_as<V>(cells + columns[v]), chain.lookup(i), column + columns[v]);
+      const V weighed =
+          weigh(load_as<V>(cells + components[v]), chain.lookup(i), component + components[v]);
       held[v] = reduction.merge(held[v], reduction.lift(weighed, offset));
     }
   }
-  TORCH_OPS_UNROLL for (int64_t v = 0; v < kVectors; ++v) totals.set(columns[v], held[v]);
+  TORCH_OPS_UNROLL for (int64_t v = 0; v < kVectors; ++v) totals.set(components[v], held[v]);
 }
 
-// Sets the totals of the first `columns`, and perhaps a few more.
+// Sets the totals of the first `components`, and perhaps a few more.
 template <class Reduction, class Stored, class Weights>
 void reduce_chain(const Reduction reduction, const Weights weigh,
-                  const TableView<Reduction, Stored>& table, int64_t column, const Chain& given,
-                  int64_t columns, Totals<Reduction> totals) {
+                  const TableView<Reduction, Stored>& table, int64_t component, const Chain& given,
+                  int64_t components, Totals<Reduction> totals) {
   constexpr int N = kLanes<typename Reduction::Number>;
   // A copy of the whole struct would be one wide load, which has to wait for its narrow stores.
   const Chain chain{given.positions, given.count, given.lead,
                     given.stride,    given.first, given.kept};
   int64_t done = 0;
-  for (; columns - done > 2 * N; done += 4 * N)
-    reduce_columns<4>(reduction, weigh, table.array + done, column + done, chain,
-                      columns - done - N, totals.from(done));
-  if (columns - done > N) {
-    reduce_columns<2>(reduction, weigh, table.array + done, column + done, chain,
-                      columns - done - N, totals.from(done));
-  } else if (columns > done) {
+  for (; components - done > 2 * N; done += 4 * N)
+    reduce_components<4>(reduction, weigh, table.array + done, component + done, chain,
+                         components - done - N, totals.from(done));
+  if (components - done > N) {
+    reduce_components<2>(reduction, weigh, table.array + done, component + done, chain,
+                         components - done - N, totals.from(done));
+  } else if (components > done) {
     with_narrow_lanes<typename Reduction::Number, Stored>(
-        columns - done, [&](auto lanes) TORCH_OPS_LAMBDA_INLINE {
+        components - done, [&](auto lanes) TORCH_OPS_LAMBDA_INLINE {
           totals.set(done, reduce_narrow<decltype(lanes)::value>(reduction, weigh, table.from(done),
-                                                                 column + done, chain));
+                                                                 component + done, chain));
         });
   }
 }

@@ -35,10 +35,10 @@ void reduce_bags(const GatherGeometry& geometry, Statistic statistic, Element el
 }
 
 void gather_reduce(const GatherGeometry& geometry, Statistic statistic, Element element,
-                   const void* params, const void* indices, const int64_t* offsets, void* result,
-                   int64_t* winners) {
-  reduce_bags(geometry, statistic, element, params, indices, GivenBags(geometry, offsets), result,
-              winners);
+                   const void* params, const void* indices, const int64_t* bag_offsets,
+                   void* result, int64_t* winners) {
+  reduce_bags(geometry, statistic, element, params, indices, GivenBags(geometry, bag_offsets),
+              result, winners);
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -1,5 +1,5 @@
 // Reduces bags of slices, for gather_reduce and for the scatters once they have grouped their
-// lookups. It takes a few vectors of columns at a time, with the totals in registers. A bag goes by
+// lookups. It takes a few vectors of components at a time, with the totals in registers. A bag goes by
 // *chains* of at most kShortChain lookups. A long one is cut into *pieces* of many chains, whose
 // totals are merged in order at the end, so that one bag can use every thread. No cut depends on
 // the number of threads.
@@ -22,7 +22,7 @@ class BagReducer {
   // Between chains, a sum needs the precision, and a winner needs lanes of 64 bits.
   using Long = std::conditional_t<Reduction::kDrifts || kTracks, double, Number>;
 
-  static constexpr int64_t kMaxColumns = 2048;
+  static constexpr int64_t kMaxComponents = 2048;
   static constexpr int64_t kMostPieces = 64;
   static constexpr int64_t kClearedBytes = 128 << 10;  // which stay in L2
 
@@ -40,21 +40,21 @@ class BagReducer {
         winners_(winners),
         outers_(geometry.outer.count()),
         width_(geometry.slice.count()),
-        columns_(least(width_, kMaxColumns)),
-        strips_(ceil_div(width_, columns_)),
-        pitch_(round_up(columns_, kLanes<Number>) + kLanes<Number>),
+        components_(least(width_, kMaxComponents)),
+        stripes_(ceil_div(width_, components_)),
+        pitch_(round_up(components_, kLanes<Number>) + kLanes<Number>),
         lookups_(bags.count == 0 ? 0 : bags[bags.count - 1].end),
         bins_(geometry.batch.count() * geometry.bags),
-        piece_(round_up(greatest(ceil_div(outers_ * strips_ * lookups_, kMostPieces),
-                                 ceil_div(kElementsPerThread, columns_)),
+        piece_(round_up(greatest(ceil_div(outers_ * stripes_ * lookups_, kMostPieces),
+                                 ceil_div(kElementsPerThread, components_)),
                         kShortChain)) {}
 
-  // A *pass* is one outer position and one strip of columns, through all the bags. Threads take
+  // A *pass* is one outer position and one stripe of components, through all the bags. Threads take
   // equal shares of the cost: lookups to read plus bins to write.
   void run() const {
-    const int64_t passes = outers_ * strips_, pass_cost = lookups_ + bins_;
+    const int64_t passes = outers_ * stripes_, pass_cost = lookups_ + bins_;
     const Pieces pieces(lookups_ < 2 * piece_ ? 0 : passes * lookups_ / piece_, pitch_);
-    parallel_for(passes * pass_cost, columns_ + 4, [&](Range share) {
+    parallel_for(passes * pass_cost, components_ + 4, [&](Range share) {
       Worker worker(*this);
       for (int64_t pass = share.begin / pass_cost; pass * pass_cost < share.end; ++pass)
         run_pass(worker, pass, share.shifted(-pass * pass_cost), pieces);
@@ -76,7 +76,7 @@ class BagReducer {
 
   struct Target {
     int64_t address;  // in the result
-    int64_t column, columns;
+    int64_t component, components;
   };
 
   // What is known of more than one chain. Its offsets are positions on the axis.
@@ -105,7 +105,7 @@ class BagReducer {
   struct Worker {
     explicit Worker(const BagReducer& reducer)
         : chains(reducer.geometry_.index, reducer.indices_, reducer.lookups_,
-                 reducer.geometry_.lookups, reducer.columns_ * int64_t{sizeof(Stored)}, kTracks),
+                 reducer.geometry_.lookups, reducer.components_ * int64_t{sizeof(Stored)}, kTracks),
           of_chain(reducer.pitch_, kZeroed),
           of_bag(reducer.pitch_, kZeroed) {}
 
@@ -117,8 +117,8 @@ class BagReducer {
   // A lookup's or a bin's place in the cost of a pass is the number of both that come before it.
   // This does the bins, and the pieces, whose places are in `share`.
   void run_pass(Worker& worker, int64_t pass, Range share, const Pieces& pieces) const {
-    const int64_t outer = pass / strips_, column = pass % strips_ * columns_;
-    const int64_t per_batch = geometry_.bags, columns = least(columns_, width_ - column);
+    const int64_t outer = pass / stripes_, component = pass % stripes_ * components_;
+    const int64_t per_batch = geometry_.bags, components = least(components_, width_ - component);
     const Bags bags = bags_;
     const int64_t beyond = first_bag_from(share.end);
     int64_t bag =
@@ -127,21 +127,21 @@ class BagReducer {
     const bool clears = bags.count < bins_ && !geometry_.starts_from_result;
     Range uncleared = clears ? Range{first_bin_from(share.begin), first_bin_from(share.end)}
                              : Range{bins_, bins_};
-    const int64_t cleared_at_once = ceil_div(kClearedBytes, columns_ * sizeof(Stored));
+    const int64_t cleared_at_once = ceil_div(kClearedBytes, components_ * sizeof(Stored));
 
     while (bag < beyond) {
       const int64_t batch = bags.bin(bag) / per_batch, next_batch = (batch + 1) * per_batch;
       const Table table = params_.view().from(geometry_.batch.address(batch) +
-                                              geometry_.outer.address(outer) + column);
+                                              geometry_.outer.address(outer) + component);
       const int64_t first_slice = (batch * (outers_ - 1) + outer) * per_batch;
       for (; bag < beyond && bags.bin(bag) < next_batch; ++bag) {
         const int64_t bin = bags.bin(bag);
         if (bin >= uncleared.begin) [[unlikely]] {
           const int64_t end = least(bin + cleared_at_once, uncleared.end);
-          clear({std::exchange(uncleared.begin, end), end}, outer, column);
+          clear({std::exchange(uncleared.begin, end), end}, outer, component);
         }
         const Range all = bags[bag];
-        const Target target{(first_slice + bin) * width_ + column, column, columns};
+        const Target target{(first_slice + bin) * width_ + component, component, components};
         if (all.size() < 2 * piece_) {
           if (all.begin + bin >= share.begin) reduce_bag(worker, table, all, target);
           continue;
@@ -156,7 +156,7 @@ class BagReducer {
         }
       }
     }
-    clear(uncleared, outer, column);
+    clear(uncleared, outer, component);
   }
 
   int64_t first_bag_from(int64_t place) const {
@@ -169,14 +169,14 @@ class BagReducer {
     return least(greatest(place - lookups_before, bag > 0 ? bags_.bin(bag - 1) + 1 : 0), bins_);
   }
 
-  __attribute__((noinline)) void clear(Range bins, int64_t outer, int64_t column) const {
-    const int64_t per_batch = geometry_.bags, columns = least(columns_, width_ - column);
+  __attribute__((noinline)) void clear(Range bins, int64_t outer, int64_t component) const {
+    const int64_t per_batch = geometry_.bags, components = least(components_, width_ - component);
     for (int64_t bin = bins.begin, run = 1; bin < bins.end; bin += run) {
       const int64_t batch = bin / per_batch;
-      if (strips_ == 1)
+      if (stripes_ == 1)
         run = (outers_ == 1 ? bins.end : least(bins.end, (batch + 1) * per_batch)) - bin;
       const int64_t slice = (batch * (outers_ - 1) + outer) * per_batch + bin;
-      write_nothing({slice * width_ + column, column, run * columns});
+      write_nothing({slice * width_ + component, component, run * components});
     }
   }
 
@@ -193,15 +193,15 @@ class BagReducer {
       if (is_narrow_) return reduce_in_register(table, chain, target);
     }
     const auto totals = worker.of_chain.view();
-    reduce_chain<Reduction, Stored>(reduction_, weigh_, table, target.column, chain, target.columns,
-                                    totals);
+    reduce_chain<Reduction, Stored>(reduction_, weigh_, table, target.component, chain,
+                                    target.components, totals);
     write_values(target, totals, chain.count);
     if constexpr (kTracks) {
       int64_t* const winners = winners_ + target.address;
-      for (int64_t i = 0; i < target.columns; i += kLanes<int64_t>) {
+      for (int64_t i = 0; i < target.components; i += kLanes<int64_t>) {
         prefetch(winners + i, kStreamAhead);
-        store_first(winners + i, lengthened(totals.template get<kLanes<int64_t>>(i), chain).second,
-                    least(target.columns - i, kLanes<int64_t>));
+        store_first(winners + i, widened(totals.template get<kLanes<int64_t>>(i), chain).second,
+                    least(target.components - i, kLanes<int64_t>));
       }
     }
   }
@@ -222,10 +222,10 @@ class BagReducer {
     for (int64_t first = lookups.begin; first < lookups.end; first += kShortChain) {
       const Chain chain = worker.chains.read({first, least(first + kShortChain, lookups.end)});
       if (chain.count == 0) continue;
-      reduce_chain<Reduction, Stored>(reduction_, weigh_, table, target.column, chain,
-                                      target.columns, totals);
-      for (int64_t i = 0; i < target.columns; i += N) {
-        const auto later = lengthened(totals.template get<N>(i), chain);
+      reduce_chain<Reduction, Stored>(reduction_, weigh_, table, target.component, chain,
+                                      target.components, totals);
+      for (int64_t i = 0; i < target.components; i += N) {
+        const auto later = widened(totals.template get<N>(i), chain);
         all.totals.set(
             i, all.count == 0 ? later : reduction_.merge(all.totals.template get<N>(i), later));
       }
@@ -233,9 +233,9 @@ class BagReducer {
     }
   }
 
-  // Lanes beyond the columns hold offsets of some earlier chain, which can be read too.
+  // Lanes beyond the components hold offsets of some earlier chain, which can be read too.
   template <class Total>
-  TORCH_OPS_INLINE static auto lengthened(Total total, const Chain& chain) {
+  TORCH_OPS_INLINE static auto widened(Total total, const Chain& chain) {
     if constexpr (kTracks) {
       Vec<int64_t> positions{};
       TORCH_OPS_UNROLL for (int lane = 0; lane < kLanes<Long>; ++lane) {
@@ -257,7 +257,7 @@ class BagReducer {
       if (all.count == 0) {
         all.totals = later;
       } else if (count > 0) {
-        merge_totals(reduction_, all.totals, later, target.columns);
+        merge_totals(reduction_, all.totals, later, target.components);
       }
       all.count += count;
       if (is_last) write(target, std::exchange(all, {}));
@@ -268,20 +268,21 @@ class BagReducer {
     if (all.count == 0) return write_nothing(target);
     write_values(target, all.totals, all.count);
     if constexpr (kTracks)
-      std::memcpy(winners_ + target.address, all.totals.seconds, target.columns * sizeof(int64_t));
+      std::memcpy(winners_ + target.address, all.totals.seconds,
+                  target.components * sizeof(int64_t));
   }
 
   void write_nothing(Target target) const {
     if (geometry_.starts_from_result) return;
-    std::memset(result_ + target.address, 0, target.columns * sizeof(Stored));
+    std::memset(result_ + target.address, 0, target.components * sizeof(Stored));
     if constexpr (kTracks)
-      std::memset(winners_ + target.address, -1, target.columns * sizeof(int64_t));
+      std::memset(winners_ + target.address, -1, target.components * sizeof(int64_t));
   }
 
   template <class Any>
   TORCH_OPS_INLINE void write_values(Target target, Totals<Reduction, Any> totals,
                                      int64_t count) const {
-    write_run(reduction_, totals, target.columns, count, result_ + target.address,
+    write_run(reduction_, totals, target.components, count, result_ + target.address,
               geometry_.starts_from_result);
   }
 
@@ -294,10 +295,10 @@ class BagReducer {
   Stored* result_;
   int64_t* winners_;
   int64_t outers_, width_;
-  int64_t columns_, strips_;  // in a strip, and in a slice
-  int64_t pitch_;             // of totals
-  int64_t lookups_;           // in all batch entries
-  int64_t bins_;              // likewise
+  int64_t components_, stripes_;  // in a stripe, and in a slice
+  int64_t pitch_;                 // of totals
+  int64_t lookups_;               // in all batch entries
+  int64_t bins_;                  // likewise
   int64_t piece_;
   bool is_narrow_ = uses(Strategy::narrow_bags,
                          !kTracks && width_ <= kLanes<Number> && !geometry_.starts_from_result);

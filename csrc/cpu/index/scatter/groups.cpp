@@ -98,9 +98,9 @@ bool Groups::would_be_sparse(const GatherGeometry& geometry) {
          takes(Strategy::sparse, bins > 2 * geometry.lookups);
 }
 
-Groups::Groups(const GatherGeometry& geometry, const void* indices, const int64_t* offsets,
+Groups::Groups(const GatherGeometry& geometry, const void* indices, const int64_t* bag_offsets,
                Locate locate) {
-  const Lookups lookups{geometry, indices, {geometry, offsets}, locate};
+  const Lookups lookups{geometry, indices, {geometry, bag_offsets}, locate};
   const int64_t count = geometry.batch.count() * geometry.lookups;
   const int64_t bins = geometry.batch.count() * geometry.index.bins();
   members_ = new_words(count);

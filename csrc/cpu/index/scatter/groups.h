@@ -20,7 +20,7 @@ class Groups {
   static bool would_be_sparse(const GatherGeometry& geometry);
 
   // If the geometry has bags, a member is the number of its lookup's bag.
-  Groups(const GatherGeometry& geometry, const void* indices, const int64_t* offsets,
+  Groups(const GatherGeometry& geometry, const void* indices, const int64_t* bag_offsets,
          Locate locate);
   ~Groups();
 

@@ -48,7 +48,7 @@ bool find_owners(const GatherGeometry& geometry, const void* indices, int64_t* a
 // Returns whether every index was in range.
 bool copy_sparsely(const GatherGeometry& geometry, int64_t element_bytes, const void* from,
                    const void* indices, void* to, bool to_bins) {
-  const Groups groups(geometry, indices, /*offsets=*/nullptr, locate_lookups);
+  const Groups groups(geometry, indices, /*bag_offsets=*/nullptr, locate_lookups);
   const int64_t bins = geometry.index.bins(), lookups = geometry.lookups;
   const int64_t outers = geometry.outer.count(), bytes = geometry.slice.count() * element_bytes;
   fill_in_parallel(to, 0, geometry.tables() * (to_bins ? bins : lookups) * bytes);

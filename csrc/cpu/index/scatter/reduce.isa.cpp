@@ -15,7 +15,7 @@ struct Scatter {
   Element element;
   const void* updates;
   const void* indices;
-  const int64_t* offsets;
+  const int64_t* bag_offsets;
   void* result;
   int64_t* winners;
 
@@ -28,7 +28,7 @@ struct Scatter {
     const int64_t slice = geometry.slice.count();
     const bool adds = statistic == Statistic::sum || statistic == Statistic::mean;
     const bool has_plain_bags =
-        geometry.bags == GatherGeometry::kNoBags || (geometry.bags == 1 && offsets == nullptr);
+        geometry.bags == GatherGeometry::kNoBags || (geometry.bags == 1 && bag_offsets == nullptr);
     return geometry.lookups > 0 && has_plain_bags && (slice == 1 || adds) &&
            takes(Strategy::unsorted, slice < kWideSlice);
   }
@@ -59,7 +59,7 @@ struct Scatter {
   }
 
   void run_grouped() const {
-    const Groups groups(geometry, indices, offsets, locate_lookups);
+    const Groups groups(geometry, indices, bag_offsets, locate_lookups);
     reduce_bags(geometry.as_bags_of_updates(), statistic, element, updates, groups.members,
                 groups.bags, result, winners);
     const int64_t columns = geometry.index.columns;
@@ -77,8 +77,8 @@ struct Scatter {
 }  // namespace
 
 void scatter_sum(const GatherGeometry& geometry, Element element, const void* updates,
-                 const void* indices, const int64_t* offsets, void* result) {
-  Scatter{geometry, Statistic::sum, element, updates, indices, offsets, result, nullptr}.run();
+                 const void* indices, const int64_t* bag_offsets, void* result) {
+  Scatter{geometry, Statistic::sum, element, updates, indices, bag_offsets, result, nullptr}.run();
 }
 
 void scatter_reduce(const GatherGeometry& geometry, Statistic statistic, Element element,

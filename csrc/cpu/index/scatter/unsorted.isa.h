@@ -61,7 +61,7 @@ class UnsortedScatter {
         if (plan_.tries_short && try_short(stripe)) continue;
         if (plan_.tries_short && !plan_.may_retry && !geometry_.starts_from_result)
           return __atomic_store_n(&is_done, false, __ATOMIC_RELAXED);
-        reduce_apart<Long>(stripe, /*counts_chains=*/false);
+        reduce_in_scratch<Long>(stripe, /*counts_chains=*/false);
       }
     });
     return is_done;
@@ -80,18 +80,18 @@ class UnsortedScatter {
       const Totals<Reduction> totals{result_ + address_of(stripe)};
       if (!plan_.is_cleared_first && !geometry_.starts_from_result)
         start_run(reduction_, totals, stripe.tables.size() * table_size());
-      return follow(stripe, {0, plan_.rows}, totals, plan_.columns, plan_.counts_chains);
+      return merge_rows(stripe, {0, plan_.rows}, totals, plan_.columns, plan_.counts_chains);
     } else {
-      return reduce_apart<Short>(stripe, plan_.counts_chains);
+      return reduce_in_scratch<Short>(stripe, plan_.counts_chains);
     }
   }
 
   template <class Number>
-  bool reduce_apart(Stripe stripe, bool counts_chains) const {
+  bool reduce_in_scratch(Stripe stripe, bool counts_chains) const {
     const int64_t padded = plan_.stripe_totals + kLanes<Number>;
     const ScratchTotals<Reduction, Number> totals(padded);
     start_run(reduction_, totals.view(), padded);
-    if (!follow(stripe, {0, plan_.rows}, totals.view(), stripe.columns.size(), counts_chains))
+    if (!merge_rows(stripe, {0, plan_.rows}, totals.view(), stripe.columns.size(), counts_chains))
       return false;
     write(stripe, totals.view());
     return true;
@@ -106,7 +106,7 @@ class UnsortedScatter {
         const Stripe stripe = plan_.stripe(job / pieces);
         const auto totals = all.view().from(job * pitch);
         start_run(reduction_, totals, pitch);
-        follow(stripe, plan_.rows_of(job % pieces), totals, stripe.columns.size(), false);
+        merge_rows(stripe, plan_.rows_of(job % pieces), totals, stripe.columns.size(), false);
       }
     });
     parallel_for(plan_.stripes, pieces * pitch, [&](Range numbers) {
@@ -122,8 +122,9 @@ class UnsortedScatter {
 
   // Merges these rows of the stripe into totals of [tables][size][pitch][slice].
   template <class Number>
-  __attribute__((noinline)) bool follow(Stripe stripe, Range rows, Totals<Reduction, Number> totals,
-                                        int64_t pitch, bool counts_chains) const {
+  __attribute__((noinline)) bool merge_rows(Stripe stripe, Range rows,
+                                            Totals<Reduction, Number> totals, int64_t pitch,
+                                            bool counts_chains) const {
     const int bits = bits_for(rows.size() * stripe.columns.size() / 16 + 1);
     const Scratch<uint8_t> counters(counts_chains ? int64_t{1} << bits : 0, kZeroed);
     ChainCounters chains{counters.data(), bits};

@@ -93,7 +93,7 @@ __attribute__((noinline)) void reduce_axis(const Reduction reduction, const Axis
 
 // Calls put(i, total) for each i with the transposition of the square whose rows are get(i).
 template <int N, class Get, class Put>
-TORCH_OPS_INLINE void turn_square(const Get& get, const Put& put) {
+TORCH_OPS_INLINE void transpose_square(const Get& get, const Put& put) {
   using Total = decltype(get(0));
   if constexpr (kIsPair<Total>) {
     decltype(Total::first) firsts[N];
@@ -134,24 +134,24 @@ struct LaneRuns {
   }
 };
 
-template <int N, class Source, class Turned>
-__attribute__((noinline)) void turn_in(const LaneRuns<N>& runs, const Source source,
-                                       const Turned turned) {
+template <int N, class Source, class Transposed>
+__attribute__((noinline)) void transpose_in(const LaneRuns<N>& runs, const Source source,
+                                            const Transposed transposed) {
   runs.for_each_square([&](int64_t at) TORCH_OPS_LAMBDA_INLINE {
-    turn_square<N>(
+    transpose_square<N>(
         [&](int lane) TORCH_OPS_LAMBDA_INLINE { return source.get_some(runs.starts[lane] + at); },
-        [&](int i, auto total) TORCH_OPS_LAMBDA_INLINE { turned.set((at + i) * N, total, N); });
+        [&](int i, auto total) TORCH_OPS_LAMBDA_INLINE { transposed.set((at + i) * N, total, N); });
   });
 }
 
-template <int N, class Turned, class Sink>
-__attribute__((noinline)) void turn_out(const LaneRuns<N>& runs, const Turned turned,
-                                        const Sink sink) {
+template <int N, class Transposed, class Sink>
+__attribute__((noinline)) void transpose_out(const LaneRuns<N>& runs, const Transposed transposed,
+                                             const Sink sink) {
   runs.for_each_square([&](int64_t at) TORCH_OPS_LAMBDA_INLINE {
-    turn_square<N>([&](int i) TORCH_OPS_LAMBDA_INLINE { return turned.get((at + i) * N); },
-                   [&](int lane, auto total) TORCH_OPS_LAMBDA_INLINE {
-                     sink.set(runs.starts[lane] + at, total, runs.length);
-                   });
+    transpose_square<N>([&](int i) TORCH_OPS_LAMBDA_INLINE { return transposed.get((at + i) * N); },
+                        [&](int lane, auto total) TORCH_OPS_LAMBDA_INLINE {
+                          sink.set(runs.starts[lane] + at, total, runs.length);
+                        });
   });
 }
 
@@ -165,8 +165,8 @@ class AxisPasses {
   AxisPasses(const Reduction& reduction, const AxesPlan& plan, int64_t most_outside)
       : reduction_(reduction),
         between_size_(round_up(greatest(plan.most_between, most_outside), N) + N),
-        turned_size_(plan.most_turned + N * N),
-        scratch_(2 * (between_size_ + turned_size_), kZeroed) {}
+        transposed_size_(plan.most_transposed + N * N),
+        scratch_(2 * (between_size_ + transposed_size_), kZeroed) {}
 
   // Pass i reads between(i), and writes between(i + 1).
   TORCH_OPS_INLINE Between<Reduction> between(int i) const {
@@ -177,20 +177,20 @@ class AxisPasses {
   void run(const AxisPass& pass, const Source& source, const Sink& sink) const {
     if (pass.lane_lines == 0) return reduce_axis(reduction_, pass, source, sink);
     const Between<Reduction> cells{scratch_.view().from(2 * between_size_)};
-    const Between<Reduction> windows{cells.totals.from(turned_size_)};
-    AxisPass turned = pass;
-    turned.lines = pass.lane_lines;
-    turned.inner *= N;
+    const Between<Reduction> windows{cells.totals.from(transposed_size_)};
+    AxisPass transposed = pass;
+    transposed.lines = pass.lane_lines;
+    transposed.inner *= N;
     for (int64_t line = 0; line < pass.lines; line += N * pass.lane_lines) {
-      turn_in(LaneRuns<N>(pass, line, pass.cells), source, cells);
-      reduce_axis(reduction_, turned, cells, windows);
-      turn_out(LaneRuns<N>(pass, line, pass.windows), windows, sink);
+      transpose_in(LaneRuns<N>(pass, line, pass.cells), source, cells);
+      reduce_axis(reduction_, transposed, cells, windows);
+      transpose_out(LaneRuns<N>(pass, line, pass.windows), windows, sink);
     }
   }
 
  private:
   Reduction reduction_;
-  int64_t between_size_, turned_size_;
+  int64_t between_size_, transposed_size_;
   ScratchTotals<Reduction> scratch_;
 };
 

@@ -9,14 +9,14 @@ namespace torch_ops::cpu {
 namespace {
 
 constexpr int64_t kTileElements = 8192;
-constexpr int64_t kLongestTurnedLine = 8 * kTileElements;
+constexpr int64_t kLongestTransposedLine = 8 * kTileElements;
 
 int axis_at(int step, AxesPlan::Order order) {
   return order == AxesPlan::Order::outermost_first ? step : kPoolAxes - 1 - step;
 }
 
-// Turning costs about as much as two passes, so it has to fill that many times more lanes.
-bool is_worth_turning(int64_t lines, int64_t inner, int64_t lanes) {
+// Transposing costs about as much as two passes, so it has to fill that many times more lanes.
+bool is_worth_transposing(int64_t lines, int64_t inner, int64_t lanes) {
   return uses(Strategy::transposed, least(lines, lanes) > 2 * inner);
 }
 
@@ -70,17 +70,17 @@ void AxesPlan::choose_tiles(bool is_adjoint) {
   const int64_t outside = (is_adjoint ? plane.source_elements : plane.target_elements).size();
   const int64_t plane_size =
       std::max({outside, plane.most_between(), streamed / kMostStreamedPerKept});
-  const bool may_turn = is_worth_turning(lanes_, geometry_.channels, lanes_);
+  const bool may_transpose = is_worth_transposing(lanes_, geometry_.channels, lanes_);
   const bool lines_are_planes = banded_ == kPoolAxes - 1;
 
   tile_planes_ = kTileElements / plane_size;
-  if (may_turn && lines_are_planes && streamed <= kLongestTurnedLine)
+  if (may_transpose && lines_are_planes && streamed <= kLongestTransposedLine)
     tile_planes_ = round_up(greatest(tile_planes_, 1), lanes_);
   band_ = count;
   if (tile_planes_ == 0) {
     // The width's pass should have a line for each lane. If that pass comes first, the rows that
     // two bands share go through it twice, and should be few beside the others.
-    const int64_t rows = may_turn && banded_ == kPoolAxes - 2 ? lanes_ : 1;
+    const int64_t rows = may_transpose && banded_ == kPoolAxes - 2 ? lanes_ : 1;
     const int64_t fewest =
         order_ == Order::outermost_first ? rows : greatest(2 * rows - 2, 2) * count / cells;
     band_ = greatest(kTileElements * count / plane_size, fewest);
@@ -105,7 +105,8 @@ void AxesPlan::find_sizes() {
     const int64_t line = greatest(pass.cells, pass.windows) * pass.inner;
     if (pass.lane_lines > 0) {
       const int64_t all = round_up(pass.lines, lanes_) * line;
-      most_turned = greatest(most_turned, least(all, greatest(lanes_ * line, kTileElements)));
+      most_transposed =
+          greatest(most_transposed, least(all, greatest(lanes_ * line, kTileElements)));
     }
   }
 }
@@ -144,7 +145,7 @@ AxesTile AxesPlan::tile(Range planes, Range sources, Range targets) const {
     for (int other = 0; other < kPoolAxes; ++other) {
       if (other != a) (other < a ? pass.lines : pass.inner) *= sizes[other];
     }
-    if (a == kPoolAxes - 1 && is_worth_turning(pass.lines, pass.inner, lanes_)) {
+    if (a == kPoolAxes - 1 && is_worth_transposing(pass.lines, pass.inner, lanes_)) {
       const int64_t line = greatest(pass.cells, pass.windows) * pass.inner;
       pass.lane_lines =
           least(ceil_div(pass.lines, lanes_), greatest(kTileElements / (lanes_ * line), 1));

@@ -1,9 +1,10 @@
 // The axes strategy serves adaptive windows, whose lengths vary, and long ones that abut. It
 // reduces a cache-sized tile one axis at a time. A *pass* sees the tile as [lines][axis][inner], so
 // a window of any length is a few vector loads, `inner` apart. If `inner` is too short to fill a
-// vector, the tile is first *turned*, so that each lane has lines of its own.
+// vector, the tile is first transposed, so that each lane has lines of its own.
 //
-// The average's adjoint is the same job from the output to the input, with transposed windows.
+// The average's adjoint is the same job from the output to the input, in which each cell's
+// window is the outputs that read it.
 #pragma once
 
 #include "core/pool_geometry.h"
@@ -43,7 +44,7 @@ struct AxisPass {
   int64_t lines, cells, windows, inner;
   WindowWalk walk;
   int64_t offset_step;
-  int64_t lane_lines;  // how many lines a lane takes at once, or 0 if the tile is not turned
+  int64_t lane_lines;  // how many lines a lane takes at once, or 0 if the tile is not transposed
 };
 
 // Some whole planes, or a band of one plane across its outermost axis.
@@ -76,8 +77,8 @@ class AxesPlan {
   int64_t tiles;
   int64_t tile_work;
   // In elements: the most that any tile has on its source side, on its target side, between
-  // passes, and while it is turned.
-  int64_t most_sources, most_targets, most_between, most_turned = 0;
+  // passes, and while it is transposed.
+  int64_t most_sources, most_targets, most_between, most_transposed = 0;
 
  private:
   void choose_tiles(bool is_adjoint);

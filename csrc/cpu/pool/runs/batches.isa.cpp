@@ -78,7 +78,7 @@ class BatchWalk {
           .repeats = columns * planes * vectors,
           .at = (plane_ - first_plane) * pitches_.plane + d.at + h.at + w.at,
           .apart = apart,
-          .slot = done * vectors,
+          .first_total = done * vectors,
           .offset = d.offset + h.offset + w.offset,
           .height = joined == 0 ? h.count : 1,
           .width = joined == 2 ? cells : w.count * (joined == 1 ? h.count : 1),
@@ -94,7 +94,7 @@ class BatchWalk {
       }
     }
     batch_.streak_count = streak - streaks_;
-    batch_.slot_step = planes > 1 ? count : 1;
+    batch_.total_step = planes > 1 ? count : 1;
     listed_planes_ = planes;
   }
 

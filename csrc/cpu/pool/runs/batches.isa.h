@@ -9,9 +9,9 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 // are several windows, or the vectors of channels of one.
 struct Streak {
   int64_t repeats;
-  int64_t at, apart;  // the first box's address, and the distance to the next
-  int64_t slot;       // of the first box's total
-  int64_t offset;     // of a box's first cell
+  int64_t at, apart;    // the first box's address, and the distance to the next
+  int64_t first_total;  // the number of the first box's total
+  int64_t offset;       // of a box's first cell
   int64_t height, width;
   Range cells;  // the piece's part of the box, in row-major order
   int64_t divisor;
@@ -21,8 +21,8 @@ struct Streak {
 struct Batch {
   Range pieces;
   Range channels;
-  int64_t origin;     // of the streaks' addresses
-  int64_t slot_step;  // between the totals of a streak
+  int64_t origin;      // of the streaks' addresses
+  int64_t total_step;  // between the totals of a streak
   const Streak* streaks;
   int64_t streak_count;
 
@@ -36,10 +36,10 @@ struct Batch {
     const bool is_one_each = streak_count == pieces.size();
     for (int64_t s = 0; s < streak_count; ++s) {
       const Streak& streak = streaks[s];
-      Divisor* const first = divisors + (is_one_each ? s : streak.slot);
+      Divisor* const first = divisors + (is_one_each ? s : streak.first_total);
       const auto divisor = static_cast<Divisor>(streak.divisor);
       for (int64_t i = 0; i < (is_one_each ? 1 : streak.repeats); ++i)
-        first[i * slot_step] = divisor;
+        first[i * total_step] = divisor;
     }
   }
 

@@ -16,8 +16,8 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 // The lanes lose the cells' order, which such a reduction has no offsets to restore.
 template <class Reduction>
-inline constexpr bool kMayDoubt = Reduction::kSelects && !Reduction::kTracksOffsets &&
-                                  std::is_floating_point_v<typename Reduction::Number>;
+inline constexpr bool kMayMisorderTies = Reduction::kSelects && !Reduction::kTracksOffsets &&
+                                         std::is_floating_point_v<typename Reduction::Number>;
 
 template <class Reduction>
 class Folding {
@@ -53,7 +53,7 @@ class Folding {
       for (int64_t i = 0; i < count; i += 2) {
         const Total even = map_parts(Dealt<0>(), totals[i], totals[i + 1]);
         const Total odd = map_parts(Dealt<1>(), totals[i], totals[i + 1]);
-        if constexpr (kMayDoubt<Reduction>)
+        if constexpr (kMayMisorderTies<Reduction>)
           lowest = lower(lowest, lower(reinterpret<Ints>(even), reinterpret<Ints>(odd)));
         totals[i / 2] = merge_in_order(reduction, even, odd);
       }

@@ -103,7 +103,7 @@ void pool_runs(const Reduction& reduction, const PoolGeometry& geometry,
   announce(Strategy::runs);
   const RunPlan plan(geometry, kLanes<typename Reduction::Number>);
   if (RunPool(reduction, plan, arrays).run()) return;
-  if constexpr (kMayDoubt<Reduction>) {
+  if constexpr (kMayMisorderTies<Reduction>) {
     using Tracking = torch_ops::Reduction<typename Reduction::Rule, /*kTracks=*/true>;
     pool_runs(Tracking{reduction.reducer}, geometry, arrays);
   }

@@ -18,8 +18,9 @@ class StreakReducer {
   static constexpr int N = kWidth<V>;
   static constexpr auto kBytes = static_cast<int64_t>(sizeof(Stored));
 
-  // In its *turn*, a total takes some vectors of a row. A long row needs several turns.
-  static constexpr int64_t kMostGroups = 32, kTurnBytes = 4096;  // a group is four vectors
+  // A long row is cut into segments. Each total of a streak takes one segment before any takes the
+  // next, which keeps the chains of additions short and the reads close together.
+  static constexpr int64_t kMostGroups = 32, kSegmentBytes = 4096;  // a group is four vectors
 
  public:
   StreakReducer(const Reduction& reduction, const RunPlan& plan, const Stored* input)
@@ -27,15 +28,15 @@ class StreakReducer {
         input_(input, plan.geometry.input_size()),
         taps_(plan.packing.taps),
         step_(taps_ * plan.packing.pitch),
-        turn_(plan.vectors == 1
-                  ? 4 * kMostGroups + 1
-                  : 4 * least(greatest(kTurnBytes / kBytes / 4 / step_, 1), kMostGroups) + 1),
+        segment_(plan.vectors == 1
+                     ? 4 * kMostGroups + 1
+                     : 4 * least(greatest(kSegmentBytes / kBytes / 4 / step_, 1), kMostGroups) + 1),
         is_wide_(plan.vectors > 1),
         lane_taps_(lane_quotients<Ints>(plan.packing.pitch)) {}
 
   __attribute__((noinline)) void run(const Batch& batch, Total* totals) const {
     for (int64_t i = 0; i < batch.streak_count; ++i)
-      reduce(batch, batch.streaks[i], totals + batch.streaks[i].slot);
+      reduce(batch, batch.streaks[i], totals + batch.streaks[i].first_total);
   }
 
  private:
@@ -45,8 +46,9 @@ class StreakReducer {
 
   // How many bytes ahead to prefetch.
   TORCH_OPS_INLINE int64_t lead_of(const Streak& streak) const {
-    // The next turn or, if each tap is a stream of its own, a little way along that.
-    if (is_wide_) return step_ * kBytes > kStreamAhead ? kStreamAhead / 4 : turn_ * step_ * kBytes;
+    // The next segment or, if each tap is a stream of its own, a little way along that.
+    if (is_wide_)
+      return step_ * kBytes > kStreamAhead ? kStreamAhead / 4 : segment_ * step_ * kBytes;
     if (streak.repeats == 1) return kStreamAhead;
     // A later window, or the next streak if this one is gone over several times.
     const int64_t apart = streak.apart * kBytes;
@@ -57,21 +59,21 @@ class StreakReducer {
   TORCH_OPS_INLINE void reduce(const Batch& batch, const Streak& streak, Total* totals) const {
     const Reduction reduction = reduction_;
     const auto input = input_.view();
-    const int64_t step = step_, apart = streak.apart, slot_step = batch.slot_step;
+    const int64_t step = step_, apart = streak.apart, total_step = batch.total_step;
     const int64_t ahead = lead_of(streak);
     const Ints per_vector = ints(taps_);
-    Total* const end = totals + streak.repeats * slot_step;
+    Total* const end = totals + streak.repeats * total_step;
 
     const Total start = reduction.template identity<V>(ints(streak.offset));
     bool is_started = false;
-    Carries<Reduction, V, RunPlan::kMostTotals> carries(totals, streak.repeats, slot_step);
+    Carries<Reduction, V, RunPlan::kMostTotals> carries(totals, streak.repeats, total_step);
     // Only a row's last vector can hold garbage for taps. A step is more than half a vector, so
     // only its last two can reach past the input.
-    const auto take_turn = [&](int64_t at, int64_t whole, int64_t last_taps,
-                               int64_t offset) TORCH_OPS_LAMBDA_INLINE {
+    const auto take_segment = [&](int64_t at, int64_t whole, int64_t last_taps,
+                                  int64_t offset) TORCH_OPS_LAMBDA_INLINE {
       const auto is_real = lane_taps_ < ints(last_taps);
       const Ints first_offsets = VectorMath::plus(lane_taps_, ints(offset));
-      for (Total* total = totals; total != end; total += slot_step, at += apart) {
+      for (Total* total = totals; total != end; total += total_step, at += apart) {
         const Stored* cells = input.array + at;
         Ints offsets = first_offsets;
         const auto next = [&](bool may_overrun) TORCH_OPS_LAMBDA_INLINE {
@@ -100,23 +102,23 @@ class StreakReducer {
         streak, [&](int64_t at, int64_t taps, int64_t offset) TORCH_OPS_LAMBDA_INLINE {
           if (taps != known_taps) vectors = taps <= taps_ ? 1 : ceil_div(taps, taps_);
           known_taps = taps;
-          for (int64_t done = 0; done < vectors; done += turn_) {
-            const int64_t whole = least(vectors - done, turn_) - 1;
-            take_turn(at + done * step, whole, least(taps - (done + whole) * taps_, taps_),
-                      offset + done * taps_);
+          for (int64_t done = 0; done < vectors; done += segment_) {
+            const int64_t whole = least(vectors - done, segment_) - 1;
+            take_segment(at + done * step, whole, least(taps - (done + whole) * taps_, taps_),
+                         offset + done * taps_);
           }
         });
     // A window at an edge may have fewer cells than pieces.
-    for (Total* total = totals; !is_started && total != end; total += slot_step) *total = start;
+    for (Total* total = totals; !is_started && total != end; total += total_step) *total = start;
     carries.settle(reduction);
   }
 
   Reduction reduction_;
   Padded<Stored, N> input_;
-  int64_t taps_;  // in a vector,
-  int64_t step_;  // and the distance to the next
-  int64_t turn_;  // the most vectors in one
-  bool is_wide_;  // the channels need several vectors, so a streak is one window
+  int64_t taps_;     // in a vector
+  int64_t step_;     // from one vector to the next
+  int64_t segment_;  // the most vectors in a segment
+  bool is_wide_;     // the channels need several vectors, so a streak is one window
   Ints lane_taps_;
 };
 

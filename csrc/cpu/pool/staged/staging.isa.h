@@ -21,45 +21,45 @@ void stage_shuffled(const TileRows& tile, Rows rows, const Stored* array, Number
   const int64_t way_pitch = tile.way_pitch;
 
   Lookahead ahead = lookahead;
-  const auto move = [=, &ahead](TileRows::Row row, int64_t column,
+  const auto move = [=, &ahead](TileRows::Row row, int64_t vector,
                                 const auto& clean) TORCH_OPS_LAMBDA_INLINE {
-    const Stored* from = array + (origin + row.in_array + column * kStep);
+    const Stored* from = array + (origin + row.in_array + vector * kStep);
     V v[kWays];
     TORCH_OPS_UNROLL for (int i = 0; i < kWays; ++i) {
       ahead.step();
       v[i] = clean(lift(load_as<V>(from + i * N)), i);
     }
     deal(v);
-    Number* to = buffer + row.in_buffer + column * N;
+    Number* to = buffer + row.in_buffer + vector * N;
     TORCH_OPS_UNROLL for (int i = 0; i < kWays; ++i) store(to + i * way_pitch, v[i]);
   };
-  const auto move_edge = [&](int64_t column) TORCH_OPS_LAMBDA_INLINE {
+  const auto move_edge = [&](int64_t vector) TORCH_OPS_LAMBDA_INLINE {
     IntsFor<V> masks[kWays];
     TORCH_OPS_UNROLL for (int i = 0; i < kWays; ++i) {
-      const int64_t first = column * kStep + i * N;
+      const int64_t first = vector * kStep + i * N;
       masks[i] = lane_mask<IntsFor<V>>({real.begin - first, real.end - first});
     }
     const V padding = splat<V>(identity);
     for (const TileRows::Row row : rows) {
-      move(row, column,
+      move(row, vector,
            [&](V v, int i) TORCH_OPS_LAMBDA_INLINE { return blend(masks[i], v, padding); });
     }
   };
 
-  const int64_t columns = ceil_div(tile.cells * tile.channels, N);
-  const Range inner = Range{ceil_div(real.begin, kStep), real.end / kStep}.clipped(columns);
+  const int64_t vectors = ceil_div(tile.cells * tile.channels, N);
+  const Range inner = Range{ceil_div(real.begin, kStep), real.end / kStep}.clipped(vectors);
   const auto as_is = [](V v, int) TORCH_OPS_LAMBDA_INLINE { return v; };
-  for (int64_t column = columns - 1; column >= inner.end; --column) move_edge(column);
+  for (int64_t vector = vectors - 1; vector >= inner.end; --vector) move_edge(vector);
   if (inner.size() > std::ssize(rows)) {
     for (const TileRows::Row row : rows) {
-      for (int64_t column = inner.begin; column < inner.end; ++column) move(row, column, as_is);
+      for (int64_t vector = inner.begin; vector < inner.end; ++vector) move(row, vector, as_is);
     }
   } else {
-    for (int64_t column = inner.end - 1; column >= inner.begin; --column) {
-      for (const TileRows::Row row : rows) move(row, column, as_is);
+    for (int64_t vector = inner.end - 1; vector >= inner.begin; --vector) {
+      for (const TileRows::Row row : rows) move(row, vector, as_is);
     }
   }
-  for (int64_t column = inner.begin - 1; column >= 0; --column) move_edge(column);
+  for (int64_t vector = inner.begin - 1; vector >= 0; --vector) move_edge(vector);
   lookahead = ahead;
 }
 
@@ -108,8 +108,8 @@ void stage(const TileRows& tile, const Stored* array, Number* buffer, Number ide
   const auto padding = splat<Vec<Number>>(identity);
   for (int64_t way = 0; way < tile.ways && !tile.padding_rows.empty(); ++way) {
     for (int64_t i = 0; i < row_size; i += N) {
-      Number* const column = buffer + way * tile.way_pitch + i;
-      for (const int64_t row : tile.padding_rows) store(column + row, padding);
+      Number* const first = buffer + way * tile.way_pitch + i;
+      for (const int64_t row : tile.padding_rows) store(first + row, padding);
     }
   }
 

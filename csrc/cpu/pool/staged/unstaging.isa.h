@@ -19,13 +19,13 @@ void unstage_shuffled(const TileRows& tile, const Number* buffer, Stored* array,
   Stored* const origin = array + tile.origin;
 
   Lookahead ahead = lookahead;
-  const auto move = [=, &ahead](TileRows::Row row, int64_t column,
+  const auto move = [=, &ahead](TileRows::Row row, int64_t vector,
                                 const auto& put) TORCH_OPS_LAMBDA_INLINE {
-    const Number* from = buffer + row.in_buffer + column * N;
+    const Number* from = buffer + row.in_buffer + vector * N;
     V v[kWays];
     TORCH_OPS_UNROLL for (int i = 0; i < kWays; ++i) v[i] = load<V>(from + i * way_pitch);
     interleave(v);
-    Stored* to = origin + row.in_array + column * kStep;
+    Stored* to = origin + row.in_array + vector * kStep;
     TORCH_OPS_UNROLL for (int i = 0; i < kWays; ++i) {
       ahead.step();
       put(to, i * N, narrow<Stored>(v[i]));
@@ -35,8 +35,8 @@ void unstage_shuffled(const TileRows& tile, const Number* buffer, Stored* array,
   const int64_t whole = size / kStep;
   if (whole > 0) {
     for (const TileRows::Row row : rows) {
-      for (int64_t column = 0; column < whole; ++column) {
-        move(row, column,
+      for (int64_t vector = 0; vector < whole; ++vector) {
+        move(row, vector,
              [](Stored* to, int at, auto v) TORCH_OPS_LAMBDA_INLINE { store(to + at, v); });
       }
     }

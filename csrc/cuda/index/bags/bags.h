@@ -43,7 +43,7 @@ struct BagFinder {
 };
 
 // Each batch entry's bounds lie beyond the last one's, so one running maximum clamps them all. A
-// block takes a *tile* of offsets. If there are several, a first launch finds each one's maximum.
+// block takes a tile of bag offsets. If there are several, a first launch finds each one's maximum.
 template <class Index>
 struct ClampOffsets {
   static constexpr int kItems = 8, kTile = kItems * kBlockThreads;
@@ -51,7 +51,7 @@ struct ClampOffsets {
 
   Divider<Index> per_entry;
   Index lookups, count;
-  const int64_t* offsets;
+  const int64_t* bag_offsets;
   Index* maxima;
   Index* bounds;  // null in the first launch
 
@@ -63,7 +63,7 @@ struct ClampOffsets {
     for (int i = 0; i < kItems; ++i) {
       const Index place = lesser(first + i, count - 1);
       items[i] = per_entry.quotient(place) * lookups +
-                 static_cast<Index>(least(greatest(read_only(offsets + place), 0), lookups));
+                 static_cast<Index>(least(greatest(read_only(bag_offsets + place), 0), lookups));
     }
 #pragma unroll 1
     for (int32_t i = this_thread(); bounds != nullptr && i < tile; i += kBlockThreads)
@@ -88,16 +88,16 @@ struct ClampOffsets {
 template <class Index>
 class PreparedBags {
  public:
-  PreparedBags(int64_t batch, int64_t lookups, int64_t count, const int64_t* offsets)
+  PreparedBags(int64_t batch, int64_t lookups, int64_t count, const int64_t* bag_offsets)
       : finder{Divider<Index>(greatest(lookups / count, 1)), static_cast<Index>(count), nullptr} {
-    if (offsets == nullptr) return;
+    if (bag_offsets == nullptr) return;
     using Clamp = ClampOffsets<Index>;
     const int64_t size = batch * (count + 1), tiles = ceil_div(size, Clamp::kTile);
     Index* const bounds = bounds_.emplace(size + tiles).get();
     Clamp clamp{.per_entry = Divider<Index>(count + 1),
                 .lookups = static_cast<Index>(lookups),
                 .count = static_cast<Index>(size),
-                .offsets = offsets,
+                .bag_offsets = bag_offsets,
                 .maxima = bounds + size,
                 .bounds = nullptr};
     launch_blocks(tiles - 1, clamp);

@@ -55,7 +55,7 @@ struct ReduceShortBags {
     int32_t entry = item;
     const int32_t pack = peel(entry, packs), bag = peel(entry, bags),
                   table = peel(entry, outer.count);
-    const Cell* const column = params + (entry * batch_stride + outer.address(table) + pack * N);
+    const Cell* const source = params + (entry * batch_stride + outer.address(table) + pack * N);
     const int32_t first = (entry * bags.divisor + bag) * size, end = first + size;
 
     auto totals = slotwise.identity();
@@ -72,7 +72,7 @@ struct ReduceShortBags {
         const auto origins = convert<int32_t>(coordinates);
         Pack<Cell, N> cells[kWords];
 #pragma unroll
-        for (int i = 0; i < kWords; ++i) cells[i] = load<N>(column + origins[i] * origin_stride);
+        for (int i = 0; i < kWords; ++i) cells[i] = load<N>(source + origins[i] * origin_stride);
         open(origins[0]);
 #pragma unroll
         for (int i = 0; i < kWords; ++i)
@@ -84,7 +84,7 @@ struct ReduceShortBags {
         const int32_t origin = picker.indices.locate(Pack<int32_t, 1>{lookup})[0];
         if (origin == IndexRule::kNowhere) continue;
         open(origin);
-        slotwise.append(totals, slotwise.lift(load<N>(column + origin * origin_stride), origin));
+        slotwise.append(totals, slotwise.lift(load<N>(source + origin * origin_stride), origin));
       }
     }
     store(result + item * N, is_empty ? Pack<Cell, N>{} : slotwise.finish(totals));

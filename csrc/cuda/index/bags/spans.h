@@ -2,7 +2,7 @@
 // work is dealt out evenly however long a run is, and each run is merged in order.
 //
 // A block takes a *tile* of neighbouring lookups, as rows of one span each, and a stripe of the
-// *columns*, which are the elements that a lookup sends from all outer tables. It finishes the runs
+// *components*, which are the elements that a lookup sends from all outer tables. It finishes the runs
 // within the tile. The first and the last may reach beyond it, so their totals are *carried*: they
 // make a far shorter sorted list, which is reduced in the same way, until one tile holds it all.
 // A level chains at most 17 merges and is about 64 times shorter, so kLongestChain is safe.
@@ -20,39 +20,39 @@ namespace torch_ops::cuda {
 // Finds things in the source and the result.
 template <class Index>
 struct Tables {
-  struct Column {
+  struct Component {
     Index number;  // among those of this launch
     Index outer, element, in_source;
   };
 
   Divider<Index> slice, keys_per_entry;
   Strides<Index> outer_axes;
-  Index outer, bins, first_column, columns, last_key, origin_stride, batch_stride;
+  Index outer, bins, first_component, components, last_key, origin_stride, batch_stride;
 
-  Tables(const Extents& extents, Range some_columns)
+  Tables(const Extents& extents, Range some_components)
       : slice(extents.slice),
         keys_per_entry(extents.keys_per_entry()),
         outer_axes(extents.outer_axes),
         outer(static_cast<Index>(extents.outer)),
         bins(static_cast<Index>(extents.bins)),
-        first_column(static_cast<Index>(some_columns.begin)),
-        columns(static_cast<Index>(some_columns.size())),
+        first_component(static_cast<Index>(some_components.begin)),
+        components(static_cast<Index>(some_components.size())),
         last_key(static_cast<Index>(extents.last_key())),
         origin_stride(static_cast<Index>(extents.origin_stride)),
         batch_stride(static_cast<Index>(extents.batch_stride)) {}
 
-  TORCH_OPS_DEVICE Column column(Index number) const {
-    Index table = first_column + number;
+  TORCH_OPS_DEVICE Component component(Index number) const {
+    Index table = first_component + number;
     const Index element = peel(table, slice);
     return {number, table, element, outer_axes.address(table) + element};
   }
 
-  TORCH_OPS_DEVICE Index in_source(Index entry, Index origin, const Column& column) const {
-    return entry * batch_stride + origin * origin_stride + column.in_source;
+  TORCH_OPS_DEVICE Index in_source(Index entry, Index origin, const Component& component) const {
+    return entry * batch_stride + origin * origin_stride + component.in_source;
   }
 
-  TORCH_OPS_DEVICE Index in_result(Index entry, Index bin, const Column& column) const {
-    return ((entry * outer + column.outer) * bins + bin) * slice.divisor + column.element;
+  TORCH_OPS_DEVICE Index in_result(Index entry, Index bin, const Component& component) const {
+    return ((entry * outer + component.outer) * bins + bin) * slice.divisor + component.element;
   }
 };
 
@@ -60,7 +60,7 @@ struct Tables {
 template <class Cell, class Index>
 struct Destination {
   Cell* values;
-  int64_t* winners = nullptr;  // which are origins over `columns`
+  int64_t* winners = nullptr;  // each is an origin divided by the lookups' `columns`
   Divider<Index> columns{1};
 };
 
@@ -75,9 +75,9 @@ struct SourceTerms {
   TORCH_OPS_DEVICE Index origin(Index place) const { return read_only(origins + place); }
 
   TORCH_OPS_DEVICE auto fetch(const Tables<Index>& tables, Index origin, Index key,
-                              const typename Tables<Index>::Column& column) const {
+                              const typename Tables<Index>::Component& component) const {
     const Index entry = tables.keys_per_entry.quotient(key);
-    return load<N>(source + tables.in_source(entry, greater(origin, 0), column));
+    return load<N>(source + tables.in_source(entry, greater(origin, 0), component));
   }
 
   TORCH_OPS_DEVICE static auto lift(const Slotwise<Reduction, N>& slotwise,
@@ -91,13 +91,13 @@ template <class Reduction, class Index>
 struct CarriedTerms {
   static constexpr int kSlots = 1, kMostSlots = 1;
 
-  const typename Reduction::Total* totals;  // [place][column]
+  const typename Reduction::Total* totals;  // [place][component]
 
   TORCH_OPS_DEVICE Index origin(Index place) const { return place; }
 
   TORCH_OPS_DEVICE auto fetch(const Tables<Index>& tables, Index place, Index,
-                              const typename Tables<Index>::Column& column) const {
-    return load<1>(totals + (place * tables.columns + column.number));
+                              const typename Tables<Index>::Component& component) const {
+    return load<1>(totals + (place * tables.components + component.number));
   }
 
   TORCH_OPS_DEVICE static auto lift(const Slotwise<Reduction, 1>&,
@@ -114,7 +114,7 @@ struct ReduceSpans {
   static constexpr int kResidentBlocks = sizeof(Index) == 8 || sizeof(Totals) > 32 ? 2
                                          : kIsHeavy                                ? 3
                                                                                    : 4;
-  using Column = typename Tables<Index>::Column;
+  using Component = typename Tables<Index>::Component;
 
   Slotwise<Reduction, N> slotwise;
   Tables<Index> tables;
@@ -134,13 +134,13 @@ struct ReduceSpans {
     const int32_t rows = kBlockThreads >> row_bits, row = thread >> row_bits;
     Index tile = block;
     const Index lane = peel(tile, stripes) << row_bits | (thread & (row_threads - 1));
-    const Column column = tables.column(lesser(lane * N, tables.columns - N));
+    const Component component = tables.component(lesser(lane * N, tables.components - N));
     const Index first = (tile * rows + row) * kSpan;
 
     const Index tile_key = key_at(tile * rows * kSpan);
     const Index head_key = key_at(row == 0 ? first : first - 1);
     Index span_keys[kSpan], origins[kSpan];
-    decltype(terms.fetch(tables, 0, 0, column)) span_terms[kSpan];
+    decltype(terms.fetch(tables, 0, 0, component)) span_terms[kSpan];
 #pragma unroll
     for (int i = 0; i < kSpan; ++i) {
       span_keys[i] = key_at(first + i);
@@ -148,7 +148,7 @@ struct ReduceSpans {
     }
 #pragma unroll
     for (int i = 0; i < kSpan; ++i) {
-      span_terms[i] = terms.fetch(tables, origins[i], span_keys[i], column);
+      span_terms[i] = terms.fetch(tables, origins[i], span_keys[i], component);
     }
 
     Index key = head_key;
@@ -159,7 +159,7 @@ struct ReduceSpans {
         if (key == head_key) {
           heads[thread] = totals;
         } else {
-          finish(key, column, totals);
+          finish(key, component, totals);
         }
         key = span_keys[i];
         totals = slotwise.identity();
@@ -172,14 +172,14 @@ struct ReduceSpans {
     if (key != head_key) {
       Totals whole = row > 0 ? tails[thread - row_threads] : slotwise.identity();
       slotwise.append(whole, heads[thread]);
-      head_key == tile_key ? carry(2 * tile, head_key, column, whole)
-                           : finish(head_key, column, whole);
+      head_key == tile_key ? carry(2 * tile, head_key, component, whole)
+                           : finish(head_key, component, whole);
     }
     if (row < rows - 1) return;
     if (key == tile_key && carried_keys != nullptr) {
-      carry(2 * tile, key, column, slotwise.identity());
+      carry(2 * tile, key, component, slotwise.identity());
     }
-    carry(2 * tile + 1, key, column, totals);
+    carry(2 * tile + 1, key, component, totals);
   }
 
  private:
@@ -190,7 +190,7 @@ struct ReduceSpans {
   }
 
   // Adds to each tail all that earlier rows have of its run, looking twice as far back each time.
-  // CUB's scans want a sequence in neighbouring threads, where these have neighbouring columns.
+  // CUB's scans want a sequence in neighbouring threads, where these have neighbouring components.
   TORCH_OPS_DEVICE void scan_tails(Totals* tails, Index key, bool reaches_back,
                                    Totals& totals) const {
     __shared__ Index tail_keys[kBlockThreads];
@@ -209,10 +209,10 @@ struct ReduceSpans {
     }
   }
 
-  TORCH_OPS_DEVICE void finish(Index key, const Column& column, const Totals& totals) const {
+  TORCH_OPS_DEVICE void finish(Index key, const Component& component, const Totals& totals) const {
     const Index bin = peel(key, tables.keys_per_entry);
     if (bin == tables.bins) return;
-    const Index address = tables.in_result(key, bin, column);
+    const Index address = tables.in_result(key, bin, component);
     store(result.values + address, slotwise.finish(totals));
     if constexpr (Reduction::kTracksOffsets) {
       if (result.winners == nullptr) return;
@@ -226,11 +226,11 @@ struct ReduceSpans {
     }
   }
 
-  TORCH_OPS_DEVICE void carry(Index place, Index key, const Column& column,
+  TORCH_OPS_DEVICE void carry(Index place, Index key, const Component& component,
                               const Totals& totals) const {
-    if (carried_keys == nullptr) return finish(key, column, totals);
-    if (column.number == 0) carried_keys[place] = key;
-    store(carried_totals + (place * tables.columns + column.number), totals);
+    if (carried_keys == nullptr) return finish(key, component, totals);
+    if (component.number == 0) carried_keys[place] = key;
+    store(carried_totals + (place * tables.components + component.number), totals);
   }
 };
 
@@ -244,9 +244,10 @@ inline int64_t threads_in_a_row(const Extents& extents, int slots, int64_t count
                   least(whole(extents.outer * extents.slice / slots), spare));
 }
 
-// A column carries a total for about every 64 lookups. Bags never hold what they gather, so wide
-// slices take turns, which keeps that to a few totals for each lookup and one for each result.
-inline int64_t columns_at_once(const Extents& extents) {
+// A component carries a total for about every 64 lookups. Bags never hold what they gather, so wide
+// slices go a range of components at a time, which keeps that to a few totals for each lookup and
+// one for each result.
+inline int64_t components_at_once(const Extents& extents) {
   constexpr int64_t kLookupsToACarry = 64, kFewest = 256;
   const int64_t spare = extents.results() + kResidentThreads;
   return round_up(spare * kLookupsToACarry / extents.all_lookups() + 1, kFewest);
@@ -254,20 +255,20 @@ inline int64_t columns_at_once(const Extents& extents) {
 
 // Writes the bins that have a run, and no others.
 template <class Reduction, class Terms, class Index>
-void reduce_spans(const Reduction& reduction, const Extents& extents, Range some_columns,
+void reduce_spans(const Reduction& reduction, const Extents& extents, Range some_components,
                   int64_t count, const Index* keys, const Terms& terms,
                   const Destination<typename Reduction::Cell, Index>& result) {
-  const int64_t columns = some_columns.size();
+  const int64_t components = some_components.size();
   // The rows set the order of sums, so they are laid out as if the source were aligned.
   const int slots = extents.slice % Terms::kMostSlots == 0 ? Terms::kMostSlots : 1;
   const int64_t row_threads = threads_in_a_row(extents, slots, count);
-  const int64_t stripes = ceil_div(columns, row_threads * Terms::kSlots);
+  const int64_t stripes = ceil_div(components, row_threads * Terms::kSlots);
   const int64_t tiles = ceil_div(count, kBlockThreads / row_threads * kSpan);
   const auto reduce = [&](Index* carried_keys, typename Reduction::Total* carried_totals) {
     launch_blocks(tiles * stripes,
                   ReduceSpans<Reduction, Terms, Index>{
                       .slotwise = {reduction},
-                      .tables = Tables<Index>(extents, some_columns),
+                      .tables = Tables<Index>(extents, some_components),
                       .stripes = Divider<Index>(stripes),
                       .row_bits = std::countr_zero(static_cast<uint64_t>(row_threads)),
                       .count = static_cast<Index>(count),
@@ -279,9 +280,9 @@ void reduce_spans(const Reduction& reduction, const Extents& extents, Range some
   };
   if (tiles == 1) return reduce(nullptr, nullptr);
   const Scratch<Index> carried_keys(2 * tiles);
-  const Scratch<typename Reduction::Total> carried_totals(2 * tiles * columns);
+  const Scratch<typename Reduction::Total> carried_totals(2 * tiles * components);
   reduce(carried_keys.get(), carried_totals.get());
-  reduce_spans(reduction, extents, some_columns, 2 * tiles, carried_keys.get(),
+  reduce_spans(reduction, extents, some_components, 2 * tiles, carried_keys.get(),
                CarriedTerms<Reduction, Index>{carried_totals.get()}, result);
 }
 

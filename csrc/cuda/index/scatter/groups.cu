@@ -157,8 +157,9 @@ struct ListBags {
 
 template <class Index>
 void sort_lookups(const Extents& extents, const IndexRule& rule, const void* indices,
-                  const int64_t* offsets, bool keeps_order, const LabelledLookups<Index>& sorted) {
-  const PreparedBags<Index> bags(extents.batch, extents.lookups, extents.origins, offsets);
+                  const int64_t* bag_offsets, bool keeps_order,
+                  const LabelledLookups<Index>& sorted) {
+  const PreparedBags<Index> bags(extents.batch, extents.lookups, extents.origins, bag_offsets);
   const Labeller<Index> labeller(extents, rule, indices, bags.finder);
   if constexpr (std::is_same_v<Index, int32_t>) {
     const bool is_short = extents.lookups <= SortLargeChunks::kCapacity &&
@@ -175,8 +176,8 @@ void sort_lookups(const Extents& extents, const IndexRule& rule, const void* ind
 
 template <class Index>
 void list_bags(const Extents& extents, const IndexRule& rule, const void* indices,
-               const int64_t* offsets, const LabelledLookups<Index>& listed) {
-  const PreparedBags<Index> bags(extents.batch, extents.lookups, extents.bins, offsets);
+               const int64_t* bag_offsets, const LabelledLookups<Index>& listed) {
+  const PreparedBags<Index> bags(extents.batch, extents.lookups, extents.bins, bag_offsets);
   launch(extents.all_lookups(), ListBags<Index>{{rule.in_bins(), indices},
                                                 bags.finder,
                                                 Divider<Index>(extents.lookups),

@@ -54,7 +54,7 @@ struct LabelledLookups {
       : padded_count(round_up(count, kSpan) + kSpan), keys(padded_count), origins(padded_count) {}
 };
 
-// These alone read the indices and the offsets, so another thread that changes them cannot confuse
+// These alone read the indices and the bag offsets, so another thread that changes them cannot confuse
 // later steps. There must be a lookup.
 
 // For a scatter. Lookups that miss follow as padding, a whole aligned span at least. A run's order
@@ -62,11 +62,12 @@ struct LabelledLookups {
 // order already are not sorted.
 template <class Index>
 void sort_lookups(const Extents& extents, const IndexRule& rule, const void* indices,
-                  const int64_t* offsets, bool keeps_order, const LabelledLookups<Index>& sorted);
+                  const int64_t* bag_offsets, bool keeps_order,
+                  const LabelledLookups<Index>& sorted);
 
 // For bags, which are in order already. A lookup that is to be skipped has the origin kNowhere.
 template <class Index>
 void list_bags(const Extents& extents, const IndexRule& rule, const void* indices,
-               const int64_t* offsets, const LabelledLookups<Index>& listed);
+               const int64_t* bag_offsets, const LabelledLookups<Index>& listed);
 
 }  // namespace torch_ops::cuda

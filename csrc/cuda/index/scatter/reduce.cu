@@ -41,23 +41,23 @@ void with_reduction(Statistic statistic, Element element, const Extents& extents
 }
 
 void scatter_any(const GatherGeometry& geometry, Statistic statistic, Element element,
-                 const void* updates, const void* indices, const int64_t* offsets, void* result,
+                 const void* updates, const void* indices, const int64_t* bag_offsets, void* result,
                  int64_t* winners) {
   with_reduction(statistic, element, Extents::of_scatter(geometry),
                  [&]<class Reduction, class Index>(const Reduction& reduction, Index) {
                    using T = typename Reduction::Cell;
                    scatter<Index>(reduction, geometry, static_cast<const T*>(updates), indices,
-                                  offsets, static_cast<T*>(result), winners);
+                                  bag_offsets, static_cast<T*>(result), winners);
                  });
 }
 
 }  // namespace
 
 void scatter_sum(const GatherGeometry& geometry, Element element, const void* updates,
-                 const void* indices, const int64_t* offsets, void* result) {
+                 const void* indices, const int64_t* bag_offsets, void* result) {
   const bool is_float = element != Element::int32 && element != Element::int64;
   if (!geometry.indices_are_distinct || !is_float)
-    return scatter_any(geometry, Statistic::sum, element, updates, indices, offsets, result,
+    return scatter_any(geometry, Statistic::sum, element, updates, indices, bag_offsets, result,
                        nullptr);
   announce(Strategy::distinct);
   with_index(is_narrow(Extents::of_scatter(geometry).largest_index()), [&]<class Index>(Index) {
@@ -74,13 +74,13 @@ void scatter_reduce(const GatherGeometry& geometry, Statistic statistic, Element
 }
 
 void gather_reduce(const GatherGeometry& geometry, Statistic statistic, Element element,
-                   const void* params, const void* indices, const int64_t* offsets, void* result,
-                   int64_t* winners) {
+                   const void* params, const void* indices, const int64_t* bag_offsets,
+                   void* result, int64_t* winners) {
   with_reduction(statistic, element, Extents::of_bags(geometry),
                  [&]<class Reduction, class Index>(const Reduction& reduction, Index) {
                    using T = typename Reduction::Cell;
                    reduce_bags<Index>(reduction, geometry, static_cast<const T*>(params), indices,
-                                      offsets, static_cast<T*>(result), winners);
+                                      bag_offsets, static_cast<T*>(result), winners);
                  });
 }
 

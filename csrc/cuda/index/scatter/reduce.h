@@ -63,9 +63,9 @@ void reduce_runs(const Reduction& reduction, const Extents& extents,
   announce(Strategy::sorted);
   clear_bins(reduction, extents, result);
   const auto reduce = [&](const auto& terms) {
-    const int64_t columns = extents.outer * extents.slice, step = columns_at_once(extents);
-    for (int64_t first = 0; first < columns; first += step) {
-      reduce_spans(reduction, extents, Range{first, least(first + step, columns)},
+    const int64_t components = extents.outer * extents.slice, step = components_at_once(extents);
+    for (int64_t first = 0; first < components; first += step) {
+      reduce_spans(reduction, extents, Range{first, least(first + step, components)},
                    extents.all_lookups(), labelled.keys.get(), terms, result);
     }
   };
@@ -80,7 +80,8 @@ void reduce_runs(const Reduction& reduction, const Extents& extents,
 template <class Index, class Reduction, class T>
   requires(!Reduction::kDivides && Reduction::kSelects == Reduction::kTracksOffsets)
 void scatter(const Reduction& reduction, const GatherGeometry& geometry, const T* updates,
-             const void* indices, const int64_t* offsets, T* values, int64_t* winners = nullptr) {
+             const void* indices, const int64_t* bag_offsets, T* values,
+             int64_t* winners = nullptr) {
   const Extents extents = Extents::of_scatter(geometry);
   const Destination<T, Index> result{values, winners, Divider<Index>(geometry.index.columns)};
   if (extents.lookups == 0 || extents.origins == 0) return clear_bins(reduction, extents, result);
@@ -93,7 +94,7 @@ void scatter(const Reduction& reduction, const GatherGeometry& geometry, const T
     }
   }
   const LabelledLookups<Index> sorted(extents.all_lookups());
-  sort_lookups(extents, geometry.index, indices, offsets, Reduction::kSelects, sorted);
+  sort_lookups(extents, geometry.index, indices, bag_offsets, Reduction::kSelects, sorted);
   if constexpr (kIsUsual<T, Index> && !Reduction::kSelects) {
     using Assembly = AssemblePieces<Reduction>;
     if (Assembly::fits(extents) && takes(Strategy::assembled, Assembly::pays(extents))) {
@@ -108,11 +109,11 @@ void scatter(const Reduction& reduction, const GatherGeometry& geometry, const T
 template <class Index, class Reduction, class T>
   requires(!Reduction::kDivides && Reduction::kSelects == Reduction::kTracksOffsets)
 void reduce_bags(const Reduction& reduction, const GatherGeometry& geometry, const T* params,
-                 const void* indices, const int64_t* offsets, T* values, int64_t* winners) {
+                 const void* indices, const int64_t* bag_offsets, T* values, int64_t* winners) {
   const Extents extents = Extents::of_bags(geometry);
   if constexpr (kIsUsual<T, Index>) {
     using Direct = ReduceShortBags<Reduction>;
-    if (offsets == nullptr && is_in_packs(extents, params) && Direct::fits(extents) &&
+    if (bag_offsets == nullptr && is_in_packs(extents, params) && Direct::fits(extents) &&
         takes(Strategy::direct, Direct::pays(extents))) {
       announce(Strategy::direct);
       const auto run = [&]<class Any>(const Any& any) {
@@ -128,7 +129,7 @@ void reduce_bags(const Reduction& reduction, const GatherGeometry& geometry, con
     }
   }
   const LabelledLookups<Index> listed(extents.all_lookups());
-  list_bags(extents, geometry.index, indices, offsets, listed);
+  list_bags(extents, geometry.index, indices, bag_offsets, listed);
   reduce_runs(reduction, extents, listed, params, Destination<T, Index>{values, winners});
 }
 

@@ -7,7 +7,7 @@
 
 namespace torch_ops::cuda {
 
-// A feed for PoolTiles.
+// A source for PoolTiles.
 template <class T, int N>
 struct WeightedGradients {
   using Staged = Pack<float, N>;

@@ -1,7 +1,7 @@
 // Windows of one or two dimensions, an axis at a time. A block stages a tile, reduces its rows
 // across, and reduces those totals down. In that order the first of equal cells still wins.
 //
-// A *feed* says what the cells are:
+// A *source* says what the cells are:
 //
 //   input                         the array that they are made from
 //   stage(elements, y, x)         what shared memory keeps of a pixel's, as a Staged
@@ -30,7 +30,7 @@ struct InputCells {
   }
 };
 
-template <class Reduction, class Slots, class Feed>
+template <class Reduction, class Slots, class Source>
 struct PoolTiles {
   using Totals = typename Writer<Reduction, Slots>::Totals;
   static constexpr int kResidentBlocks = Slots::kCount > 4 && sizeof(Totals) > kAccessBytes ? 3 : 4;
@@ -38,10 +38,10 @@ struct PoolTiles {
   PoolShape<int32_t> shape;
   Tiling<Slots::kChannels> tiling;
   Pass across, down;
-  SharedArray<typename Feed::Staged> cells;
+  SharedArray<typename Source::Staged> cells;
   SharedArray<Totals> rows;  // [plane][staged row][owned column][pack]
   Writer<Reduction, Slots> writer;
-  Feed feed;
+  Source source;
 
   TORCH_OPS_DEVICE void operator()(int32_t block) const {
     const Tile tile = tiling.tile(block);
@@ -60,8 +60,8 @@ struct PoolTiles {
     for_each_fetched<4>(
         this_thread(), kBlockThreads, cells.size,
         [&](int32_t item) {
-          return feed.stage(
-              writer.slots.input.load(feed.input + (corner + tiling.staged.element(item))),
+          return source.stage(
+              writer.slots.input.load(source.input + (corner + tiling.staged.element(item))),
               tile.staged.y + tiling.staged.y(item), tile.staged.x + tiling.staged.x(item));
         },
         [&](int32_t item, const auto& staged) { cells.set(item, staged); });
@@ -73,7 +73,7 @@ struct PoolTiles {
     const int32_t first = (group.line * across.owned + group.window) * packs + group.side;
     across.reduce(
         group, shape.width.kernel.divisor, writer, 1,
-        [&](int32_t i, int32_t offset) { return feed.lift(writer, cells[i], offset); },
+        [&](int32_t i, int32_t offset) { return source.lift(writer, cells[i], offset); },
         [&](int32_t i, const Totals& totals) { rows.set(first + i * packs, totals); });
   }
 
@@ -99,10 +99,10 @@ struct PoolTiles {
 };
 
 // False if no tile fits.
-template <class Slots, class Reduction, class Feed>
-bool pool_tiles(const PoolGeometry& deep, const Reduction& reduction, const Feed& feed,
+template <class Slots, class Reduction, class Source>
+bool pool_tiles(const PoolGeometry& deep, const Reduction& reduction, const Source& source,
                 const Outputs<typename Reduction::Cell>& outputs) {
-  using Body = PoolTiles<Reduction, Slots, Feed>;
+  using Body = PoolTiles<Reduction, Slots, Source>;
   const std::optional<PoolGeometry> geometry = flat_and_undilated(deep);
   if (!geometry) return false;
   // Offsets are counted from the first of a group's windows, and must still fit in a pair.
@@ -111,7 +111,7 @@ bool pool_tiles(const PoolGeometry& deep, const Reduction& reduction, const Feed
   const std::optional<TilePlan> plan = plan_tiles<Slots>(
       *geometry,
       [](const PoolAxis& axis) { return Dependence::on_cells(axis, windows_in_a_group(axis)); },
-      {.staged = sizeof(typename Feed::Staged), .between = sizeof(typename Body::Totals)},
+      {.staged = sizeof(typename Source::Staged), .between = sizeof(typename Body::Totals)},
       sizeof(typename Reduction::Cell));
   if (!plan) return false;
 
@@ -128,7 +128,7 @@ bool pool_tiles(const PoolGeometry& deep, const Reduction& reduction, const Feed
                   cells,
                   {cells.end(), static_cast<int32_t>(lines * row_packs)},
                   {*geometry, reduction, outputs},
-                  feed};
+                  source};
   launch_blocks(plan->tiles(), body, body.rows.end());
   return true;
 }
