@@ -41,8 +41,8 @@ struct Kernels {
   // A kernel that `checks` returns whether every index was in range.
   bool (*gather)(const GatherGeometry&, int64_t element_bytes, const void* params,
                  const void* indices, void* result, bool checks);
-  // `bag_offsets` is null, or has bags + 1 for each batch entry. Each is clamped to lie between those
-  // before it and the number of lookups.
+  // `bag_offsets` is null, or has bags + 1 for each batch entry. Each is clamped to lie between
+  // those before it and the number of lookups.
   void (*scatter_sum)(const GatherGeometry&, Element, const void* updates, const void* indices,
                       const int64_t* bag_offsets, void* result);
 

@@ -19,7 +19,8 @@ int64_t cut_windows(const PoolGeometry& geometry) {
   return count;
 }
 
-// A table is worth its making only if there are several offsets to each entry.
+// How many offsets get an entry. A small output would not repay the making of a large table, and
+// the margins of a kernel beyond `longest_kernel` would overflow their fields.
 int64_t tabled_offsets(const PoolGeometry& geometry, int64_t longest_kernel) {
   constexpr int64_t kMostTabled = 4096;
   for (const PoolAxis& axis : geometry.axes) {
@@ -60,6 +61,7 @@ OffsetDecoder::OffsetDecoder(const PoolGeometry& geometry, int64_t scale)
       for (int64_t o = cut.begin; o < cut.end; ++o)
         *next++ = part_of(a, geometry.start(a, o), geometry.real_taps(a, o));
     }
+    // The next tap adds 1 to the axis's lower field, and takes 1 from its upper one.
     tap_steps[a] = {axis.dilation * pitches_[a], (uint64_t{1} - (1 << kFieldBits))
                                                      << 2 * a * kFieldBits};
     last_margins_ += (axis.kernel - 1) * tap_steps[a].margins;

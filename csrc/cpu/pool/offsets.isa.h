@@ -1,4 +1,5 @@
-// Finds the input pixel that a saved offset names.
+// Finds the input pixel that a saved offset names. Splitting an offset into taps takes divisions,
+// so a table holds that work for the first `tabled_` offsets, and only the rest are divided.
 #pragma once
 
 #include "cpu/pool/scatter/bands.h"
@@ -13,8 +14,9 @@ class OffsetDecoder {
   // A pixel's *place* is its number in its plane, times `scale`.
   OffsetDecoder(const PoolGeometry& geometry, int64_t scale);
 
-  // Calls body(address in the output, that of the same plane and channel's pixel 0 in the input,
-  // place or kNowhere).
+  // Calls body(at, first, place) for each output in the box. `at` is its address, and `first` the
+  // input's address of pixel 0 in the same plane and channel. `place` is kNowhere if the offset
+  // names padding or is out of range.
   template <class Offset, class Body>
   TORCH_OPS_INLINE void for_each(const Offset* offsets, const WindowBox& box,
                                  const Body body) const {
@@ -49,7 +51,7 @@ class OffsetDecoder {
           for (int64_t ow = own.begin; channels > 1 && ow < own.end; ++ow) {
             const Part window = row + columns[ow];
             int64_t channel = 0;
-            // If its first and last taps are real, so are all.
+            // If a window's first and last taps are real, all are, so its channels need no test.
             if ((~(window.margins & (window.margins + last_margins)) & kGuards) == 0) {
               for (; channel < channels; ++channel, ++at) {
                 const uint64_t offset = load_once(offsets + at);
@@ -65,9 +67,12 @@ class OffsetDecoder {
   }
 
  private:
-  // A cell is the sum of its tap's part and its window's on each axis. `margins` has two fields for
-  // each axis: a guard bit, plus how far the tap is inside the window's first and last real ones.
-  // So a cell is real if it has kept every guard.
+  // Adding a window's part on each axis to a tap's part gives a cell's place, and tests it for
+  // padding on all axes at once. For that, `margins` packs two fields for each axis, whose sums are
+  //
+  //     kGuard + (tap - first real tap)   and   kGuard + (last real tap - tap).
+  //
+  // A negative difference clears that field's kGuard bit, so a cell is real if all kGuards are set.
   struct Part {
     uint64_t place, margins;
 
@@ -80,10 +85,11 @@ class OffsetDecoder {
   static constexpr uint64_t kGuards =
       kGuard * (((uint64_t{1} << 2 * kPoolAxes * kFieldBits) - 1) / ((1 << kFieldBits) - 1));
 
-  // The windows' parts. Only those before `uncut` and after it are listed.
+  // The windows' parts along one axis. Those in `uncut` read no padding and are evenly spaced, so
+  // their parts are computed. Only the others are listed.
   struct Axis {
     Range uncut;
-    Part first;  // what window 0's would be, were it uncut
+    Part first;  // window 0's part, as if it read no padding
     uint64_t step;
     const Part* listed;
 

@@ -12,14 +12,14 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 struct Chain {
   static constexpr int64_t kMostLead = 48;
 
-  // Of the lookups that point somewhere. The kMostLead that follow are those of later lookups, to
-  // prefetch. They are addresses, unless winners are wanted, and then places on the indexed axis.
+  // One for each of the `count` lookups that name a slice, then kMostLead of later lookups, to
+  // prefetch. They are positions on the indexed axis if winners are wanted, and else addresses.
   const int64_t* positions;
   int64_t count;
   int64_t lead;                   // 0 if the table is sure to be in the cache
   int64_t stride;                 // of that axis
-  int64_t first;                  // lookup, which may be one that points nowhere
-  const uint8_t* kept = nullptr;  // if any does, how far beyond the first each of the others is
+  int64_t first;                  // the first lookup, which may name no slice
+  const uint8_t* kept = nullptr;  // if some name none, the others' distances from `first`
 
   TORCH_OPS_INLINE int64_t lookup(int64_t i) const {
     return first + (kept != nullptr ? kept[i] : i);
@@ -31,7 +31,7 @@ struct Chain {
   }
 };
 
-// Weights are a function of (a vector of a slice's cells, the lookup, the first of their components).
+// Weights are called with a vector of a slice, its lookup, and the number of its first component.
 struct Unweighted {
   template <class V>
   TORCH_OPS_INLINE V operator()(V cells, int64_t, int64_t) const {
@@ -99,8 +99,8 @@ class Chains {
 template <class Reduction, class Stored>
 using TableView = typename Padded<Stored, kLanes<typename Reduction::Number>>::View;
 
-// In all of these, an offset is a lookup's number in the chain, and `component` is where the table
-// starts within a slice.
+// Below, a chain is the reducer's window, so an offset is a lookup's number in the chain. `table`
+// has been advanced to `component` within a slice, which only the weights need to know.
 
 // For a slice that fits in N lanes. The others get garbage.
 template <int N, class Reduction, class Weights, class View>

@@ -1,8 +1,8 @@
 // Reduces bags of slices, for gather_reduce and for the scatters once they have grouped their
-// lookups. It takes a few vectors of components at a time, with the totals in registers. A bag goes by
-// *chains* of at most kShortChain lookups. A long one is cut into *pieces* of many chains, whose
-// totals are merged in order at the end, so that one bag can use every thread. No cut depends on
-// the number of threads.
+// lookups. A bag is read in chains of at most kShortChain lookups. chains.isa.h reduces each, a few
+// vectors of the slices' components at a time, and this merges the chains' totals in order. A long
+// bag is cut into *pieces* of many chains, which are merged at the end, so that one bag can use
+// every thread. No cut depends on the number of threads, so neither does a result.
 #pragma once
 
 #include <initializer_list>
@@ -79,7 +79,7 @@ class BagReducer {
     int64_t component, components;
   };
 
-  // What is known of more than one chain. Its offsets are positions on the axis.
+  // The totals of several chains. A winner is kept as its position on the indexed axis.
   struct LongTotals {
     Totals<Reduction, Long> totals;
     int64_t count;  // of real lookups
@@ -91,8 +91,8 @@ class BagReducer {
     bool is_last;  // of its bag
   };
 
-  // Pieces are at least piece_ long, so where one starts gives it a place of its own. The
-  // other places stay zeroed.
+  // A piece is stored at its first lookup's number over piece_. None is shorter than that, so no
+  // two collide. Unused entries stay zeroed, and merge as empty pieces.
   struct Pieces {
     Pieces(int64_t count, int64_t pitch)
         : count(count), list(count, kZeroed), totals(count * pitch, kZeroed) {}
@@ -114,8 +114,8 @@ class BagReducer {
     ScratchTotals<Reduction, Long> of_bag;
   };
 
-  // A lookup's or a bin's place in the cost of a pass is the number of both that come before it.
-  // This does the bins, and the pieces, whose places are in `share`.
+  // A pass costs one unit for each lookup and each bin, in order. So work starts at the unit
+  // `first lookup + bin`. This does the bags, pieces and empty bins that start within `share`.
   void run_pass(Worker& worker, int64_t pass, Range share, const Pieces& pieces) const {
     const int64_t outer = pass / stripes_, component = pass % stripes_ * components_;
     const int64_t per_batch = geometry_.bags, components = least(components_, width_ - component);
@@ -233,7 +233,8 @@ class BagReducer {
     }
   }
 
-  // Lanes beyond the components hold offsets of some earlier chain, which can be read too.
+  // Converts a chain's total to Long, and a winner's number in the chain to its position. Unused
+  // lanes hold numbers from an earlier chain, which are still safe to look up.
   template <class Total>
   TORCH_OPS_INLINE static auto widened(Total total, const Chain& chain) {
     if constexpr (kTracks) {
@@ -248,7 +249,7 @@ class BagReducer {
     }
   }
 
-  // A bag's pieces have neighbouring places.
+  // A bag's pieces are stored in order, with no other bag's between them.
   void merge_pieces(const Pieces& pieces) const {
     LongTotals all{};
     for (int64_t place = 0; place < pieces.count; ++place) {

@@ -1,5 +1,6 @@
-// The last of single elements, as unpooling has them. A thread has whole tables or, if they are
-// few, a part of one's result. So the order of its own work decides between equal indices.
+// The scatter that keeps the last update, for slices of one element, as in unpooling. A thread has
+// whole tables or, if they are few, a part of one table's result. Only it writes those bins, in the
+// order of the updates, so the last of equal indices wins.
 #pragma once
 
 #include "core/gather_geometry.h"
@@ -11,7 +12,7 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 // Some columns of a table, and the rows of the result to write there.
 struct ElementStripe {
-  int64_t update, index, bin;  // the addresses of its first
+  int64_t update, index, bin;  // the addresses of the first of each
   int64_t width;
   Range bins;
 };
@@ -22,8 +23,8 @@ struct ElementTables {
   static constexpr int64_t kLead = 32, kCachedBytes = 1 << 20;
 
   int64_t tables, outers, rows, size, columns;
-  bool rise;
-  bool is_scattered;  // so that what an index names has to be prefetched
+  bool rise;          // whether the indices mostly rise, as a pool's do
+  bool is_scattered;  // whether writes jump about beyond the cache, and need prefetching
 
   ElementTables(const GatherGeometry& geometry, int64_t element_bytes)
       : tables(geometry.tables()),
@@ -39,8 +40,9 @@ struct ElementTables {
     return geometry.slice.count() == 1 && geometry.index.is_plain();
   }
 
-  // Calls body(stripe) for each. `make_body` is called by each thread. Going forwards, a stripe
-  // that is too narrow to cut again has its bins shared out, and each part reads all its indices.
+  // Each thread calls make_body() once, and then body(stripe) for each of its stripes. kDirection
+  // is 1 for the scatter and -1 for its adjoint. If the scatter has too few stripes for the
+  // threads, several share one: each reads all its indices, and writes only its own range of bins.
   template <int kDirection, class MakeBody>
   void for_each_stripe(int64_t element_bytes, const MakeBody& make_body) const {
     constexpr int64_t kMostParts = 4;
@@ -152,8 +154,8 @@ bool write_stripe(const ElementTables shape, const ElementStripe& stripe, const 
     }
     return to;
   };
-  // One test catches three kinds of index: ahead of the zeroing, another thread's, and out of
-  // range.
+  // The usual index is in [begin, zeroed), which one unsigned comparison tests. Any other is ahead
+  // of the zeroing, another thread's, or out of range.
   const auto write = [&](int64_t element, int64_t column, int64_t pitch) TORCH_OPS_LAMBDA_INLINE {
     const uint64_t index = load_once(indices + element);
     if (index - begin >= zeroed - begin) [[unlikely]] {
@@ -196,7 +198,8 @@ class Marks {
   Scratch<uint8_t> bytes_;
 };
 
-// The adjoint. It goes backwards, so that the first index to name a bin is the one that won it.
+// The adjoint. It goes backwards, so the first update that it meets for a bin is the one that was
+// kept. That gets the bin's gradient, and the others get 0.
 template <class Word>
 void collect_stripe(const ElementTables shape, int64_t width, const Marks& marks, const Word* grad,
                     const int64_t* indices, Word* grad_updates) {

@@ -10,8 +10,9 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-// Notices if some total may have had more than kShortChain merges. Totals share their counters, so
-// that those stay in cache, and it can raise a false alarm.
+// Notices if some total may have had more than kShortChain merges. Several totals hash to one
+// counter, so that the counters stay in cache. So it may report a long chain where there is none,
+// but never misses one.
 struct ChainCounters {
   static_assert(kShortChain == 1 << 7, "a counter's top bit tells");
 
@@ -25,8 +26,8 @@ struct ChainCounters {
   TORCH_OPS_INLINE bool all_are_short() const { return seen < kShortChain; }
 };
 
-// A selection must be a Contest, whose offsets are rows, and its slices single elements. There are
-// no bags, or else all of a table's lookups share one update.
+// A max or a min must be a Contest, which keeps the row that won, and needs slices of one element.
+// There are no bags, or else all of a table's lookups share one update.
 template <class Reduction, class Stored>
   requires(!Reduction::kDivides && Reduction::kSelects == Reduction::kTracksOffsets)
 class UnsortedScatter {

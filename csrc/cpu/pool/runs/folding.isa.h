@@ -14,7 +14,8 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-// The lanes lose the cells' order, which such a reduction has no offsets to restore.
+// The first of equal cells must win, which shows for 0 and -0. Folding merges lanes out of order,
+// and only offsets could tell which cell was first.
 template <class Reduction>
 inline constexpr bool kMayMisorderTies = Reduction::kSelects && !Reduction::kTracksOffsets &&
                                          std::is_floating_point_v<typename Reduction::Number>;

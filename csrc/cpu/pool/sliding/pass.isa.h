@@ -37,7 +37,8 @@ __attribute__((noinline)) void slide(const Reduction reduction, const SlidingPas
   auto [array, ahead, step] = upcoming;
 
   for (int64_t line = 0, i = 0; line < lines;) {
-    // Several share the branches, and hide each other's latency. The last may be repeated.
+    // kAtOnce sequences of cells slide together, to share branches and hide each other's latency.
+    // If too few are left, the last is repeated.
     int64_t reads[kAtOnce], writes[kAtOnce];
     TORCH_OPS_UNROLL for (int v = 0; v < kAtOnce; ++v) {
       reads[v] = line < lines ? line * cells * pitch + i * N : reads[v - (v > 0)];

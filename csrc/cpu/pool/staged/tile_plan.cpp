@@ -14,7 +14,8 @@ constexpr int64_t kMaxTileBytes = 2 << 20;
 // Beyond this, planning alone takes longer than another strategy would.
 constexpr int64_t kMostPhases = 32;
 
-// A tile would like to be this many times as long as its halo.
+// A tile's *halo* is the cells that it reads beyond those that it computes, which its neighbour
+// reads again. If memory allows, a tile is this many times as long as its halo.
 constexpr int64_t kTileToHalo = 16;
 
 // What a pass costs beyond its taps, in taps.
@@ -34,15 +35,16 @@ int64_t evened(int64_t limit, int64_t total) {
 }  // namespace
 
 TilePlan::TilePlan(const PoolJob& job) : job_(job), geometry_(job.geometry) {
-  if (geometry_.is_adaptive) return;  // its taps are at no constant distances
+  if (geometry_.is_adaptive) return;  // its taps' distances vary from window to window
   for (int a = 0; a < kPoolAxes; ++a) {
     const PoolAxis& axis = geometry_.axes[a];
-    // Taps that only ever read padding are left out. The others of window 0 read `first` to `last`.
+    // Taps that read padding in every window are left out. In window 0, the taps that remain read
+    // the positions from `first` to `last`.
     const Range used{axis.real_taps(axis.output - 1).begin, axis.real_taps(0).end};
     const int64_t first = axis.start(0) + used.begin * axis.dilation;
     const int64_t last = axis.start(0) + (used.end - 1) * axis.dilation;
-    // An axis with one window may be given any stride. With one that spans the window, every cell
-    // that a pass computes belongs to a result.
+    // The stride of an axis with one window does not matter. Taking one that spans the window
+    // keeps the passes from computing windows that do not exist.
     phases[a] = axis.output == 1 ? last + 1 : axis.stride;
     if (phases[a] > kMostPhases) return;
     axes_[a] = {
@@ -50,6 +52,7 @@ TilePlan::TilePlan(const PoolJob& job) : job_(job), geometry_(job.geometry) {
         .shifts = {floor_div(first, phases[a]), floor_div(last, phases[a]) + 1},
         .total = job.is_forward() ? axis.output : ceil_div(axis.input, phases[a]),
     };
+    // The taps' phases repeat after at most phases[a] taps.
     for (int64_t tap = 0; tap < least(used.size(), phases[a]); ++tap)
       axes_[a].tapped |= uint64_t{1}
                          << (first + tap * axis.dilation - axes_[a].shifts.begin * phases[a]) %
@@ -58,6 +61,7 @@ TilePlan::TilePlan(const PoolJob& job) : job_(job), geometry_(job.geometry) {
   }
   if (!choose_tile()) return;
   choose_groups();
+  // The passes add in the lanes' own precision, which is accurate only for a short chain.
   int64_t chain = 0;
   for (const Range group : groups_) chain += tap_count(group);
   const bool adds = job.task == Task::sum || !job.is_forward();
@@ -87,7 +91,8 @@ int64_t TilePlan::staged_cells(const int64_t (&tile)[kPoolAxes]) const {
 
 bool TilePlan::choose_tile() {
   const int64_t per_vector = job_.lanes;
-  // Start from the smallest tile whose halo is a small part of it, as far as memory allows.
+  // Start with a tile kTileToHalo times as long as its halo, whose rows fill several vectors. Halve
+  // that ratio until the tile is small enough.
   for (int64_t halos = kTileToHalo; halos >= 1; halos /= 2) {
     for (int a = 0; a < kPoolAxes; ++a) {
       const int64_t floor = a == 2 ? ceil_div(2 * halos * per_vector, geometry_.channels) : 1;
@@ -106,7 +111,7 @@ bool TilePlan::choose_tile() {
     const int64_t reach = axes_[a].reach();
     const int64_t per_cell = staged_cells(computed) / (computed[a] + reach);
     if (whole) computed[a] = std::max(computed[a], budget / per_cell - reach);
-    // Rather one slightly larger tile than two with a halo each.
+    // The number of tiles is rounded to the nearest, as each extra one reads another halo.
     const int64_t parts = std::max<int64_t>((axes_[a].total + computed[a] / 2) / computed[a], 1);
     computed[a] = ceil_div(axes_[a].total, parts);
     layout.cells[a] = computed[a] + reach;
@@ -116,7 +121,8 @@ bool TilePlan::choose_tile() {
   const int64_t wanted = std::max(budget, std::min(2 * slack, kRoomyTileBytes / job_.lane_bytes));
   layout.planes = whole ? evened(std::max<int64_t>(wanted / plane_cells, 1), geometry_.planes) : 1;
 
-  // Aligned rows make for faster loads and stores, but pad narrow rows by too much.
+  // Aligned rows load and store faster, so rows are padded to whole vectors if that adds at most a
+  // fifth.
   const int64_t row = layout.cells[2] * geometry_.channels;
   layout.row_pitch = 6 * row >= 5 * round_up(row, per_vector) ? round_up(row, per_vector) : row;
   // Storing a row may spill most of a vector past its end.
@@ -140,7 +146,8 @@ void TilePlan::choose_groups() {
       total += phase_count({0, group.begin}) * (tap_count(group) + kPassOverhead);
     return total;
   };
-  // Comparing whole offsets needs the whole window in one pass.
+  // A maximum's adjoint compares each tap's offset with the winner's. An offset spans all the axes,
+  // so they must share one pass.
   groups_ =
       job_.task == Task::select_adjoint ? kSplits[0] : *std::ranges::min_element(kSplits, {}, cost);
 }
@@ -182,7 +189,8 @@ void TilePlan::schedule_forward() {
   buffer_size = phase_count({0, kPoolAxes}) * layout.phase_pitch + kPassVectors * job_.lanes;
 }
 
-// Each group of axes multiplies the phases, in a new part of the buffer.
+// Not in place: a group of axes has one pass for each of its phases. They all read the previous
+// group's result, so each writes a new part of the buffer.
 void TilePlan::schedule_adjoint() {
   const int64_t overrun = kPassVectors * job_.lanes;
   int64_t unneeded = layout.phase_pitch - layout.planes * cell_pitch(-1);

@@ -2,10 +2,10 @@
 // work is dealt out evenly however long a run is, and each run is merged in order.
 //
 // A block takes a *tile* of neighbouring lookups, as rows of one span each, and a stripe of the
-// *components*, which are the elements that a lookup sends from all outer tables. It finishes the runs
-// within the tile. The first and the last may reach beyond it, so their totals are *carried*: they
-// make a far shorter sorted list, which is reduced in the same way, until one tile holds it all.
-// A level chains at most 17 merges and is about 64 times shorter, so kLongestChain is safe.
+// *components*, which are the elements that a lookup sends from all outer tables. It finishes the
+// runs within the tile. The first and the last may reach beyond it, so their totals are *carried*:
+// they make a far shorter sorted list, which is reduced in the same way, until one tile holds it
+// all. A level chains at most 17 merges and is about 64 times shorter, so kLongestChain is safe.
 #pragma once
 
 #include <bit>

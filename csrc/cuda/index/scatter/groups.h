@@ -54,8 +54,8 @@ struct LabelledLookups {
       : padded_count(round_up(count, kSpan) + kSpan), keys(padded_count), origins(padded_count) {}
 };
 
-// These alone read the indices and the bag offsets, so another thread that changes them cannot confuse
-// later steps. There must be a lookup.
+// These alone read the indices and the bag offsets, so another thread that changes them cannot
+// confuse later steps. There must be a lookup.
 
 // For a scatter. Lookups that miss follow as padding, a whole aligned span at least. A run's order
 // is the same on every call, and with `keeps_order` it is that of the indices. Lookups that are in
