@@ -50,10 +50,10 @@ _prepare_for_export.__dict__["_dynamo_marked_constant"] = True
 
 
 def may_stand_in(operator: str, *arguments: object, **options: object) -> bool:
-    """Whether our answer to this call of stock's `operator` would be stock's own.
+    """Whether ours can answer this call of stock's `operator`, and agrees wherever stock answers.
 
-    Tensors may be fake, with symbolic sizes, and Dynamo can trace this. csrc/accelerate/rule.h has
-    the rule.
+    It does not tell whether stock would raise an error. Tensors may be fake, with symbolic sizes,
+    and Dynamo can trace this. csrc/accelerate/rule.h has the rule.
     """
     ask = _ask_unrecorded if _prepare_for_export() else _ask
     return ask(operator, *arguments, **options).dim() == 1

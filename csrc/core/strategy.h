@@ -20,8 +20,7 @@ namespace torch_ops {
   apply(plain) apply(streamed) apply(strided) apply(sorted) apply(unsorted) apply(assembled)     \
   apply(columns) apply(owners) apply(distinct) apply(sparse) apply(elements)                     \
   /* Depth and space */                                                                          \
-  apply(copied) apply(permuted) apply(zipped) apply(tabled) apply(packed) apply(unpacked)        \
-  apply(exchanged)                                                                               \
+  apply(copied) apply(zipped) apply(tabled) apply(packed) apply(unpacked) apply(exchanged)       \
   /* Special cases within a CPU strategy, from kFirstSpecialCase on */                           \
   apply(shared_rows) apply(joined_rows) apply(across_planes) apply(transposed)                   \
   apply(narrow_bags) apply(direct_indices) apply(float32_first) apply(prefetched_writes)

@@ -19,7 +19,7 @@ namespace tests {
 using enum Strategy;
 
 inline const std::vector<Strategy> kForward{direct, rows, staged, axes, runs, sliding};
-inline const std::vector<Strategy> kPermutations{permuted, copied, zipped, tabled};
+inline const std::vector<Strategy> kPermutations{copied, zipped, tabled};
 inline const std::map<std::string, std::vector<Strategy>> kStrategies{
     {"extreme_pool", kForward},
     {"offsets", kForward},
@@ -102,12 +102,13 @@ inline Bytes compare(const char* kernel, Result shape,
   return first;
 }
 
-inline bool is_built(Strategy strategy, const std::string& kernel, const cpu::Build& build) {
+inline bool is_built(Strategy strategy, const std::string& kernel,
+                     [[maybe_unused]] const cpu::Build& build) {
   if (strategy == sliding && kernel == "quantized_avg_pool") return false;
 #ifdef __x86_64__
   if (strategy == rows && kernel == "quantized_avg_pool") return build.vector_bytes >= 32;
 #endif
-  return strategy != permuted || build.vector_bytes == 64;
+  return true;
 }
 
 inline bool every_kernel_ran() {

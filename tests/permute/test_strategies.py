@@ -11,7 +11,6 @@ from tests.support.strategies import CPU, CUDA, probe, skip_unless_among
 @pytest.mark.parametrize(
     ("strategy", "builds", "layout", "channels", "blocks", "mode"),
     [
-        ("permuted", ("AVX512",), channels_last, 3, [2, 2], "CRD"),
         ("copied", CPU, channels_last, 3, [2, 2], "DCR"),
         ("copied", CPU, contiguous, 3, [2, 1], "CRD"),
         ("zipped", CPU, contiguous, 3, [2, 3], "DCR"),

@@ -1,12 +1,10 @@
 // Depth and space. Both directions run the same loops, and differ only in which side is written.
 //
-//   permuted a channels-last depth pixel of few channels fits in registers: pixels.isa.h
 //   copied   runs stay together: whole rows, or in channels-last DCR, block width * channels
 //   zipped   a channels-first space row interleaves several depth rows, and a channels-last CRD
 //            depth pixel interleaves the pixels of its block: zip.isa.h
 //   tabled   anything else: element by element, through a table of addresses
 #include "core/strategy.h"
-#include "cpu/permute/pixels.isa.h"
 #include "cpu/permute/rearrangement.h"
 #include "cpu/permute/zip.isa.h"
 #include "cpu/runtime/copy.isa.h"
@@ -130,13 +128,6 @@ void move_by_table(const Rearrangement& job) {
 
 void rearrange(const Rearrangement& job) {
   const BlockGeometry& g = job.geometry;
-#ifdef __AVX512F__
-  if (PixelPermutation<true>::fits(job) && takes(Strategy::permuted, g.block_cells() > 1)) {
-    announce(Strategy::permuted);
-    return job.to_space ? job.for_each<uint16_t>(of_depth, PixelPermutation<true>(job))
-                        : job.for_each<uint16_t>(of_depth, PixelPermutation<false>(job));
-  }
-#endif
   const bool has_runs =
       g.channels_last ? g.block_major || g.channels == 1 || g.block_cells() == 1 : g.blocks[2] == 1;
   if (has_runs && takes(Strategy::copied, !has_small_planes(job)))

@@ -11,7 +11,7 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-// The rows strategy is a third of all the code, so it is kept to what networks pool. Few x86-64
+// The rows strategy is compiled for each window, so it is kept to what networks pool. Few x86-64
 // processors still lack AVX2, so those get less.
 template <class Stored, class Number>
 constexpr Repertoire repertoire_for() {
