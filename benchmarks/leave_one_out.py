@@ -1,6 +1,7 @@
 """What each CPU strategy and special case gains: every case is timed without each one it uses."""
 
 import argparse
+import math
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass
@@ -49,6 +50,13 @@ def _turn(call: Call, left_out: str | None) -> tuple[float, list[str]]:
     return seconds, [*strategies, *special_cases]
 
 
+def _stock_seconds(case: Case, inputs: list[torch.Tensor]) -> float:
+    try:
+        return median_seconds(pytorch.run(case, pytorch.stock(case), inputs), TURN_SECONDS)
+    except RuntimeError:  # stock refuses some, such as large images of bytes in channels-last
+        return math.inf
+
+
 def try_case(suite: str, case: Case, rounds: int) -> Trial:
     inputs = case.inputs()
     call = pytorch.run(case, pytorch.ours(case), inputs)
@@ -62,7 +70,7 @@ def try_case(suite: str, case: Case, rounds: int) -> Trial:
 
     losses = {name for name in optional if slowdowns[name] > NOISE}
     if losses:
-        stock = median_seconds(pytorch.run(case, pytorch.stock(case), inputs), TURN_SECONDS)
+        stock = _stock_seconds(case, inputs)
         is_level = stock > SHORTEST_STOCK_SECONDS and stock / ours >= LOSS
         losses = {name for name in losses if is_level and stock / min(turns[name]) < LOSS}
     return Trial(suite, case.family, slowdowns, losses)
