@@ -114,6 +114,16 @@ def test_special_values_and_rows_that_no_index_names():
     assert compare(make) == TAKEN
 
 
+@pytest.mark.parametrize("count", [3, 2000, 200_000])
+@pytest.mark.parametrize("width", [2, 19])
+def test_rows_that_no_index_names_keep_their_negative_zeros(count, width):
+    def make():
+        index = torch.arange(count) % 3 * 2
+        return torch.full((7, width), -0.0), 0, index, torch.ones(count, width)
+
+    assert compare(make) == TAKEN
+
+
 def test_a_destination_within_a_larger_tensor():
     _, dim, index, source = arguments()
     stock, ours = torch.ones(2, 9, 5, 6)

@@ -337,10 +337,10 @@ import resource
 torch.set_num_threads(1)
 count = 2**25
 grad, indices = torch.ones(count), torch.zeros(count, dtype=torch.int16)
-room = status("VmSize") + 2**27  # enough for the result, but not to sort the indices
+room = status("VmSize") + 2**27  # enough for the result, but not for float64 totals too
 resource.setrlimit(resource.RLIMIT_AS, (room, room))
 try:
-    torch.ops.torch_ops._gather_adjoint(grad, indices, 0, 0, False, False, False, [count // 4])
+    torch.ops.torch_ops._gather_adjoint(grad, indices, 0, 0, False, False, False, [count // 2])
 except torch.OutOfMemoryError as error:
     print(error)
 """

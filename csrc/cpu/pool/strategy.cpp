@@ -124,7 +124,8 @@ Strategy choose_mean_adjoint(const PoolJob& job) {
       takes(direct, shape.channels >= 4 * job.lanes && shape.overlap <= kModestOverlap))
     return direct;
   if (takes(staged, shape.shrinkage <= 20) && TilePlan(job).fits) return staged;
-  if (fits_axes(job) && takes(axes)) return axes;
+  // Its tiles hold whole rows of the input. The scatter strategy fills long windows as quickly.
+  if (fits_axes(job) && takes(axes, shape.width.kernel * shape.channels < 4096)) return axes;
   return fits_direct(job) && takes(direct) ? direct : scatter;
 }
 

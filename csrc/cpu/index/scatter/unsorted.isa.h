@@ -87,11 +87,18 @@ class UnsortedScatter {
     }
   }
 
+  // Totals that will be added to the result start at -0, which unlike +0 changes no value.
+  template <class Number>
+  void start(Totals<Reduction, Number> totals, int64_t count) const {
+    if (!geometry_.starts_from_result) return start_run(reduction_, totals, count);
+    for (int64_t i = 0; i < count; ++i) totals.firsts[i] = static_cast<Number>(-0.0);
+  }
+
   template <class Number>
   bool reduce_in_scratch(Stripe stripe, bool counts_chains) const {
     const int64_t padded = plan_.stripe_totals + kLanes<Number>;
     const ScratchTotals<Reduction, Number> totals(padded);
-    start_run(reduction_, totals.view(), padded);
+    start(totals.view(), padded);
     if (!merge_rows(stripe, {0, plan_.rows}, totals.view(), stripe.columns.size(), counts_chains))
       return false;
     write(stripe, totals.view());
@@ -106,7 +113,7 @@ class UnsortedScatter {
       for (int64_t job = jobs.begin; job < jobs.end; ++job) {
         const Stripe stripe = plan_.stripe(job / pieces);
         const auto totals = all.view().from(job * pitch);
-        start_run(reduction_, totals, pitch);
+        start(totals, pitch);
         merge_rows(stripe, plan_.rows_of(job % pieces), totals, stripe.columns.size(), false);
       }
     });
