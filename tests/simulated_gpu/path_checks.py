@@ -128,6 +128,6 @@ def test_the_demo_trains_with_its_penalty_as_on_the_cpu(device, capsys, monkeypa
     runpy.run_path(str(ROOT / "examples/demo.py"), run_name="__main__")
     assert "The first 3 losses match the CPU's" in capsys.readouterr().out
     ran = [name for name, count in controls.launches().items() if count > before[name]]
-    forward, backward = ["Max", "Mean", "Permute", "Gather"], ["WinnerTiles", "ReduceSpans"]
+    forward, backward = ["Extreme", "Mean", "Permute", "Gather"], ["WinnerTiles", "ReduceSpans"]
     for part in [*forward, *backward, "Select"]:  # the last is a max pool's double backward
         assert any(part in name for name in ran), part

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "core/reducers.h"
 #include "cuda/reduce/slotwise.h"
 
@@ -31,6 +33,8 @@ struct Pairwise {
   static constexpr uint32_t kMinusInfinity = std::is_same_v<T, __half> ? 0xfc00 : 0xff80;
 
   Reduction reduction;
+  // The reducer's key, for both halves. As an argument of the kernel, it needs no register.
+  uint32_t signs = std::signbit(reduction.reducer.lift.key) ? 0x8000 * kBoth : 0;
 
   TORCH_OPS_DEVICE Totals identity(int32_t offset) const {
     return with_offset(repeated(kMinusInfinity), offset);
@@ -77,11 +81,9 @@ struct Pairwise {
     return totals;
   }
 
-  // The key is a float's sign bit, and so is that of the upper half.
   TORCH_OPS_DEVICE Pairs oriented(Pairs pairs) const {
-    const auto sign = same_bits<uint32_t>(reduction.reducer.lift.key);
 #pragma unroll
-    for (int i = 0; i < N / 2; ++i) pairs[i] ^= sign | sign >> 16;
+    for (int i = 0; i < N / 2; ++i) pairs[i] ^= signs;
     return pairs;
   }
 

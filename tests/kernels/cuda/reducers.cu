@@ -6,6 +6,7 @@
 #include "tools/simulated_gpu/library/arrays.h"
 
 using namespace torch_ops;
+using namespace simulated_gpu;
 using namespace tests;
 using torch_ops::cuda::CellContest;
 using torch_ops::cuda::CellReduction;

@@ -5,7 +5,7 @@
 
 #include "tools/simulated_gpu/gpu.h"
 
-namespace tests {
+namespace simulated_gpu {
 
 using namespace torch_ops;
 
@@ -15,7 +15,7 @@ namespace {
 class OpenArrays {
  public:
   explicit OpenArrays(std::initializer_list<Array> arrays) {
-    simulated_gpu::enqueue(stream_, [buffers = buffers_, arrays = std::vector(arrays)] {
+    enqueue(stream_, [buffers = buffers_, arrays = std::vector(arrays)] {
       for (const auto& [role, name, data, bytes] : arrays) {
         if (data != nullptr) buffers->emplace_back(name, role, data, bytes);
       }
@@ -24,7 +24,7 @@ class OpenArrays {
   OpenArrays(const OpenArrays&) = delete;
 
   ~OpenArrays() {
-    simulated_gpu::enqueue(stream_, [buffers = buffers_] { buffers->clear(); });
+    enqueue(stream_, [buffers = buffers_] { buffers->clear(); });
   }
 
  private:
@@ -49,7 +49,7 @@ void with_arrays(std::initializer_list<Array> arrays, const std::function<void()
   const std::scoped_lock lock(turn);
   const OpenArrays open(arrays);
   call();
-  cuda::check_status(simulated_gpu::enqueue(cuda::current_stream(), ptx::check_outputs));
+  cuda::check_status(enqueue(cuda::current_stream(), ptx::check_outputs));
 }
 
 cuda::Allocation as_scratch(cuda::Allocation memory, int64_t bytes) {
@@ -95,4 +95,4 @@ int64_t index_bytes(const GatherGeometry& g) {
   return g.batch.count() * g.lookups * g.index.axes.rank * bytes_of(g.index.type);
 }
 
-}  // namespace tests
+}  // namespace simulated_gpu

@@ -8,7 +8,7 @@
 #include "cuda/runtime/stream.h"
 #include "tools/ptx/ptx.h"
 
-namespace tests {
+namespace simulated_gpu {
 
 struct Array {
   ptx::Role role;
@@ -42,4 +42,4 @@ int64_t bins_size(const torch_ops::GatherGeometry& geometry);  // of a scatter's
 int64_t offset_bytes(const torch_ops::GatherGeometry& geometry);
 int64_t index_bytes(const torch_ops::GatherGeometry& geometry);
 
-}  // namespace tests
+}  // namespace simulated_gpu

@@ -5,7 +5,7 @@
 #include "tools/simulated_gpu/library/surroundings.h"
 
 using namespace torch_ops;
-using namespace tests;
+using namespace simulated_gpu;
 
 namespace {
 
@@ -14,9 +14,9 @@ void run_checked(std::initializer_list<Array> arrays, const std::function<void()
   int device = 0;
   cudaGetDevice(&device);
   for (const auto& [role, name, data, bytes] : arrays) {
-    if (data == nullptr || bytes == 0 || simulated_gpu::device_of(data) == device) continue;
+    if (data == nullptr || bytes == 0 || device_of(data) == device) continue;
     const std::string fault = name + (" is not on device " + std::to_string(device));
-    cuda::check_status(simulated_gpu::enqueue(nullptr, [=] { throw ptx::Fault(fault); }));
+    cuda::check_status(enqueue(nullptr, [=] { throw ptx::Fault(fault); }));
   }
   with_arrays(arrays, call);
 }
@@ -29,8 +29,8 @@ void permute(const BlockGeometry& g, int64_t element_bytes, const void* source, 
 }
 
 constexpr Kernels kChecked{
-    .max_pool =
-        [](auto& g, auto type, auto input, auto output, auto offsets) {
+    .extreme_pool =
+        [](auto& g, auto is_minimum, auto type, auto input, auto output, auto offsets) {
           run_checked({reads("the input", input, g.input_size() * bytes_of(type)),
                        fills("the output", output, g.output_size() * bytes_of(type)),
                        fills("the offsets", offsets, offset_bytes(g))},

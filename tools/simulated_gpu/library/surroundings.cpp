@@ -33,10 +33,10 @@ TESTS_WRAP(cudaStream_t, current_stream) {
 }
 
 TESTS_WRAP(cuda::Allocation, allocate_scratch, int64_t bytes) {
-  return tests::as_scratch(real_allocate_scratch(bytes), bytes);
+  return simulated_gpu::as_scratch(real_allocate_scratch(bytes), bytes);
 }
 
-void tests::make_planted_mistake() {
+void simulated_gpu::make_planted_mistake() {
   if (planted == Mistake::wrong_device) cudaSetDevice(0);
   if (planted == Mistake::wait) cuda::wait_for_stream();
 }

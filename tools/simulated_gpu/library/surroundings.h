@@ -1,8 +1,8 @@
 #pragma once
 
-namespace tests {
+namespace simulated_gpu {
 
 // If a test has planted one that comes as a kernel's call begins.
 void make_planted_mistake();
 
-}  // namespace tests
+}  // namespace simulated_gpu

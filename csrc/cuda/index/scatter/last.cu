@@ -70,7 +70,7 @@ class Owners {
 
 // In a large table, indices in no order would leave every tile scattered.
 bool takes_tiles(const GatherGeometry& geometry) {
-  return geometry.has_plain_elements() &&
+  return geometry.outer.count() == 1 && geometry.slice.count() == 1 && geometry.index.is_plain() &&
          takes(Strategy::tiles, geometry.indices_rise || geometry.index.bins() <= 2 * kTileCells);
 }
 
