@@ -7,11 +7,8 @@ import torch
 import torch.nn.functional as F
 
 import torch_ops
-from tests.pool.checks import check_max_pool, with_special_values
-from tests.pool.test_strategies import CASES, FORWARD, SHAPE
 from tests.support import reference
 from tests.support.helpers import (
-    FLOATS,
     INTEGERS,
     assert_same,
     needs_torchscript,
@@ -19,24 +16,6 @@ from tests.support.helpers import (
     small_integers,
     to_numpy,
 )
-from tests.support.strategies import forcing, skip_unless_among
-
-
-def mirrored(x):
-    """Whole windows of the highest value, where with_special_values() has the lowest."""
-    return -x if x.is_floating_point() else ~x
-
-
-@pytest.mark.parametrize(
-    ("strategy", "builds", "layout", "window"),
-    [case[:4] for case in CASES if FORWARD in case[4] and "kernel_size" in case[3]],
-)
-def test_every_strategy(device, strategy, builds, layout, window):
-    skip_unless_among(builds, device)
-    with forcing(strategy):
-        for seed, dtype in enumerate([*FLOATS, torch.uint8, torch.int8, torch.int64]):
-            x = with_special_values(small_integers((1, *SHAPE[1:]), dtype, device), seed)
-            check_max_pool(layout(mirrored(x)), window, "min_pool")
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.pool.checks import check_both, pooling_cases, rank_and_versions
+from tests.pool.checks import (
+    check_both,
+    check_max_pool,
+    pooling_cases,
+    rank_and_versions,
+    with_special_values,
+)
 from tests.support import reference
-from tests.support.helpers import FLOATS, channels_last, contiguous, ops
+from tests.support.helpers import FLOATS, channels_last, contiguous, ops, small_integers
 from tests.support.strategies import (
     CPU,
     CUDA,
@@ -86,6 +92,19 @@ def test_a_forced_strategy_runs_and_is_right(device, strategy, builds, layout, w
     with forcing(strategy):
         for dtype in [*FLOATS, torch.uint8, torch.int32]:
             check_both(SHAPE, window, layout, dtype, device)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "builds", "layout", "window"),
+    [case[:4] for case in CASES if FORWARD in case[4] and "kernel_size" in case[3]],
+)
+def test_every_forward_strategy_takes_minima(device, strategy, builds, layout, window):
+    skip_unless_among(builds, device)
+    with forcing(strategy):
+        for seed, dtype in enumerate([*FLOATS, torch.uint8, torch.int8, torch.int64]):
+            x = with_special_values(small_integers((1, *SHAPE[1:]), dtype, device), seed)
+            mirrored = -x if x.is_floating_point() else ~x  # whole windows of the highest value
+            check_max_pool(layout(mirrored), window, "min_pool")
 
 
 @pytest.mark.parametrize(
