@@ -90,11 +90,14 @@ Strategy choose_forward(const PoolJob& job, Repertoire built) {
     return built.has_staged && takes(staged, suits) && TilePlan(job).fits;
   };
 
+  // Small planes fit the sliding tiles whole. Those of larger ones read some rows twice.
+  const bool is_small = geometry.input_pixels() <= 1024;
+  const bool has_short_rows = channels == 1 && 2 * width.output <= job.lanes;
+  if (slides(is_small && has_short_rows && overlap > 3)) return sliding;
   if (fits_rows(job, built.row_windows) &&
       takes(rows, overlap <= 9 && 4 * width.output >= job.lanes))
     return rows;
-  // Small planes fit its tiles whole. Those of larger ones read some rows twice.
-  if (slides(overlap > (geometry.input_pixels() > 1024 ? 64 : has_direct ? 20 : 3))) return sliding;
+  if (slides(overlap > (!is_small ? 64 : has_direct ? 20 : 3))) return sliding;
   // With stride 1, a few channels are quicker as the plain runs of a staged tile.
   if (has_direct &&
       takes(direct, (is_wide || width.stride > 1) && overlap <= kModestOverlap && !has_one_window))

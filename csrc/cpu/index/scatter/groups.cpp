@@ -89,14 +89,14 @@ void sort_by_key(int64_t count, int64_t keys, const ForEach& for_each, int64_t* 
   if (has_changed || !std::is_sorted(starts, starts + keys + 1)) std::fill_n(starts, keys + 1, 0);
 }
 
-}  // namespace
-
-bool Groups::would_be_sparse(const GatherGeometry& geometry) {
+bool is_sparse(const GatherGeometry& geometry) {
   const int64_t bins = geometry.index.bins();
   // A bin and a member are sorted as one word.
   return bits_for(geometry.batch.count() * bins) + bits_for(geometry.slices()) < 64 &&
-         takes(Strategy::sparse, bins > 2 * geometry.lookups);
+         takes(Strategy::sparse, bins >= geometry.lookups);
 }
+
+}  // namespace
 
 Groups::Groups(const GatherGeometry& geometry, const void* indices, const int64_t* bag_offsets,
                Locate locate) {
@@ -106,7 +106,7 @@ Groups::Groups(const GatherGeometry& geometry, const void* indices, const int64_
   members_ = new_words(count);
   int64_t groups = 0;
 
-  if (!would_be_sparse(geometry)) {
+  if (!is_sparse(geometry)) {
     announce(Strategy::sorted);
     starts_ = new_words(bins + 1);
     const auto given = [&](Range some, auto visit) { lookups.for_each(some, visit); };

@@ -17,8 +17,6 @@ class Groups {
  public:
   using Locate = bool (*)(const IndexRule&, const void* indices, Range lookups, int64_t* addresses);
 
-  static bool would_be_sparse(const GatherGeometry& geometry);
-
   // If the geometry has bags, a member is the number of its lookup's bag.
   Groups(const GatherGeometry& geometry, const void* indices, const int64_t* bag_offsets,
          Locate locate);

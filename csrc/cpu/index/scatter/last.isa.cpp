@@ -44,6 +44,11 @@ bool find_owners(const GatherGeometry& geometry, const void* indices, int64_t* a
   return in_range;
 }
 
+// Whether a table of every bin's owner would cost more than grouping the lookups.
+bool is_sparse(const GatherGeometry& geometry) {
+  return takes(Strategy::sparse, geometry.index.bins() > 2 * geometry.lookups);
+}
+
 // Zeroes `to`, and copies to it each bin's slice from that of its owner, or the other way round.
 // Returns whether every index was in range.
 bool copy_sparsely(const GatherGeometry& geometry, int64_t element_bytes, const void* from,
@@ -73,7 +78,7 @@ bool scatter_last(const GatherGeometry& geometry, int64_t element_bytes, const v
                   const void* indices, void* result, bool /*checks*/) {
   bool in_range = true;
   if (!ElementTables::fits(geometry) || element_bytes > 8 || !takes(Strategy::elements)) {
-    if (Groups::would_be_sparse(geometry))
+    if (is_sparse(geometry))
       return copy_sparsely(geometry, element_bytes, updates, indices, result, /*to_bins=*/true);
     const int64_t bins = geometry.index.bins();
     const Scratch<int64_t> owners(geometry.batch.count() * bins);
@@ -102,7 +107,7 @@ void scatter_last_adjoint(const GatherGeometry& geometry, int64_t element_bytes,
   const int64_t bins = geometry.index.bins();
   if (!ElementTables::fits(geometry) || element_bytes < 2 || element_bytes > 8 ||
       !takes(Strategy::elements)) {
-    if (Groups::would_be_sparse(geometry)) {
+    if (is_sparse(geometry)) {
       copy_sparsely(geometry, element_bytes, grad, indices, grad_updates, /*to_bins=*/false);
       return;
     }

@@ -214,7 +214,7 @@ class UnsortedScatter {
         };
         if (is_far) {
           visit([&](int64_t bin, int64_t update, int64_t) TORCH_OPS_LAMBDA_INLINE {
-            prefetch<2>(totals + bin * slice, 0);
+            prefetch(totals + bin * slice, 0);
             prefetch(updates_ + update * slice, 0);
           });
         }
