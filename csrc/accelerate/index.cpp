@@ -110,9 +110,11 @@ struct IndexAddCall {
   std::string description() const { return describe_gather("index_add_", dim, index); }
   bool is_tiny() const { return has_fewer_elements(source, 1 << 15); }
 
-  // Stock is quick at adding up single elements.
+  // Stock is quick at adding up single elements. Grouping pays only if slices get several updates.
   Objection slowness(bool) const {
-    return has_axis(input, dim) && input.stride(dim) == 1 ? objections::kSlower : nullptr;
+    if (!has_axis(input, dim)) return nullptr;
+    const bool pays = input.stride(dim) > 1 && index.numel() >= 2 * input.size(dim);
+    return pays ? nullptr : objections::kSlower;
   }
 
   Objection difference(bool) const {

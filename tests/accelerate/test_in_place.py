@@ -89,6 +89,13 @@ def test_shapes(shape, dim, count, thread_count):
         assert compare(lambda: arguments(shape, dim, count)) == TAKEN
 
 
+@pytest.mark.parametrize(("rows", "is_taken"), [(300, True), (301, False), (9000, False)])
+def test_accelerate_leaves_scattered_updates_to_stock(rows, is_taken):
+    destination, dim, index, source = arguments((rows, 64), count=600)
+    with torch_ops.accelerate():
+        assert runs_our_kernels(lambda: destination.index_add_(dim, index, source)) == is_taken
+
+
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
 def test_accelerate_takes_a_large_call(mode):
     with mode():

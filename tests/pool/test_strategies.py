@@ -251,3 +251,8 @@ def test_a_special_case_changes_no_result(name, shape, window):
 def test_a_misspelt_strategy_is_refused():
     with pytest.raises(ValueError, match="there is no strategy stage"):
         ops._begin_probe("stage")
+
+
+def test_a_special_case_cannot_be_forced():
+    with pytest.raises(ValueError, match="shared_rows is a special case"):
+        ops._begin_probe("shared_rows")

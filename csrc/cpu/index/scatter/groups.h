@@ -4,9 +4,9 @@
 //     indices   2 0 2 5         members   1 0 2 3
 //                               bags      [0, 1) to bin 0, [1, 3) to bin 2, [3, 4) to bin 5
 //
-// If most bins may be reached, one counting sort finds the groups. Otherwise they are *sparse*, and
-// a radix sort finds them at a cost that the other bins do not add to. Both sorts are stable, so
-// the number of threads does not show in the result.
+// If the lookups outnumber the bins, one counting sort finds the groups. Otherwise they are
+// *sparse*, and a radix sort finds them at a cost that empty bins do not add to. Both sorts are
+// stable, so the number of threads does not show in the result.
 #pragma once
 
 #include "cpu/index/bags/bags.h"
