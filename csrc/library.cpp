@@ -20,7 +20,7 @@ std::optional<Strategy> strategy_named(const std::optional<std::string>& name) {
 
 void begin_probe(const std::optional<std::string>& forced,
                  const std::optional<std::string>& left_out) {
-  TORCH_CHECK_VALUE(strategy_named(forced) < kFirstSpecialCase, *forced,
+  TORCH_CHECK_VALUE(strategy_named(forced) < kFirstSpecialCase, forced.value_or(""),
                     " is a special case, which can be left out but not forced");
   probe.emplace(strategy_named(forced), strategy_named(left_out));
 }

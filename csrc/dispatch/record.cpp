@@ -46,7 +46,7 @@ const Record& differentiated_as(const Record& record, std::span<const Record> re
   const Record& recorder =
       selection != nullptr ? find_record(records, selection->recording) : record;
   const auto* recording = std::get_if<Recording>(&recorder.derivative);
-  return recording != nullptr ? find_record(records, recording->select) : record;
+  return find_record(records, recording != nullptr ? recording->select : record.name());
 }
 
 void check_gradients(const Record& record, std::span<const Record> records) {

@@ -32,7 +32,7 @@ class Padded {
   };
 
   Padded(const T* array, int64_t size) : array_(array), copied_from_(greatest(size - N, 0)) {
-    std::memcpy(copy_, array + copied_from_, (size - copied_from_) * sizeof(T));
+    if (size > 0) std::memcpy(copy_, array + copied_from_, (size - copied_from_) * sizeof(T));
   }
 
   View view() const { return {array_, copy_, copied_from_}; }

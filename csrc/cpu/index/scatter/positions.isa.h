@@ -44,7 +44,7 @@ class Positions {
       }
       const int64_t* const from = static_cast<const int64_t*>(indices_) + first;
       for (int64_t i = 0; i < width; i += kCacheLine / sizeof(int64_t))
-        prefetch(from + i, rows * columns_ * sizeof(int64_t));
+        prefetch(from + i, rows * columns_ * int64_t{sizeof(int64_t)});
       std::memcpy(to, from, width * sizeof(int64_t));
     }
     return positions_;

@@ -34,7 +34,8 @@ class UnsortedScatter {
   using Short = typename Reduction::Number;
   using Long = std::conditional_t<Reduction::kDrifts, double, Short>;
   static_assert(!Reduction::kTracksOffsets || sizeof(Short) == sizeof(int64_t));
-  static constexpr bool kCanBeInPlace = std::is_same_v<Reduction, Summation<Stored>>;
+  static constexpr bool kCanBeInPlace =
+      std::is_same_v<Reduction, Summation<Short>> && std::is_same_v<Short, Stored>;
 
  public:
   UnsortedScatter(const Reduction& reduction, const GatherGeometry& geometry, const Stored* updates,

@@ -2,8 +2,8 @@
 // bag's slices, straight from the indices: nothing is labelled, and nothing is carried.
 #pragma once
 
+#include "cuda/index/bags/labelled.h"
 #include "cuda/index/gather/picker.h"
-#include "cuda/index/scatter/groups.h"
 #include "cuda/reduce/slotwise.h"
 #include "cuda/simd/strides.h"
 

@@ -10,7 +10,7 @@
 
 #include <bit>
 
-#include "cuda/index/scatter/groups.h"
+#include "cuda/index/bags/labelled.h"
 #include "cuda/reduce/slotwise.h"
 #include "cuda/runtime/launch.h"
 #include "cuda/simd/strides.h"

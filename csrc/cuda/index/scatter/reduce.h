@@ -6,6 +6,7 @@
 #include "cuda/index/bags/spans.h"
 #include "cuda/index/scatter/assemble.h"
 #include "cuda/index/scatter/columns.h"
+#include "cuda/index/scatter/groups.h"
 
 namespace torch_ops::cuda {
 

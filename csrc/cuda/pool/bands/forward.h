@@ -4,7 +4,7 @@
 #pragma once
 
 #include "cuda/pool/writer.h"
-#include "cuda/simd/shared_array.h"
+#include "cuda/runtime/shared_array.h"
 
 namespace torch_ops::cuda {
 

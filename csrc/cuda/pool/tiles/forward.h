@@ -11,8 +11,8 @@
 #include "cuda/pool/tiles/pass.h"
 #include "cuda/pool/tiles/tiling.h"
 #include "cuda/pool/writer.h"
+#include "cuda/runtime/shared_array.h"
 #include "cuda/simd/in_flight.h"
-#include "cuda/simd/shared_array.h"
 
 namespace torch_ops::cuda {
 
