@@ -13,7 +13,7 @@ BUILD_TREE := build/cmake
 COMPILE = $(BIN)/cmake --build $(BUILD_TREE) --parallel $(JOBS) --target
 
 .PHONY: build demo test test-extended test-programs test-tensorflow test-huge test-arm bench leave-one-out
-.PHONY: sanitize lint format clean
+.PHONY: sanitize arm-programs lint format clean
 
 # By this, `make gpu-check` on another machine knows what the libraries were built from.
 SOURCES_DIGEST = find CMakeLists.txt cmake/*.cmake csrc -type f | LC_ALL=C sort | xargs cat | sha256sum
@@ -55,19 +55,26 @@ leave-one-out: build $(VENV)/test.installed
 	OMP_PROC_BIND=true $(BIN)/python -m benchmarks.leave_one_out $(ARGS)
 	OMP_PROC_BIND=true ATEN_CPU_CAPABILITY=avx2 $(BIN)/python -m benchmarks.leave_one_out $(ARGS)
 
-CASES ?= 20000
-sanitize: build
-	$(COMPILE) sanitize
-	$(BUILD_TREE)/tests/sanitize $(CASES)
+# The next two have build trees of their own, so they can run beside any other target.
+CONFIGURE_STANDALONE = PATH="$(abspath $(BIN)):$$PATH" cmake -G Ninja -S tests/kernels/standalone $(CMAKE_ARGS)
 
-# Needs Debian's g++-aarch64-linux-gnu and qemu-user.
+CASES ?= 20000
+SANITIZED_TREE := build/sanitized
+sanitize: $(VENV)/build.installed
+	$(CONFIGURE_STANDALONE) -B $(SANITIZED_TREE)
+	$(BIN)/cmake --build $(SANITIZED_TREE) --parallel $(JOBS)
+	$(SANITIZED_TREE)/sanitize $(CASES)
+
+# Needs Debian's g++-aarch64-linux-gnu. To run them takes its qemu-user too.
 ARM_TREE := build/arm
-test-arm: CASES = 6000
-test-arm: build
-	$(COMPILE) unsanitized
-	PATH="$(abspath $(BIN)):$$PATH" cmake -G Ninja -S tests/kernels/arm -B $(ARM_TREE) $(CMAKE_ARGS) \
+arm-programs: $(VENV)/build.installed
+	$(CONFIGURE_STANDALONE) -B $(ARM_TREE) \
 	  -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
 	$(BIN)/cmake --build $(ARM_TREE) --parallel $(JOBS)
+
+test-arm: CASES = 6000
+test-arm: build arm-programs
+	$(COMPILE) unsanitized
 	qemu-aarch64 $(ARM_TREE)/vectors
 	qemu-aarch64 $(ARM_TREE)/reducers
 	qemu-aarch64 $(ARM_TREE)/sanitize $(CASES) $(ARM_TREE)/digests

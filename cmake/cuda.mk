@@ -37,7 +37,7 @@ cuda-model: simulated-gpu
 	$(WITH_CUDA_TOOLS) $(COMPILE) stock_pools
 	$(WITH_CUDA_TOOLS) $(SIMULATED_PYTHON) -m tools.cuda_model $(ARGS)
 
-# Only compiles, for the oldest and the newest.
+# Only compiles, for the oldest and the newest. Nothing runs the code, so it need not be optimised.
 cuda-architectures:
-	find csrc/cuda -name '*.cu' | xargs -P $(JOBS) -n 1 nvcc -std=c++20 -Icsrc --Werror=all-warnings \
+	find csrc/cuda -name '*.cu' | xargs -P $(JOBS) -n 1 nvcc -std=c++20 -Icsrc --Werror=all-warnings -Ofc=max \
 	  -gencode=arch=compute_75,code=sm_75 -gencode=arch=compute_120,code=sm_120 --fatbin -o /dev/null

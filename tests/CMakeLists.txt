@@ -26,17 +26,6 @@ endforeach()
 add_executable(unsanitized kernels/sanitize.cpp kernels/threads.cpp)
 target_link_libraries(unsanitized PRIVATE cpu_kernels)
 
-# The CPU kernels under AddressSanitizer and UndefinedBehaviorSanitizer.
-set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1
-  # These instrument every captured reference of every inlined lambda, and compiling takes ten times
-  # as long. AddressSanitizer still catches any access through a bad pointer.
-  -fno-sanitize-address-use-after-scope -fno-sanitize=null,alignment,object-size,pointer-overflow,vptr)
-add_cpu_kernels(sanitized_kernels ${sanitizers})
-add_executable(sanitize kernels/sanitize.cpp kernels/threads.cpp)
-target_compile_options(sanitize PRIVATE ${sanitizers})
-target_link_options(sanitize PRIVATE ${sanitizers})
-target_link_libraries(sanitize PRIVATE sanitized_kernels)
-
 if(TORCH_OPS_CUDA_ARCHITECTURES)
   add_subdirectory(simulated_gpu)
   add_subdirectory(ptx)

@@ -14,13 +14,12 @@ GCC_ONLY = r" (--param=|-fno-ipa-|-fno-gcse)\S*"
 
 def main(tree: Path) -> None:
     entries = json.loads((tree / "compile_commands.json").read_text())
-    # A source that is compiled several times is checked once, as the last plain build has it.
+    # A source that is compiled several times is checked once, as the last build has it.
     chosen = {
         entry["file"]: entry
         for entry in entries
         if entry["file"].endswith((".cpp", ".cxx"))
         and (SOURCES in Path(entry["file"]).parents or "/Unity/" in entry["file"])
-        and "-fsanitize" not in entry["command"]
     }
     for entry in chosen.values():
         entry["command"] = re.sub(GCC_ONLY, "", entry["command"])
