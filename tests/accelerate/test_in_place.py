@@ -131,6 +131,16 @@ def test_rows_that_no_index_names_keep_their_negative_zeros(count, width):
     assert compare(make) == TAKEN
 
 
+@pytest.mark.parametrize("count", [3, 2000, 200_000])
+@pytest.mark.parametrize("width", [2, 16, 19, 70])
+def test_adding_negative_zeros_keeps_their_sign(count, width):
+    destination, source = torch.full((3, width), -0.0), torch.full((count, width), -0.0)
+    index = torch.arange(count) % 3
+    with trial("forced"):
+        assert runs_our_kernels(lambda: destination.index_add_(0, index, source))
+    assert destination.signbit().all()
+
+
 def test_a_destination_within_a_larger_tensor():
     _, dim, index, source = arguments()
     stock, ours = torch.ones(2, 9, 5, 6)

@@ -5,6 +5,22 @@
 #include "cpu/runtime/entry_points.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
+namespace {
+
+// Totals that will be added to the result start at -0, which unlike +0 changes no value.
+template <class T>
+struct SumFromZero : Sum<T, VectorMath> {
+  T zero;
+
+  explicit SumFromZero(bool is_negative) : zero(static_cast<T>(is_negative ? -0.0 : 0.0)) {}
+
+  template <class V>
+  TORCH_OPS_INLINE V identity() const {
+    return VectorMath::constant<V>(zero);
+  }
+};
+
+}  // namespace
 
 void reduce_bags(const GatherGeometry& geometry, Statistic statistic, Element element,
                  const void* params, const void* indices, const Bags& bags, void* result,
@@ -16,8 +32,10 @@ void reduce_bags(const GatherGeometry& geometry, Statistic statistic, Element el
   };
   const bool is_minimum = statistic == Statistic::min;
   if (statistic == Statistic::sum) {
-    with_float_type<int32_t, int64_t>(element,
-                                      [&]<class T>(T) { run(T(), Summation<Compute<T>>()); });
+    with_float_type<int32_t, int64_t>(element, [&]<class T>(T) {
+      using Rule = SumFromZero<Compute<T>>;
+      run(T(), Reduction<Rule>{Rule(geometry.starts_from_result)});
+    });
   } else if (statistic == Statistic::mean) {
     with_float_type(element,
                     [&]<class T>(T) { run(T(), Reduction<Mean<Compute<T>, VectorMath>>()); });
