@@ -17,6 +17,7 @@ from torch_ops._functional.adaptive_pool import (
     adaptive_max_pool3d,
 )
 from torch_ops._functional.avg_pool import avg_pool1d, avg_pool2d, avg_pool3d, quantized_avg_pool
+from torch_ops._functional.edges import gather_dot, gather_scatter, group, scatter_softmax
 from torch_ops._functional.index import gather, gather_elements, gather_nd, gather_reduce
 from torch_ops._functional.lp_pool import lp_pool1d, lp_pool2d, lp_pool3d
 from torch_ops._functional.max_pool import (
@@ -58,9 +59,12 @@ __all__ = [
     "empty_cache",
     "explain",
     "gather",
+    "gather_dot",
     "gather_elements",
     "gather_nd",
     "gather_reduce",
+    "gather_scatter",
+    "group",
     "lp_pool1d",
     "lp_pool2d",
     "lp_pool3d",
@@ -80,6 +84,7 @@ __all__ = [
     "scatter",
     "scatter_elements",
     "scatter_nd",
+    "scatter_softmax",
     "space_to_depth",
     "tf",
 ]

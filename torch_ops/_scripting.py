@@ -5,7 +5,7 @@ import functools
 import operator
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
 
 import torch
 from torch import Tensor
@@ -16,20 +16,35 @@ from torch_ops._types import IN_TORCHSCRIPT
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
+Parameters = ParamSpec("Parameters")
+
+
+def _twin(function: Callable[..., Any], **meanings: Any) -> FunctionType:
+    """The same function, to which our type names mean types that TorchScript has."""
+    names = function.__globals__ | IN_TORCHSCRIPT | meanings
+    return FunctionType(
+        function.__code__, names, argdefs=function.__defaults__, closure=function.__closure__
+    )
 
 
 def scriptable(function: Function) -> Function:
-    """Shows TorchScript a twin of ``function``, to which our type names mean types that it has."""
-
-    @functools.cache
-    def twin() -> FunctionType:
-        names = function.__globals__ | IN_TORCHSCRIPT
-        return FunctionType(
-            function.__code__, names, argdefs=function.__defaults__, closure=function.__closure__
-        )
-
-    function.__dict__["__prepare_scriptable__"] = twin
+    """Shows TorchScript a twin of ``function``."""
+    function.__dict__["__prepare_scriptable__"] = functools.cache(lambda: _twin(function))
     return function
+
+
+def _starred(function: Function, first: str) -> Function:
+    code, defaults = function.__code__, function.__defaults__ or ()
+    names = code.co_varnames[code.co_varnames.index(first) : code.co_argcount]
+    starred = FunctionType(
+        code.replace(co_argcount=code.co_argcount - len(names), co_kwonlyargcount=len(names)),
+        function.__globals__,
+        argdefs=defaults[: -len(names)],
+    )
+    starred.__kwdefaults__ = dict(zip(names, defaults[-len(names) :], strict=True))
+    starred.__annotations__ = function.__annotations__
+    starred.__dict__.update(function.__dict__)
+    return cast(Function, starred)
 
 
 def keyword_only_from(first: str) -> Callable[[Function], Function]:
@@ -37,27 +52,30 @@ def keyword_only_from(first: str) -> Callable[[Function], Function]:
 
     TorchScript cannot parse a ``*`` that defaults follow, so it gets the function as written.
     """
+    return lambda function: _starred(scriptable(function), first)
 
-    def decorate(function: Function) -> Function:
-        code, defaults = function.__code__, function.__defaults__ or ()
-        names = code.co_varnames[code.co_varnames.index(first) : code.co_argcount]
-        starred = FunctionType(
-            code.replace(co_argcount=code.co_argcount - len(names), co_kwonlyargcount=len(names)),
-            function.__globals__,
-            argdefs=defaults[: -len(names)],
-        )
-        starred.__kwdefaults__ = dict(zip(names, defaults[-len(names) :], strict=True))
-        starred.__annotations__ = function.__annotations__
-        starred.__dict__.update(scriptable(function).__dict__)
-        return cast(Function, starred)
 
-    return decorate
+def _script_by_return_indices(
+    function: Callable[..., Any],
+    with_indices: Callable[..., Any],
+    without_indices: Callable[..., Any],
+) -> None:
+    """TorchScript needs a function for each return type."""
+    choice: dict[str, Any] = {
+        "if_true": with_indices,
+        "if_false": without_indices,
+        "index": without_indices.__code__.co_varnames.index("return_indices"),
+        "default": False,
+        "arg_name": "return_indices",
+    }
+    with contextlib.suppress(_internals.MissingInternalError):  # then only scripting it fails
+        _internals.boolean_dispatched[function] = choice
 
 
 def by_return_indices(
     with_indices: Callable[..., Any], without_indices: Callable[..., Any]
 ) -> Callable[..., Any]:
-    """One function out of two. TorchScript needs one for each return type."""
+    """One function out of two."""
     name = "return_indices"
     position = without_indices.__code__.co_varnames.index(name)
 
@@ -66,16 +84,50 @@ def by_return_indices(
         wanted = args[position] if len(args) > position else kwargs.get(name)
         return (with_indices if wanted else without_indices)(*args, **kwargs)
 
-    choice: dict[str, Any] = {
-        "if_true": scriptable(with_indices),
-        "if_false": scriptable(without_indices),
-        "index": position,
-        "default": False,
-        "arg_name": name,
-    }
-    with contextlib.suppress(_internals.MissingInternalError):  # then only scripting it fails
-        _internals.boolean_dispatched[either] = choice
+    _script_by_return_indices(either, scriptable(with_indices), scriptable(without_indices))
     return either
+
+
+Selected: TypeAlias = Tensor | tuple[Tensor, Tensor]
+
+
+def _values(results: list[Tensor]) -> Tensor:
+    return results[0]
+
+
+def _values_and_indices(results: list[Tensor]) -> tuple[Tensor, Tensor]:
+    return results[0], results[1]
+
+
+def selected(results: list[Tensor]) -> Selected:
+    return _values(results) if len(results) == 1 else _values_and_indices(results)
+
+
+class MayReturnIndices(Protocol[Parameters]):
+    @overload
+    def __call__(
+        self, *args: Any, return_indices: Literal[True], **kwargs: Any
+    ) -> tuple[Tensor, Tensor]: ...
+
+    @overload
+    def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Tensor: ...
+
+
+def may_return_indices(
+    keyword_only_from: str,
+) -> Callable[[Callable[Parameters, Selected]], MayReturnIndices[Parameters]]:
+    """For a function that ends in :func:`selected`. Each of its twins means one type by that."""
+
+    def decorate(function: Callable[Parameters, Selected]) -> MayReturnIndices[Parameters]:
+        starred = _starred(function, keyword_only_from)
+        _script_by_return_indices(
+            starred,
+            _twin(function, selected=_values_and_indices, Selected=tuple[Tensor, Tensor]),
+            _twin(function, selected=_values, Selected=Tensor),
+        )
+        return cast(MayReturnIndices[Parameters], starred)
+
+    return decorate
 
 
 def holds_tensor(value: Any) -> bool:

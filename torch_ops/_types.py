@@ -20,7 +20,9 @@ Mode: TypeAlias = Literal["DCR", "CRD", "dcr", "crd"]
 OutOfRange: TypeAlias = Literal[
     "error", "assert", "zero", "clamp", "ERROR", "ASSERT", "ZERO", "CLAMP"
 ]
-BagReduce: TypeAlias = Literal["sum", "mean", "max", "min", "SUM", "MEAN", "MAX", "MIN"]
+BagReduce: TypeAlias = Literal[
+    "sum", "mean", "max", "min", "logsumexp", "SUM", "MEAN", "MAX", "MIN", "LOGSUMEXP"
+]
 Reduce: TypeAlias = Literal[BagReduce, "last", "LAST"]
 
 # TorchScript has no Literal and does not convert a tuple to a union's list, but it can narrow Any.

@@ -17,7 +17,8 @@ def register() -> None:
     """Lets the operators take DTensors. Call it in each process; a second call does no harm.
 
     Pooling runs on batch and channel shards, depth/space on batch shards, and gather on batch
-    shards or on sharded indices into replicated ``params``, all without communication. DTensor
+    shards or on sharded indices into replicated ``params``, all without communication. So do sums
+    over sharded edges, which give a partial sum, and every reduction of sharded features. DTensor
     redistributes any other placement first.
     """
     propagator = DTensor._op_dispatcher.sharding_propagator

@@ -121,7 +121,7 @@ struct IndexAddCall {
     if (const Objection objection = gather_difference(input, dim, index, /*index_rank=*/1))
       return objection;
     // In 16 bits, stock rounds after every addition.
-    if (!kSumDtypes.holds(input.scalar_type()) || input.element_size() == 2 ||
+    if (!kSumDtypes.holds(input.scalar_type()) || input.element_size() == 2 || input.is_complex() ||
         source.dtype() != input.dtype())
       return objections::kDtype;
     if (!input.is_contiguous() || !source.is_contiguous() || !index.is_contiguous())

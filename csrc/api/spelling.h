@@ -13,7 +13,8 @@ namespace torch_ops {
 inline constexpr std::string_view kAutoPadNames[] = {"explicit", "valid", "same_upper",
                                                      "same_lower"};
 inline constexpr std::string_view kOutOfRangeNames[] = {"error", "zero", "clamp", "assert"};
-inline constexpr std::string_view kReduceNames[] = {"sum", "mean", "max", "min", "last"};
+inline constexpr std::string_view kReduceNames[] = {"sum", "mean", "max",
+                                                    "min", "last", "logsumexp"};
 
 inline std::string_view spelled(AutoPad rule) {
   return kAutoPadNames[static_cast<int>(rule)];

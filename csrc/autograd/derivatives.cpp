@@ -53,9 +53,7 @@ std::string node_name(std::string_view op) {
 class Differentiator {
  public:
   Differentiator(std::string_view known_as, const Record& record, std::span<const Record> records)
-      : name_(node_name(known_as)),
-        op_(find_operator(record.name())),
-        tangent_(std::get<Differentiable>(record.derivative).tangent) {
+      : name_(node_name(known_as)), op_(find_operator(record.name())) {
     for (const Adjoint& adjoint : std::get<Differentiable>(record.derivative).adjoints) {
       rules_.push_back({adjoint, find_operator(adjoint.op),
                         gradient_name(record, find_record(records, adjoint.op))});
@@ -81,7 +79,7 @@ class Differentiator {
     }
     if (!calls.empty()) attach_adjoints(output, name_, std::move(calls));
     if (!has_tangents) return;
-    output._set_fw_grad(tangent_ != nullptr ? tangent_(arguments) : linear_tangent(arguments),
+    output._set_fw_grad(tangent(arguments),
                         /*level=*/0, /*is_inplace_op=*/false);
   }
 
@@ -96,21 +94,25 @@ class Differentiator {
     return value.isTensor() ? value.toTensor() : Tensor();
   }
 
-  // The product rule. In each term, the other arguments must come without their own tangents.
-  Tensor linear_tangent(Arguments& arguments) const {
+  // A term for each argument that has a tangent. In each, the arguments must come without theirs.
+  Tensor tangent(Arguments& arguments) const {
+    Description primals;
+    for (const Rule& rule : rules_) {
+      const Tensor input = tensor_or_none(arguments[rule.argument]);
+      if (input.defined() && tangent_of(input).defined())
+        primals.push_back({rule.argument, input._fw_primal(0)});
+    }
     Tensor sum;
-    for (const Rule& moving : rules_) {
-      Description given;
-      bool moves = false;
-      for (const Rule& rule : rules_) {
-        const Tensor input = tensor_or_none(arguments[rule.argument]);
-        if (!input.defined() || !tangent_of(input).defined()) continue;
-        moves |= &rule == &moving;
-        given.push_back(
-            {rule.argument, &rule == &moving ? tangent_of(input) : input._fw_primal(0)});
-      }
-      if (!moves) continue;
-      const Tensor term = call(op_, arguments.passed_by_name(op_, given))[0];
+    for (const Rule& rule : rules_) {
+      Description given = primals;
+      Named* const own = std::ranges::find(given, rule.argument, &Named::name);
+      if (own == given.end()) continue;
+      const Tensor& moved = tangent_of(arguments[rule.argument].toTensor());
+      if (rule.tangent == nullptr) own->value = moved;
+      const Stack values = arguments.passed_by_name(op_, given);
+      Arguments still(name_, op_, values);
+      const Tensor term =
+          rule.tangent != nullptr ? rule.tangent(still, moved) : call(op_, values)[0];
       sum = sum.defined() ? sum.add(term) : term;
     }
     return sum;
@@ -119,7 +121,6 @@ class Differentiator {
   std::string name_;
   OperatorHandle op_;
   std::vector<Rule> rules_;
-  decltype(Differentiable::tangent) tangent_;
 };
 
 class DifferentiableKernel final : public c10::OperatorKernel {

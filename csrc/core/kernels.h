@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "core/block_geometry.h"
+#include "core/edges.h"
 #include "core/gather_geometry.h"
 #include "core/pool_geometry.h"
 #include "core/requantization.h"
@@ -46,16 +47,30 @@ struct Kernels {
   void (*scatter_sum)(const GatherGeometry&, Element, const void* updates, const void* indices,
                       const int64_t* bag_offsets, void* result);
 
-  // These two need a lookup, and give 0 where nothing arrives. For a max or a min of floats,
-  // `winners` is null or gets, for each element of the result, the position on the data's axis that
-  // it came from, or -1. The first needs one coordinate, one column, a contiguous slice, and a
-  // batch of at most one axis.
+  // These two need a lookup, and give 0 where nothing arrives. For a max or a min of floats or
+  // of int64, `winners` is null or gets, for each element of the result, the position on the data's
+  // axis that it came from, or -1. The first needs one coordinate, one column, a contiguous slice,
+  // and a batch of at most one axis.
   void (*gather_reduce)(const GatherGeometry&, Statistic, Element, const void* params,
                         const void* indices, const int64_t* bag_offsets, void* result,
                         int64_t* winners);
   // Takes a mean, a max or a min.
   void (*scatter_reduce)(const GatherGeometry&, Statistic, Element, const void* updates,
                          const void* indices, void* result, int64_t* winners);
+
+  // Lists each batch entry's lookups in a stable order of their bins, and then a 0 for each that
+  // has none. `offsets` gets where each bin's start, and where the last one's end. There is a
+  // lookup.
+  void (*group)(const GatherGeometry&, const void* indices, int64_t* order, int64_t* offsets);
+
+  // These two take floats or int64, and need an edge and a node at each end. The first reduces the
+  // messages of `rows` at their targets or, if it `is_reversed`, sums them the other way. It takes
+  // no mean. Only a sum of floats takes scales or a gate. `winners` is as above, but names edges.
+  void (*reduce_edges)(const Edges&, bool is_reversed, Statistic, Element, const Rows& rows,
+                       void* result, int64_t* winners);
+  // The edges have no weights, and the result is shaped as those would be.
+  void (*dot_edges)(const Edges&, Element, const Rows& at_sources, const Rows& at_targets,
+                    void* result);
 
   // A bin gets the last update that names it. In the adjoint, only that one gets a gradient.
   bool (*scatter_last)(const GatherGeometry&, int64_t element_bytes, const void* updates,
@@ -74,7 +89,8 @@ struct Kernels {
   apply(extreme_pool) apply(window_select) apply(window_select_adjoint) apply(window_indices) \
   apply(avg_pool) apply(avg_pool_adjoint) apply(quantized_avg_pool)                           \
   apply(check_indices) apply(check_offsets) apply(gather) apply(scatter_sum)                  \
-  apply(gather_reduce) apply(scatter_reduce) apply(scatter_last) apply(scatter_last_adjoint)  \
+  apply(gather_reduce) apply(scatter_reduce) apply(group) apply(reduce_edges)                 \
+  apply(dot_edges) apply(scatter_last) apply(scatter_last_adjoint)                            \
   apply(depth_to_space) apply(space_to_depth)
 // clang-format on
 

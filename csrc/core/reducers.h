@@ -8,6 +8,7 @@
 //   maximum(earlier, later)         the one that this mask selects, or for a NaN, any NaN
 //   exclusive_or(value, key)        of their bits, where the key is one Number
 //   plus(a, b)                      which wraps where the device may sum garbage
+//   power_of_two(rounded)           2^n, for a float whose lowest bits hold the integer n
 //   clamp(value, lowest, highest)   for float32
 //   quotient(sum, divisor)          to the divisor's precision
 //   rounded(formula, sum, divisor)  formula(sum, divisor) in float32, rounded half to even

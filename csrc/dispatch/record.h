@@ -33,7 +33,8 @@ enum class Split : uint8_t {
   scatter,  // the same, but lookups add into one result
   bins,     // the batch and the outer axes, since lookups that share a bin affect each other
   lookups,  // the data are indices
-  offsets,  // the data are the offsets of bags, in lists along the last axis
+  lists,    // the data are lists of indices or of bag offsets, along the last axis
+  edges,    // the batch, the other axes of the nodes' rows, and in a sum the edges
 };
 
 // It only calls other operators, and so inherits their derivatives and their rules. Any other
@@ -55,13 +56,14 @@ struct Adjoint {
   std::string_view argument;
   const char* op;
   Describe describe = nullptr;
+  // If the operator is not linear in the argument: what its tangent adds to the result's.
+  Tensor (*tangent)(Arguments&, const Tensor& tangent) = nullptr;
 };
 
-// It has an adjoint for each differentiable argument. Without a `tangent`, it is linear in each of
-// them while the others are fixed, so forward mode applies the operator itself.
+// It has an adjoint for each differentiable argument. It is linear in each that has no
+// `tangent` while the others are fixed, so there forward mode applies the operator itself.
 struct Differentiable {
   std::vector<Adjoint> adjoints;
-  Tensor (*tangent)(Arguments&) = nullptr;
 };
 
 // The usual case.

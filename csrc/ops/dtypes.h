@@ -63,11 +63,22 @@ inline constexpr Dtypes kUnquantizedDtypes{
     [](at::ScalarType dtype) { return !c10::isQIntType(dtype); },
     "the dtype must not be a quantized one"};
 
+inline bool is_summed_complex(at::ScalarType dtype) {
+  return dtype == at::kComplexFloat || dtype == at::kComplexDouble;
+}
+
+// Those that some reduction of a bag takes.
+inline constexpr Dtypes kReducibleDtypes{
+    [](at::ScalarType dtype) { return kOrderedDtypes.holds(dtype) || is_summed_complex(dtype); },
+    "the dtype must be float16, bfloat16, float32, float64, complex64, complex128, bool, or an "
+    "integer other than uint64"};
+
 inline constexpr Dtypes kSumDtypes{
     [](at::ScalarType dtype) {
-      return kFloats.holds(dtype) || dtype == at::kInt || dtype == at::kLong;
+      return kFloats.holds(dtype) || is_summed_complex(dtype) || dtype == at::kInt ||
+             dtype == at::kLong;
     },
-    "the dtype must be float16, bfloat16, float32, float64, int32 or int64"};
+    "the dtype must be float16, bfloat16, float32, float64, complex64, complex128, int32 or int64"};
 
 // The dtype in which gather's adjoint takes a gradient of `dtype`.
 inline at::ScalarType summable(at::ScalarType dtype) {

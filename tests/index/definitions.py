@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-from tests.support.helpers import FLOATS, MOVABLE, ORDERED
+from tests.support.helpers import COMPLEX, FLOATS, MOVABLE, ORDERED
 from tests.support.sample import Sample, indices
 
 
@@ -82,11 +82,20 @@ class Groups:
                 yield target, [members[winner(data.flat[members].tolist(), self.reduce)]], 1
 
     def values(self, data):
+        if self.reduce == "logsumexp":
+            totals = [np.logaddexp.reduce(data.flat[members]) for members in self.members]
+            return np.array(totals).reshape(self.shape)
         result = np.zeros(self.shape, data.dtype)
         for target, members, count in self.weights(data):
             terms = data.flat[members]
             total = terms.sum(initial=0) if self.reduce in ("sum", "mean") else terms[0]
             result.flat[target] = total / count if count > 1 else total
+        return result
+
+    def winners(self, data, labels):
+        result = np.full(self.shape, -1)
+        for target, (member,), _ in self.weights(data):
+            result.flat[target] = labels.flat[member]
         return result
 
     def gradient(self, data, grad):
@@ -101,6 +110,14 @@ class Groups:
 def numbered(shape):
     """From 1, so that a gather's 0 means nowhere."""
     return np.arange(1, math.prod(shape) + 1).reshape(shape)
+
+
+def numbers_along(shape, first, count=1):
+    """Each element's row-major position over `count` axes."""
+    own = shape[first : first + count]
+    return np.broadcast_to(
+        (numbered(own) - 1).reshape(*own, *[1] * (len(shape) - first - count)), shape
+    )
 
 
 def bag_groups(params, indices, axis=None, batch_dims=0, reduce="sum", offsets=None, **rule):
@@ -163,6 +180,32 @@ def reducing(groups):
 gather_reduce, scatter, scatter_nd, scatter_elements = map(reducing, GROUPS.values())
 
 
+def scatter_with_indices(updates, indices, size, axis=None, batch_dims=0, reduce="max", **rule):
+    groups = scatter_groups(updates, indices, size, axis, batch_dims, reduce, **rule)
+    first = (batch_dims if axis is None else axis) % len(groups.shape)
+    lookups = numbers_along(updates.shape, first, updates.ndim - len(groups.shape) + 1)
+    return groups.values(updates), groups.winners(updates, lookups)
+
+
+def scatter_elements_with_indices(updates, indices, size, axis=0, reduce="max", **rule):
+    groups = scatter_elements_groups(updates, indices, size, axis, reduce, **rule)
+    lookups = numbers_along(updates.shape, axis % updates.ndim)
+    return groups.values(updates), groups.winners(updates, lookups)
+
+
+def gather_reduce_with_indices(
+    params, indices, axis=None, batch_dims=0, reduce="max", offsets=None, **rule
+):
+    """Of the gathered slices, each of which is in one bag."""
+    gathered = gather(params, indices, axis, batch_dims, **rule)
+    is_real = gather(np.ones(params.shape, bool), indices, axis, batch_dims, **rule)
+    last = (batch_dims if axis is None else axis) % params.ndim + indices.ndim - batch_dims - 1
+    count = indices.shape[-1]
+    groups = bag_groups(gathered, np.arange(count), last, 0, reduce, offsets)
+    groups.members = [[m for m in members if is_real.flat[m]] for members in groups.members]
+    return groups.values(gathered), groups.winners(gathered, numbers_along(gathered.shape, last))
+
+
 def gradient_of_moving(move, grad, input_shape):
     """The gradient of an operator that only moves elements, found by moving their numbers."""
     numbers = move(numbered(input_shape))
@@ -172,11 +215,12 @@ def gradient_of_moving(move, grad, input_shape):
 
 
 REDUCED_DTYPES = {
-    "sum": [*FLOATS, torch.int32, torch.int64],
+    "sum": [*FLOATS, torch.int32, torch.int64, *COMPLEX],
     "mean": FLOATS,
     "max": ORDERED,
     "min": ORDERED,
     "last": MOVABLE,
+    "logsumexp": FLOATS,
 }
 
 
@@ -186,7 +230,8 @@ def reduction(op, shape, arguments, reduce, **options):
         shape,
         arguments,
         {"reduce": reduce, **options},
-        rounds=reduce == "mean",
+        rounds=reduce in ("mean", "logsumexp"),
+        saves_values=reduce == "logsumexp",
         saves_winners=reduce in ("max", "min"),
         only=REDUCED_DTYPES[reduce],
     )
@@ -219,4 +264,10 @@ SAMPLES = [
     reduction("scatter_nd", (5, 2), (indices((5, 2), -2, 2), [2, 3]), "last", wrap_negative=True),
     reduction("scatter_elements", (2, 5, 3), (indices((2, 5, 3), -1, 4), 4, 1), "max", **SKIPPING),
     reduction("scatter_elements", (4, 3), (indices((4, 3), 0, 3), 3), "last"),
+    reduction("gather_reduce", (4, 2), (indices((3, 3), 0, 4),), "logsumexp"),
+    reduction(
+        "gather_reduce_with_indices", (3, 4, 2), (indices((4, 2), -3, 4), 1), "max", **SKIPPING
+    ),
+    reduction("scatter_with_indices", (3, 2, 2), (indices((3, 2), 0, 4), 5), "min"),
+    reduction("scatter_elements_with_indices", (3, 4), (indices((3, 4), 0, 3), 3, 1), "max"),
 ]

@@ -173,7 +173,7 @@ def test_many_small_tables_need_no_sort(device, dtype, width, batch_dims):
 @pytest.mark.parametrize(
     ("name", "op", "shape", "lookups", "size", "reduce"),
     [
-        ("narrow_bags", "scatter", (300, 2), (300,), 50, "max"),
+        ("swept_bags", "scatter", (300, 2), (300,), 50, "max"),
         ("direct_indices", "scatter_elements", (40, 300), (40, 300), 7, "sum"),
         ("float32_first", "scatter", (300,), (300,), 900, "sum"),
         ("prefetched_writes", "scatter", (3000,), (3000,), 300_000, "last"),

@@ -80,7 +80,10 @@ def test_every_dtype_of_a_sample(sample):
         if isinstance(result, tuple):
             assert_same(result[1], expected[1])
             result, expected = result[0], expected[0]
-        assert (result.dtype, steps(result)) == (dtype, steps(sample.function()(x)))
+        assert (result.dtype, steps(result)) == (
+            sample.result_dtype(dtype),
+            steps(sample.function()(x)),
+        )
         (assert_rounded if sample.rounds else assert_same)(result, expected)
 
 

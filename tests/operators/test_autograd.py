@@ -82,7 +82,8 @@ def test_the_adjoint_identity(device):
     x, pairs = adjoint_pairs(device)
     # A public map may be left out, since gradcheck of its samples checks the same.
     maps = {name for name, r in RECORDS.items() if r.adjoints and not name.endswith("_adjoint")}
-    assert set(pairs) >= {name for name in maps if name.startswith("_")} - {"_scaled_lp_pool"}
+    not_linear_in_one = {"_scaled_lp_pool", "_edge_sum", "_edge_dot"}
+    assert set(pairs) >= {name for name in maps if name.startswith("_")} - not_linear_in_one
     for name, (arguments, options, described) in pairs.items():
         mapped = getattr(ops, name)(x, *arguments, **options)
         y = small_integers(mapped.shape, x.dtype, device, seed=1)
@@ -111,7 +112,11 @@ def saved_by(function, x):
 @each([sample for sample in DIFFERENTIABLE if not sample.saves_values])
 def test_only_offsets_and_indices_are_saved(device, sample):
     output, saved = saved_by(sample.function(device), sample.input(device))
-    if sample.saves_winners:
+    if sample.record.split == "edges" or sample.op == "gather_reduce_with_indices":
+        kept = [(t.dtype, t.numel()) for t in sample.rest() if torch.is_tensor(t)]
+        kept += [(torch.int64, sample.named["size"])] if sample.named["reduce"] == "mean" else []
+        assert saved == kept + [(torch.int64, output.numel())] * sample.saves_winners
+    elif sample.saves_winners:
         assert saved == [(torch.int64, output.numel())]
     elif any(map(callable, sample.arguments)):
         assert saved == [(sample.rest()[0].dtype, sample.rest()[0].numel())]

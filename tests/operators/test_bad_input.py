@@ -31,6 +31,27 @@ class Recorder(TorchDispatchMode):
         return op(*args, **(kwargs or {}))
 
 
+def add_weighted_calls(calls):
+    x, weights = torch.ones(3, 2, 4, requires_grad=True), torch.ones(5, 2, requires_grad=True)
+    ends = (torch.tensor([2, 0, 1, 1, 2]), torch.tensor([0, 1, 1, 3, 0]), 4)
+    calls["_gather_scatter_sharing_ties"] = []
+    for op, arguments, options in [
+        ("gather_scatter", (x, *ends), {"reduce": "logsumexp"}),
+        ("gather_reduce", (x, ends[0]), {"reduce": "mean", "offsets": torch.tensor([0, 1, 5])}),
+        ("_gather_scatter_sharing_ties", (x, *ends), {}),
+    ]:
+        calls[op].append((arguments, options | {"weights": weights}))
+        with Recorder(calls):
+            getattr(ops, op)(*arguments, **options, weights=weights).sum().backward()
+    # The composite ones never reach a mode.
+    calls["_edge_params_gradient"] = calls["_edge_sum_adjoint"]
+    gated = [
+        (values, options) for values, options in calls["_edge_dot"] if "softmax" in values[12:]
+    ]
+    for name in ("_edge_gate_params_gradient", "_edge_gate_weights_gradient"):
+        calls[name] = [((grad, params, None, *rest), {}) for (params, grad, *rest), _ in gated]
+
+
 def valid_calls():
     """By operator: the table's calls, and the private ones that two derivatives of them make."""
     calls = {}
@@ -53,6 +74,7 @@ def valid_calls():
             ops.gather_reduce(*bags, **options).sum().backward()
     for name in ("_gather_extreme", "_scatter_extreme"):
         calls[name] = calls[f"{name}_with_winners"]
+    add_weighted_calls(calls)
     norms = (torch.ones(2, 3, 5), 8.0, [2], [1])
     calls["_scaled_lp_pool_adjoint"] = [((torch.ones(2, 3, 4), *norms), {})]
     calls["_untracked"] = [(rows[:1], {})]
@@ -105,6 +127,11 @@ def spoiled_call(random, op):
     for name in random.sample(sorted(arguments), min(random.choice([1, 1, 2, 3]), len(arguments))):
         if name == "offsets" and arguments[name] is None:
             arguments[name] = torch.tensor([0, 2])
+        elif (
+            name.endswith(("weights", "targets", "counts", "params", "results"))
+            and arguments[name] is None
+        ):
+            arguments[name] = torch.ones(2)
         is_flag = name == "count_include_pad"
         arguments[name] = random.random() < 0.5 if is_flag else spoiled(random, arguments[name])
     return arguments

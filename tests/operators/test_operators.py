@@ -9,6 +9,7 @@ import torch
 from tests.support import reference
 from tests.support.helpers import (
     ANY_STRIDES,
+    COMPLEX,
     FLOATS,
     LAYOUTS,
     MOVABLE,
@@ -69,7 +70,11 @@ def test_every_operator_on_tensors_has_a_record():
             MOVABLE,
         ),
         ("gather_elements scatter scatter_nd scatter_elements", MOVABLE),
-        ("gather_reduce", ORDERED),
+        ("gather_reduce gather_scatter", [d for d in MOVABLE if d in ORDERED + COMPLEX]),
+        ("gather_reduce_with_indices gather_scatter_with_indices", ORDERED),
+        ("scatter_with_indices scatter_elements_with_indices", ORDERED),
+        ("gather_dot", [*FLOATS, torch.int32, torch.int64, *COMPLEX]),
+        ("scatter_softmax", FLOATS),
     ],
 )
 def test_the_records_have_the_documented_dtypes(names, dtypes):
@@ -96,7 +101,7 @@ def test_every_dtype_matches_the_reference(device, sample):
     for dtype in sample.dtypes:
         x = sample.layout(small_integers(sample.shape, dtype, device))
         results = as_tuple(sample.operator(x, *sample.rest(device), **sample.options))
-        assert results[0].dtype == dtype
+        assert results[0].dtype == sample.result_dtype(dtype)
         for result, expected in zip(results, expected_results(sample, x), strict=True):
             (assert_rounded if sample.rounds else assert_same)(result, expected)
 
@@ -277,7 +282,11 @@ def test_empty_tensors(device, sample, axis):
     """An empty batch or no channels, or for a gather, no indices or empty slices."""
     for dtype in sample.dtypes:
         x, rest = sample.input(device, dtype), sample.rest(device)
-        if sample.op.endswith("_elements"):
+        if sample.record.split == "edges":
+            x, *rest = (
+                a.unsqueeze(-2)[..., :0, :] if getattr(a, "ndim", 0) > 1 else a for a in (x, *rest)
+            )
+        elif "_elements" in sample.op:
             empty = (sample.named["axis"] + 1) % x.dim()
             x, rest[0] = x.narrow(empty, 0, 0), rest[0].narrow(empty, 0, 0)
         elif sample.record.split == "scatter":
@@ -296,7 +305,11 @@ def test_empty_tensors(device, sample, axis):
         expected = expected_results(sample, x, rest)[0]
         x.requires_grad_(dtype.is_floating_point or dtype.is_complex)
         result = as_tuple(sample.operator(x, *rest, **sample.options))[0]
-        assert (result.shape, result.numel(), result.dtype) == (expected.shape, 0, dtype)
+        assert (result.shape, result.numel(), result.dtype) == (
+            expected.shape,
+            0,
+            sample.result_dtype(dtype),
+        )
         if x.requires_grad:
             assert_same(torch.autograd.grad(result, x, result.detach())[0], np.zeros(x.shape))
 
@@ -307,7 +320,7 @@ def test_autocast_keeps_the_dtype(device, sample):
         x = sample.input(device, dtype)
         with torch.autocast(device, torch.bfloat16):
             result = sample.function(device)(x)
-        assert result.dtype == dtype
+        assert result.dtype == sample.result_dtype(dtype)
         assert_same(result, sample.function(device)(x))
 
 

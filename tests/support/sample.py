@@ -46,6 +46,9 @@ class Sample:
     def dtypes(self):
         return self.only or [dtype for dtype in MOVABLE if str(dtype) in self.record.dtypes]
 
+    def result_dtype(self, dtype):
+        return torch.int64 if self.op == "group" else dtype
+
     def input(self, device="cpu", dtype=None):
         """Floats are all different, so that a small step does not move a maximum."""
         dtype = dtype or self.dtypes[0]

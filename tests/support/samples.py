@@ -5,11 +5,12 @@ import pytest
 import torch
 
 import torch_ops
+from tests.edges import definitions as edges
 from tests.index import definitions as index
 from tests.permute import definitions as permute
 from tests.pool import definitions as pool
 
-SAMPLES = pool.SAMPLES + index.SAMPLES + permute.SAMPLES
+SAMPLES = pool.SAMPLES + index.SAMPLES + edges.SAMPLES + permute.SAMPLES
 DIFFERENTIABLE = [sample for sample in SAMPLES if torch.float64 in sample.dtypes]
 
 
@@ -59,6 +60,8 @@ def resized(sample, inputs):
     x, *tensors = (tensor.detach() for tensor in inputs)
     if tensors and sample.record.split == "planes":
         return [sample.layout(x.repeat(2, 3, 1, 1)), *(t.repeat(2, 3, 1, 1) for t in tensors)]
+    if sample.record.split in ("edges", "lists"):  # more nodes and more edges
+        return [tensor.repeat(3, *[1] * (tensor.dim() - 1)) for tensor in (x, *tensors)]
     if sample.record.split == "scatter":  # the indices have the first axes of the updates
         grown = [sample.layout(x.repeat(3, *[1] * (x.dim() - 1)))]
     else:

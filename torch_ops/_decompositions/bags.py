@@ -12,7 +12,7 @@ from torch_ops._decompositions.lookups import aligned, resolved
 from torch_ops._decompositions.tensors import Size, cast, counting, laid_out, split, widened
 
 
-def _bag_numbers(
+def bag_numbers(
     indices: Tensor, offsets: Tensor | None, batch_dims: int
 ) -> tuple[Tensor, list[Size]]:
     """Each index's bag, or -1, and the bags' shape."""
@@ -36,7 +36,7 @@ def _bagged(
 ) -> tuple[Tensor, Bins, list[Size]]:
     """The aligned positions to gather, and their bags, and the bags' shape."""
     positions = resolved(indices, [params.shape[axis]], tuples=False, **rule)
-    numbers, shape = _bag_numbers(indices, offsets, batch_dims)
+    numbers, shape = bag_numbers(indices, offsets, batch_dims)
     numbers = torch.where(positions < 0, -1, numbers)
     bags = Bins(aligned(numbers, params.dim(), axis, batch_dims), axis, math.prod(shape))
     return aligned(positions, params.dim(), axis, batch_dims), bags, shape

@@ -55,6 +55,10 @@ class Bins:
         candidates = torch.where(is_extreme | keys.isnan(), order, torch.iinfo(torch.int64).max)
         return self._without_strays(self._scattered(candidates, "amin", -1))
 
+    def sharing_ties(self, values: Tensor, reduce: str) -> Tensor:
+        """The extremes, with stock's own derivative."""
+        return self._without_strays(self._scattered(values, f"a{reduce}", 0))
+
     def reduced(self, values: Tensor, reduce: str) -> Tensor:
         if reduce in ("sum", "mean"):
             return self.total(values, reduce)

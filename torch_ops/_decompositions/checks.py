@@ -19,7 +19,12 @@ def check_indices(indices: Tensor, sizes: list[Size], wrap_negative: bool, calle
 
 
 def _checked_indices(
-    indices: Tensor, axis_sizes: list[Size], wrap_negative: bool, caller: str, keeps_repeats: bool
+    indices: Tensor,
+    axis_sizes: list[Size],
+    wrap_negative: bool,
+    caller: str,
+    keeps_repeats: bool,
+    name: str,
 ) -> Tensor:
     check_indices(indices, axis_sizes, wrap_negative, caller)
     return laid_out(indices)

@@ -13,6 +13,7 @@ from torch_ops._decompositions import (
     avg_pool,
     bags,
     checks,
+    edges,
     gather,
     lp_pool,
     max_pool,
@@ -69,7 +70,7 @@ def _lowering(record: Record, function: _Function) -> _Function:
 
 
 def table() -> dict[Any, _Function]:
-    modules = (avg_pool, bags, checks, gather, lp_pool, max_pool, permute, scatter)
+    modules = (avg_pool, bags, checks, edges, gather, lp_pool, max_pool, permute, scatter)
     functions = {name: value for module in modules for name, value in vars(module).items()}
     return {
         record.operator: (

@@ -7,7 +7,7 @@ from torch.compiler import is_dynamo_compiling
 
 from torch_ops._arguments import check_tensor, integer, optional_integer
 from torch_ops._library import eager_ops, ops
-from torch_ops._scripting import keyword_only_from
+from torch_ops._scripting import Selected, keyword_only_from, may_return_indices, selected
 from torch_ops._types import BagReduce, OutOfRange
 
 # Their arguments may be proxies.
@@ -111,7 +111,7 @@ def gather_elements(
     )
 
 
-@keyword_only_from("reduce")
+@may_return_indices(keyword_only_from="reduce")
 def gather_reduce(
     params: Tensor,
     indices: Tensor,
@@ -121,29 +121,57 @@ def gather_reduce(
     offsets: Tensor | None = None,
     out_of_range: OutOfRange = "error",
     wrap_negative: bool = False,
-) -> Tensor:
+    weights: Tensor | None = None,
+    return_indices: bool = False,
+    sparse_grad: bool = False,
+) -> Selected:
     """:func:`gather`, and then a reduction over the last axis of ``indices``.
 
     What is gathered is never held, in the backward pass either. An empty bag gives 0.
 
     Args:
-        reduce: ``"sum"``, ``"mean"``, ``"max"`` or ``"min"``. The first of tied values wins and
-            takes the gradient, and a NaN beats any other.
+        reduce: ``"sum"``, ``"mean"``, ``"max"``, ``"min"`` or ``"logsumexp"``. The first of tied
+            values wins and takes the gradient, and a NaN beats any other.
         offsets: For bags of different lengths. ``indices`` is then a vector, and bag ``i`` is
             ``indices[offsets[i]:offsets[i + 1]]``. They rise from 0 to the number of indices.
         out_of_range: Under ``"zero"`` a bad index is skipped, so -1 can pad a list of neighbours.
+        weights: They multiply what is gathered, as in :func:`gather_scatter`.
+        return_indices: Also return where each max or min is on the last axis of ``indices``, or -1.
+        sparse_grad: Give ``params`` a sparse gradient. Needs axis 0.
     """
+    op = "gather_reduce"
     if not torch.jit.is_scripting():
-        _check_tensors("gather_reduce", params, indices)
+        _check_tensors(op, params, indices)
         if offsets is not None:
-            check_tensor("gather_reduce", "offsets", offsets)
-    return ops.gather_reduce(
+            check_tensor(op, "offsets", offsets)
+        if weights is not None:
+            check_tensor(op, "weights", weights)
+    along = optional_integer(op, "axis", axis)
+    shared = integer(op, "batch_dims", 0 if batch_dims is None else batch_dims)
+    if return_indices:
+        values, winners = ops.gather_reduce_with_indices(
+            params,
+            indices,
+            along,
+            shared,
+            reduce=reduce,
+            offsets=offsets,
+            out_of_range=out_of_range,
+            wrap_negative=wrap_negative,
+            weights=weights,
+            sparse_grad=sparse_grad,
+        )
+        return selected([values, winners])
+    values = ops.gather_reduce(
         params,
         indices,
-        optional_integer("gather_reduce", "axis", axis),
-        integer("gather_reduce", "batch_dims", 0 if batch_dims is None else batch_dims),
+        along,
+        shared,
         reduce=reduce,
         offsets=offsets,
         out_of_range=out_of_range,
         wrap_negative=wrap_negative,
+        weights=weights,
+        sparse_grad=sparse_grad,
     )
+    return selected([values])

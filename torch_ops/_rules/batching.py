@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from torch_ops._records import PRIMITIVES, RECORDS, Record, by_name, call_by_name
+from torch_ops._rules import edges
 
 
 class _Call(NamedTuple):
@@ -22,7 +23,7 @@ class _Call(NamedTuple):
 
     def examples_first(self, name: str) -> Tensor:
         tensor: Tensor = self.arguments[name]
-        dim = self.mapped_dims[name]
+        dim = self.mapped_dims.get(name)
         return (
             tensor.expand(self.examples, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
         )
@@ -73,6 +74,26 @@ def _more_lookups(call: _Call) -> tuple[Tensor, int]:
     return call.run(**{call.data: call.examples_first(call.data)}), 0
 
 
+def _edges(call: _Call) -> tuple[Any, int]:
+    """The mapped axis is a batch axis if the graph has it, or else one more outer axis."""
+    tensors = edges.tensors_of(call.arguments)
+    mapped = {tensors[name] for name in tensors if call.mapped_dims.get(name) is not None}
+    batch_dims, shared = call.arguments["batch_dims"], call.arguments["shared_axes"]
+    moved = {"axis": call.arguments["axis"] + 1, "shared_axes": [axis + 1 for axis in shared]}
+    if mapped & {"indices", "counts"}:
+        return call.run(**call.all_examples_first(), **moved, batch_dims=batch_dims + 1), 0
+    grown = {"params", "results", "weights"}
+    if "weights" not in {*mapped, edges.result_of(call.arguments)}:
+        grown.remove("weights")
+        moved["shared_axes"].append(batch_dims)
+    outer = {
+        name: call.examples_first(name).movedim(0, batch_dims)
+        for name in tensors
+        if tensors[name] in grown
+    }
+    return call.run(**outer, **moved), batch_dims
+
+
 _RULES = {
     "planes": _fold_into_leading_axis,
     "images": _fold_into_leading_axis,
@@ -80,7 +101,8 @@ _RULES = {
     "scatter": _add_an_axis,
     "bins": _add_an_axis,
     "lookups": _more_lookups,
-    "offsets": _more_lookups,
+    "lists": _more_lookups,
+    "edges": _edges,
 }
 
 

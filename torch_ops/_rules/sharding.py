@@ -11,6 +11,7 @@ import torch
 from torch.distributed.tensor import Partial, Placement, Replicate, Shard
 
 from torch_ops._records import Record, by_name
+from torch_ops._rules import edges
 
 Arguments: TypeAlias = dict[str, Any]  # with a tensor's description in its place
 # The placements of the results, then those of the tensor arguments.
@@ -41,8 +42,8 @@ def _lookups(record: Record, arguments: Arguments) -> Choices:
     return _all_alike(record, arguments["indices"].ndim - (len(arguments["axis_sizes"]) != 1))
 
 
-def _offsets(record: Record, arguments: Arguments) -> Choices:
-    return _all_alike(record, arguments["offsets"].ndim - 1)
+def _lists(record: Record, arguments: Arguments) -> Choices:
+    return _all_alike(record, arguments[record.operator._schema.arguments[0].name].ndim - 1)
 
 
 class _GatherSplit(NamedTuple):
@@ -93,6 +94,49 @@ def _indexing(record: Record, arguments: Arguments) -> Choices:
     return choices
 
 
+def _edge_splits(arguments: Arguments) -> Iterator[dict[str, int]]:
+    """The axis to shard in each shape of tensor that has it."""
+    axis, batch_dims, shared = (arguments[name] for name in ("axis", "batch_dims", "shared_axes"))
+    is_listed, is_ragged = (arguments[name] is not None for name in ("targets", "offsets"))
+    lookup_dims = arguments["sources"].ndim - batch_dims
+    target_dims = 1 if is_listed or is_ragged else lookup_dims - 1
+    rank = (
+        arguments["params"].ndim
+        if "params" in arguments
+        else arguments["grad"].ndim - target_dims + 1
+    )
+
+    def in_weights(dim: int) -> int:
+        return dim - sum(other < dim for other in shared) + (lookup_dims - 1) * (dim > axis)
+
+    for dim in range(batch_dims):
+        yield dict.fromkeys(["params", "results", "weights", "indices", "counts"], dim)
+    for dim in [*range(batch_dims, axis), *range(axis + 1, rank)]:
+        nodes = {"params": dim, "results": dim + (target_dims - 1) * (dim > axis)}
+        yield nodes if dim in shared else nodes | {"weights": in_weights(dim)}
+    for dim in range(0 if is_ragged else lookup_dims):
+        lookups = {"indices": batch_dims + dim, "weights": in_weights(axis) + dim}
+        if not is_listed and dim < target_dims:  # whole bags
+            yield lookups | {"results": axis + dim, "counts": batch_dims + dim}
+        elif arguments.get("gate") in ("none", "softmax"):  # a maximum must see all of its edges
+            yield lookups
+
+
+def _edges(record: Record, arguments: Arguments) -> Choices:
+    """A result that lacks the sharded axis is a sum over it, of which each rank holds a part."""
+    if arguments["sparse_grad"]:
+        raise NotImplementedError("gather_reduce: a DTensor cannot have a sparse gradient")
+    schema, tensors = record.operator._schema, edges.tensors_of(arguments)
+    inputs = [tensors[p.name] for p in schema.arguments if p.name in tensors]
+    result = edges.result_of(arguments)
+    choices: Choices = [([Replicate()] * len(schema.returns), [Replicate()] * len(inputs))]
+    for dims in _edge_splits(arguments):
+        placements = [Shard(dims[shaped]) if shaped in dims else Replicate() for shaped in inputs]
+        placement = Shard(dims[result]) if result in dims else Partial()
+        choices.append(([placement] * len(schema.returns), placements))
+    return choices
+
+
 _RULES = {
     "planes": _planes,
     "images": _images,
@@ -100,7 +144,8 @@ _RULES = {
     "scatter": _indexing,
     "bins": _indexing,
     "lookups": _lookups,
-    "offsets": _offsets,
+    "lists": _lists,
+    "edges": _edges,
 }
 
 

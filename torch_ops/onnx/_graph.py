@@ -5,7 +5,10 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import onnxscript
-from onnxscript.ir import DataType, tensor
+import torch
+from onnxscript.ir import DataType, Shape, tensor
+
+from torch_ops import _internals
 
 Value: TypeAlias = Any  # a tensor of the graph being built
 INT64_MAX = 2**63 - 1
@@ -43,6 +46,18 @@ def computing_type(dtype: DataType) -> DataType:
 def summing_type(dtype: DataType) -> DataType:
     """ONNX Runtime adds one term after another, so a long float32 sum would drift."""
     return DataType.DOUBLE if dtype.is_floating_point() else computing_type(dtype)
+
+
+def promoted_type(first: DataType, second: DataType) -> DataType:
+    """As PyTorch promotes them."""
+    ours = {onnx: dtype for dtype, onnx in _internals.onnx_dtypes.items()}
+    return DataType(_internals.onnx_dtypes[torch.promote_types(ours[first], ours[second])])
+
+
+def described(value: Value, dtype: DataType, rank: int) -> Value:
+    """Gives a node's result what translations ask of an operator's argument."""
+    value.dtype, value.shape = dtype, Shape([None] * rank)
+    return value
 
 
 def cast(value: Value, source: DataType, target: DataType) -> Value:

@@ -1,13 +1,6 @@
-"""Scatters, and gathers that reduce, as ONNX nodes.
+"""Scatters, and gathers that reduce, as ONNX nodes. Those on edges do hold their messages."""
 
-Every scatter is a ``ScatterElements`` with a reduction. Without one, ONNX leaves equal indices to
-the runtime, and ONNX Runtime's ``ScatterND`` may reduce them in several threads at once.
-"""
-
-import math
-from collections.abc import Callable
-from functools import partial
-from typing import TypeAlias
+from typing import Any
 
 from onnxscript.ir import DataType
 
@@ -17,63 +10,18 @@ from torch_ops.onnx._graph import (
     all_along_last_axis,
     cast,
     computing_type,
-    counting,
+    described,
     ints,
     op,
+    promoted_type,
     required,
     reshape,
     scalar,
     summing_type,
+    unsqueeze,
 )
+from torch_ops.onnx._groups import AlongAxis, Groups, Scattered, ones_like
 from torch_ops.onnx._index import gather_axes, gather_slices, resolve
-
-# Takes terms, "add", "max" or "min", and the total of no terms.
-Combine: TypeAlias = Callable[[Value, str, Value], Value]
-
-
-def _statistic(reduce: str, terms: Value, dtype: DataType, ones: Value, combine: Combine) -> Value:
-    """``ones`` are int64, one for each lookup, and broadcast against the terms."""
-    wide = summing_type(dtype) if reduce in ("sum", "mean") else computing_type(dtype)
-    terms, zero = cast(terms, dtype, wide), scalar(0, wide)
-    if reduce == "sum":
-        return cast(combine(terms, "add", zero), wide, dtype)
-    counts = combine(ones, "add", scalar(0, DataType.INT64))
-    if reduce == "mean":
-        means = op.Div(combine(terms, "add", zero), op.Cast(op.Max(counts, 1), to=wide))
-        return cast(means, wide, dtype)
-
-    lowest, highest = (-math.inf, math.inf) if wide.is_floating_point() else (wide.min, wide.max)
-    best = combine(terms, reduce, scalar(lowest if reduce == "max" else highest, wide))
-    if wide.is_floating_point():  # ONNX Runtime drops a NaN from a maximum, but not from a sum
-        nans = combine(op.Where(op.IsNaN(terms), terms, zero), "add", zero)
-        best = op.Where(op.IsNaN(nans), nans, best)
-    return cast(op.Where(op.Greater(counts, 0), best, zero), wide, dtype)
-
-
-def _with_size(value: Value, axis: int, size: Value) -> Value:
-    return op.Concat(op.Shape(value, end=axis), size, op.Shape(value, start=axis + 1), axis=0)
-
-
-def _into_bins(bins: Value, count: Value, axis: int, terms: Value, how: str, start: Value) -> Value:
-    """There is one bin beyond ``count``, for what is skipped."""
-    totals = op.Expand(start, _with_size(terms, axis, op.Add(count, 1)))
-    places = op.Expand(bins, op.Shape(terms))
-    totals = op.ScatterElements(totals, places, terms, axis=axis, reduction=how)
-    return op.Slice(totals, ints(0), count, ints(axis))
-
-
-def _ones_like(value: Value) -> Value:
-    return op.Expand(scalar(1, DataType.INT64), op.Shape(value))
-
-
-def _last(updates: Value, dtype: DataType, axis: int, numbers: Value, combine: Combine) -> Value:
-    """An empty bin's owner is -1, which counts from the end, where a slice of zeros is added."""
-    wide = computing_type(dtype)
-    owners = combine(numbers, "max", scalar(-1, DataType.INT64))
-    zeros = op.Expand(scalar(0, wide), _with_size(updates, axis, ints(1)))
-    padded = op.Concat(cast(updates, dtype, wide), zeros, axis=axis)
-    places = op.Expand(owners, op.Shape(zeros))
-    return cast(op.GatherElements(padded, places, axis=axis), wide, dtype)
 
 
 def _bins(
@@ -108,51 +56,82 @@ def _product(sizes: list[Value | int]) -> Value:
     return op.ReduceProd(ints(1, *sizes))
 
 
-def _scatter(
-    updates: Value,
-    bins: Value,
-    sizes: list[Value | int],
-    axes: range,
-    shared: int | None,
-    reduce: str,
-) -> Value:
-    """``axes`` are those of the lookups in the updates. ``bins`` has the first ``shared`` axes too,
-    and lacks the others, unless ``shared`` is None: then it has them all."""
-    axis, rank = axes.start, len(updates.shape) - len(axes) + 1
+def _into_bins(
+    updates: Value, bins: Value, sizes: list[Value | int], axes: range, shared: int | None
+) -> tuple[Value, Scattered]:
+    """The updates with their lookups on one axis, and their groups.
+
+    ``axes`` are those of the lookups in the updates. ``bins`` has the first ``shared`` axes too,
+    and lacks the others, unless ``shared`` is None: then it has them all.
+    """
+    axis, slice_dims = axes.start, len(updates.shape) - axes.stop
     before, after = op.Shape(updates, end=axis), op.Shape(updates, start=axes.stop)
     lookups = op.ReduceProd(
         op.Concat(ints(1), op.Shape(updates, start=axis, end=axes.stop), axis=0)
     )
-    slice_ones = [1] * (rank - axis - 1)
     terms = updates if len(axes) == 1 else reshape(updates, before, lookups, after)
     if shared is not None:
         batch = op.Shape(updates, end=shared)
-        bins = reshape(bins, batch, ints(*[1] * (axis - shared), lookups, *slice_ones))
-    combine = partial(_into_bins, bins, _product(sizes), axis)
-
-    if reduce.lower() == "last":
-        numbers = op.Expand(reshape(counting(lookups), ints(lookups, *slice_ones)), op.Shape(bins))
-        result = _last(terms, updates.dtype, axis, numbers, combine)
-    else:
-        result = _statistic(reduce.lower(), terms, updates.dtype, _ones_like(bins), combine)
-    return result if len(sizes) == 1 else reshape(result, before, *map(ints, sizes), after)
+        bins = reshape(bins, batch, ints(*[1] * (axis - shared), lookups, *[1] * slice_dims))
+    return terms, Scattered(bins, _product(sizes), axis, slice_dims)
 
 
-def scatter(
+def _grouped_slices(
     updates: Value,
     indices: Value,
     size: Value | int,
     axis: int | None,
     batch_dims: int,
-    reduce: str,
-    out_of_range: str,
-    wrap_negative: bool,
-) -> Value:
+    **rule: Any,
+) -> tuple[Value, Scattered]:
     shared = batch_dims + (len(indices.shape) if batch_dims < 0 else 0)
     picked = len(indices.shape) - shared
     axis = (batch_dims if axis is None else axis) % (len(updates.shape) - picked + 1)
-    bins = _bins(indices, [size], False, out_of_range, wrap_negative)
-    return _scatter(updates, bins, [size], range(axis, axis + picked), shared, reduce)
+    bins = _bins(indices, [size], False, **rule)
+    return _into_bins(updates, bins, [size], range(axis, axis + picked), shared)
+
+
+def _grouped_elements(
+    updates: Value, indices: Value, size: Value | int, axis: int, **rule: Any
+) -> tuple[Value, Scattered]:
+    rank = len(updates.shape)
+    axis %= max(rank, 1)
+    bins = _bins(indices, [size], False, **rule)
+    return _into_bins(updates, bins, [size], range(axis, min(axis + 1, rank)), None if rank else 0)
+
+
+def scatter(updates: Value, reduce: str, **where: Any) -> Value:
+    terms, groups = _grouped_slices(updates, **where)
+    return groups.statistic(reduce, terms, updates.dtype)
+
+
+def scatter_with_indices(updates: Value, reduce: str, **where: Any) -> tuple[Value, Value]:
+    terms, groups = _grouped_slices(updates, **where)
+    return groups.selection(reduce, terms, updates.dtype)
+
+
+def scatter_elements(updates: Value, reduce: str, **where: Any) -> Value:
+    terms, groups = _grouped_elements(updates, **where)
+    return groups.statistic(reduce, terms, updates.dtype)
+
+
+def scatter_elements_with_indices(updates: Value, reduce: str, **where: Any) -> tuple[Value, Value]:
+    terms, groups = _grouped_elements(updates, **where)
+    return groups.selection(reduce, terms, updates.dtype)
+
+
+def scatter_softmax(values: Value, log: bool, **where: Any) -> Value:
+    terms, groups = _grouped_slices(values, batch_dims=0, **where)
+    return groups.softmax(terms, values.dtype, log)
+
+
+def group(indices: Value, size: Value | int, **rule: Any) -> tuple[Value, Value]:
+    """Of equal values, TopK takes the earlier first."""
+    bins = _bins(indices, [size], False, **rule)
+    counts = Scattered(bins, ints(size), 0, 0).counts()
+    keys = required(op.Less(bins, INT64_MAX), bins)
+    _, order = op.TopK(keys, op.Shape(keys), largest=0)
+    return order, op.Concat(ints(0), op.CumSum(counts, 0), axis=0)
 
 
 def scatter_nd(
@@ -169,23 +148,15 @@ def scatter_nd(
     else:
         bins = op.Expand(scalar(0, DataType.INT64), op.Shape(indices, end=-1))
     axes = range(batch_dims, len(indices.shape) - 1)
-    return _scatter(updates, bins, size, axes, batch_dims, reduce)
-
-
-def scatter_elements(
-    updates: Value,
-    indices: Value,
-    size: Value | int,
-    axis: int,
-    reduce: str,
-    out_of_range: str,
-    wrap_negative: bool,
-) -> Value:
-    rank = len(updates.shape)
-    axis %= max(rank, 1)
-    bins = _bins(indices, [size], False, out_of_range, wrap_negative)
-    return _scatter(
-        updates, bins, [size], range(axis, min(axis + 1, rank)), None if rank else 0, reduce
+    terms, groups = _into_bins(updates, bins, size, axes, batch_dims)
+    result = groups.statistic(reduce, terms, updates.dtype)
+    if len(size) == 1:
+        return result
+    return reshape(
+        result,
+        op.Shape(updates, end=batch_dims),
+        *map(ints, size),
+        op.Shape(updates, start=axes.stop),
     )
 
 
@@ -194,9 +165,7 @@ def max_unpool(input: Value, indices: Value, output_size: list[Value | int]) -> 
     leading = len(input.shape) - len(output_size)
     planes = op.Flatten(input, axis=leading)
     bins = op.Flatten(_bins(indices, [_product(output_size)], False, "error", False), axis=leading)
-    numbers = op.Expand(counting(op.Shape(bins, start=1)), op.Shape(bins))
-    combine = partial(_into_bins, bins, _product(output_size), 1)
-    result = _last(planes, input.dtype, 1, numbers, combine)
+    result = Scattered(bins, _product(output_size), 1, 0).statistic("last", planes, input.dtype)
     return reshape(result, op.Shape(input, end=leading), ints(*output_size))
 
 
@@ -209,43 +178,111 @@ def _bag_numbers(offsets: Value, count: Value) -> Value:
     is_valid = all_along_last_axis(op.Concat(op.GreaterOrEqual(steps, 0), ends, axis=0))
     bounds = required(is_valid, given)
     zeros = op.Expand(scalar(0, DataType.INT64), op.Add(count, 1))
-    starts = op.ScatterElements(zeros, bounds, _ones_like(bounds), reduction="add")
+    starts = op.ScatterElements(zeros, bounds, ones_like(bounds), reduction="add")
     return op.Sub(op.Slice(op.CumSum(starts, 0), ints(0), count), 1)
 
 
-def gather_reduce(
+def _messages(
+    operator: str,
+    params: Value,
+    indices: Value,
+    weights: Value | None,
+    axis: int,
+    batch_dims: int,
+    rule: tuple[str, bool],
+) -> tuple[Value, Value | None]:
+    """The weighed slices, with their dtype and rank, and the mask that gather_slices() gives."""
+    terms, is_real = gather_slices(operator, params, indices, axis, batch_dims, rule)
+    rank, dtype = len(params.shape) - 1 + len(indices.shape) - batch_dims, params.dtype
+    if weights is not None:
+        dtype = promoted_type(params.dtype, weights.dtype)
+        wide = computing_type(dtype)
+        missing = [*range(batch_dims, axis), *range(len(weights.shape) + axis - batch_dims, rank)]
+        factors = unsqueeze(cast(weights, weights.dtype, wide), missing)
+        terms = op.Mul(cast(terms, params.dtype, wide), factors)
+        terms = cast(terms, wide, dtype)
+    return described(terms, dtype, rank), is_real
+
+
+def _grouped_bags(
     params: Value,
     indices: Value,
     axis: int | None,
     batch_dims: int,
-    reduce: str,
     offsets: Value | None,
     out_of_range: str,
     wrap_negative: bool,
-) -> Value:
+    weights: Value | None,
+    sparse_grad: bool,
+) -> tuple[Value, Groups]:
     axis, batch_dims = gather_axes(params, indices, axis, batch_dims)
     rule = (out_of_range, wrap_negative)
-    terms, is_real = gather_slices("gather_reduce", params, indices, axis, batch_dims, rule)
-    reduced = axis + len(indices.shape) - batch_dims - 1
-    along = ints(op.Shape(indices, start=-1), *[1] * (len(params.shape) - axis - 1))
-    along = op.Concat(ints(*[1] * reduced), along, axis=0) if reduced else along
+    terms, is_real = _messages("gather_reduce", params, indices, weights, axis, batch_dims, rule)
+    reduced, slice_dims = axis + len(indices.shape) - batch_dims - 1, len(params.shape) - axis - 1
+    along = ints(*[1] * reduced, op.Shape(indices, start=-1), *[1] * slice_dims)
+    if offsets is None:
+        return terms, AlongAxis(along, is_real, reduced, slice_dims)
+    count = op.Sub(op.Shape(offsets), 1)
+    bins = reshape(_bag_numbers(offsets, op.Shape(indices)), along)
+    bins = bins if is_real is None else op.Where(is_real, bins, count)
+    return terms, Scattered(bins, count, reduced, slice_dims)
 
-    # ONNX Runtime's reductions take integers through float64, so those are scattered too.
-    if offsets is not None or not params.dtype.is_floating_point():
-        if offsets is None:
-            count, bins = ints(1), op.Expand(scalar(0, DataType.INT64), along)
-        else:
-            count = op.Sub(op.Shape(offsets), 1)
-            bins = reshape(_bag_numbers(offsets, op.Shape(indices)), along)
-        bins = bins if is_real is None else op.Where(is_real, bins, count)
-        combine = partial(_into_bins, bins, count, reduced)
-        result = _statistic(reduce.lower(), terms, params.dtype, _ones_like(bins), combine)
-        return result if offsets is not None else op.Squeeze(result, ints(reduced))
 
-    def along_last_axis(values: Value, how: str, start: Value) -> Value:
-        node = {"add": op.ReduceSum, "max": op.ReduceMax, "min": op.ReduceMin}[how]
-        real = values if is_real is None else op.Where(is_real, values, start)
-        return node(real, ints(reduced), keepdims=0)
+def gather_reduce(params: Value, reduce: str, **where: Any) -> Value:
+    terms, groups = _grouped_bags(params, **where)
+    return groups.statistic(reduce, terms, terms.dtype)
 
-    ones = op.Expand(scalar(1, DataType.INT64), along)
-    return _statistic(reduce.lower(), terms, params.dtype, ones, along_last_axis)
+
+def gather_reduce_with_indices(params: Value, reduce: str, **where: Any) -> tuple[Value, Value]:
+    terms, groups = _grouped_bags(params, **where)
+    return groups.selection(reduce, terms, terms.dtype)
+
+
+def _grouped_edges(
+    params: Value,
+    sources: Value,
+    targets: Value,
+    size: Value | int,
+    axis: int,
+    weights: Value | None,
+    out_of_range: str,
+    wrap_negative: bool,
+) -> tuple[Value, DataType, Scattered]:
+    axis, rule = axis % len(params.shape), (out_of_range, wrap_negative)
+    terms, is_real = _messages("gather_scatter", params, sources, weights, axis, 0, rule)
+    bins = _bins(targets, [size], False, *rule)
+    if is_real is not None:
+        bins = op.Where(reshape(is_real, op.Shape(bins)), bins, op.Squeeze(ints(size)))
+    flat, groups = _into_bins(terms, bins, [size], range(axis, axis + len(sources.shape)), 0)
+    return flat, terms.dtype, groups
+
+
+def gather_scatter(params: Value, reduce: str, **where: Any) -> Value:
+    terms, dtype, groups = _grouped_edges(params, **where)
+    return groups.statistic(reduce, terms, dtype)
+
+
+def gather_scatter_with_indices(params: Value, reduce: str, **where: Any) -> tuple[Value, Value]:
+    terms, dtype, groups = _grouped_edges(params, **where)
+    return groups.selection(reduce, terms, dtype)
+
+
+def gather_dot(
+    a: Value,
+    a_indices: Value,
+    b: Value,
+    b_indices: Value,
+    axis: int,
+    out_of_range: str,
+    wrap_negative: bool,
+) -> Value:
+    axis, rule = axis % len(a.shape), (out_of_range, wrap_negative)
+    dtype = promoted_type(a.dtype, b.dtype)
+    wide = summing_type(dtype)
+    left, left_is_real = gather_slices("gather_dot", a, a_indices, axis, 0, rule)
+    right, right_is_real = gather_slices("gather_dot", b, b_indices, axis, 0, rule)
+    products = op.Mul(cast(left, a.dtype, wide), cast(right, b.dtype, wide))
+    is_real = None if left_is_real is None else op.And(left_is_real, right_is_real)
+    last = len(a.shape) - 2 + len(a_indices.shape)
+    along = ints(*[1] * last, op.Shape(a, start=-1))
+    return cast(AlongAxis(along, is_real, last, 0).statistic("sum", products, wide), wide, dtype)

@@ -160,6 +160,29 @@ bool locate_lookups(const IndexRule& rule, const void* indices, Range lookups, i
   return found_all;
 }
 
+bool Listing::locate(const IndexRule& rule, Range lookups, int64_t* addresses) const {
+  if (order == nullptr) return locate_lookups(rule, indices, lookups, addresses);
+  with_index_type(rule.type, [&, own = *this]<class Index>(Index) {
+    for (int64_t i = 0; i < lookups.size(); ++i)
+      addresses[i] =
+          load_once(static_cast<const Index*>(own.indices) + own.number(lookups.begin + i));
+  });
+  Locator<int64_t> locator(rule);
+  locator.run(addresses, lookups.size(), /*column=*/0, addresses);
+  return locator.found_all();
+}
+
+void Listing::label(const IndexRule& rule, Range lookups, int64_t* labels) const {
+  if (period == 0) {
+    locate(rule.in_bins(), lookups, labels);
+    return;
+  }
+  for (int64_t i = 0; i < lookups.size(); ++i) {
+    const int64_t own = number(lookups.begin + i);
+    labels[i] = own < period ? own : own % period;
+  }
+}
+
 int64_t check_indices(const IndexRule& rule, int64_t count, const void* indices, void* copy,
                       std::string_view) {
   int64_t first_bad = -1;
@@ -179,9 +202,16 @@ int64_t check_indices(const IndexRule& rule, int64_t count, const void* indices,
 
 int64_t check_offsets(const OffsetRule& rule, int64_t lists, const int64_t* bag_offsets,
                       std::string_view) {
+  constexpr int N = kLanes<int64_t>;
   for (int64_t first = 0; first < lists * rule.length; first += rule.length) {
-    for (int64_t place = 0; place < rule.length; ++place) {
-      if (!rule.allows(bag_offsets + first, place)) return first + place;
+    const int64_t* const list = bag_offsets + first;
+    Vec<int64_t> falls{};
+    int64_t next = 1;
+    for (; next + N < rule.length; next += N)
+      falls |= load<Vec<int64_t>>(list + next) < load<Vec<int64_t>>(list + next - 1);
+    const bool starts_well = rule.allows(list, 0) && is_all_zero(falls);
+    for (int64_t place = starts_well ? next : 0; place < rule.length; ++place) {
+      if (!rule.allows(list, place)) return first + place;
     }
   }
   return -1;

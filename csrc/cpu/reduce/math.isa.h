@@ -1,6 +1,8 @@
 // The CPU's arithmetic for reducers. core/reducers.h says what each function means.
 #pragma once
 
+#include <limits>
+
 #include "cpu/simd/convert.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
@@ -10,6 +12,8 @@ struct VectorMath {
   using One = Vec<Number, 1>;
   template <class V>
   using Offset = IntsFor<V>;
+  template <class V>
+  using UnsignedFor = Vec<std::make_unsigned_t<IntFor<LaneOf<V>>>, kWidth<V>>;
 
   template <class V, class Number>
   TORCH_OPS_INLINE static V constant(Number number) {
@@ -69,11 +73,27 @@ struct VectorMath {
   template <class V>
   TORCH_OPS_INLINE static V plus(V a, V b) {
     if constexpr (std::is_integral_v<LaneOf<V>>) {
-      using Unsigned = Vec<std::make_unsigned_t<LaneOf<V>>, kWidth<V>>;
-      return reinterpret<V>(reinterpret<Unsigned>(a) + reinterpret<Unsigned>(b));
+      return reinterpret<V>(reinterpret<UnsignedFor<V>>(a) + reinterpret<UnsignedFor<V>>(b));
     } else {
       return a + b;
     }
+  }
+
+  // It wraps, as plus() does.
+  template <class V>
+  TORCH_OPS_INLINE static V times(V a, V b) {
+    if constexpr (std::is_integral_v<LaneOf<V>>) {
+      return reinterpret<V>(reinterpret<UnsignedFor<V>>(a) * reinterpret<UnsignedFor<V>>(b));
+    } else {
+      return a * b;
+    }
+  }
+
+  template <class V>
+  TORCH_OPS_INLINE static V power_of_two(V rounded) {
+    constexpr int kFractionBits = std::numeric_limits<LaneOf<V>>::digits - 1;
+    return reinterpret<V>((reinterpret<UnsignedFor<V>>(rounded) << kFractionBits) +
+                          reinterpret<UnsignedFor<V>>(splat<V>(1)));
   }
 
   template <class V>

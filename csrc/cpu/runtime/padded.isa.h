@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/simd/vector.isa.h"
+#include "cpu/runtime/scratch.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
@@ -41,6 +41,29 @@ class Padded {
   const T* array_;
   int64_t copied_from_;
   T copy_[2 * N] = {};
+};
+
+// The same for rows of one length: N elements can be read from any position in one.
+template <class T, int N>
+class PaddedRows {
+ public:
+  PaddedRows(const T* array, int64_t size, int64_t length)
+      : array_(array),
+        copied_from_(greatest(size - length - N, 0)),
+        copy_(length + 2 * N, kZeroed) {
+    if (size > 0)
+      std::memcpy(copy_.data(), array + copied_from_, (size - copied_from_) * sizeof(T));
+  }
+
+  // The row that starts at element i.
+  TORCH_OPS_INLINE const T* at(int64_t i) const {
+    return i < copied_from_ ? array_ + i : copy_.data() + (i - copied_from_);
+  }
+
+ private:
+  const T* array_;
+  int64_t copied_from_;
+  Scratch<T> copy_;
 };
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

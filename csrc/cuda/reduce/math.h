@@ -59,6 +59,13 @@ struct ScalarMath {
     return a + b;
   }
 
+  template <class V>
+  TORCH_OPS_DEVICE static V power_of_two(V rounded) {
+    using Word = std::conditional_t<sizeof(V) == 8, uint64_t, uint32_t>;
+    constexpr int kFractionBits = (sizeof(V) == 8 ? DBL_MANT_DIG : FLT_MANT_DIG) - 1;
+    return same_bits<V>((same_bits<Word>(rounded) << kFractionBits) + same_bits<Word>(V{1}));
+  }
+
   TORCH_OPS_INLINE static float clamp(float value, float lowest, float highest) {
     return fminf(fmaxf(value, lowest), highest);
   }

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <tuple>
 
 #include "torch_ops/export.h"
 
@@ -17,13 +18,15 @@ enum class OutOfRange : uint8_t {
   assertion,  // "assert": as `error` on the CPU; on CUDA, a kernel stops, and nothing waits
 };
 
-// Where nothing arrives, the result is 0. Of tied values the first wins, and a NaN beats any other.
+// Where nothing arrives, the result is 0, or -inf for logsumexp. Of tied values the first wins, and
+// a NaN beats any other.
 enum class Reduce : uint8_t {
   sum,
   mean,
   max,
   min,
   last,  // for scatters only
+  logsumexp,
 };
 
 struct GatherOptions {
@@ -53,6 +56,31 @@ struct GatherReduceOptions {
   Reduce reduce = Reduce::sum;
   std::optional<at::Tensor> offsets = {};  // bag i is indices[offsets[i]:offsets[i + 1]]
   OutOfRange out_of_range = OutOfRange::error;
+  bool wrap_negative = false;
+  // Shaped as the indices, and then as any leading axes of a slice, each of full size or 1.
+  std::optional<at::Tensor> weights = {};
+  bool sparse_grad = false;
+};
+
+struct GatherScatterOptions {
+  int64_t axis = 0;
+  std::optional<at::Tensor> weights = {};
+  Reduce reduce = Reduce::sum;
+  OutOfRange out_of_range = OutOfRange::error;
+  bool wrap_negative = false;
+};
+
+using GatherDotOptions = GatherElementsOptions;
+
+struct ScatterSoftmaxOptions {
+  int64_t axis = 0;
+  bool log = false;
+  OutOfRange out_of_range = OutOfRange::error;
+  bool wrap_negative = false;
+};
+
+struct GroupOptions {
+  OutOfRange out_of_range = OutOfRange::error;  // not `zero`
   bool wrap_negative = false;
 };
 
@@ -107,5 +135,42 @@ TORCH_OPS_API at::Tensor scatter_nd(const at::Tensor& updates, const at::Tensor&
 
 TORCH_OPS_API at::Tensor scatter_elements(const at::Tensor& updates, const at::Tensor& indices,
                                           int64_t size, const ScatterElementsOptions& options = {});
+
+// scatter(gather(params, sources) * weights, targets, size), without holding what is gathered.
+TORCH_OPS_API at::Tensor gather_scatter(const at::Tensor& params, const at::Tensor& sources,
+                                        const at::Tensor& targets, int64_t size,
+                                        const GatherScatterOptions& options = {});
+
+// These also return the position of each winner among the indices, or -1 where nothing arrived.
+// They need a max or a min.
+TORCH_OPS_API std::tuple<at::Tensor, at::Tensor> gather_reduce_with_indices(
+    const at::Tensor& params, const at::Tensor& indices,
+    const GatherReduceOptions& options = {.reduce = Reduce::max});
+
+TORCH_OPS_API std::tuple<at::Tensor, at::Tensor> scatter_with_indices(
+    const at::Tensor& updates, const at::Tensor& indices, int64_t size,
+    const ScatterOptions& options = {.reduce = Reduce::max});
+
+TORCH_OPS_API std::tuple<at::Tensor, at::Tensor> scatter_elements_with_indices(
+    const at::Tensor& updates, const at::Tensor& indices, int64_t size,
+    const ScatterElementsOptions& options = {.reduce = Reduce::max});
+
+TORCH_OPS_API std::tuple<at::Tensor, at::Tensor> gather_scatter_with_indices(
+    const at::Tensor& params, const at::Tensor& sources, const at::Tensor& targets, int64_t size,
+    const GatherScatterOptions& options = {.reduce = Reduce::max});
+
+// (gather(a, a_indices) * gather(b, b_indices)).sum(-1), without holding what is gathered.
+TORCH_OPS_API at::Tensor gather_dot(const at::Tensor& a, const at::Tensor& a_indices,
+                                    const at::Tensor& b, const at::Tensor& b_indices,
+                                    const GatherDotOptions& options = {});
+
+// The softmax of `values` within each group of equal indices, which are a vector along the axis.
+TORCH_OPS_API at::Tensor scatter_softmax(const at::Tensor& values, const at::Tensor& indices,
+                                         int64_t size, const ScatterSoftmaxOptions& options = {});
+
+// A stable argsort of a vector of indices, and where each of the `size` groups starts in it, with
+// the end.
+TORCH_OPS_API std::tuple<at::Tensor, at::Tensor> group(const at::Tensor& indices, int64_t size,
+                                                       const GroupOptions& options = {});
 
 }  // namespace torch_ops

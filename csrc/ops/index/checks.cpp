@@ -21,14 +21,14 @@ std::string describe_element(const Tensor& tensor, int64_t flat_position) {
                   tensor.view(-1)[flat_position].item<int64_t>());
 }
 
-[[noreturn]] void raise_bad_index(std::string_view op, const Tensor& indices, int64_t flat_position,
-                                  const IndexRule& rule) {
+[[noreturn]] void raise_bad_index(std::string_view op, std::string_view name, const Tensor& indices,
+                                  int64_t flat_position, const IndexRule& rule) {
   const auto value = indices.view(-1)[flat_position].item<int64_t>();
   const int64_t size = rule.axes.sizes[flat_position % rule.axes.rank];
-  const bool would_wrap =
-      value < 0 && value >= -size && (op.starts_with("gather") || op.starts_with("scatter"));
+  const bool would_wrap = value < 0 && value >= -size &&
+                          (op.starts_with("gather") || op.starts_with("scatter") || op == "group");
   C10_THROW_ERROR(IndexError,
-                  c10::str(op, ": indices", describe_element(indices, flat_position),
+                  c10::str(op, ": ", name, describe_element(indices, flat_position),
                            " is out of range [", rule.wrap_negative ? -size : 0, ", ", size, ")",
                            would_wrap ? "; pass wrap_negative=True to count from the end" : ""));
 }
@@ -40,6 +40,7 @@ Results checked_indices(Arguments& arguments) {
   const Sizes axis_sizes = arguments.sizes("axis_sizes");
   const bool wrap_negative = arguments.flag("wrap_negative");
   const std::string_view op = arguments["caller"].toStringView();
+  const std::string_view name = arguments["name"].toStringView();
   const auto coordinates = std::ssize(axis_sizes);
   check_axis_sizes(op, axis_sizes);
   CHECK_ARGUMENT(op, coordinates == 1 || (given.dim() > 0 && given.sym_size(-1) == coordinates),
@@ -55,7 +56,7 @@ Results checked_indices(Arguments& arguments) {
     const int64_t bad =
         kernels_for(indices).check_indices(rule, indices.numel(), indices.const_data_ptr(),
                                            copy.mutable_data_ptr(), kAsserts ? op : "");
-    if (bad >= 0) raise_bad_index(op, indices, bad, rule);
+    if (bad >= 0) raise_bad_index(op, name, indices, bad, rule);
   }
   return {distinct.is_same(given) ? copy : copy.expand_symint(given.sym_sizes())};
 }
@@ -95,7 +96,7 @@ Results checked_offsets(Arguments& arguments) {
 Records index_check_records() {
   const std::string indices =
       "_indices(Tensor indices, SymInt[] axis_sizes, bool wrap_negative, str caller, "
-      "bool keeps_repeats=False) -> Tensor";
+      "bool keeps_repeats=False, str name=\"indices\") -> Tensor";
   const std::string offsets = "_offsets(Tensor offsets, SymInt count, str caller) -> Tensor";
   const auto record = [](std::string schema, Implementation run, Split split, bool waits) {
     return Record{.schema = std::move(schema),
@@ -107,9 +108,9 @@ Records index_check_records() {
   };
   return {
       record("_checked" + indices, checked_indices<false>, Split::lookups, /*waits=*/true),
-      record("_checked" + offsets, checked_offsets<false>, Split::offsets, /*waits=*/true),
+      record("_checked" + offsets, checked_offsets<false>, Split::lists, /*waits=*/true),
       record("_asserted" + indices, checked_indices<true>, Split::lookups, /*waits=*/false),
-      record("_asserted" + offsets, checked_offsets<true>, Split::offsets, /*waits=*/false),
+      record("_asserted" + offsets, checked_offsets<true>, Split::lists, /*waits=*/false),
   };
 }
 

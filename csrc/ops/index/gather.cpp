@@ -7,12 +7,6 @@
 namespace torch_ops {
 namespace {
 
-IndexingOptions read_gather_axes(Arguments& arguments) {
-  const int64_t rank = arguments.data().dim();
-  CHECK_ARGUMENT(arguments.op(), rank >= 1, "params must have rank 1 or more, but is a scalar");
-  return read_axes(arguments, "params", [=](int64_t) { return rank; });
-}
-
 Tensor gather_with(const Indexing& indexing, const Tensor& params, const RangeRule& rule,
                    bool sparse_grad = false) {
   static const auto dense = find_operator("_gather");
@@ -23,7 +17,7 @@ Tensor gather_with(const Indexing& indexing, const Tensor& params, const RangeRu
   if (rule.checks() && !(rule.asserts() && params.is_cuda())) {
     if (auto result = gather_while_checking(indexing, params, shape)) return *result;
   }
-  auto named = rule.arguments(indexing, params, indexing.axis_sizes(params.sym_sizes()));
+  auto named = rule.checked(indexing, params, indexing.axis_sizes(params.sym_sizes())).arguments();
   // Clamping changes no checked index, and tells the adjoint that it need not wait to count them.
   if (sparse_grad && rule.checks() && params.is_cuda())
     std::ranges::find(named, "clamp", &Named::name)->value = true;
@@ -68,46 +62,22 @@ Results run_gather_elements(Arguments& arguments) {
   return {given_indices.dim() == 0 ? untracked(result.squeeze(0)) : result};
 }
 
-Results run_gather_reduce(Arguments& arguments) {
-  static const auto linear = find_operator("_gather_sum");
-  static const auto extreme = find_operator("_gather_extreme");
-  const Tensor& params = arguments.data();
-  const Reduce reduce =
-      read_reduce(arguments, {Reduce::sum, Reduce::mean, Reduce::max, Reduce::min});
-  const RangeRule rule(arguments);
-  IndexingOptions options = read_gather_axes(arguments);
-  options.has_bags = true;
-  options.offsets = arguments.optional_tensor("offsets");
-  CHECK_ARGUMENT(arguments.op(), !options.offsets.defined() || options.batch_dims == 0,
-                 "with offsets, batch_dims must be 0, but got ", options.batch_dims);
-  const Indexing indexing = rule.indexing(arguments.tensor("indices"), std::move(options));
-  indexing.result_shape(params.sym_sizes());  // bad shapes are refused before bad indices
-
-  auto named = rule.arguments(indexing, params, indexing.axis_sizes(params.sym_sizes()));
-  named.push_back(reduce_argument(reduce));
-  return call(is_extreme(reduce) ? extreme : linear, params, named);
-}
-
 }  // namespace
 
 Records gather_records() {
-  const auto record = [](const char* head, const char* tail, Implementation run, Dtypes dtypes) {
+  const auto record = [](const char* head, const char* tail, Implementation run) {
     return Record{.schema = c10::str(head, ", ", kRuleSchema, tail, ") -> Tensor"),
                   .run = run,
-                  .dtypes = dtypes,
+                  .dtypes = kAnyDtype,
                   .split = Split::gather,
                   .derivative = Composite{}};
   };
   return {
       record("gather(Tensor params, Tensor indices, int? axis=None, int batch_dims=0, *",
-             ", bool sparse_grad=False", run_gather, kAnyDtype),
-      record("gather_nd(Tensor params, Tensor indices, int batch_dims=0, *", "", run_gather_nd,
-             kAnyDtype),
+             ", bool sparse_grad=False", run_gather),
+      record("gather_nd(Tensor params, Tensor indices, int batch_dims=0, *", "", run_gather_nd),
       record("gather_elements(Tensor params, Tensor indices, int axis=0, *", "",
-             run_gather_elements, kAnyDtype),
-      record("gather_reduce(Tensor params, Tensor indices, int? axis=None, int batch_dims=0, *, "
-             "str reduce=\"sum\", Tensor? offsets=None",
-             "", run_gather_reduce, kOrderedDtypes),
+             run_gather_elements),
   };
 }
 

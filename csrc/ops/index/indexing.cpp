@@ -37,7 +37,9 @@ IndexingOptions read_indexing(Arguments& arguments) {
 
 Indexing::Indexing(std::string_view op, Tensor given, IndexingOptions options)
     : IndexingOptions(std::move(options)), op(op), indices(std::move(given)) {
-  kIndexDtypes.check(op, indices);
+  TORCH_CHECK_TYPE(kIndexDtypes.holds(indices.scalar_type()), op, ": the dtype of ", name,
+                   " must be an integer other than uint64, but is ",
+                   name_of(indices.scalar_type()));
   const auto shape = indices.sym_sizes();
   CHECK_ARGUMENT(op, !(tuples || has_bags) || !shape.empty(),
                  "indices must have rank 1 or more, with ",
@@ -96,7 +98,8 @@ Indexing Indexing::checked(const Tensor& data, c10::SymIntArrayRef axis_sizes, b
                           {{"axis_sizes", axis_sizes},
                            {"wrap_negative", wrap_negative},
                            {"caller", op},
-                           {"keeps_repeats", true}})[0];
+                           {"keeps_repeats", true},
+                           {"name", name}})[0];
   }
   return result;
 }

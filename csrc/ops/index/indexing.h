@@ -27,8 +27,9 @@ struct IndexingOptions {
   bool wrap_negative = false;
   // With bags, the result lacks the lookups' last axis, or else has it cut up at the offsets.
   bool has_bags = false;
-  Tensor offsets;         // [batch][bags + 1]
-  bool distinct = false;  // a promise that no two indices name one place
+  Tensor offsets;                     // [batch][bags + 1]
+  bool distinct = false;              // a promise that no two indices name one place
+  std::string_view name = "indices";  // in errors
 };
 
 class Indexing : public IndexingOptions {
@@ -59,6 +60,7 @@ class Indexing : public IndexingOptions {
 
   // The result's axes that come from the lookups.
   Range picked_axes() const { return {axis, axis + std::ssize(picked_shape_)}; }
+  const Sizes& picked_shape() const { return picked_shape_; }
 
   void check_allows_sparse_grad() const;
 

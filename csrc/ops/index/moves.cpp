@@ -1,5 +1,7 @@
 #include "ops/index/moves.h"
 
+#include <ATen/ops/view_as_real.h>
+
 #include "ops/dtypes.h"
 #include "ops/layout.h"
 #include "platform/devices.h"
@@ -86,6 +88,9 @@ void add_into(const Tensor& destination, const Indexing& indexing, const Tensor&
 // Kernels read a slice as one run, and any strides of the outer axes. Axes can change sides.
 void reduce_bags_into(const Results& results, const Indexing& indexing, const Tensor& params,
                       Statistic statistic) {
+  if (params.is_complex())
+    return reduce_bags_into({at::view_as_real(results[0])}, indexing, at::view_as_real(params),
+                            statistic);
   constexpr int64_t kFewChannels = 4, kMostGrowth = 8;
   const int64_t axis = indexing.axis, batch_dims = indexing.batch_dims;
   const int64_t slice_dims = params.dim() - 1 - axis, lookups = indexing.indices.numel();

@@ -19,6 +19,7 @@ class RangeRule {
 
   bool checks() const { return out_of_range_ == OutOfRange::error || asserts(); }
   bool asserts() const { return out_of_range_ == OutOfRange::assertion; }
+  bool skips() const { return out_of_range_ == OutOfRange::zero; }
 
   Indexing indexing(const Tensor& indices, IndexingOptions options) const {
     options.clamp = out_of_range_ == OutOfRange::clamp;
@@ -26,13 +27,11 @@ class RangeRule {
     return {op_, indices, std::move(options)};
   }
 
-  // Those of a private operator, after the checks that the rule asks for. Bad offsets are refused
-  // under every rule.
-  auto arguments(const Indexing& indexing, const Tensor& data,
-                 c10::SymIntArrayRef axis_sizes) const {
+  // After the checks that the rule asks for. Bad offsets are refused under every rule.
+  Indexing checked(const Indexing& indexing, const Tensor& data,
+                   c10::SymIntArrayRef axis_sizes) const {
     return (checks() ? indexing.checked(data, axis_sizes, asserts()) : indexing)
-        .with_checked_offsets(/*asserts=*/out_of_range_ != OutOfRange::error)
-        .arguments();
+        .with_checked_offsets(/*asserts=*/out_of_range_ != OutOfRange::error);
   }
 
  private:
@@ -49,19 +48,29 @@ inline bool is_extreme(Reduce reduce) {
   return reduce == Reduce::max || reduce == Reduce::min;
 }
 
-// Refuses one that is not among `choices`, or that does not take the data's dtype.
-inline Reduce read_reduce(Arguments& arguments, std::initializer_list<Reduce> choices) {
-  constexpr Dtypes kDtypes[] = {kSumDtypes, kFloats, kOrderedDtypes, kOrderedDtypes,
-                                kUnquantizedDtypes};
+// Refuses one that is not among `choices`, or that does not take the dtype: by default, the data's.
+inline Reduce read_reduce(Arguments& arguments, std::initializer_list<Reduce> choices,
+                          std::optional<at::ScalarType> given = {}) {
+  constexpr Dtypes kDtypes[] = {kSumDtypes,         kFloats, kOrderedDtypes, kOrderedDtypes,
+                                kUnquantizedDtypes, kFloats};
   c10::SmallVector<std::string_view, std::size(kReduceNames)> names;
   for (const Reduce choice : choices) names.push_back(spelled(choice));
   const size_t chosen = arguments.option("reduce", names);
   const Reduce reduce = std::data(choices)[chosen];
   const Dtypes& dtypes = kDtypes[static_cast<int>(reduce)];
-  const at::ScalarType dtype = arguments.data().scalar_type();
+  const at::ScalarType dtype = given.value_or(arguments.data().scalar_type());
   TORCH_CHECK_TYPE(dtypes.holds(dtype), arguments.op(), ": with reduce=\"", names[chosen], "\" ",
                    dtypes.rule, ", but is ", name_of(dtype));
   return reduce;
+}
+
+// For an operator that returns its winners.
+inline Reduce read_selection(Arguments& arguments, at::ScalarType dtype) {
+  const auto reduce = static_cast<Reduce>(arguments.option("reduce", kReduceNames));
+  CHECK_ARGUMENT(arguments.op(), is_extreme(reduce),
+                 "return_indices needs reduce=\"max\" or \"min\", but got \"", spelled(reduce),
+                 "\"");
+  return read_reduce(arguments, {reduce}, dtype);
 }
 
 // `axis` and `batch_dims`, as gather takes them. `name` is the tensor that has the indexed axis,
@@ -81,6 +90,12 @@ IndexingOptions read_axes(Arguments& arguments, std::string_view name, const Ran
                  optional_axis ? "" : " (which defaults to batch_dims)", " is out of range for ",
                  name, " of shape ", arguments.data().sym_sizes());
   return {.axis = axis < 0 ? axis + rank : axis, .batch_dims = batch_dims};
+}
+
+inline IndexingOptions read_gather_axes(Arguments& arguments) {
+  const int64_t rank = arguments.data().dim();
+  CHECK_ARGUMENT(arguments.op(), rank >= 1, "params must have rank 1 or more, but is a scalar");
+  return read_axes(arguments, "params", [=](int64_t) { return rank; });
 }
 
 // For indices that have every axis of the data, whose name is `name`. A scalar has an axis 0.

@@ -22,6 +22,10 @@ Statistic statistic_of(Reduce reduce) {
 // The values, and with `has_winners` where each came from.
 Results reduce_into_new(const Tensor& data, const Indexing& indexing, c10::SymIntArrayRef shape,
                         Reduce reduce, bool has_winners = false) {
+  if (has_winners && !data.is_floating_point() && data.scalar_type() != at::kLong) {
+    Results wide = reduce_into_new(data.to(at::kLong), indexing, shape, reduce, has_winners);
+    return {wide[0].to(data.scalar_type()), wide[1]};
+  }
   Results results{allocate(data, shape, data.scalar_type())};
   if (has_winners) results.push_back(allocate(data, shape, at::kLong));
   if (!needs_kernel(results[0])) return results;
@@ -180,7 +184,7 @@ Records index_reduction_records() {
        .constant_tensors = {"indices", "offsets"}},
       {.schema = "_gather_sum_adjoint(Tensor grad, " + bags + ", SymInt[] axis_sizes) -> Tensor",
        .run = run_gather_sum_adjoint,
-       .dtypes = kFloats,
+       .dtypes = kSumDtypes,
        .split = Split::scatter,
        .derivative = linear_in("grad", "_gather_sum"),
        .constant_tensors = {"indices", "offsets"}},
@@ -217,7 +221,7 @@ Records index_reduction_records() {
        .constant_tensors = {"indices"}},
       {.schema = "_scatter_extreme_with_winners(Tensor updates, " + bins + ") -> (Tensor, Tensor)",
        .run = run_scatter_extreme<true>,
-       .dtypes = kFloats,
+       .dtypes = kOrderedDtypes,
        .split = Split::bins,
        // An update belongs to one bin, and so cannot win twice.
        .derivative = Recording{"_gather", describe_winners, /*adjoint_flag=*/"distinct"},

@@ -1,39 +1,21 @@
 // The public scatters. Each mirrors a gather: an index check, and then a private operator.
-#include "ops/index/options.h"
+#include "ops/index/bins.h"
 #include "ops/records.h"
 
 namespace torch_ops {
 namespace {
 
 Results scatter_with(Arguments& arguments, const Indexing& indexing, const RangeRule& rule,
-                     c10::SymIntArrayRef sizes) {
-  static const auto sum = find_operator("_gather_adjoint");
-  static const auto linear = find_operator("_scatter");
-  static const auto extreme = find_operator("_scatter_extreme");
+                     c10::SymIntArrayRef sizes, bool returns_indices = false) {
+  using enum Reduce;
   const Tensor& updates = arguments.data();
-  const Reduce reduce =
-      read_reduce(arguments, {Reduce::sum, Reduce::mean, Reduce::max, Reduce::min, Reduce::last});
-  for (const SymInt& size : sizes)
-    CHECK_ARGUMENT(arguments.op(), size.sym_ge(0), "size must not be negative, but got ", size);
-  indexing.params_shape("updates", updates, sizes);  // bad shapes are refused before bad indices
-
-  // An error gives its position in the indices as the caller shaped them.
-  auto named = rule.arguments(indexing, updates, sizes);
-  named.push_back({"axis_sizes", sizes});
-  if (reduce == Reduce::sum) return call(sum, updates, named);
-  named.push_back(reduce_argument(reduce));
-  if (!is_extreme(reduce)) return call(linear, updates, named);
-
-  // An extreme's winners are positions along one axis of the updates.
-  const int64_t count = indexing.picked_axes().size();
-  const auto merge_lookups = [=](const Tensor& tensor, int64_t first) {
-    return count == 0 ? tensor.unsqueeze(first) : tensor.flatten(first, first + count - 1);
-  };
-  IValue& indices = std::ranges::find(named, "indices", &Named::name)->value;
-  indices = merge_lookups(indices.toTensor(), indexing.batch_dims);
-  return call(extreme, merge_lookups(updates, indexing.axis), named);
+  const Reduce reduce = returns_indices
+                            ? read_selection(arguments, updates.scalar_type())
+                            : read_reduce(arguments, {sum, mean, max, min, last, logsumexp});
+  return Bins(rule, indexing, "updates", updates, sizes).reduced(updates, reduce, returns_indices);
 }
 
+template <bool kReturnsIndices>
 Results run_scatter(Arguments& arguments) {
   const Tensor& updates = arguments.data();
   const Tensor& indices = arguments.tensor("indices");
@@ -44,7 +26,8 @@ Results run_scatter(Arguments& arguments) {
   const IndexingOptions axes = read_axes(arguments, "updates", [&](int64_t batch_dims) {
     return updates.dim() - (indices.dim() - batch_dims) + 1;
   });
-  return scatter_with(arguments, rule.indexing(indices, axes), rule, arguments["size"].toSymInt());
+  return scatter_with(arguments, rule.indexing(indices, axes), rule, arguments["size"].toSymInt(),
+                      kReturnsIndices);
 }
 
 Results run_scatter_nd(Arguments& arguments) {
@@ -61,30 +44,55 @@ Results run_scatter_nd(Arguments& arguments) {
   return scatter_with(arguments, indexing, rule, size);
 }
 
+template <bool kReturnsIndices>
 Results run_scatter_elements(Arguments& arguments) {
   const Tensor& updates = arguments.data();
   const Tensor& indices = arguments.tensor("indices");
   const RangeRule rule(arguments);
   check_shape(arguments.op(), "indices", indices, updates.sym_sizes());
   const Indexing indexing = rule.indexing(indices, read_element_axis(arguments, "updates"));
-  return scatter_with(arguments, indexing, rule, arguments["size"].toSymInt());
+  return scatter_with(arguments, indexing, rule, arguments["size"].toSymInt(), kReturnsIndices);
+}
+
+Results run_scatter_softmax(Arguments& arguments) {
+  const Tensor &values = arguments.data(), &indices = arguments.tensor("indices");
+  const RangeRule rule(arguments);
+  CHECK_ARGUMENT(arguments.op(), indices.dim() == 1, "indices must be a vector, but has shape ",
+                 indices.sym_sizes());
+  const Indexing indexing =
+      rule.indexing(indices, {.axis = read_element_axis(arguments, "values").axis});
+  return {Bins(rule, indexing, "values", values, arguments["size"].toSymInt())
+              .softmax(values, arguments.flag("log"))};
 }
 
 }  // namespace
 
 Records scatter_records() {
   const auto record = [](const char* name, const char* where, Implementation run) {
+    const bool selects = std::string_view(name).ends_with("_with_indices");
     return Record{.schema = c10::str(name, "(Tensor updates, Tensor indices, ", where,
-                                     ", *, str reduce=\"sum\", ", kRuleSchema, ") -> Tensor"),
+                                     ", *, str reduce=\"", selects ? "max" : "sum", "\", ",
+                                     kRuleSchema, ") -> ", selects ? "(Tensor, Tensor)" : "Tensor"),
                   .run = run,
-                  .dtypes = kUnquantizedDtypes,
+                  .dtypes = selects ? kOrderedDtypes : kUnquantizedDtypes,
                   .split = Split::scatter,
                   .derivative = Composite{}};
   };
+  const char* const slices = "SymInt size, int? axis=None, int batch_dims=0";
+  const char* const elements = "SymInt size, int axis=0";
   return {
-      record("scatter", "SymInt size, int? axis=None, int batch_dims=0", run_scatter),
+      record("scatter", slices, run_scatter<false>),
+      record("scatter_with_indices", slices, run_scatter<true>),
       record("scatter_nd", "SymInt[] size, int batch_dims=0", run_scatter_nd),
-      record("scatter_elements", "SymInt size, int axis=0", run_scatter_elements),
+      record("scatter_elements", elements, run_scatter_elements<false>),
+      record("scatter_elements_with_indices", elements, run_scatter_elements<true>),
+      {.schema = c10::str("scatter_softmax(Tensor values, Tensor indices, SymInt size, int axis=0, "
+                          "*, bool log=False, ",
+                          kRuleSchema, ") -> Tensor"),
+       .run = run_scatter_softmax,
+       .dtypes = kFloats,
+       .split = Split::scatter,
+       .derivative = Composite{}},
   };
 }
 

@@ -9,7 +9,6 @@
 
 #include <numeric>
 
-#include "autograd/derivatives.h"
 #include "ops/dtypes.h"
 #include "ops/pool/norms.h"
 #include "ops/pool/powers.h"
@@ -138,11 +137,10 @@ Results run_scaled_lp_pool_adjoint(Arguments& arguments) {
                       norms.pooling.channels_last)};
 }
 
-Tensor scaled_lp_pool_tangent(Arguments& arguments) {
+Tensor scaled_lp_pool_tangent(Arguments& arguments, const Tensor& tangent) {
   const Norms norms(arguments);
-  const Tensor& tangent = tangent_of(norms.input);
   if (has_no_windows(norms)) return tangent.new_zeros_symint(norms.pooling.output_shape);
-  const Slopes slopes(norms, norms.input._fw_primal(/*level=*/0));
+  const Slopes slopes(norms, norms.input);
   return slopes.of_windows * slopes.to_windows(slopes.of_cells * tangent);
 }
 
@@ -155,7 +153,8 @@ Records scaled_lp_pool_records() {
        .run = run_scaled_lp_pool,
        .dtypes = kFloats,
        .split = Split::planes,
-       .derivative = Differentiable{{{"input", "_scaled_lp_pool_adjoint"}}, scaled_lp_pool_tangent},
+       .derivative =
+           Differentiable{{{"input", "_scaled_lp_pool_adjoint", nullptr, scaled_lp_pool_tangent}}},
        .known_as = "lp_pool"},
       {.schema = "_scaled_lp_pool_adjoint(Tensor grad, " + rest,
        .run = run_scaled_lp_pool_adjoint,

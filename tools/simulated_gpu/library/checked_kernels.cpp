@@ -28,6 +28,30 @@ void permute(const BlockGeometry& g, int64_t element_bytes, const void* source, 
               [&] { kKernel(g, element_bytes, source, target); });
 }
 
+Array reads_rows(const char* name, const Edges& edges, const EdgeEnd& end, const Rows& rows,
+                 int64_t element_bytes) {
+  const int64_t last = (edges.batch - 1) * rows.batch_stride + (end.nodes() - 1) * rows.stride;
+  return reads(name, rows.data, (last + edges.row_size()) * element_bytes);
+}
+
+// With the arrays that the edges hold, and three more.
+void run_checked(const Edges& edges, Element type, Array first, Array second, Array third,
+                 const std::function<void()>& call) {
+  const EdgeEnd &source = edges.source, &target = edges.target;
+  const int64_t count = edges.batch * edges.count, bytes = bytes_of(type);
+  run_checked({first, second, third,
+               reads("the sources", source.indices, count * bytes_of(source.rule.type)),
+               reads("the targets", target.indices, count * bytes_of(target.rule.type)),
+               reads("the offsets", target.bag_offsets, edges.batch * (target.nodes() + 1) * 8),
+               reads("the weights", edges.weights, count * edges.heads * bytes),
+               reads("the scales", edges.scales, edges.batch * target.nodes() * greatest(bytes, 4)),
+               reads("the gate's weights", edges.gate_weights, count * edges.heads * bytes),
+               reads_rows("the gate's params", edges, source, edges.gate_params, bytes),
+               reads_rows("the gate's results", edges, target, edges.gate_results,
+                          edges.gate == Gate::winners ? 8 : bytes)},
+              call);
+}
+
 constexpr Kernels kChecked{
     .extreme_pool =
         [](auto& g, auto is_minimum, auto type, auto input, auto output, auto offsets) {
@@ -128,6 +152,34 @@ constexpr Kernels kChecked{
                fills("the result", result, bins_size(g) * bytes_of(type)),
                fills("the winners", winners, bins_size(g) * 8)},
               [&] { cuda::scatter_reduce(g, how, type, updates, indices, result, winners); });
+        },
+    .group =
+        [](auto& g, auto indices, auto order, auto offsets) {
+          run_checked({reads("the indices", indices, index_bytes(g)),
+                       fills("the order", order, g.batch.count() * g.lookups * 8),
+                       fills("the offsets", offsets, g.batch.count() * (g.index.bins() + 1) * 8)},
+                      [&] { cuda::group(g, indices, order, offsets); });
+        },
+    .reduce_edges =
+        [](auto& edges, auto is_reversed, auto how, auto type, auto& rows, auto result,
+           auto winners) {
+          const EdgeEnd& from = is_reversed ? edges.target : edges.source;
+          const EdgeEnd& to = is_reversed ? edges.source : edges.target;
+          const int64_t size = edges.batch * to.nodes() * edges.row_size();
+          run_checked(edges, type, reads_rows("the rows", edges, from, rows, bytes_of(type)),
+                      fills("the result", result, size * bytes_of(type)),
+                      fills("the winners", winners, size * 8), [&] {
+                        cuda::reduce_edges(edges, is_reversed, how, type, rows, result, winners);
+                      });
+        },
+    .dot_edges =
+        [](auto& edges, auto type, auto& at_sources, auto& at_targets, auto result) {
+          const int64_t bytes = bytes_of(type);
+          run_checked(edges, type,
+                      reads_rows("the sources' rows", edges, edges.source, at_sources, bytes),
+                      reads_rows("the targets' rows", edges, edges.target, at_targets, bytes),
+                      fills("the result", result, edges.batch * edges.count * edges.heads * bytes),
+                      [&] { cuda::dot_edges(edges, type, at_sources, at_targets, result); });
         },
     .scatter_last =
         [](auto& g, auto bytes, auto updates, auto indices, auto result, auto checks) {

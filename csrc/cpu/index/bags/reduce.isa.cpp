@@ -23,10 +23,10 @@ struct SumFromZero : Sum<T, VectorMath> {
 }  // namespace
 
 void reduce_bags(const GatherGeometry& geometry, Statistic statistic, Element element,
-                 const void* params, const void* indices, const Bags& bags, void* result,
+                 const void* params, const Listing& listing, const Bags& bags, void* result,
                  int64_t* winners) {
   const auto run = [&]<class Stored>(Stored, const auto& reduction) {
-    BagReducer(reduction, geometry, static_cast<const Stored*>(params), indices, bags,
+    BagReducer(reduction, geometry, static_cast<const Stored*>(params), listing, bags,
                static_cast<Stored*>(result), winners)
         .run();
   };
@@ -40,7 +40,7 @@ void reduce_bags(const GatherGeometry& geometry, Statistic statistic, Element el
     with_float_type(element,
                     [&]<class T>(T) { run(T(), Reduction<Mean<Compute<T>, VectorMath>>()); });
   } else if (winners != nullptr) {
-    with_float_type(element, [&]<class T>(T) {
+    with_float_type<int64_t>(element, [&]<class T>(T) {
       using Rule = Extreme<Compute<T>, VectorMath>;
       run(T(), Reduction<Rule, /*kTracks=*/true>{Rule(is_minimum)});
     });
@@ -55,7 +55,7 @@ void reduce_bags(const GatherGeometry& geometry, Statistic statistic, Element el
 void gather_reduce(const GatherGeometry& geometry, Statistic statistic, Element element,
                    const void* params, const void* indices, const int64_t* bag_offsets,
                    void* result, int64_t* winners) {
-  reduce_bags(geometry, statistic, element, params, indices, GivenBags(geometry, bag_offsets),
+  reduce_bags(geometry, statistic, element, params, {indices}, GivenBags(geometry, bag_offsets),
               result, winners);
 }
 

@@ -1,15 +1,15 @@
-// Reduces bags of slices, for gather_reduce and for the scatters once they have grouped their
-// lookups. A bag is read in chains of at most kShortChain lookups. chains.isa.h reduces each, a few
-// vectors of the slices' components at a time, and this merges the chains' totals in order. A long
-// bag is cut into *pieces* of many chains, which are merged at the end, so that one bag can use
-// every thread. No cut depends on the number of threads, so neither does a result.
+// Reduces bags of slices, for gather_reduce, and for scatters and edges once they have been
+// grouped. A bag is read in chains of at most kShortChain lookups. columns.isa.h reduces each, a
+// few vectors of the slices' components at a time, and this merges the chains' totals in order. A
+// long bag is cut into *pieces* of many chains, which are merged at the end, so that one bag can
+// use every thread. No cut depends on the number of threads, so neither does a result.
 #pragma once
 
 #include <initializer_list>
 
 #include "core/strategy.h"
 #include "cpu/index/bags/bags.h"
-#include "cpu/index/bags/chains.isa.h"
+#include "cpu/index/bags/columns.isa.h"
 #include "cpu/reduce/elementwise.isa.h"
 #include "cpu/runtime/parallel.h"
 
@@ -20,7 +20,9 @@ class BagReducer {
   using Number = typename Reduction::Number;
   static constexpr bool kTracks = Reduction::kTracksOffsets;
   // Between chains, a sum needs the precision, and a winner needs lanes of 64 bits.
-  using Long = std::conditional_t<Reduction::kDrifts || kTracks, double, Number>;
+  using Long =
+      std::conditional_t<(Reduction::kDrifts || kTracks) && sizeof(Number) == 4, double, Number>;
+  static_assert(!kTracks || !std::is_integral_v<Number> || sizeof(Number) == 8);
 
   static constexpr int64_t kMaxComponents = 2048;
   static constexpr int64_t kMostPieces = 64;
@@ -28,13 +30,13 @@ class BagReducer {
 
  public:
   BagReducer(const Reduction& reduction, const GatherGeometry& geometry, const Stored* params,
-             const void* indices, const Bags& bags, Stored* result, int64_t* winners,
-             const Weights& weigh = {})
+             const Listing& listing, const Bags& bags, Stored* result, int64_t* winners,
+             const Weights& weights = {})
       : reduction_(reduction),
-        weigh_(weigh),
+        weights_(weights),
         geometry_(geometry),
         params_(params, span_of(geometry)),
-        indices_(indices),
+        listing_(listing),
         bags_(bags),
         result_(result),
         winners_(winners),
@@ -63,7 +65,8 @@ class BagReducer {
   }
 
  private:
-  using Table = TableView<Reduction, Stored>;
+  using Reader = Columns<Reduction, Stored, Weights>;
+  using Lookups = typename Reader::Lookups;
 
   // From the first element of the tables to beyond their last.
   static int64_t span_of(const GatherGeometry& geometry) {
@@ -76,10 +79,10 @@ class BagReducer {
 
   struct Target {
     int64_t address;  // in the result
-    int64_t component, components;
+    int64_t components;
   };
 
-  // The totals of several chains. A winner is kept as its position on the indexed axis.
+  // The totals of several chains. A winner is kept as its label.
   struct LongTotals {
     Totals<Reduction, Long> totals;
     int64_t count;  // of real lookups
@@ -104,12 +107,12 @@ class BagReducer {
 
   struct Worker {
     explicit Worker(const BagReducer& reducer)
-        : chains(reducer.geometry_.index, reducer.indices_, reducer.lookups_,
-                 reducer.geometry_.lookups, reducer.components_ * int64_t{sizeof(Stored)}, kTracks),
+        : chains(reducer.geometry_.index, reducer.listing_, reducer.weights_, reducer.lookups_,
+                 kTracks),
           of_chain(reducer.pitch_, kZeroed),
           of_bag(reducer.pitch_, kZeroed) {}
 
-    Chains chains;
+    Chains<Weights> chains;
     ScratchTotals<Reduction> of_chain;
     ScratchTotals<Reduction, Long> of_bag;
   };
@@ -131,9 +134,10 @@ class BagReducer {
 
     while (bag < beyond) {
       const int64_t batch = bags.bin(bag) / per_batch, next_batch = (batch + 1) * per_batch;
-      const Table table = params_.view().from(geometry_.batch.address(batch) +
-                                              geometry_.outer.address(outer) + component);
-      const int64_t first_slice = (batch * (outers_ - 1) + outer) * per_batch;
+      const int64_t table = geometry_.batch.address(batch) + geometry_.outer.address(outer);
+      const Reader reader{
+          reduction_, weights_, params_.view().from(table), {component, component + components}};
+      const int64_t start = (batch * (outers_ - 1) + outer) * per_batch * width_ + component;
       for (; bag < beyond && bags.bin(bag) < next_batch; ++bag) {
         const int64_t bin = bags.bin(bag);
         if (bin >= uncleared.begin) [[unlikely]] {
@@ -141,9 +145,15 @@ class BagReducer {
           clear({std::exchange(uncleared.begin, end), end}, outer, component);
         }
         const Range all = bags[bag];
-        const Target target{(first_slice + bin) * width_ + component, component, components};
+        const Target target{start + bin * width_, components};
         if (all.size() < 2 * piece_) {
-          if (all.begin + bin >= share.begin) reduce_bag(worker, table, all, target);
+          if (all.begin + bin < share.begin) continue;
+          if (writes_directly_ && all.size() <= kShortChain) {
+            bag =
+                sweep(worker, reader, {bag, beyond}, least(next_batch, uncleared.begin), start) - 1;
+          } else {
+            reduce_bag(worker, reader, all, target);
+          }
           continue;
         }
         for (int64_t first = all.begin; first + piece_ <= all.end; first += piece_) {
@@ -151,7 +161,7 @@ class BagReducer {
           const int64_t place = (pass * lookups_ + first) / piece_;
           const Range piece{first, first + 2 * piece_ > all.end ? all.end : first + piece_};
           LongTotals long_totals{pieces.totals.view().from(place * pitch_), 0};
-          reduce_chains(worker, table, piece, target, long_totals);
+          reduce_chains(worker, reader, piece, target, long_totals);
           pieces.list[place] = {target, long_totals.count, piece.end == all.end};
         }
       }
@@ -176,27 +186,59 @@ class BagReducer {
       if (stripes_ == 1)
         run = (outers_ == 1 ? bins.end : least(bins.end, (batch + 1) * per_batch)) - bin;
       const int64_t slice = (batch * (outers_ - 1) + outer) * per_batch + bin;
-      write_nothing({slice * width_ + component, component, run * components});
+      write_nothing({slice * width_ + component, run * components});
     }
   }
 
-  TORCH_OPS_INLINE void reduce_bag(Worker& worker, const Table& table, Range lookups,
+  // The usual case: bags of one chain go from registers straight to the result, in which bin 0 is
+  // at `start`. Returns the first bag that is longer, or whose bin is not below `end_bin`.
+  __attribute__((noinline)) int64_t sweep(Worker& worker, const Reader reader, Range some,
+                                          int64_t end_bin, int64_t start) const {
+    const Bags bags = bags_;
+    const int64_t width = width_;
+    int64_t bag = some.begin;
+    for (; !kTracks && bag < some.end; ++bag) {
+      const Range lookups = bags[bag];
+      if (lookups.size() > kShortChain || bags.bin(bag) >= end_bin) break;
+      const int64_t address = start + bags.bin(bag) * width;
+      const Lookups chain = worker.chains.read(lookups);
+      if (chain.count == 0) {
+        write_nothing({address, reader.components.size()});
+        continue;
+      }
+      Stored* const result = result_ + address;
+      reader.reduce(
+          chain, [&]<class Total>(int64_t i, Total total, int64_t lanes) TORCH_OPS_LAMBDA_INLINE {
+            if constexpr (!kIsPair<Total>) {
+              prefetch(result + i, kStreamAhead);
+              const auto divisor = splat<Total>(static_cast<Number>(chain.count));
+              store_first_as(result + i, reader.reduction.finish(total, divisor), lanes);
+            }
+          });
+    }
+    return bag;
+  }
+
+  __attribute__((noinline)) static void reduce_chain(const Reader reader, const Lookups chain,
+                                                     Totals<Reduction> totals) {
+    reader.reduce(chain, [&](int64_t i, auto total, int64_t)
+                             TORCH_OPS_LAMBDA_INLINE { totals.set(i, total); });
+  }
+
+  TORCH_OPS_INLINE void reduce_bag(Worker& worker, const Reader& reader, Range lookups,
                                    Target target) const {
     if (lookups.size() > kShortChain) {
       LongTotals long_totals{worker.of_bag.view(), 0};
-      reduce_chains(worker, table, lookups, target, long_totals);
+      reduce_chains(worker, reader, lookups, target, long_totals);
       return write(target, long_totals);
     }
-    const Chain chain = worker.chains.read(lookups);
+    const Lookups chain = worker.chains.read(lookups);
     if (chain.count == 0) return write_nothing(target);
-    if constexpr (!kTracks) {
-      if (is_narrow_) return reduce_in_register(table, chain, target);
-    }
     const auto totals = worker.of_chain.view();
-    reduce_chain<Reduction, Stored>(reduction_, weigh_, table, target.component, chain,
-                                    target.components, totals);
+    reduce_chain(reader, chain, totals);
     write_values(target, totals, chain.count);
     if constexpr (kTracks) {
+      if (winners_ == nullptr) return;
       int64_t* const winners = winners_ + target.address;
       for (int64_t i = 0; i < target.components; i += kLanes<int64_t>) {
         prefetch(winners + i, kStreamAhead);
@@ -206,24 +248,14 @@ class BagReducer {
     }
   }
 
-  TORCH_OPS_INLINE void reduce_in_register(const Table& table, const Chain& chain,
-                                           Target target) const {
-    with_narrow_lanes<Number, Stored>(width_, [&](auto lanes) TORCH_OPS_LAMBDA_INLINE {
-      const auto total = reduce_narrow<lanes>(reduction_, weigh_, table, 0, chain);
-      const auto divisor = splat<Vec<Number, lanes>>(static_cast<Number>(chain.count));
-      store_first_as(result_ + target.address, reduction_.finish(total, divisor), width_);
-    });
-  }
-
-  void reduce_chains(Worker& worker, const Table& table, Range lookups, Target target,
+  void reduce_chains(Worker& worker, const Reader& reader, Range lookups, Target target,
                      LongTotals& all) const {
     constexpr int N = kLanes<Long>;
     const auto totals = worker.of_chain.view();
     for (int64_t first = lookups.begin; first < lookups.end; first += kShortChain) {
-      const Chain chain = worker.chains.read({first, least(first + kShortChain, lookups.end)});
+      const Lookups chain = worker.chains.read({first, least(first + kShortChain, lookups.end)});
       if (chain.count == 0) continue;
-      reduce_chain<Reduction, Stored>(reduction_, weigh_, table, target.component, chain,
-                                      target.components, totals);
+      reduce_chain(reader, chain, totals);
       for (int64_t i = 0; i < target.components; i += N) {
         const auto later = widened(totals.template get<N>(i), chain);
         all.totals.set(
@@ -233,16 +265,16 @@ class BagReducer {
     }
   }
 
-  // Converts a chain's total to Long, and a winner's number in the chain to its position. Unused
+  // Converts a chain's total to Long, and a winner's number in the chain to its label. Unused
   // lanes hold numbers from an earlier chain, which are still safe to look up.
   template <class Total>
-  TORCH_OPS_INLINE static auto widened(Total total, const Chain& chain) {
+  TORCH_OPS_INLINE static auto widened(Total total, const Lookups& chain) {
     if constexpr (kTracks) {
-      Vec<int64_t> positions{};
+      Vec<int64_t> labels{};
       TORCH_OPS_UNROLL for (int lane = 0; lane < kLanes<Long>; ++lane) {
-        positions[lane] = chain.positions[total.second[lane]];
+        labels[lane] = chain.labels[total.second[lane]];
       }
-      return Pair<Vec<Long>, Vec<int64_t>>{convert<Long>(total.first), positions};
+      return Pair<Vec<Long>, Vec<int64_t>>{convert<Long>(total.first), labels};
     } else {
       return map_parts([](auto part) TORCH_OPS_LAMBDA_INLINE { return convert<Long>(part); },
                        total);
@@ -268,7 +300,7 @@ class BagReducer {
   void write(Target target, const LongTotals& all) const {
     if (all.count == 0) return write_nothing(target);
     write_values(target, all.totals, all.count);
-    if constexpr (kTracks)
+    if (kTracks && winners_ != nullptr)
       std::memcpy(winners_ + target.address, all.totals.seconds,
                   target.components * sizeof(int64_t));
   }
@@ -276,7 +308,7 @@ class BagReducer {
   void write_nothing(Target target) const {
     if (geometry_.starts_from_result) return;
     std::memset(result_ + target.address, 0, target.components * sizeof(Stored));
-    if constexpr (kTracks)
+    if (kTracks && winners_ != nullptr)
       std::memset(winners_ + target.address, -1, target.components * sizeof(int64_t));
   }
 
@@ -288,10 +320,10 @@ class BagReducer {
   }
 
   Reduction reduction_;
-  Weights weigh_;
+  const Weights& weights_;
   const GatherGeometry& geometry_;
   Padded<Stored, kLanes<Number>> params_;
-  const void* indices_;
+  Listing listing_;
   Bags bags_;
   Stored* result_;
   int64_t* winners_;
@@ -301,8 +333,7 @@ class BagReducer {
   int64_t lookups_;               // in all batch entries
   int64_t bins_;                  // likewise
   int64_t piece_;
-  bool is_narrow_ = uses(Strategy::narrow_bags,
-                         !kTracks && width_ <= kLanes<Number> && !geometry_.starts_from_result);
+  bool writes_directly_ = uses(Strategy::swept_bags, !kTracks && !geometry_.starts_from_result);
 };
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -20,13 +20,14 @@ struct Lookups {
   const void* indices;
   GivenBags bags;
   Groups::Locate locate;
+  int64_t table_step;  // what each batch entry takes off the numbers of its members
   IndexRule rule = geometry.index.in_bins();
 
   // Calls visit(bin, member) for each that has both.
   template <class Visit>
   void for_each(Range some, const Visit visit) const {
     constexpr int64_t kBlock = 1024;
-    const int64_t lookups = geometry.lookups, bins = rule.bins(), slices = geometry.slices();
+    const int64_t lookups = geometry.lookups, bins = rule.bins(), step = table_step;
     const bool has_bags = geometry.bags != GatherGeometry::kNoBags;
     int64_t found[kBlock], in_bags[kBlock];
     for (int64_t first = some.begin; first < some.end; first += kBlock) {
@@ -36,7 +37,7 @@ struct Lookups {
       for (int64_t i = 0, batch = first / lookups; i < block.size(); ++batch) {
         for (const int64_t end = least((batch + 1) * lookups, block.end) - first; i < end; ++i) {
           const int64_t slice = has_bags ? in_bags[i] : first + i;
-          if ((found[i] | slice) >= 0) visit(batch * bins + found[i], slice - batch * slices);
+          if ((found[i] | slice) >= 0) visit(batch * bins + found[i], slice - batch * step);
         }
       }
     }
@@ -89,38 +90,35 @@ void sort_by_key(int64_t count, int64_t keys, const ForEach& for_each, int64_t* 
   if (has_changed || !std::is_sorted(starts, starts + keys + 1)) std::fill_n(starts, keys + 1, 0);
 }
 
-bool is_sparse(const GatherGeometry& geometry) {
+bool is_sparse(const GatherGeometry& geometry, int member_bits) {
   const int64_t bins = geometry.index.bins();
   // A bin and a member are sorted as one word.
-  return bits_for(geometry.batch.count() * bins) + bits_for(geometry.slices()) < 64 &&
+  return bits_for(geometry.batch.count() * bins) + member_bits < 64 &&
          takes(Strategy::sparse, bins >= geometry.lookups);
 }
 
 }  // namespace
 
 Groups::Groups(const GatherGeometry& geometry, const void* indices, const int64_t* bag_offsets,
-               Locate locate) {
-  const Lookups lookups{geometry, indices, {geometry, bag_offsets}, locate};
+               Locate locate, Members numbering) {
+  const bool restarts = numbering == Members::of_own_table;
+  const Lookups lookups{
+      geometry, indices, {geometry, bag_offsets}, locate, restarts ? geometry.slices() : 0};
+  const int member_bits = bits_for(geometry.slices() * (restarts ? 1 : geometry.batch.count()));
   const int64_t count = geometry.batch.count() * geometry.lookups;
   const int64_t bins = geometry.batch.count() * geometry.index.bins();
   members_ = new_words(count);
   int64_t groups = 0;
 
-  if (!is_sparse(geometry)) {
+  if (!is_sparse(geometry, member_bits)) {
     announce(Strategy::sorted);
     starts_ = new_words(bins + 1);
     const auto given = [&](Range some, auto visit) { lookups.for_each(some, visit); };
     sort_by_key(count, bins, given, starts_.get(), members_.get());
-    bins_ = new_words(least(bins, count) + 1);
-    for (int64_t bin = 0; bin < bins; ++bin) {
-      const int64_t end = starts_[bin + 1];
-      bins_[groups] = bin;
-      groups += end > starts_[groups] ? 1 : 0;
-      starts_[groups] = end;
-    }
+    groups = bins;
   } else {
     announce(Strategy::sparse);
-    const int member_bits = bits_for(geometry.slices()), bin_bits = bits_for(bins);
+    const int bin_bits = bits_for(bins);
     const int64_t passes = ceil_div(bin_bits, std::clamp(bits_for(count), 4, 11));
     const int64_t digit_bits = ceil_div(bin_bits, passes), mask = (int64_t{1} << digit_bits) - 1;
     std::vector<int64_t> digit_starts(mask + 2);

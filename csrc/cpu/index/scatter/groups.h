@@ -4,9 +4,9 @@
 //     indices   2 0 2 5         members   1 0 2 3
 //                               bags      [0, 1) to bin 0, [1, 3) to bin 2, [3, 4) to bin 5
 //
-// If the lookups outnumber the bins, one counting sort finds the groups. Otherwise they are
-// *sparse*, and a radix sort finds them at a cost that empty bins do not add to. Both sorts are
-// stable, so the number of threads does not show in the result.
+// If the lookups outnumber the bins, one counting sort finds the groups, and every bin has a bag.
+// Otherwise they are *sparse*: a radix sort finds them, and an empty bin has no bag and no cost.
+// Both sorts are stable, so the number of threads does not show in the result.
 #pragma once
 
 #include "cpu/index/bags/bags.h"
@@ -17,13 +17,16 @@ class Groups {
  public:
   using Locate = bool (*)(const IndexRule&, const void* indices, Range lookups, int64_t* addresses);
 
+  // What the members are numbered through.
+  enum class Members : uint8_t { of_own_table, of_all_tables };
+
   // If the geometry has bags, a member is the number of its lookup's bag.
   Groups(const GatherGeometry& geometry, const void* indices, const int64_t* bag_offsets,
-         Locate locate);
+         Locate locate, Members numbering = Members::of_own_table);
   ~Groups();
 
   Bags bags{};
-  const int64_t* members;  // slices of their own table
+  const int64_t* members;
   int64_t member_count;
 
  private:

@@ -59,6 +59,7 @@ bool copy_sparsely(const GatherGeometry& geometry, int64_t element_bytes, const 
   fill_in_parallel(to, 0, geometry.tables() * (to_bins ? bins : lookups) * bytes);
   parallel_for(groups.bags.count, outers * (bytes / 4 + 8), [&](Range some) {
     for (int64_t group = some.begin; group < some.end; ++group) {
+      if (groups.bags[group].size() == 0) continue;
       const int64_t batch = groups.bags.bin(group) / bins;
       const int64_t owner = least(groups.members[groups.bags[group].end - 1], lookups - 1);
       for (int64_t table = batch * outers; table < (batch + 1) * outers; ++table) {

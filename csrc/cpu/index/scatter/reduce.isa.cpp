@@ -60,7 +60,7 @@ struct Scatter {
 
   void run_grouped() const {
     const Groups groups(geometry, indices, bag_offsets, locate_lookups);
-    reduce_bags(geometry.as_bags_of_updates(), statistic, element, updates, groups.members,
+    reduce_bags(geometry.as_bags_of_updates(), statistic, element, updates, {groups.members},
                 groups.bags, result, winners);
     const int64_t columns = geometry.index.columns;
     if (winners == nullptr || columns == 1) return;

@@ -68,13 +68,14 @@ struct Destination {
 template <class Reduction, int N, class Index>
 struct SourceTerms {
   static constexpr int kSlots = N, kMostSlots = kPackSize<typename Reduction::Cell>;
+  static constexpr int kResidentBlocks = 4;  // at most
 
   const Index* origins;
   const typename Reduction::Cell* source;
 
   TORCH_OPS_DEVICE Index origin(Index place) const { return read_only(origins + place); }
 
-  TORCH_OPS_DEVICE auto fetch(const Tables<Index>& tables, Index origin, Index key,
+  TORCH_OPS_DEVICE auto fetch(const Tables<Index>& tables, Index, Index origin, Index key,
                               const typename Tables<Index>::Component& component) const {
     const Index entry = tables.keys_per_entry.quotient(key);
     return load<N>(source + tables.in_source(entry, greater(origin, 0), component));
@@ -89,13 +90,13 @@ struct SourceTerms {
 // Those of the later levels, which are too short for wide accesses to matter.
 template <class Reduction, class Index>
 struct CarriedTerms {
-  static constexpr int kSlots = 1, kMostSlots = 1;
+  static constexpr int kSlots = 1, kMostSlots = 1, kResidentBlocks = 4;
 
   const typename Reduction::Total* totals;  // [place][component]
 
   TORCH_OPS_DEVICE Index origin(Index place) const { return place; }
 
-  TORCH_OPS_DEVICE auto fetch(const Tables<Index>& tables, Index place, Index,
+  TORCH_OPS_DEVICE auto fetch(const Tables<Index>& tables, Index place, Index, Index,
                               const typename Tables<Index>::Component& component) const {
     return load<1>(totals + (place * tables.components + component.number));
   }
@@ -111,9 +112,10 @@ struct ReduceSpans {
   static constexpr int N = Terms::kSlots;
   using Totals = typename Slotwise<Reduction, N>::Totals;
   static constexpr bool kIsHeavy = N > 1 || kIsPair<typename Reduction::Total>;
-  static constexpr int kResidentBlocks = sizeof(Index) == 8 || sizeof(Totals) > 32 ? 2
-                                         : kIsHeavy                                ? 3
-                                                                                   : 4;
+  static constexpr int kResidentBlocks =
+      least(Terms::kResidentBlocks, sizeof(Index) == 8 || sizeof(Totals) > 32 ? 2
+                                    : kIsHeavy                                ? 3
+                                                                              : 4);
   using Component = typename Tables<Index>::Component;
 
   Slotwise<Reduction, N> slotwise;
@@ -140,7 +142,7 @@ struct ReduceSpans {
     const Index tile_key = key_at(tile * rows * kSpan);
     const Index head_key = key_at(row == 0 ? first : first - 1);
     Index span_keys[kSpan], origins[kSpan];
-    decltype(terms.fetch(tables, 0, 0, component)) span_terms[kSpan];
+    decltype(terms.fetch(tables, 0, 0, 0, component)) span_terms[kSpan];
 #pragma unroll
     for (int i = 0; i < kSpan; ++i) {
       span_keys[i] = key_at(first + i);
@@ -148,7 +150,8 @@ struct ReduceSpans {
     }
 #pragma unroll
     for (int i = 0; i < kSpan; ++i) {
-      span_terms[i] = terms.fetch(tables, origins[i], span_keys[i], component);
+      span_terms[i] =
+          terms.fetch(tables, lesser(first + i, count - 1), origins[i], span_keys[i], component);
     }
 
     Index key = head_key;

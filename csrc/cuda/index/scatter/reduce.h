@@ -57,24 +57,30 @@ bool is_in_packs(const Extents& extents, const T* source) {
   return steps % kPackSize<T> == 0 && is_aligned(source);
 }
 
-template <class Reduction, class T, class Index>
-void reduce_runs(const Reduction& reduction, const Extents& extents,
-                 const LabelledLookups<Index>& labelled, const T* source,
-                 const Destination<T, Index>& result) {
+template <class Reduction, class Terms, class T, class Index>
+void reduce_runs(const Reduction& reduction, const Extents& extents, const Index* keys,
+                 const Terms& terms, const Destination<T, Index>& result) {
   announce(Strategy::sorted);
   clear_bins(reduction, extents, result);
-  const auto reduce = [&](const auto& terms) {
-    const int64_t components = extents.outer * extents.slice, step = components_at_once(extents);
-    for (int64_t first = 0; first < components; first += step) {
-      reduce_spans(reduction, extents, Range{first, least(first + step, components)},
-                   extents.all_lookups(), labelled.keys.get(), terms, result);
-    }
+  const int64_t components = extents.outer * extents.slice, step = components_at_once(extents);
+  for (int64_t first = 0; first < components; first += step) {
+    reduce_spans(reduction, extents, Range{first, least(first + step, components)},
+                 extents.all_lookups(), keys, terms, result);
+  }
+}
+
+template <class Reduction, class T, class Index>
+void reduce_slices(const Reduction& reduction, const Extents& extents,
+                   const LabelledLookups<Index>& labelled, const T* source,
+                   const Destination<T, Index>& result) {
+  const auto reduce = [&]<int N>() {
+    reduce_runs(reduction, extents, labelled.keys.get(),
+                SourceTerms<Reduction, N, Index>{labelled.origins.get(), source}, result);
   };
   if constexpr (kIsUsual<T, Index>) {
-    if (is_in_packs(extents, source))
-      return reduce(SourceTerms<Reduction, kPackSize<T>, Index>{labelled.origins.get(), source});
+    if (is_in_packs(extents, source)) return reduce.template operator()<kPackSize<T>>();
   }
-  reduce(SourceTerms<Reduction, 1, Index>{labelled.origins.get(), source});
+  reduce.template operator()<1>();
 }
 
 // Lookups are not counted, so there is no divisor. A selection must be a Contest.
@@ -103,7 +109,7 @@ void scatter(const Reduction& reduction, const GatherGeometry& geometry, const T
       return assemble(reduction, extents, sorted, updates, values);
     }
   }
-  reduce_runs(reduction, extents, sorted, updates, result);
+  reduce_slices(reduction, extents, sorted, updates, result);
 }
 
 // The same for bags.
@@ -131,7 +137,7 @@ void reduce_bags(const Reduction& reduction, const GatherGeometry& geometry, con
   }
   const LabelledLookups<Index> listed(extents.all_lookups());
   list_bags(extents, geometry.index, indices, bag_offsets, listed);
-  reduce_runs(reduction, extents, listed, params, Destination<T, Index>{values, winners});
+  reduce_slices(reduction, extents, listed, params, Destination<T, Index>{values, winners});
 }
 
 }  // namespace torch_ops::cuda

@@ -1,5 +1,6 @@
-// Scatters and bags are in one file because they share their kernels.
+// Scatters, bags and edges are in one file because they share their kernels.
 #include "core/reducers.h"
+#include "cuda/index/edges/reduce.h"
 #include "cuda/index/scatter/distinct.h"
 #include "cuda/index/scatter/reduce.h"
 #include "cuda/runtime/entry_points.h"
@@ -14,14 +15,20 @@ using ExtremeFor =
                                std::conditional_t<sizeof(Offset) == 8, double, float>>,
             IndexingMath<Offset>>;
 
+template <class T>
+using SumOf = CellReduction<T, Sum<Compute<T>, ScalarMath>>;
+
+template <class T, class Index>
+CellContest<T, ExtremeFor<T, Index>> contest_for(Statistic statistic) {
+  return {{{ExtremeFor<T, Index>(statistic == Statistic::min)}}};
+}
+
 // Calls visit(reduction, Index{}).
 template <class Visit>
 void with_reduction(Statistic statistic, Element element, const Extents& extents,
                     const Visit& visit) {
   with_index(is_narrow(extents.largest_index()), [&]<class Index>(Index index) {
-    const auto sum = [&]<class T>(T) {
-      visit(CellReduction<T, Sum<Compute<T>, ScalarMath>>{}, index);
-    };
+    const auto sum = [&]<class T>(T) { visit(SumOf<T>{}, index); };
     if (statistic == Statistic::sum) {
       // Unsigned integers give the same bits, and their overflow is defined.
       if (element == Element::int32) return sum(uint32_t{});
@@ -33,10 +40,7 @@ void with_reduction(Statistic statistic, Element element, const Extents& extents
         visit(CellReduction<T, CountingMean<Compute<T>, ScalarMath>>{}, index);
       });
     }
-    with_element(element, [&]<class T>(T) {
-      using Rule = ExtremeFor<T, Index>;
-      visit(CellContest<T, Rule>{{{Rule(statistic == Statistic::min)}}}, index);
-    });
+    with_element(element, [&]<class T>(T) { visit(contest_for<T, Index>(statistic), index); });
   });
 }
 
@@ -82,6 +86,22 @@ void gather_reduce(const GatherGeometry& geometry, Statistic statistic, Element 
                    reduce_bags<Index>(reduction, geometry, static_cast<const T*>(params), indices,
                                       bag_offsets, static_cast<T*>(result), winners);
                  });
+}
+
+void reduce_edges(const Edges& edges, bool is_reversed, Statistic statistic, Element element,
+                  const Rows& rows, void* result, int64_t* winners) {
+  with_index(is_narrow(largest_index(edges, is_reversed, rows)), [&]<class Index>(Index) {
+    const auto reduce = [&]<class Reduction>(const Reduction& reduction) {
+      reduce_messages<Index>(reduction, edges, is_reversed, rows,
+                             static_cast<typename Reduction::Cell*>(result), winners);
+    };
+    const bool adds = statistic == Statistic::sum;
+    if (element == Element::int64)
+      return adds ? reduce(SumOf<uint64_t>{}) : reduce(contest_for<int64_t, Index>(statistic));
+    with_float(element, [&]<class T>(T) {
+      adds ? reduce(SumOf<T>{}) : reduce(contest_for<T, Index>(statistic));
+    });
+  });
 }
 
 }  // namespace torch_ops::cuda

@@ -1,0 +1,239 @@
+// The weights of edges, as bags/chains.isa.h takes them, from the simplest to the most general.
+// `listing` says which edge each lookup is. The targets must be listed, if there are scales or a
+// gate.
+#pragma once
+
+#include "cpu/index/edges/ends.isa.h"
+#include "cpu/reduce/math.isa.h"
+#include "cpu/runtime/padded.isa.h"
+#include "cpu/simd/elements.isa.h"
+#include "cpu/simd/shuffle.isa.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// Calls visit(i, scale) for each of the lookups, if the edges have scales.
+template <class Number, class Visit>
+TORCH_OPS_INLINE void for_each_scale(const Edges& edges, const Listing& listing, Range lookups,
+                                     const Visit& visit) {
+  const auto* scales = static_cast<const Number*>(edges.scales);
+  if (scales == nullptr) return;
+  for_each_row(edges, edges.target, {scales, edges.target.nodes(), 1}, listing, lookups,
+               [&](int64_t i, int64_t row) { visit(i, scales[greatest(row, 0)]); });
+}
+
+// As a product that is stored would be.
+template <class Stored, class V>
+TORCH_OPS_INLINE V rounded_to(V value) {
+  const auto bits = narrow<Stored>(value);
+  return load_as<V>(reinterpret_cast<const Stored*>(&bits));
+}
+
+// One number for each edge. There is one head, and no gate.
+template <class Stored>
+struct EdgeFactors {
+  using Entry = Compute<Stored>;
+
+  const Edges& edges;
+  const Listing& listing;
+
+  void prepare(Range lookups, Entry* factors) const {
+    constexpr int N = kLanes<Entry>;
+    const auto* weights = static_cast<const Stored*>(edges.weights);
+    const Listing own = listing;
+    int64_t i = 0;
+    for (; weights != nullptr && own.order == nullptr && i + N <= lookups.size(); i += N)
+      store(factors + i, load_as<Vec<Entry>>(weights + lookups.begin + i));
+    for (; i < lookups.size(); ++i)
+      factors[i] =
+          weights != nullptr ? load_one<Entry>(weights + own.number(lookups.begin + i)) : 1;
+    for_each_scale<Entry>(edges, own, lookups,
+                          [=](int64_t i, Entry scale) { factors[i] *= scale; });
+  }
+
+  template <class V>
+  TORCH_OPS_INLINE static auto column(int64_t) {
+    return [](V cells, Entry factor) TORCH_OPS_LAMBDA_INLINE { return cells * factor; };
+  }
+};
+
+// An array of a weight for each edge and head. One that is absent reads as ones.
+template <class Stored>
+class WeightArray {
+  static constexpr int N = kLanes<Compute<Stored>>;
+
+ public:
+  WeightArray(const Edges& edges, const void* weights)
+      : ones_(weights == nullptr ? edges.heads + N : 0),
+        stride_(weights == nullptr ? 0 : edges.heads),
+        rows_(
+            weights != nullptr ? static_cast<const Stored*>(weights) : ones_.data(),
+            weights != nullptr ? edges.batch * edges.count * edges.heads : filled(edges.heads + N),
+            edges.heads) {}
+
+  // It is readable for a vector beyond its end.
+  TORCH_OPS_INLINE const Stored* of(int64_t edge) const {
+    const Stored* const row = rows_.at(edge * stride_);
+    prefetch(row);
+    return row;
+  }
+
+ private:
+  int64_t filled(int64_t count) const {
+    for (int64_t i = 0; i < count; ++i) store_one(&ones_[i], Compute<Stored>{1});
+    return count;
+  }
+
+  Scratch<Stored> ones_;
+  int64_t stride_;
+  PaddedRows<Stored, N> rows_;
+};
+
+// A weight for each head. There is no gate. With kRounds, products are rounded to Stored.
+template <class Stored, bool kRounds = false>
+class HeadWeights {
+  using Number = Compute<Stored>;
+
+ public:
+  struct Entry {
+    const Stored* weights;
+    Number scale;
+  };
+
+  // A vector of components may span several heads, so their weights are shuffled into place.
+  template <class V>
+  struct Column {
+    int64_t first_head;
+    IntsFor<V> picks;
+
+    TORCH_OPS_INLINE V spread(const Stored* weights) const {
+      return permute(load_as<V>(weights + first_head), picks);
+    }
+    TORCH_OPS_INLINE V operator()(V cells, const Entry& entry) const {
+      if constexpr (kRounds) {
+        return rounded_to<Stored>(VectorMath::times(cells, spread(entry.weights)));
+      } else {
+        return VectorMath::times(cells, spread(entry.weights) * entry.scale);
+      }
+    }
+  };
+
+  HeadWeights(const Edges& edges, const Listing& listing)
+      : edges_(edges),
+        listing_(listing),
+        weights_(edges, edges.weights),
+        heads_(edges.row_size()),
+        low_bits_(edges.row_size() + kLanes<Number>, kZeroed) {
+    for (int64_t head = 0, i = 0; head < edges.heads; ++head) {
+      for (const int64_t end = i + edges.width; i < end; ++i)
+        low_bits_[i] = (heads_[i] = head) % kLanes<Number>;
+    }
+  }
+
+  template <class Any>
+  void prepare(Range lookups, Any* entries) const {
+    for (int64_t i = 0; i < lookups.size(); ++i) {
+      entries[i].weights = weights_.of(listing_.number(lookups.begin + i));
+      entries[i].scale = 1;
+    }
+    for_each_scale<Number>(edges_, listing_, lookups,
+                           [=](int64_t i, Number scale) { entries[i].scale = scale; });
+  }
+
+  template <class V>
+  TORCH_OPS_INLINE Column<V> column(int64_t component) const {
+    return {heads_[component], load<IntsFor<V>>(&low_bits_[component]) - low_bits_[component]};
+  }
+
+ private:
+  const Edges& edges_;
+  const Listing& listing_;
+  WeightArray<Stored> weights_;
+  Scratch<int64_t> heads_;            // of each component
+  Scratch<IntFor<Number>> low_bits_;  // of those, which are all that a shuffle reads
+};
+
+// The same, behind a gate.
+template <class Stored>
+class GatedWeights {
+  using Number = Compute<Stored>;
+  using Open = HeadWeights<Stored>;
+  static constexpr int N = kLanes<Number>;
+
+ public:
+  struct Entry : Open::Entry {
+    const Stored *gate_params, *gate_weights, *result;
+    const int64_t* winners;
+    int64_t label;
+  };
+
+  template <class V>
+  struct Column {
+    typename Open::template Column<V> open;
+    int64_t component;
+    Gate gate;
+
+    // One copy of the gates' code serves every loop.
+    __attribute__((noinline)) V operator()(V cells, const Entry& entry) const {
+      const V weighed = open(cells, entry);
+      if (gate == Gate::winners) {
+        const auto differences =
+            load<Vec<int64_t, kWidth<V>>>(entry.winners + component) ^ entry.label;
+        return convert<IntFor<Number>>(differences | differences >> 32) == 0 ? weighed : V{};
+      }
+      const V message = rounded_to<Stored>(load_as<V>(entry.gate_params + component) *
+                                           open.spread(entry.gate_weights));
+      const V result = load_as<V>(entry.result + component);
+      return through<VectorMath>(gate_of<Number, VectorMath>(gate, message, result), weighed);
+    }
+  };
+
+  GatedWeights(const Edges& edges, const Listing& listing)
+      : edges_(edges),
+        listing_(listing),
+        open_(edges, listing),
+        weights_(edges, edges.gate_weights),
+        params_(padded<Stored>(edges.source, edges.gate_params, edges.gate != Gate::winners)),
+        results_(padded<Stored>(edges.target, edges.gate_results, edges.gate != Gate::winners)),
+        winners_(padded<int64_t>(edges.target, edges.gate_results, edges.gate == Gate::winners)) {}
+
+  // An end that points nowhere gets the first row, which is never used.
+  void prepare(Range lookups, Entry* entries) const {
+    open_.prepare(lookups, entries);
+    for_each_row(edges_, edges_.target, edges_.gate_results, listing_, lookups,
+                 [&](int64_t i, int64_t row) {
+                   const int64_t edge = listing_.number(lookups.begin + i);
+                   if (edges_.gate == Gate::winners) {
+                     entries[i].winners = winners_.at(greatest(row, 0));
+                     entries[i].label = edge % edges_.period;
+                   } else {
+                     entries[i].result = results_.at(greatest(row, 0));
+                     entries[i].gate_weights = weights_.of(edge);
+                   }
+                 });
+    if (edges_.gate == Gate::winners) return;
+    for_each_row(
+        edges_, edges_.source, edges_.gate_params, listing_, lookups,
+        [&](int64_t i, int64_t row) { entries[i].gate_params = params_.at(greatest(row, 0)); });
+  }
+
+  template <class V>
+  TORCH_OPS_INLINE Column<V> column(int64_t component) const {
+    return {open_.template column<V>(component), component, edges_.gate};
+  }
+
+ private:
+  template <class T>
+  PaddedRows<T, N> padded(const EdgeEnd& end, const Rows& rows, bool is_used) const {
+    return {static_cast<const T*>(rows.data), is_used ? span_of(edges_, end, rows) : 0,
+            edges_.row_size()};
+  }
+
+  const Edges& edges_;
+  const Listing& listing_;
+  Open open_;
+  WeightArray<Stored> weights_;
+  PaddedRows<Stored, N> params_, results_;
+  PaddedRows<int64_t, N> winners_;
+};
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -1,0 +1,105 @@
+// Reduces messages as spans (bags/spans.h). Edges that do not come in bags are sorted first.
+#pragma once
+
+#include "cuda/index/edges/ends.h"
+#include "cuda/index/edges/weights.h"
+#include "cuda/index/scatter/reduce.h"
+
+namespace torch_ops::cuda {
+
+// N neighbouring components of a message. An origin is the node whose row it carries, and an offset
+// is its edge's label.
+template <class Reduction, int N, class Index>
+struct MessageTerms {
+  using Cell = typename Reduction::Cell;
+  using Number = Compute<Cell>;
+  static constexpr int kSlots = N, kMostSlots = kPackSize<Cell>,
+                       kResidentBlocks = sizeof(Index) == 8 ? 1 : 2;
+
+  struct Term {
+    Pack<Cell, N> cells;
+    Number weight, scale;
+    Index label;
+  };
+
+  const Index* origins;
+  const Index* order;  // of the edges within each batch entry, or null if it is the given one
+  Index count;         // of those
+  bool is_reversed;
+  const Cell* rows;
+  EdgeWeights<Cell, Index> weights;
+
+  TORCH_OPS_DEVICE Index origin(Index place) const { return read_only(origins + place); }
+
+  // What is skipped, or goes to no bin, still reads something that exists.
+  TORCH_OPS_DEVICE Term fetch(const Tables<Index>& tables, Index place, Index origin, Index key,
+                              const typename Tables<Index>::Component& component) const {
+    const Index from = greater(origin, 0),
+                to = lesser(peel(key, tables.keys_per_entry), tables.bins - 1);
+    const Edge<Index> edge{key, order != nullptr ? key * count + read_only(order + place) : place,
+                           is_reversed ? to : from, is_reversed ? from : to};
+    Term term{load<N>(rows + tables.in_source(edge.entry, from, component)),
+              weights.weight(edge, component.element), weights.scale(edge),
+              weights.label(edge.number)};
+    if constexpr (N == 1 && !Reduction::kSelects)
+      term.scale = weights.gated(term.scale, edge, component.element);
+    return term;
+  }
+
+  TORCH_OPS_DEVICE static auto lift(const Slotwise<Reduction, N>& slotwise, const Term& term,
+                                    Index) {
+    using Offset = typename Slotwise<Reduction, N>::Offset;
+    const Number factor = Reduction::kSelects ? term.weight : term.weight * term.scale;
+    typename Slotwise<Reduction, N>::Totals totals;
+#pragma unroll
+    for (int slot = 0; slot < N; ++slot) {
+      Number message = static_cast<Number>(term.cells[slot]) * factor;
+      if (Reduction::kSelects) message = static_cast<Cell>(message);
+      if (N == 1 && !Reduction::kSelects && term.scale == 0) message = 0;  // a closed gate
+      totals[slot] = slotwise.reduction.lift(static_cast<typename Reduction::Number>(message),
+                                             static_cast<Offset>(term.label));
+    }
+    return totals;
+  }
+};
+
+template <class Index, class Reduction, class T>
+void reduce_messages(const Reduction& reduction, const Edges& edges, bool is_reversed,
+                     const Rows& rows, T* values, int64_t* winners) {
+  const EdgeEnd& from = is_reversed ? edges.target : edges.source;
+  const EdgeEnd& to = is_reversed ? edges.source : edges.target;
+  const Extents extents = Extents::of_bags(edges.as_bags(from, rows, to));
+  const LabelledLookups<Index> labelled(extents.all_lookups());
+  const Index *origins = labelled.origins.get(), *order = nullptr;
+  std::optional<Scratch<Index>> nodes;
+  if (to.has_bags()) {
+    list_bags(extents, from.rule, from.indices, to.bag_offsets, labelled);
+  } else {
+    sort_lookups(Extents::of_scatter(edges.as_scatter(to)), to.rule, to.indices, nullptr,
+                 Reduction::kSelects, labelled);
+    locate_end(edges, from, origins, nodes.emplace(extents.all_lookups()).get());
+    order = std::exchange(origins, nodes->get());
+  }
+
+  const auto reduce = [&]<int N>() {
+    reduce_runs(reduction, extents, labelled.keys.get(),
+                MessageTerms<Reduction, N, Index>{origins, order, static_cast<Index>(edges.count),
+                                                  is_reversed, static_cast<const T*>(rows.data),
+                                                  EdgeWeights<T, Index>(edges)},
+                Destination<T, Index>{values, winners});
+  };
+  if constexpr (kIsUsual<T, Index>) {
+    if (takes_packs<T>(edges, rows)) return reduce.template operator()<kPackSize<T>>();
+  }
+  reduce.template operator()<1>();
+}
+
+// Of any that reduce_messages() computes. The messages themselves are never numbered.
+inline int64_t largest_index(const Edges& edges, bool is_reversed, const Rows& rows) {
+  const EdgeEnd& to = is_reversed ? edges.source : edges.target;
+  // components_at_once() keeps the carried totals below this.
+  const int64_t totals = edges.batch * (2 * to.nodes() * edges.row_size() + 8 * edges.count);
+  return greatest(totals, largest_index(edges, is_reversed ? edges.target : edges.source, rows));
+}
+
+}  // namespace torch_ops::cuda
