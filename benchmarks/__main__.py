@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 import torch_ops
-from benchmarks import cases, chart, extremes, models, report
+from benchmarks import cases, chart, extremes, graphs, models, report
 from benchmarks.compiled import NETWORKS
 from benchmarks.random_layers import random_cases
 from benchmarks.search import is_covered, routing_cases, search_cases
@@ -49,7 +49,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
         name for name in RUNTIMES if name not in (report.OURS, report.COPY, report.ACCELERATED)
     ]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    suites = [*SUITES, "models", "compiled"]
+    suites = [*SUITES, "models", "compiled", "graphs"]
     usual = ["workloads", "extras", "adaptive", "indexing"]
     parser.add_argument("--suite", nargs="+", choices=suites, default=usual)
     parser.add_argument("--filter", default="", help="a regular expression for the cases' labels")
@@ -104,6 +104,9 @@ def main() -> None:
         "given": lambda: [cases.Case(**{"name": "", **fields}) for fields in arguments.case],
     }
     for suite in ["given"] if arguments.case else arguments.suite:
+        if suite == "graphs":
+            recorded[suite] = graphs.run(arguments.filter, arguments.rounds)
+            continue
         if suite in ("models", "compiled"):
             recorded[suite] = (time_models if suite == "models" else time_networks)(arguments)
             continue

@@ -10,6 +10,8 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "cpu/runtime/large_array.h"
+
 namespace torch_ops {
 
 #ifdef MADV_HUGEPAGE
@@ -151,12 +153,25 @@ c10::Allocator& huge_page_allocator() {
 void release_spare_pages() {
   Mappings::all().release_spares();
 }
+
+cpu::Allocation cpu::allocate_large(int64_t bytes) {
+  // Not PyTorch's own allocator, which a program may have replaced by one with other contexts.
+  if (static_cast<size_t>(bytes) < kHugePage)
+    return {operator new(bytes), [](void* freed) { operator delete(freed); }};
+  c10::DataPtr memory = huge_page_allocator().allocate(bytes);
+  const auto release = memory.get_deleter();
+  return {memory.release_context(), release};
+}
 #else
 c10::Allocator& huge_page_allocator() {
   return *c10::GetCPUAllocator();
 }
 
 void release_spare_pages() {}
+
+cpu::Allocation cpu::allocate_large(int64_t bytes) {
+  return {operator new(bytes), [](void* freed) { operator delete(freed); }};
+}
 #endif
 
 }  // namespace torch_ops

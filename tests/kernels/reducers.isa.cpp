@@ -1,7 +1,7 @@
 // The test reducers, through every CPU strategy.
 #include "tests/kernels/reducers.h"
 #include "cpu/index/bags/reducer.isa.h"
-#include "cpu/index/scatter/groups.h"
+#include "cpu/index/scatter/group.isa.h"
 #include "cpu/index/scatter/unsorted.isa.h"
 #include "cpu/pool/forward.isa.h"
 
@@ -41,8 +41,8 @@ struct Cpu {
   static void scatter_in_groups(const Reduction& reduction, const GatherGeometry& geometry,
                                 const float* source, const void* indices, float* result,
                                 int64_t* winners) {
-    const cpu::Groups groups(geometry, indices, nullptr, kernels::locate_lookups);
-    kernels::BagReducer(reduction, geometry.as_bags_of_updates(), source, groups.members,
+    const cpu::Groups groups = kernels::group_lookups(geometry, indices);
+    kernels::BagReducer(reduction, geometry.as_bags_of_updates(), source, {groups.members},
                         groups.bags, result, winners)
         .run();
   }
@@ -50,7 +50,7 @@ struct Cpu {
   template <class R>
   static void reduce_bags(const R& reducer, const GatherGeometry& geometry, const float* params,
                           const void* indices, float* result) {
-    kernels::BagReducer(Reduction<R>{reducer}, geometry, params, indices,
+    kernels::BagReducer(Reduction<R>{reducer}, geometry, params, {indices},
                         cpu::GivenBags(geometry, nullptr), result, nullptr)
         .run();
   }
@@ -62,9 +62,26 @@ struct Weights {
     return static_cast<float>(lookup % 3 + column);
   }
 
+  using Entry = int64_t;  // the lookup
+  static constexpr bool kAreUniform = false;
+
   template <class V>
-  TORCH_OPS_INLINE V operator()(V cells, int64_t lookup, int64_t column) const {
-    return cells * (kernels::lane_numbers<V>() + of(lookup, column));
+  struct Column {
+    int64_t first;
+
+    V operator()(V cells, Entry lookup) const {
+      return cells * (kernels::lane_numbers<V>() + of(lookup, first));
+    }
+  };
+
+  static const Entry* prepare(Range lookups, Entry* entries) {
+    for (int64_t i = 0; i < lookups.size(); ++i) entries[i] = lookups.begin + i;
+    return entries;
+  }
+
+  template <class V>
+  static Column<V> column(int64_t first) {
+    return {first};
   }
 };
 
@@ -86,7 +103,7 @@ void weighted_bags_are_added_to_a_destination() {
       expected[to] += term;
       magnitudes[to] += std::abs(term);
     });
-    kernels::BagReducer(kernels::Summation<float>(), c.g, params.data(), c.indices.data(),
+    kernels::BagReducer(kernels::Summation<float>(), c.g, params.data(), {c.indices.data()},
                         cpu::GivenBags(c.g, nullptr), result.data(), nullptr, Weights())
         .run();
     for (size_t at = 0; at < result.size(); ++at)

@@ -1,4 +1,5 @@
-// Stands in for a thread pool.
+// Stands in for a thread pool, and for the allocator.
+#include "cpu/runtime/large_array.h"
 #include "cpu/runtime/parallel.h"
 #include "tests/kernels/random.h"
 
@@ -13,6 +14,10 @@ void run_in_parallel(int64_t count, int64_t, void (*run)(const void*, Range), co
     const Range part{count * thread / threads, count * (thread + 1) / threads};
     if (part.size() > 0) run(body, part);
   }
+}
+
+Allocation allocate_large(int64_t bytes) {
+  return {operator new(bytes), [](void* freed) { operator delete(freed); }};
 }
 
 int64_t thread_count() {

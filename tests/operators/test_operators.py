@@ -298,7 +298,7 @@ def test_empty_tensors(device, sample, axis):
                 x = x.unsqueeze(-1)[..., :0] if sample.named.get("axis") != -1 else x[:0]
             else:
                 x, rest[0] = x[:0] if batched else x, torch.atleast_1d(rest[0])[:0]
-        elif axis == 0 or sample.is_batched:
+        elif axis == 0 or (sample.is_batched and x.dim() > 1):
             x, *rest = (a.narrow(axis, 0, 0) if torch.is_tensor(a) else a for a in (x, *rest))
         else:
             x = x[:0]

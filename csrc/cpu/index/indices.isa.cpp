@@ -162,11 +162,23 @@ bool locate_lookups(const IndexRule& rule, const void* indices, Range lookups, i
 
 bool Listing::locate(const IndexRule& rule, Range lookups, int64_t* addresses) const {
   if (order == nullptr) return locate_lookups(rule, indices, lookups, addresses);
-  with_index_type(rule.type, [&, own = *this]<class Index>(Index) {
-    for (int64_t i = 0; i < lookups.size(); ++i)
-      addresses[i] =
-          load_once(static_cast<const Index*>(own.indices) + own.number(lookups.begin + i));
-  });
+  constexpr int N = kLanes<int64_t>;
+  const Listing own = *this;
+  int64_t i = 0;
+  if (indices == nullptr) {
+    const int64_t* const words = order + lookups.begin;
+    for (; i + N <= lookups.size(); i += N) {
+      prefetch(words + i, kStreamAhead);
+      store(addresses + i, load<Vec<int64_t>>(words + i) >> 32);
+    }
+    for (; i < lookups.size(); ++i) addresses[i] = words[i] >> 32;
+  } else {
+    with_index_type(rule.type, [&]<class Index>(Index) {
+      for (; i < lookups.size(); ++i)
+        addresses[i] =
+            load_once(static_cast<const Index*>(own.indices) + own.number(lookups.begin + i));
+    });
+  }
   Locator<int64_t> locator(rule);
   locator.run(addresses, lookups.size(), /*column=*/0, addresses);
   return locator.found_all();

@@ -11,18 +11,17 @@ bool locate_lookups(const IndexRule& rule, const void* indices, Range lookups, i
 // Indices, and the order in which to read them.
 struct Listing {
   const void* indices = nullptr;
-  const int64_t* order = nullptr;  // of all `count`, unless they are read as they lie
-  int64_t count = 0;
+  const int64_t* order = nullptr;  // the numbers of the lookups, unless they are read as they lie
+  // Whether a number is only the lower half of its word. Without `indices`, the upper is its index.
+  bool is_packed = false;
   // A winner is labelled by its number modulo this. If it is 0, by the position that it names.
   int64_t period = 0;
 
-  // Among the indices. An order that was made while they changed may hold anything.
   TORCH_OPS_INLINE int64_t number(int64_t lookup) const {
-    if (order == nullptr) return lookup;
-    return static_cast<uint64_t>(order[lookup]) < static_cast<uint64_t>(count) ? order[lookup] : 0;
+    return order == nullptr ? lookup : is_packed ? order[lookup] & UINT32_MAX : order[lookup];
   }
 
-  TORCH_OPS_INLINE Listing of(const void* others) const { return {others, order, count, period}; }
+  TORCH_OPS_INLINE Listing of(const void* others) const { return {others, order, is_packed}; }
 
   // As locate_lookups(). With an order, a lookup has one coordinate and one column.
   bool locate(const IndexRule& rule, Range lookups, int64_t* addresses) const;

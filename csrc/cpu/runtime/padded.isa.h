@@ -4,8 +4,9 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-// An array in which N elements can be read from any position. It keeps a copy of the last few.
-template <class T, int N>
+// An array in which N elements can be read from any position. It keeps a copy of the last few,
+// or of all if there are at most kCopiedWhole.
+template <class T, int N, int kCopiedWhole = N>
 class Padded {
  public:
   // Loops take one of these, so that it lives in registers.
@@ -31,7 +32,8 @@ class Padded {
     TORCH_OPS_INLINE View from(int64_t i) const { return {array + i, copy, copied_from - i}; }
   };
 
-  Padded(const T* array, int64_t size) : array_(array), copied_from_(greatest(size - N, 0)) {
+  Padded(const T* array, int64_t size)
+      : array_(array), copied_from_(size > kCopiedWhole ? size - N : 0) {
     if (size > 0) std::memcpy(copy_, array + copied_from_, (size - copied_from_) * sizeof(T));
   }
 
@@ -40,7 +42,7 @@ class Padded {
  private:
   const T* array_;
   int64_t copied_from_;
-  T copy_[2 * N] = {};
+  T copy_[kCopiedWhole + N] = {};
 };
 
 // The same for rows of one length: N elements can be read from any position in one.

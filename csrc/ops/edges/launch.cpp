@@ -83,7 +83,8 @@ class EdgeLaunch {
   }
 
   const void* dense(const Tensor& tensor, at::ScalarType dtype) {
-    return kept_.emplace_back(densify(tensor.to(dtype))).const_data_ptr();
+    return kept_.emplace_back(densify(tensor.scalar_type() == dtype ? tensor : tensor.to(dtype)))
+        .const_data_ptr();
   }
 
   void read_end(EdgeEnd& end, const Tensor& indices) {
@@ -115,17 +116,17 @@ class EdgeLaunch {
   }
 
   // Rows that repeat, as in the gradient of a sum, are copied once.
-  Rows rows(const Tensor& tensor, Shaped shaped, at::ScalarType dtype) {
+  Rows rows(Tensor tensor, Shaped shaped, at::ScalarType dtype) {
     if (!tensor.defined()) return {};
     Tensor table = ordered(tensor, shaped);
-    if (!table.is_contiguous() || table.scalar_type() != dtype) {
-      const int64_t leading = graph_.source.batch_dims + std::ssize(graph_.own_shape(shaped));
-      const Tensor row =
-          table.as_strided(table.sizes().slice(leading), table.strides().slice(leading));
-      if (!row.is_contiguous() || table.scalar_type() != dtype) {
-        const Tensor distinct = without_repeats(table, {0, leading});
-        table = allocate(table, distinct.sym_sizes(), dtype).copy_(distinct).expand_as(table);
-      }
+    if (table.is_contiguous() && table.scalar_type() == dtype)
+      return {table.const_data_ptr(), count_of(shaped) * edges_.row_size(), edges_.row_size()};
+    const int64_t leading = graph_.source.batch_dims + std::ssize(graph_.own_shape(shaped));
+    const Tensor row =
+        table.as_strided(table.sizes().slice(leading), table.strides().slice(leading));
+    if (!row.is_contiguous() || table.scalar_type() != dtype) {
+      const Tensor distinct = without_repeats(table, {0, leading});
+      table = allocate(table, distinct.sym_sizes(), dtype).copy_(distinct).expand_as(table);
     }
     const Tensor& flat =
         kept_.emplace_back(table.reshape({edges_.batch, count_of(shaped), edges_.row_size()}));
@@ -151,8 +152,9 @@ class EdgeLaunch {
   }
 
   Rows gradient() {
-    return rows(graph_.gate == Gate::ties ? graph_.grad.div(count_ties()) : graph_.grad,
-                Shaped::as_results, dtype_);
+    return rows(
+        graph_.gate == Gate::ties ? kept_.emplace_back(graph_.grad.div(count_ties())) : graph_.grad,
+        Shaped::as_results, dtype_);
   }
 
   static void clear(const Results& results) {

@@ -104,11 +104,11 @@ Indexing Indexing::checked(const Tensor& data, c10::SymIntArrayRef axis_sizes, b
   return result;
 }
 
-Indexing Indexing::with_checked_offsets(bool asserts) const {
+Indexing Indexing::with_checked_offsets(const Tensor& data, bool asserts) const {
   static const auto check_offsets = find_operator("_checked_offsets");
   static const auto assert_offsets = find_operator("_asserted_offsets");
   Indexing result = *this;
-  if (offsets.defined()) {
+  if (offsets.defined() && !offsets_pass_in_place(*this, data, asserts)) {
     result.offsets = call(asserts ? assert_offsets : check_offsets, offsets,
                           {{"count", indices.sym_size(-1)}, {"caller", op}})[0];
   }

@@ -45,7 +45,7 @@ class Indexing : public IndexingOptions {
   // The same, after a check of the indices for a call on `data`, or of any offsets. One that
   // `asserts` does not wait for a GPU.
   Indexing checked(const Tensor& data, c10::SymIntArrayRef axis_sizes, bool asserts = false) const;
-  Indexing with_checked_offsets(bool asserts) const;
+  Indexing with_checked_offsets(const Tensor& data, bool asserts) const;
 
   // The result's shape. Refuses params that the indices do not fit.
   Sizes result_shape(c10::SymIntArrayRef params) const;

@@ -31,7 +31,7 @@ class RangeRule {
   Indexing checked(const Indexing& indexing, const Tensor& data,
                    c10::SymIntArrayRef axis_sizes) const {
     return (checks() ? indexing.checked(data, axis_sizes, asserts()) : indexing)
-        .with_checked_offsets(/*asserts=*/out_of_range_ != OutOfRange::error);
+        .with_checked_offsets(data, /*asserts=*/out_of_range_ != OutOfRange::error);
   }
 
  private:

@@ -31,6 +31,17 @@ bool passes_check_in_place(const Indexing& indexing, const Tensor& data,
                                          /*copy=*/nullptr, indexing.op) < 0;
 }
 
+bool offsets_pass_in_place(const Indexing& indexing, const Tensor& data, bool asserts) {
+  const Tensor& offsets = indexing.offsets;
+  if (!allows_shortcut(indexing, data) || !goes_straight_to_kernel(offsets)) return false;
+  if (offsets.scalar_type() != at::kLong || offsets.dim() != 1 || !offsets.is_contiguous())
+    return false;
+  if (offsets.device() != data.device() || (data.is_cuda() && !asserts)) return false;
+  const OffsetRule rule{.length = offsets.numel(), .lookups = indexing.indices.size(-1)};
+  return kernels_for(data).check_offsets(rule, /*lists=*/1, offsets.const_data_ptr<int64_t>(),
+                                         indexing.op) < 0;
+}
+
 std::optional<Tensor> gather_while_checking(const Indexing& indexing, const Tensor& params,
                                             c10::SymIntArrayRef result_shape) {
   if (!allows_shortcut(indexing, params)) return {};

@@ -12,6 +12,9 @@ namespace torch_ops {
 bool passes_check_in_place(const Indexing& indexing, const Tensor& data,
                            c10::SymIntArrayRef axis_sizes, bool asserts);
 
+// The same for bag offsets.
+bool offsets_pass_in_place(const Indexing& indexing, const Tensor& data, bool asserts);
+
 // The gather's own kernel makes the check.
 std::optional<Tensor> gather_while_checking(const Indexing& indexing, const Tensor& params,
                                             c10::SymIntArrayRef result_shape);

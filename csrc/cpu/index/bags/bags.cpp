@@ -19,21 +19,28 @@ GivenBags::GivenBags(const GatherGeometry& geometry, const int64_t* bag_offsets)
     : Bags{geometry.batch.count() * geometry.slices(),
            geometry.lookups / greatest(geometry.slices(), 1)} {
   if (bag_offsets == nullptr) return;
-  bounds_ = std::make_unique_for_overwrite<int64_t[]>(2 * count);
-  begins = bounds_.get();
-  ends = begins + count;
-  for (int64_t batch = 0, bag = 0; batch < geometry.batch.count(); ++batch) {
-    int64_t reached = 0;
+  // One bag ends where the next begins, unless that is in another batch entry.
+  const int64_t entries = geometry.batch.count(), bags = geometry.bags, lookups = geometry.lookups;
+  bounds_ = std::make_unique_for_overwrite<int64_t[]>(entries == 1 ? count + 1 : 2 * count);
+  int64_t *const firsts = bounds_.get(), *const lasts = firsts + (entries == 1 ? 1 : count);
+  for (int64_t entry = 0, bag = 0; entry < entries && bags > 0; ++entry) {
+    int64_t reached = entry * lookups;
     const auto next = [&] {
       const int64_t offset = __atomic_load_n(bag_offsets++, __ATOMIC_RELAXED);
-      reached = least(greatest(offset, reached), geometry.lookups);
-      return batch * geometry.lookups + reached;
+      const int64_t bound = entry * lookups + least(offset, lookups);
+      if (bound < reached) [[unlikely]] {
+        asm("");  // which keeps this a branch, so that no bound waits for the last
+        return reached;
+      }
+      return reached = bound;
     };
-    for (int64_t bound = next(); bag < (batch + 1) * geometry.bags; ++bag) {
-      bounds_[bag] = bound;
-      bounds_[count + bag] = bound = next();
+    for (int64_t bound = next(); bag < (entry + 1) * bags; ++bag) {
+      firsts[bag] = bound;
+      lasts[bag] = bound = next();
     }
   }
+  begins = firsts;
+  ends = lasts;
 }
 
 // Out of line, so that no instruction set has a copy that the linker could share.

@@ -10,12 +10,14 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 // *Weights* say what becomes of the slices on their way to the reducer. They have:
 //
 //   Entry                      what they need to know of one lookup
-//   prepare(lookups, entries)  which fills those in
+//   prepare(lookups, room)     which returns those, and may write them there
 //   column<V>(component)       a function of the vector of a slice that starts there, and its entry
+//   kAreUniform                whether that is the same for every component
 struct Unweighted {
   struct Entry {};
+  static constexpr bool kAreUniform = true;
 
-  void prepare(Range, Entry*) const {}
+  static const Entry* prepare(Range, Entry* room) { return room; }
 
   template <class V>
   TORCH_OPS_INLINE static auto column(int64_t) {
@@ -66,7 +68,7 @@ class Chains {
     block_ = {first, first + kBlock};
     const Range real = block_.clipped(lookups_);
     has_gaps_ = !listing_.locate(rule_, real, addresses_);
-    weights_.prepare(real, entries_);
+    entries_ = weights_.prepare(real, room_);
     if (has_labels_) listing_.label(rule_, real, labels_);
     const int64_t count = has_gaps_ ? close_gaps(real.size()) : real.size();
     std::memset(addresses_ + count, 0, kLead * sizeof(int64_t));
@@ -78,10 +80,11 @@ class Chains {
       const int64_t address = addresses_[i];
       places_[i] = count;
       addresses_[count] = address;
-      entries_[count] = entries_[i];
+      room_[count] = entries_[i];
       if (has_labels_) labels_[count] = labels_[i];
       count += address != IndexRule::kNowhere ? 1 : 0;
     }
+    entries_ = room_;
     return places_[size] = count;
   }
 
@@ -92,7 +95,8 @@ class Chains {
   bool has_labels_, has_gaps_ = false;
   Range block_;
   int64_t addresses_[kBlock + kLead];
-  Entry entries_[kBlock];
+  const Entry* entries_ = nullptr;
+  Entry room_[kBlock];
   int64_t labels_[kBlock + kShortChain];  // a vector's unused lanes may name any place in a chain
   int16_t places_[kBlock + 1];            // where each lookup is, once the gaps are closed
 };

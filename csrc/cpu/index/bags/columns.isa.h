@@ -5,69 +5,126 @@
 #include "cpu/index/bags/chains.isa.h"
 #include "cpu/runtime/padded.isa.h"
 #include "cpu/simd/elements.isa.h"
+#include "cpu/simd/shuffle.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// One pass over a chain makes kLoads from each slice, of kComponents each.
+template <int kLoads, int kComponents>
+struct PassShape {};
 
 template <class Reduction, class Stored, class Weights>
 struct Columns {
   using Number = typename Reduction::Number;
-  using Table = typename Padded<Stored, kLanes<Number>>::View;
-  using Lookups = Chain<typename Weights::Entry>;
   static constexpr int N = kLanes<Number>;
+  // A word of bfloat16s holds two floats' upper halves. Parting the even components from the odd
+  // takes half the instructions that widening them in order does.
+  static constexpr bool kLoadsPairs =
+      kIsBFloat16<Stored> && Weights::kAreUniform && !Reduction::kTracksOffsets;
+  static constexpr int kLoaded = kLoadsPairs ? 2 * N : N;
+  static constexpr int kMostLoads =
+      Weights::kAreUniform && Reduction::kDrifts && !kIsHalf<Stored> ? 8 : 4;
+
+  // A small table is copied whole, so that the branch between it and its copy is predictable.
+  using Tables = Padded<Stored, kLoaded, /*kCopiedWhole=*/64 * kLoaded>;
+  using Lookups = Chain<typename Weights::Entry>;
 
   Reduction reduction;
   const Weights& weights;
-  Table table;
+  typename Tables::View table;
   Range components;
 
+  // Calls body(shape). Shorter vectors straddle fewer cache lines.
+  template <class Body>
+  TORCH_OPS_INLINE void with_shape(const Body& body) const {
+    constexpr int kFew = least(N, 4);
+    const int64_t count = components.size();
+    if constexpr (kMostLoads == 8) {
+      if (count > 4 * kLoaded) return body(PassShape<8, kLoaded>());
+    }
+    if (count > 2 * kLoaded) return body(PassShape<4, kLoaded>());
+    if (count > kLoaded) return body(PassShape<2, kLoaded>());
+    if constexpr (kLoadsPairs) {
+      if (count > N) return body(PassShape<1, kLoaded>());
+    }
+    if constexpr (kFew < N) {
+      if (count > kFew) return body(PassShape<1, N>());
+    }
+    body(PassShape<1, kFew>());
+  }
+
   // Calls take(i, total, lanes) for vectors that cover the components, where i counts from the
-  // first. They may overlap. Lanes beyond the last component hold garbage.
-  template <class Take>
-  TORCH_OPS_INLINE void reduce(const Lookups& chain, const Take& take) const {
-    // Shorter vectors straddle fewer cache lines.
-    constexpr int kFew = least(N, 16 / sizeof(Stored));
-    int64_t first = components.begin;
-    for (; components.end - first > 2 * N; first += 4 * N) reduce_vectors<4, N>(chain, first, take);
-    const int64_t rest = components.end - first;
-    if (rest > N) {
-      reduce_vectors<2, N>(chain, first, take);
-    } else if (kFew < N && rest > kFew) {
-      reduce_vectors<1, N>(chain, first, take);
-    } else if (rest > 0) {
-      reduce_vectors<1, kFew>(chain, first, take);
+  // first. They may overlap. Only the first `lanes` are components, and there may be fewer lanes.
+  template <int kLoads, int kComponents, class Take>
+  TORCH_OPS_INLINE void reduce(PassShape<kLoads, kComponents>, const Lookups& chain,
+                               const Take& take) const {
+    if constexpr (kLoads == 1) {
+      pass<1, kComponents>(0, 0, chain, take);
+    } else {
+      constexpr int64_t kHalf = kLoads / 2 * kComponents;
+      const int64_t last = components.size() - kHalf;
+      int64_t first = 0;
+      do {
+        pass<kLoads, kComponents>(least(first, last), least(first + kHalf, last), chain, take);
+        first += 2 * kHalf;
+      } while (kLoads == kMostLoads && first < components.size());
     }
   }
 
  private:
-  template <int kVectors, int kWide, class Take>
-  TORCH_OPS_INLINE void reduce_vectors(const Lookups& chain, int64_t first,
-                                       const Take& take) const {
-    using V = Vec<Number, kWide>;
-    constexpr int kBytes = sizeof(Stored) * kVectors * kWide;
-    const auto start = [&](int v) TORCH_OPS_LAMBDA_INLINE {
-      return 2 * v < kVectors ? v * N : least(v * N, components.end - first - N);
+  // Half of the loads follow the component `first`, and the others `second`.
+  template <int kLoads, int kComponents, class Take>
+  TORCH_OPS_INLINE void pass(int64_t first, int64_t second, const Lookups& chain,
+                             const Take& take) const {
+    const auto start = [=](int i) TORCH_OPS_LAMBDA_INLINE {
+      return 2 * i < kLoads ? first + i * kComponents : second + (i - kLoads / 2) * kComponents;
     };
-    const Table own = table.from(first);
-    typename Reduction::template Total<V> totals[kVectors];
-    decltype(weights.template column<V>(0)) weigh[kVectors];
-    TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-      totals[v] = reduction.template identity<V>();
-      weigh[v] = weights.template column<V>(first + start(v));
+    constexpr int64_t kOwnLead = kLoads == 8 ? kLead / 2 : kLead;
+    constexpr int kParts = kComponents > N ? 2 : 1;
+    using V = Vec<Number, kComponents / kParts>;
+    const auto own = table.from(components.begin);
+    typename Reduction::template Total<V> totals[kLoads][kParts];
+    decltype(weights.template column<V>(0)) weigh[kLoads];
+    TORCH_OPS_UNROLL for (int i = 0; i < kLoads; ++i) {
+      TORCH_OPS_UNROLL for (auto& total : totals[i]) total = reduction.template identity<V>();
+      weigh[i] = weights.template column<V>(components.begin + start(i));
     }
 
     typename Reduction::template Offset<V> offset{};
-    for (int64_t i = 0; i < chain.count; ++i, offset += 1) {
-      prefetch_span<kBytes>(own.array, chain.addresses[i + kLead] * int64_t{sizeof(Stored)});
-      const int64_t address = chain.addresses[i];
-      const Stored* cells = kVectors == 1 ? own.at(address) : own.array + address;
-      TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-        const V weighed = weigh[v](load_as<V>(cells + start(v)), chain.entries[i]);
-        totals[v] = reduction.merge(totals[v], reduction.lift(weighed, offset));
+    for (int64_t lookup = 0; lookup < chain.count; ++lookup, offset += 1) {
+      const Stored* slice = own.array + chain.addresses[lookup];
+      if (kLoads == 1 && slice >= own.array + own.copied_from) [[unlikely]] {
+        slice = own.mostly_within(slice);
+        asm("");  // which keeps this a branch
+      }
+      const int64_t ahead = chain.addresses[lookup + kOwnLead];
+      TORCH_OPS_UNROLL for (int i = 0; i < kLoads; ++i) {
+        if (i * kComponents * sizeof(Stored) % kCacheLine == 0 || 2 * i == kLoads)
+          prefetch(own.array + start(i), ahead * int64_t{sizeof(Stored)});
+        TORCH_OPS_UNROLL for (int part = 0; part < kParts; ++part) {
+          const V cells =
+              weigh[i](load_part<V, kParts>(slice + start(i), part), chain.entries[lookup]);
+          totals[i][part] = reduction.merge(totals[i][part], reduction.lift(cells, offset));
+        }
       }
     }
-    TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const int64_t from = first + start(v);
-      take(from - components.begin, totals[v], kVectors == 1 ? components.end - from : N);
+
+    TORCH_OPS_UNROLL for (int i = 0; i < kLoads; ++i) {
+      if constexpr (kParts == 2) interleave(totals[i]);
+      TORCH_OPS_UNROLL for (int part = 0; part < kParts; ++part) {
+        const int64_t from = start(i) + part * N;
+        take(from, totals[i][part], kLoads == 1 ? components.size() - from : N);
+      }
+    }
+  }
+
+  template <class V, int kParts>
+  TORCH_OPS_INLINE static V load_part(const Stored* cells, int part) {
+    if constexpr (kParts == 2) {
+      const auto pairs = load<Vec<uint32_t>>(cells);
+      return reinterpret<V>(part == 0 ? pairs << 16 : pairs & 0xffff0000);
+    } else {
+      return load_as<V>(cells);
     }
   }
 };

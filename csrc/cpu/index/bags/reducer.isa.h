@@ -24,8 +24,10 @@ class BagReducer {
       std::conditional_t<(Reduction::kDrifts || kTracks) && sizeof(Number) == 4, double, Number>;
   static_assert(!kTracks || !std::is_integral_v<Number> || sizeof(Number) == 8);
 
+  static constexpr bool kCanSweep = !Totals<Reduction>::kHasSeconds;
+
   static constexpr int64_t kMaxComponents = 2048;
-  static constexpr int64_t kMostPieces = 64;
+  static constexpr int64_t kMostPieces = 64, kSharesPerThread = 32;
   static constexpr int64_t kClearedBytes = 128 << 10;  // which stay in L2
 
  public:
@@ -51,15 +53,25 @@ class BagReducer {
                                  ceil_div(kElementsPerThread, components_)),
                         kShortChain)) {}
 
-  // A *pass* is one outer position and one stripe of components, through all the bags. Threads take
-  // equal shares of the cost: lookups to read plus bins to write.
+  // A *pass* is one outer position and one stripe of components, through all the bags. Its cost is
+  // the lookups to read plus the bins to write. Threads take shares of that as they come free,
+  // since some lookups miss the cache and others do not.
   void run() const {
-    const int64_t passes = outers_ * stripes_, pass_cost = lookups_ + bins_;
+    const int64_t passes = outers_ * stripes_, pass_cost = lookups_ + bins_,
+                  cost = passes * pass_cost;
     const Pieces pieces(lookups_ < 2 * piece_ ? 0 : passes * lookups_ / piece_, pitch_);
-    parallel_for(passes * pass_cost, components_ + 4, [&](Range share) {
+    const int64_t threads = thread_count();
+    const int64_t step = threads == 1 ? cost
+                                      : greatest(cost / (kSharesPerThread * threads),
+                                                 kElementsPerThread / (components_ + 4) + 1);
+    int64_t next = 0;
+    parallel_for(cost, components_ + 4, [&](Range) {
       Worker worker(*this);
-      for (int64_t pass = share.begin / pass_cost; pass * pass_cost < share.end; ++pass)
-        run_pass(worker, pass, share.shifted(-pass * pass_cost), pieces);
+      for (int64_t first; (first = __atomic_fetch_add(&next, step, __ATOMIC_RELAXED)) < cost;) {
+        const Range share{first, least(first + step, cost)};
+        for (int64_t pass = share.begin / pass_cost; pass * pass_cost < share.end; ++pass)
+          run_pass(worker, pass, share.shifted(-pass * pass_cost), pieces);
+      }
     });
     merge_pieces(pieces);
   }
@@ -196,33 +208,41 @@ class BagReducer {
                                           int64_t end_bin, int64_t start) const {
     const Bags bags = bags_;
     const int64_t width = width_;
+    Stored* const first_result = result_ + start;
     int64_t bag = some.begin;
-    for (; !kTracks && bag < some.end; ++bag) {
-      const Range lookups = bags[bag];
-      if (lookups.size() > kShortChain || bags.bin(bag) >= end_bin) break;
-      const int64_t address = start + bags.bin(bag) * width;
-      const Lookups chain = worker.chains.read(lookups);
-      if (chain.count == 0) {
-        write_nothing({address, reader.components.size()});
-        continue;
-      }
-      Stored* const result = result_ + address;
-      reader.reduce(
-          chain, [&]<class Total>(int64_t i, Total total, int64_t lanes) TORCH_OPS_LAMBDA_INLINE {
-            if constexpr (!kIsPair<Total>) {
-              prefetch(result + i, kStreamAhead);
-              const auto divisor = splat<Total>(static_cast<Number>(chain.count));
-              store_first_as(result + i, reader.reduction.finish(total, divisor), lanes);
-            }
-          });
+    if constexpr (kCanSweep) {
+      reader.with_shape([&](auto shape) TORCH_OPS_LAMBDA_INLINE {
+        for (; bag < some.end; ++bag) {
+          const Range lookups = bags[bag];
+          if (lookups.size() > kShortChain || bags.bin(bag) >= end_bin) [[unlikely]]
+            break;
+          const Lookups chain = worker.chains.read(lookups);
+          Stored* const result = first_result + bags.bin(bag) * width;
+          // A sum of nothing is 0 anyway, and a branch that is saved cannot be mispredicted.
+          if ((Reduction::kSelects || Reduction::kDivides) && chain.count == 0) {
+            write_nothing({result - result_, reader.components.size()});
+            continue;
+          }
+          reader.reduce(shape, chain,
+                        [&]<class V>(int64_t i, V total, int64_t lanes) TORCH_OPS_LAMBDA_INLINE {
+                          prefetch(result + i, kStreamAhead);
+                          const V divisor = splat<V>(static_cast<Number>(chain.count));
+                          store_first_as(result + i, reader.reduction.finish(total, divisor),
+                                         lanes);
+                        });
+        }
+      });
     }
     return bag;
   }
 
   __attribute__((noinline)) static void reduce_chain(const Reader reader, const Lookups chain,
                                                      Totals<Reduction> totals) {
-    reader.reduce(chain, [&](int64_t i, auto total, int64_t)
-                             TORCH_OPS_LAMBDA_INLINE { totals.set(i, total); });
+    reader.with_shape([&](auto shape) TORCH_OPS_LAMBDA_INLINE {
+      reader.reduce(shape, chain, [&](int64_t i, auto total, int64_t) TORCH_OPS_LAMBDA_INLINE {
+        totals.set(i, total);
+      });
+    });
   }
 
   TORCH_OPS_INLINE void reduce_bag(Worker& worker, const Reader& reader, Range lookups,
@@ -322,7 +342,7 @@ class BagReducer {
   Reduction reduction_;
   const Weights& weights_;
   const GatherGeometry& geometry_;
-  Padded<Stored, kLanes<Number>> params_;
+  typename Reader::Tables params_;
   Listing listing_;
   Bags bags_;
   Stored* result_;
@@ -333,7 +353,7 @@ class BagReducer {
   int64_t lookups_;               // in all batch entries
   int64_t bins_;                  // likewise
   int64_t piece_;
-  bool writes_directly_ = uses(Strategy::swept_bags, !kTracks && !geometry_.starts_from_result);
+  bool writes_directly_ = uses(Strategy::swept_bags, kCanSweep && !geometry_.starts_from_result);
 };
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -51,7 +51,7 @@ class Dots {
 
   void run_block(Range block, int64_t end) const {
     Edge found[kBlock + kLead];
-    Entry entries[kBlock];
+    Entry room[kBlock];
     const Range ahead{block.begin, least(block.end + kLead, end)};
     for (int64_t i = 0; i < block.size() + kLead; ++i) found[i] = {.scale = 1};
     for (int side = 0; side < 2; ++side) {
@@ -61,7 +61,7 @@ class Dots {
         found[i].is_skipped |= row == IndexRule::kNowhere;
       });
     }
-    weights_.prepare(block, entries);
+    const Entry* const entries = weights_.prepare(block, room);
     if (edges_.gate == Gate::none) {
       for_each_scale<Number>(edges_, listing_, block,
                              [&](int64_t i, Number scale) { found[i].scale = scale; });

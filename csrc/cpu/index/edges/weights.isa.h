@@ -28,31 +28,49 @@ TORCH_OPS_INLINE V rounded_to(V value) {
   return load_as<V>(reinterpret_cast<const Stored*>(&bits));
 }
 
-// One number for each edge. There is one head, and no gate.
+// One number for each edge, which a packed listing holds in place of the edge's own. There is one
+// head, and no gate.
 template <class Stored>
 struct EdgeFactors {
-  using Entry = Compute<Stored>;
+  using Entry = float;
+  static constexpr bool kAreUniform = true;
 
   const Edges& edges;
   const Listing& listing;
 
-  void prepare(Range lookups, Entry* factors) const {
-    constexpr int N = kLanes<Entry>;
+  const float* prepare(Range lookups, float* factors) const {
+    constexpr int N = kLanes<float>;
+    const int64_t count = lookups.size();
     const auto* weights = static_cast<const Stored*>(edges.weights);
     const Listing own = listing;
+    if (own.is_packed) return unpacked(own.order + lookups.begin, count, factors);
+    const bool are_in_order = weights != nullptr && own.order == nullptr;
+    if constexpr (!kIsHalf<Stored>) {
+      if (are_in_order && edges.scales == nullptr) return weights + lookups.begin;
+    }
     int64_t i = 0;
-    for (; weights != nullptr && own.order == nullptr && i + N <= lookups.size(); i += N)
-      store(factors + i, load_as<Vec<Entry>>(weights + lookups.begin + i));
-    for (; i < lookups.size(); ++i)
+    for (; are_in_order && i + N <= count; i += N)
+      store(factors + i, load_as<Vec<float>>(weights + lookups.begin + i));
+    for (; i < count; ++i)
       factors[i] =
-          weights != nullptr ? load_one<Entry>(weights + own.number(lookups.begin + i)) : 1;
-    for_each_scale<Entry>(edges, own, lookups,
-                          [=](int64_t i, Entry scale) { factors[i] *= scale; });
+          weights != nullptr ? load_one<float>(weights + own.number(lookups.begin + i)) : 1;
+    for_each_scale<float>(edges, own, lookups,
+                          [=](int64_t at, float scale) { factors[at] *= scale; });
+    return factors;
   }
 
   template <class V>
   TORCH_OPS_INLINE static auto column(int64_t) {
     return [](V cells, Entry factor) TORCH_OPS_LAMBDA_INLINE { return cells * factor; };
+  }
+
+  static const float* unpacked(const int64_t* words, int64_t count, float* factors) {
+    constexpr int N = kLanes<int64_t>;
+    int64_t i = 0;
+    for (; i + N <= count; i += N)
+      store(factors + i, convert<int32_t>(load<Vec<int64_t>>(words + i)));
+    for (; i < count; ++i) store(factors + i, static_cast<int32_t>(words[i]));
+    return factors;
   }
 };
 
@@ -94,6 +112,8 @@ class HeadWeights {
   using Number = Compute<Stored>;
 
  public:
+  static constexpr bool kAreUniform = false;
+
   struct Entry {
     const Stored* weights;
     Number scale;
@@ -130,13 +150,14 @@ class HeadWeights {
   }
 
   template <class Any>
-  void prepare(Range lookups, Any* entries) const {
+  const Any* prepare(Range lookups, Any* entries) const {
     for (int64_t i = 0; i < lookups.size(); ++i) {
       entries[i].weights = weights_.of(listing_.number(lookups.begin + i));
       entries[i].scale = 1;
     }
     for_each_scale<Number>(edges_, listing_, lookups,
                            [=](int64_t i, Number scale) { entries[i].scale = scale; });
+    return entries;
   }
 
   template <class V>
@@ -160,6 +181,8 @@ class GatedWeights {
   static constexpr int N = kLanes<Number>;
 
  public:
+  static constexpr bool kAreUniform = false;
+
   struct Entry : Open::Entry {
     const Stored *gate_params, *gate_weights, *result;
     const int64_t* winners;
@@ -197,7 +220,7 @@ class GatedWeights {
         winners_(padded<int64_t>(edges.target, edges.gate_results, edges.gate == Gate::winners)) {}
 
   // An end that points nowhere gets the first row, which is never used.
-  void prepare(Range lookups, Entry* entries) const {
+  const Entry* prepare(Range lookups, Entry* entries) const {
     open_.prepare(lookups, entries);
     for_each_row(edges_, edges_.target, edges_.gate_results, listing_, lookups,
                  [&](int64_t i, int64_t row) {
@@ -210,10 +233,11 @@ class GatedWeights {
                      entries[i].gate_weights = weights_.of(edge);
                    }
                  });
-    if (edges_.gate == Gate::winners) return;
+    if (edges_.gate == Gate::winners) return entries;
     for_each_row(
         edges_, edges_.source, edges_.gate_params, listing_, lookups,
         [&](int64_t i, int64_t row) { entries[i].gate_params = params_.at(greatest(row, 0)); });
+    return entries;
   }
 
   template <class V>

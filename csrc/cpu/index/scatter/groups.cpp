@@ -1,158 +1,192 @@
 #include "cpu/index/scatter/groups.h"
 
-#include <algorithm>
-#include <utility>
-#include <vector>
+#include <numeric>
 
 #include "core/strategy.h"
-#include "cpu/runtime/parallel.h"
+#include "cpu/index/scatter/counting_sort.h"
 
 namespace torch_ops::cpu {
 namespace {
 
-std::unique_ptr<int64_t[]> new_words(int64_t count) {
-  return std::make_unique_for_overwrite<int64_t[]>(count);
-}
+constexpr int64_t kBucketItems = 8192, kMostBuckets = 256;
+constexpr int64_t kCachedItems = 1 << 19, kFewThreads = 4;
+constexpr int kMostDigitBits = 11;
 
-// The lookups of all the batch entries, whose bins are numbered through them too.
-struct Lookups {
-  const GatherGeometry& geometry;
-  const void* indices;
-  GivenBags bags;
-  Groups::Locate locate;
-  int64_t table_step;  // what each batch entry takes off the numbers of its members
-  IndexRule rule = geometry.index.in_bins();
+// A key is a lookup's bin, counted from its bucket's first.
+struct Items {
+  uint32_t* keys;
+  int64_t* members;
 
-  // Calls visit(bin, member) for each that has both.
-  template <class Visit>
-  void for_each(Range some, const Visit visit) const {
-    constexpr int64_t kBlock = 1024;
-    const int64_t lookups = geometry.lookups, bins = rule.bins(), step = table_step;
-    const bool has_bags = geometry.bags != GatherGeometry::kNoBags;
-    int64_t found[kBlock], in_bags[kBlock];
-    for (int64_t first = some.begin; first < some.end; first += kBlock) {
-      const Range block{first, least(first + kBlock, some.end)};
-      locate(rule, indices, block, found);
-      if (has_bags) bags.find(block, in_bags);
-      for (int64_t i = 0, batch = first / lookups; i < block.size(); ++batch) {
-        for (const int64_t end = least((batch + 1) * lookups, block.end) - first; i < end; ++i) {
-          const int64_t slice = has_bags ? in_bags[i] : first + i;
-          if ((found[i] | slice) >= 0) visit(batch * bins + found[i], slice - batch * step);
-        }
-      }
-    }
-  }
+  Items from(int64_t first) const { return {keys + first, members + first}; }
 };
 
-// A stable counting sort into `sorted`, which has room for `count`. for_each(range, visit) calls
-// visit(key, value) for those items of the range that there are. Sets where each of the `keys`
-// starts, and then where the last ends.
-template <class ForEach>
-void sort_by_key(int64_t count, int64_t keys, const ForEach& for_each, int64_t* starts,
-                 int64_t* sorted) {
-  constexpr int64_t kItemsPerThread = kElementsPerThread / 4;
-  const int64_t chunks =
-      std::clamp<int64_t>(count / greatest(kItemsPerThread, keys), 1, thread_count());
-  const int64_t chunk_size = ceil_div(count, chunks);
-  // The last chunk's cursors end up where the next keys start, so they need no memory of their own.
-  const auto others = new_words((chunks - 1) * keys);
-  const auto cursors = [&](int64_t chunk) {
-    return chunk + 1 < chunks ? &others[chunk * keys] : starts + 1;
-  };
-  const auto for_each_chunk = [&](const auto& body) {
-    parallel_for(chunks, kElementsPerThread, [&](Range some) {
-      for (int64_t chunk = some.begin; chunk < some.end; ++chunk)
-        body(Range{0, chunk_size}.shifted(chunk * chunk_size).clipped(count), cursors(chunk));
-    });
-  };
-
-  for_each_chunk([&](Range items, int64_t* counts) {
-    std::fill_n(counts, keys, 0);
-    for_each(items, [=](int64_t key, int64_t) { ++counts[key]; });
-  });
-  int64_t total = starts[0] = 0;
-  for (int64_t key = 0; key < keys; ++key) {
-    for (int64_t chunk = 0; chunk < chunks; ++chunk)
-      total += std::exchange(cursors(chunk)[key], total);
+class SpareItems {
+ public:
+  Items at_least(int64_t count) {
+    if (count > count_) {
+      count_ = count + count / 4;
+      keys_ = LargeArray<uint32_t>(count_);
+      members_ = LargeArray<int64_t>(count_);
+    }
+    return {keys_.get(), members_.get()};
   }
-  bool has_changed = false;
-  for_each_chunk([&](Range items, int64_t* next) {
-    for_each(items, [=, &has_changed](int64_t key, int64_t value) {
-      if (next[key] < total) [[likely]] {
-        __builtin_prefetch(sorted + least(next[key] + 8, total));
-        sorted[next[key]++] = value;
-      } else {
-        __atomic_store_n(&has_changed, true, __ATOMIC_RELAXED);
+
+ private:
+  int64_t count_ = 0;
+  LargeArray<uint32_t> keys_;
+  LargeArray<int64_t> members_;
+};
+
+// A bucket has 2^key_bits bins. Returns where each starts.
+std::vector<int64_t> deal(int64_t count, int64_t bins, int key_bits, Groups::Reader reader,
+                          Items to) {
+  const auto for_each = [=](Range some, bool has_members, const auto visit) {
+    int64_t found[Groups::kMostRead], members[Groups::kMostRead];
+    for (int64_t first = some.begin; first < some.end; first += Groups::kMostRead) {
+      const Range block{first, least(first + Groups::kMostRead, some.end)};
+      reader.read(reader.context, block, found, has_members ? members : nullptr);
+      for (int64_t i = 0; i < block.size(); ++i) {
+        if (found[i] >= 0) visit(found[i], members[i]);
       }
-    });
-  });
-  // Another thread may have changed the indices since they were counted. Then nothing is sorted.
-  if (has_changed || !std::is_sorted(starts, starts + keys + 1)) std::fill_n(starts, keys + 1, 0);
+    }
+  };
+  const int64_t mask = (int64_t{1} << key_bits) - 1;
+  return counting_sort(
+      count, ceil_div(bins, mask + 1), thread_count(),
+      [&](Range some, auto tally) {
+        for_each(some, false, [=](int64_t bin, const int64_t&) { tally(bin >> key_bits); });
+      },
+      [&](Range some, auto next) {
+        if (key_bits == 0)
+          return for_each(some, true,
+                          [=](int64_t bin, int64_t member) { to.members[next(bin)] = member; });
+        for_each(some, true, [=](int64_t bin, int64_t member) {
+          const int64_t place = next(bin >> key_bits);
+          to.members[place] = member;
+          __builtin_prefetch(to.members + place + 16);
+          __builtin_prefetch(to.keys + place + 32);
+          to.keys[place] = static_cast<uint32_t>(bin & mask);
+        });
+      });
 }
 
-bool is_sparse(const GatherGeometry& geometry, int member_bits) {
-  const int64_t bins = geometry.index.bins();
-  // A bin and a member are sorted as one word.
-  return bits_for(geometry.batch.count() * bins) + member_bits < 64 &&
-         takes(Strategy::sparse, bins >= geometry.lookups);
+// By `bits` of the keys, from bit `shift` up. Only if it `moves_keys` do they follow their members.
+std::vector<int64_t> sort_by_digit(int64_t count, int shift, int bits, int64_t most_chunks,
+                                   Items from, Items to, bool moves_keys) {
+  const uint32_t mask = (uint64_t{1} << bits) - 1;
+  return counting_sort(
+      count, int64_t{mask} + 1, most_chunks,
+      [=](Range some, auto tally) {
+        for (int64_t i = some.begin; i < some.end; ++i) tally(from.keys[i] >> shift & mask);
+      },
+      [=](Range some, auto next) {
+        for (int64_t i = some.begin; i < some.end; ++i) {
+          const uint32_t key = from.keys[i];
+          const int64_t place = next(key >> shift & mask);
+          to.members[place] = from.members[i];
+          if (moves_keys) to.keys[place] = key;
+        }
+      });
+}
+
+// Calls visit(bucket, its items, spare items, most chunks) for each. Threads take equal shares of
+// the items, and then share each bucket that is too large for one.
+template <class Visit>
+void for_each_bucket(const std::vector<int64_t>& starts, const Visit& visit) {
+  const int64_t buckets = std::ssize(starts) - 1, threads = thread_count();
+  const int64_t large = greatest(starts.back() / (4 * threads), kElementsPerThread);
+  const auto visit_some = [&](Range share, bool are_large) {
+    SpareItems spare;
+    for (int64_t bucket = 0; bucket < buckets; ++bucket) {
+      const Range items{starts[bucket], starts[bucket + 1]};
+      if (share.contains(items.begin + bucket) && (items.size() > large) == are_large)
+        visit(bucket, items, spare, are_large ? threads : 1);
+    }
+  };
+  parallel_for(starts.back() + buckets, 4, [&](Range share) { visit_some(share, false); });
+  visit_some({0, starts.back() + buckets}, true);
+}
+
+// Returns where each bin starts.
+LargeArray<int64_t> sort_dense(const std::vector<int64_t>& buckets, int key_bits, Items all) {
+  LargeArray<int64_t> starts(((std::ssize(buckets) - 1) << key_bits) + 1);
+  starts[0] = 0;
+  if (key_bits == 0) {
+    std::ranges::copy(buckets, starts.get());
+    return starts;
+  }
+  for_each_bucket(buckets, [&](int64_t bucket, Range items, SpareItems& spare, int64_t chunks) {
+    const Items own = all.from(items.begin), sorted = spare.at_least(items.size());
+    const auto within =
+        sort_by_digit(items.size(), 0, key_bits, chunks, own, sorted, /*moves_keys=*/false);
+    std::copy_n(sorted.members, items.size(), own.members);
+    for (size_t key = 1; key < within.size(); ++key)
+      starts[(bucket << key_bits) + key] = items.begin + within[key];
+  });
+  return starts;
+}
+
+// A radix sort. Returns how many groups come before each bucket, and then how many there are.
+std::vector<int64_t> sort_sparse(const std::vector<int64_t>& buckets, int key_bits, Items all) {
+  std::vector<int64_t> groups(buckets.size());
+  for_each_bucket(buckets, [&](int64_t bucket, Range items, SpareItems& spare, int64_t chunks) {
+    const int64_t count = items.size();
+    if (count == 0) return;
+    const Items own = all.from(items.begin);
+    Items from = own, to = spare.at_least(count);
+    const int64_t passes = ceil_div(key_bits, std::clamp(bits_for(count), 4, kMostDigitBits));
+    for (int pass = 0; pass < passes && count > 1; ++pass) {
+      const auto bits = static_cast<int>(ceil_div(key_bits, passes));
+      sort_by_digit(count, pass * bits, bits, chunks, from, to, /*moves_keys=*/true);
+      std::swap(from, to);
+    }
+    if (from.keys != own.keys) {
+      std::copy_n(from.keys, count, own.keys);
+      std::copy_n(from.members, count, own.members);
+    }
+    int64_t found = 1;
+    for (int64_t i = 1; i < count; ++i) found += own.keys[i] != own.keys[i - 1] ? 1 : 0;
+    groups[bucket + 1] = found;
+  });
+  std::partial_sum(groups.begin(), groups.end(), groups.begin());
+  return groups;
 }
 
 }  // namespace
 
-Groups::Groups(const GatherGeometry& geometry, const void* indices, const int64_t* bag_offsets,
-               Locate locate, Members numbering) {
-  const bool restarts = numbering == Members::of_own_table;
-  const Lookups lookups{
-      geometry, indices, {geometry, bag_offsets}, locate, restarts ? geometry.slices() : 0};
-  const int member_bits = bits_for(geometry.slices() * (restarts ? 1 : geometry.batch.count()));
-  const int64_t count = geometry.batch.count() * geometry.lookups;
-  const int64_t bins = geometry.batch.count() * geometry.index.bins();
-  members_ = new_words(count);
-  int64_t groups = 0;
+Groups::Groups(int64_t count, int64_t bins, Reader reader, int64_t* room)
+    : members_(room != nullptr ? 0 : count) {
+  const bool is_sparse = takes(Strategy::sparse, bins > count);
+  announce(is_sparse ? Strategy::sparse : Strategy::sorted);
+  const bool is_cached = count <= (thread_count() <= kFewThreads ? kCachedItems : 2 * kBucketItems);
+  const bool deals_to_bins = !is_sparse && (is_cached || bins <= kMostBuckets);
+  const int bucket_bits = bits_for(least(count / kBucketItems, kMostBuckets - 1));
+  const int key_bits = deals_to_bins ? 0 : std::clamp(bits_for(bins - 1) - bucket_bits, 1, 32);
+  const LargeArray<uint32_t> keys(deals_to_bins ? 0 : count);
+  const Items all{keys.get(), room != nullptr ? room : members_.get()};
+  const std::vector<int64_t> buckets = deal(count, bins, key_bits, reader, all);
+  members = all.members;
+  member_count = buckets.back();
 
-  if (!is_sparse(geometry, member_bits)) {
-    announce(Strategy::sorted);
-    starts_ = new_words(bins + 1);
-    const auto given = [&](Range some, auto visit) { lookups.for_each(some, visit); };
-    sort_by_key(count, bins, given, starts_.get(), members_.get());
-    groups = bins;
-  } else {
-    announce(Strategy::sparse);
-    const int bin_bits = bits_for(bins);
-    const int64_t passes = ceil_div(bin_bits, std::clamp(bits_for(count), 4, 11));
-    const int64_t digit_bits = ceil_div(bin_bits, passes), mask = (int64_t{1} << digit_bits) - 1;
-    std::vector<int64_t> digit_starts(mask + 2);
-    bins_ = new_words(count);
-    const auto given = [&](Range some, auto visit) {
-      lookups.for_each(some, [=](int64_t bin, int64_t member) {
-        visit(bin & mask, bin << member_bits | member);
-      });
-    };
-    sort_by_key(count, mask + 1, given, digit_starts.data(), members_.get());
-    for (int64_t pass = 1; pass < passes; ++pass) {
-      std::swap(members_, bins_);
-      const auto earlier = [=, words = bins_.get()](Range some, auto visit) {
-        for (int64_t i = some.begin; i < some.end; ++i)
-          visit(words[i] >> (member_bits + pass * digit_bits) & mask, words[i]);
-      };
-      sort_by_key(digit_starts.back(), mask + 1, earlier, digit_starts.data(), members_.get());
-    }
-
-    const int64_t kept = digit_starts.back();
-    starts_ = new_words(kept + 1);
-    for (int64_t i = 0, last = -1; i < kept; ++i) {
-      // Indices that changed may have left any word here. Bins must still rise, and be in range.
-      const int64_t bin = std::clamp(members_[i] >> member_bits, greatest(last, 0), bins - 1);
-      members_[i] &= (int64_t{1} << member_bits) - 1;
-      starts_[groups] = i;
-      bins_[groups] = bin;
-      groups += std::exchange(last, bin) != bin ? 1 : 0;
-    }
-    starts_[groups] = kept;
+  if (!is_sparse) {
+    starts_ = sort_dense(buckets, key_bits, all);
+    bags = {bins, 0, starts_.get(), starts_.get() + 1};
+    return;
   }
-  bags = {groups, 0, starts_.get(), starts_.get() + 1, bins_.get()};
-  members = members_.get();
-  member_count = starts_[bags.count];
+  const std::vector<int64_t> groups = sort_sparse(buckets, key_bits, all);
+  starts_ = LargeArray<int64_t>(groups.back() + 1);
+  bins_ = LargeArray<int64_t>(groups.back());
+  for_each_bucket(buckets, [&](int64_t bucket, Range items, SpareItems&, int64_t) {
+    // Backwards, so that the last to write a group's start is its first member.
+    int64_t *const starts = starts_.get(), *const own_bins = bins_.get();
+    for (int64_t i = items.end - 1, group = groups[bucket + 1] - 1; i >= items.begin; --i) {
+      starts[group] = i;
+      own_bins[group] = bucket << key_bits | all.keys[i];
+      group -= all.keys[i] != all.keys[greatest(i - 1, 0)] ? 1 : 0;
+    }
+  });
+  starts_[groups.back()] = member_count;
+  bags = {groups.back(), 0, starts_.get(), starts_.get() + 1, bins_.get()};
 }
 
 // Out of line, as GivenBags' is.

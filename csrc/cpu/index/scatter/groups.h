@@ -1,36 +1,52 @@
-// A scatter's lookups, grouped by the bin that they name and otherwise in order. Each group is then
-// a bag of slices of the updates. Lookups that point nowhere are left out.
+// Lookups, grouped by the bin that they name and otherwise in order. Each has a *member*, which is
+// any word: for a scatter, the number of its update. Lookups that point nowhere are left out.
 //
 //     indices   2 0 2 5         members   1 0 2 3
 //                               bags      [0, 1) to bin 0, [1, 3) to bin 2, [3, 4) to bin 5
 //
-// If the lookups outnumber the bins, one counting sort finds the groups, and every bin has a bag.
-// Otherwise they are *sparse*: a radix sort finds them, and an empty bin has no bag and no cost.
-// Both sorts are stable, so the number of threads does not show in the result.
+// If the lookups outnumber the bins, every bin has a bag. Otherwise they are *sparse*, and an empty
+// bin has no bag and no cost.
+//
+// A counting sort deals the lookups into their bins. If that would miss the cache, or have many
+// threads writing to each of its lines, it deals them into *buckets* of neighbouring bins instead.
+// Each bucket is then sorted by one thread. The sorts are stable, so the threads do not show in the
+// result.
 #pragma once
 
 #include "cpu/index/bags/bags.h"
+#include "cpu/runtime/large_array.h"
 
 namespace torch_ops::cpu {
 
 class Groups {
  public:
-  using Locate = bool (*)(const IndexRule&, const void* indices, Range lookups, int64_t* addresses);
+  static constexpr int64_t kMostRead = 1024;
 
-  // What the members are numbered through.
-  enum class Members : uint8_t { of_own_table, of_all_tables };
-
-  // If the geometry has bags, a member is the number of its lookup's bag.
-  Groups(const GatherGeometry& geometry, const void* indices, const int64_t* bag_offsets,
-         Locate locate, Members numbering = Members::of_own_table);
+  // read(lookups, bins, members) writes the bins of up to kMostRead lookups, and their members
+  // unless that is null. A negative bin is nowhere. The members go in `room`, if that is given.
+  template <class Read>
+  TORCH_OPS_INLINE Groups(int64_t count, int64_t bins, const Read& read, int64_t* room = nullptr)
+      : Groups(count, bins,
+               Reader{&read,
+                      [](const void* erased, auto... arguments) {
+                        (*static_cast<const Read*>(erased))(arguments...);
+                      }},
+               room) {}
   ~Groups();
 
   Bags bags{};
   const int64_t* members;
   int64_t member_count;
 
+  struct Reader {
+    const void* context;
+    void (*read)(const void* context, Range lookups, int64_t* bins, int64_t* members);
+  };
+
  private:
-  std::unique_ptr<int64_t[]> members_, starts_, bins_;
+  Groups(int64_t count, int64_t bins, Reader reader, int64_t* room);
+
+  LargeArray<int64_t> members_, starts_, bins_;
 };
 
 }  // namespace torch_ops::cpu

@@ -3,7 +3,7 @@
 // each would dwarf the data, so the lookups are grouped instead.
 #include "core/strategy.h"
 #include "cpu/index/indices.isa.h"
-#include "cpu/index/scatter/groups.h"
+#include "cpu/index/scatter/group.isa.h"
 #include "cpu/index/scatter/last_elements.isa.h"
 #include "cpu/runtime/entry_points.isa.h"
 #include "cpu/simd/words.isa.h"
@@ -53,7 +53,7 @@ bool is_sparse(const GatherGeometry& geometry) {
 // Returns whether every index was in range.
 bool copy_sparsely(const GatherGeometry& geometry, int64_t element_bytes, const void* from,
                    const void* indices, void* to, bool to_bins) {
-  const Groups groups(geometry, indices, /*bag_offsets=*/nullptr, locate_lookups);
+  const Groups groups = group_lookups(geometry, indices);
   const int64_t bins = geometry.index.bins(), lookups = geometry.lookups;
   const int64_t outers = geometry.outer.count(), bytes = geometry.slice.count() * element_bytes;
   fill_in_parallel(to, 0, geometry.tables() * (to_bins ? bins : lookups) * bytes);
@@ -61,7 +61,7 @@ bool copy_sparsely(const GatherGeometry& geometry, int64_t element_bytes, const 
     for (int64_t group = some.begin; group < some.end; ++group) {
       if (groups.bags[group].size() == 0) continue;
       const int64_t batch = groups.bags.bin(group) / bins;
-      const int64_t owner = least(groups.members[groups.bags[group].end - 1], lookups - 1);
+      const int64_t owner = groups.members[groups.bags[group].end - 1];
       for (int64_t table = batch * outers; table < (batch + 1) * outers; ++table) {
         const int64_t bin = (table - batch) * bins + groups.bags.bin(group),
                       update = table * lookups + owner;

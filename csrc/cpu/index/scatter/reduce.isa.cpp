@@ -2,7 +2,7 @@
 // the slices are so narrow that it is quicker to follow the indices as they come.
 #include "cpu/index/bags/reduce.isa.h"
 
-#include "cpu/index/scatter/groups.h"
+#include "cpu/index/scatter/group.isa.h"
 #include "cpu/index/scatter/unsorted.isa.h"
 #include "cpu/runtime/entry_points.isa.h"
 
@@ -59,7 +59,7 @@ struct Scatter {
   }
 
   void run_grouped() const {
-    const Groups groups(geometry, indices, bag_offsets, locate_lookups);
+    const Groups groups = group_lookups(geometry, indices, bag_offsets);
     reduce_bags(geometry.as_bags_of_updates(), statistic, element, updates, {groups.members},
                 groups.bags, result, winners);
     const int64_t columns = geometry.index.columns;

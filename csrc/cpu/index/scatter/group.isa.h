@@ -1,0 +1,14 @@
+#pragma once
+
+#include "cpu/index/scatter/groups.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// As locate_lookups(), but gives bins, which are numbered through all the batch entries.
+void find_bins(const GatherGeometry& geometry, const void* indices, Range lookups, int64_t* bins);
+
+// A scatter's. A member is a slice of its own table of the updates: its lookup's, or its bag's.
+Groups group_lookups(const GatherGeometry& geometry, const void* indices,
+                     const int64_t* bag_offsets = nullptr, int64_t* room = nullptr);
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA
