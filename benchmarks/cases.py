@@ -33,6 +33,7 @@ class Case:
     reduce: str = ""
     size: int = 0  # of a scatter's result
     bags: int = 0  # how many, if their lengths differ
+    is_weighted: bool = False  # its lookups are the edges of a graph, and each has a weight
     norm_type: float = 0
     returns_indices: bool = False
     expands_grad: bool = False  # as the gradient of a sum does
@@ -84,6 +85,8 @@ class Case:
             return [*shape[: self.axis], self.size, *shape[self.axis + 1 :]]
         if self.op == "scatter_nd":
             return [self.size] * self.indices_shape[1] + shape[1:]
+        if self.op in ("gather_scatter", "gather_dot"):
+            return shape if self.op == "gather_scatter" else self.indices_shape
         if self.op == "gather_nd":
             return [self.indices_shape[0], *shape[self.indices_shape[1] :]]
         if self.op == "depthwise_max_pool":
@@ -110,6 +113,9 @@ class Case:
             source += 8 * math.prod(self.shape)
         if self.family != "gather":
             return (source + result) * (2 if self.trains else 1)
+        if self.is_weighted:  # a row for each edge, as if no cache held any
+            rows = self.indices_shape[0] * (1 + (self.op == "gather_dot"))
+            return (rows * self.shape[1] * element + result) * (2 if self.trains else 1)
         indexed = self.indices_shape[1] if self.op == "gather_nd" else 1
         row = math.prod(self.shape[self.axis + indexed :]) * element
         rows = result // row
@@ -166,12 +172,22 @@ class Case:
             return [data]
         rng = np.random.default_rng(0)
         size = self.size or self.shape[self.axis]
-        indices = self.indices(rng, size)
+        indices = (
+            rng.integers(size, size=self.indices_shape)
+            if self.is_weighted
+            else self.indices(rng, size)
+        )
         tensors = [data, torch.as_tensor(indices, device=device)]
         if self.bags:  # cut at random, so that their lengths are about exponential
             cuts = np.sort(rng.integers(len(indices) + 1, size=self.bags - 1))
             tensors.append(torch.as_tensor(np.r_[0, cuts, len(indices)], device=device))
-        return tensors
+        elif self.is_weighted:  # the distribution is that of the targets
+            tensors.append(torch.as_tensor(self.indices(rng, size), device=device))
+        return (
+            tensors + [self.random_tensor(self.indices_shape, device)]
+            if self.is_weighted
+            else tensors
+        )
 
 
 def workloads() -> list[Case]:

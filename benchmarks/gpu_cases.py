@@ -63,6 +63,32 @@ def sorted_messages() -> list[Case]:
     return [replace(shuffled, name="messages_sum_sorted", distribution="sorted")]
 
 
+def weighted_edges() -> list[Case]:
+    """The tables are larger than a GPU's cache, and the edges seldom read a row twice."""
+    edges = Case(
+        "",
+        "gather_scatter",
+        [1_000_000, 64],
+        indices_shape=[800_000],
+        distribution="sorted",
+        reduce="sum",
+        is_weighted=True,
+    )
+    bags = replace(edges, op="gather_reduce", bags=64_000)
+    return [
+        replace(bags, name="weighted_bags"),
+        replace(
+            bags,
+            name="weighted_bags_256",
+            shape=[250_000, 256],
+            indices_shape=[200_000],
+            bags=16_000,
+        ),
+        replace(edges, name="edges_sorted", shape=[64_000, 64]),
+        replace(edges, name="edge_dots", op="gather_dot", indices_shape=[400_000]),
+    ]
+
+
 def scaled(case: Case, traffic: int) -> Case:
     """With its leading axis grown until it moves at least this many bytes."""
     times = math.ceil(traffic / case.traffic())
@@ -85,6 +111,7 @@ def cases(traffic: int) -> list[Case]:
         for case in workloads()
         + indexing()
         + sorted_messages()
+        + weighted_edges()
         + adaptive()
         + other_windows()
         + other_gathers()

@@ -15,6 +15,8 @@ OPERATORS = (
     "gather_elements",
     "gather_nd",
     "gather_reduce",
+    "gather_scatter",
+    "gather_dot",
     "scatter",
     "scatter_elements",
     "scatter_nd",
@@ -42,6 +44,14 @@ def ours(case: Case) -> Function:
     shape = case.output_shape
     if case.op == "gather_nd":
         return torch_ops.gather_nd
+    if case.op == "gather_scatter":
+        return lambda x, sources, targets, weights, **rule: torch_ops.gather_scatter(
+            x, sources, targets, len(x), weights=weights, **rule
+        )
+    if case.op == "gather_dot":
+        return lambda x, sources, targets, _, **rule: torch_ops.gather_dot(
+            x, sources, x, targets, **rule
+        )
     if case.op == "scatter_nd":
         return partial(torch_ops.scatter_nd, size=shape[: case.indices_shape[1]])
     if case.op in ("scatter", "scatter_elements"):
@@ -53,8 +63,15 @@ def ours(case: Case) -> Function:
         return lambda x, indices, **rule: torch_ops.gather_elements(
             x, _expanded(indices, shape), case.axis, **rule
         )
-    return lambda x, indices, offsets=None, **rule: torch_ops.gather_reduce(
-        x, indices, case.axis, case.batch_dims, reduce=case.reduce, offsets=offsets, **rule
+    return lambda x, indices, offsets=None, weights=None, **rule: torch_ops.gather_reduce(
+        x,
+        indices,
+        case.axis,
+        case.batch_dims,
+        reduce=case.reduce,
+        offsets=offsets,
+        weights=weights,
+        **rule,
     )
 
 
@@ -85,18 +102,36 @@ def stock_ways(case: Case) -> list[Function]:
         reduce = "amax" if case.reduce == "max" else case.reduce
         return result.scatter_reduce_(*arguments, reduce, include_self=False)
 
-    def embedding_bag(x: Tensor, indices: Tensor, offsets: Tensor | None = None) -> Tensor:
+    def embedding_bag(
+        x: Tensor, indices: Tensor, offsets: Tensor | None = None, weights: Tensor | None = None
+    ) -> Tensor:
         if case.batch_dims:
             x, rows = _flat_rows(x, indices)
             indices = rows.view(-1, indices.shape[-1])
         ends = offsets is not None
-        bags = F.embedding_bag(indices, x, offsets, mode=case.reduce, include_last_offset=ends)
+        factors = None if weights is None else weights.to(x.dtype)
+        bags = F.embedding_bag(
+            indices,
+            x,
+            offsets,
+            mode=case.reduce,
+            per_sample_weights=factors,
+            include_last_offset=ends,
+        )
         return bags.view(shape)
 
     if case.op == "gather_elements":
         return [gather] if case.indices_shape == shape else [gather, select_rows]
     if case.op == "gather_nd":
         return [lambda x, indices: x[indices.unbind(1)]]
+    if case.op == "gather_scatter":
+        return [
+            lambda x, sources, targets, weights: torch.zeros_like(x).index_add_(
+                0, targets, x[sources] * weights[:, None]
+            )
+        ]
+    if case.op == "gather_dot":
+        return [lambda x, sources, targets, _: (x[sources] * x[targets]).sum(1)]
     if case.op == "scatter_nd":
         return [index_put]
     if case.op == "scatter" and case.reduce in ("sum", "last"):

@@ -30,7 +30,17 @@ def test_the_search_is_seeded_and_has_every_operator():
     }
     drawn = {op.rstrip("123d") for op in OPERATORS}
     for_models = {"Acceleration", "accelerate", "convert", "decompositions", "explain"}
-    assert functions - drawn - for_models == {"build_info", "empty_cache", "quantized_avg_pool"}
+    on_edges = {
+        "gather_dot",
+        "gather_scatter",
+        "group",
+        "scatter_softmax",
+    }  # the graph suite has these
+    assert functions - drawn - for_models - on_edges == {
+        "build_info",
+        "empty_cache",
+        "quantized_avg_pool",
+    }
     assert any(case.dtype == "quint8" for case in SEARCH)  # which the last one serves
 
 

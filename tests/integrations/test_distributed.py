@@ -21,6 +21,7 @@ from torch.testing import assert_close
 import torch_ops
 from tests.accelerate.comparison import runs_our_kernels
 from tests.accelerate.model import Model, gradients, images
+from tests.edges import calls
 from tests.support.helpers import as_tuple, channels_last, ops
 from tests.support.processes import run_python
 from tests.support.sample import Sample, indices
@@ -30,7 +31,7 @@ if not dist.is_available():
     pytest.skip("PyTorch was built without distributed support", allow_module_level=True)
 
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.tensor import Replicate, Shard, distribute_tensor
+from torch.distributed.tensor import Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.debug import CommDebugMode
 
 PROCESSES = 2
@@ -98,6 +99,51 @@ def check_ragged_bags(mesh):
             ]
             actual = results_and_derivatives(call, shards, torch.enable_grad())
             assert_close([result.full_tensor() for result in actual], expected)
+
+
+def check_edges(call, dims, placement, mesh):
+    """`dims` are those of params, weights, sources and targets. A placement rules out communication."""
+
+    def derivatives(tensors, watch):
+        with watch:
+            result = call(*tensors)
+        first = torch.autograd.grad(result.pow(3).sum(), tensors[:2], create_graph=True)
+        return [result, *first, *torch.autograd.grad(first[0].square().sum(), tensors[:2])]
+
+    tensors, communication = calls.inputs(), CommDebugMode()
+    shards = [
+        distributed(mesh, t.detach(), dim).requires_grad_(t.requires_grad)
+        for t, dim in zip(tensors, dims, strict=True)
+    ]
+    actual = derivatives(shards, communication)
+    if placement is not None:
+        assert (actual[0].placements, communication.get_total_counts()) == ((placement,), 0)
+    assert_close([part.full_tensor() for part in actual], derivatives(tensors, torch.enable_grad()))
+
+
+def edge_cases():
+    def reducing(reduce):
+        return lambda x, w, *ends: ops.gather_scatter(x, *ends, 3, weights=w, reduce=reduce)
+
+    def dot(x, w, sources, targets):
+        return ops.gather_dot(x, sources, x.cos(), targets) * w
+
+    def pairs(x, w, sources, targets):
+        return ops.gather_reduce(x, torch.stack([sources, targets], 1), weights=w, reduce="max")
+
+    edges, heads, features = (None, 0, 0, 0), (1, 1, None, None), (2, None, None, None)
+    for reduce in ("sum", "mean", "max", "logsumexp"):
+        yield f"{reduce} of edges", reducing(reduce), edges, Partial() if reduce == "sum" else None
+        yield f"{reduce} of heads", reducing(reduce), heads, Shard(1)
+        yield f"{reduce} of features", reducing(reduce), features, Shard(2)
+    yield "sum of nodes", reducing("sum"), (0, None, None, None), None
+    yield "dot of edges", dot, edges, Shard(0)
+    yield "dot of heads", dot, heads, Shard(1)
+    yield "dot of features", dot, features, None
+    yield "bags", pairs, edges, Shard(0)
+    for call in (calls.attention, calls.ragged_bags, calls.skipping_mean, calls.shared_minimum):
+        yield f"{call.__name__} of edges", call, edges, None
+    yield "attention of heads", calls.attention, heads, Shard(1)
 
 
 def small_model(nn):
@@ -228,23 +274,27 @@ def sharded_cases():
             yield call("gather_reduce", (4, 3, 2), (elements, 1, 1)), (0, 0), 0
 
 
-CHECKS = {
-    f"{sample.op}{sample.options.get('reduce', '')}-{sample.shape}-{dims}": partial(
-        check_sharded, sample, dims, result_dim
-    )
-    for sample, dims, result_dim in sharded_cases()
-} | {
-    check.__name__: check
-    for check in (
-        check_accelerated_data_parallel_step,
-        check_accelerated_dtensor,
-        check_calls_that_differ_in_one_argument,
-        check_converted_modules,
-        check_ragged_bags,
-        check_data_parallel_step,
-        check_tensorflow_style_calls,
-    )
-}
+CHECKS = (
+    {
+        f"{sample.op}{sample.options.get('reduce', '')}-{sample.shape}-{dims}": partial(
+            check_sharded, sample, dims, result_dim
+        )
+        for sample, dims, result_dim in sharded_cases()
+    }
+    | {name: partial(check_edges, *case) for name, *case in edge_cases()}
+    | {
+        check.__name__: check
+        for check in (
+            check_accelerated_data_parallel_step,
+            check_accelerated_dtensor,
+            check_calls_that_differ_in_one_argument,
+            check_converted_modules,
+            check_ragged_bags,
+            check_data_parallel_step,
+            check_tensorflow_style_calls,
+        )
+    }
+)
 
 
 def run_checks(rank, folder):

@@ -4,6 +4,7 @@
 //
 // The file DIGESTS gets a checksum of each exact result, to compare with another processor's.
 #include <algorithm>
+#include <list>
 
 #include "tests/kernels/comparison.h"
 
@@ -92,7 +93,9 @@ Element any_element(Statistic statistic) {
 void compare_reduction(const char* kernel, Statistic statistic, Result shape,
                        const std::function<void(const Kernels&, void*, int64_t*)>& run) {
   Bytes result = compare(kernel, shape, [&](const Kernels& k, void* to) { run(k, to, nullptr); });
-  if (statistic < Statistic::max || shape.element > Element::float64) return;
+  if (statistic < Statistic::max ||
+      (shape.element > Element::float64 && shape.element != Element::int64))
+    return;
   compare("winners", {shape.count * 8},
           [&](const Kernels& k, void* to) { run(k, result.data(), static_cast<int64_t*>(to)); });
 }
@@ -190,6 +193,88 @@ void scatter_case() {
   });
 }
 
+void group_case() {
+  GatherGeometry g{.index = {one_of<Element>({Element::int16, Element::int32, Element::int64}),
+                             {.rank = 1, .sizes = {one_of({between(1, 9), between(1, 30000)})}},
+                             coin(),
+                             coin()},
+                   .lookups = between(0, 40) == 0 ? between(20000, 70000) : between(1, 300)};
+  g.batch.append(between(1, 2), 1);
+  const Bytes indices = random_indices(g);
+  const int64_t count = g.batch.count() * g.lookups;
+  compare("group", {(count + g.batch.count() * (g.index.bins() + 1)) * 8},
+          [&](const Kernels& k, void* to) {
+            k.group(g, indices.data(), static_cast<int64_t*>(to),
+                    static_cast<int64_t*>(to) + count);
+          });
+}
+
+// Every array ends where its last row does, so a read beyond that is caught.
+void edges_case() {
+  const Element element = between(0, 4) == 0 ? Element::int64 : any_float();
+  const int64_t targets = between(1, 5), bag_size = one_of({1, 3, between(1, 300)});
+  Edges edges{.batch = between(1, 2),
+              .count = targets * bag_size,
+              .heads = one_of({1, 1, 2, between(1, 20)})};
+  edges.width = one_of({1, between(1, 9), edges.heads < 3 ? near_a_vector_width() : 2});
+  std::list<Bytes> arrays;
+  const auto listed = [&](int64_t nodes) {
+    const IndexRule rule{one_of<Element>({Element::int16, Element::int32, Element::int64}),
+                         {.rank = 1, .sizes = {nodes}, .strides = {1}},
+                         coin(),
+                         coin()};
+    return EdgeEnd{
+        rule,
+        arrays.emplace_back(random_indices({.index = rule, .lookups = edges.batch * edges.count}))
+            .data()};
+  };
+  const auto rows_at = [&](const EdgeEnd& end, Element type) {
+    const int64_t stride = edges.row_size() * between(0, 2),
+                  step = end.nodes() * stride * between(0, 1);
+    const int64_t span = (edges.batch - 1) * step + (end.nodes() - 1) * stride + edges.row_size();
+    return Rows{arrays.emplace_back(values(span, type)).data(), step, stride};
+  };
+  const int64_t weights = edges.batch * edges.count * edges.heads;
+  const auto maybe = [&](int64_t count, Element type) -> const void* {
+    return coin() ? arrays.emplace_back(values(count, type)).data() : nullptr;
+  };
+  edges.source = listed(between(1, 300));
+  edges.target = listed(targets);
+  std::vector<int64_t> bounds(edges.batch * (targets + 1));
+  for (int64_t& bound : bounds) bound = between(-2, edges.count + 2);
+  if (coin())
+    edges.target = {{.axes = edges.target.rule.axes}, nullptr, coin() ? bounds.data() : nullptr};
+
+  const auto statistic =
+      one_of<Statistic>({Statistic::sum, Statistic::sum, Statistic::max, Statistic::min});
+  if (statistic == Statistic::sum && element != Element::int64) {
+    edges.scales =
+        maybe(edges.batch * targets, element == Element::float64 ? element : Element::float32);
+    edges.gate = static_cast<Gate>(between(0, 3));
+    edges.gate_params = rows_at(edges.source, element);
+    edges.gate_weights = maybe(weights, element);
+    edges.gate_results =
+        rows_at(edges.target, edges.gate == Gate::winners ? Element::int64 : element);
+  }
+  const Rows at_sources = rows_at(edges.source, element),
+             at_targets = rows_at(edges.target, element);
+  // The order of a dot product's sum depends on the width of a vector.
+  if (edges.gate != Gate::softmax) {
+    compare("dot_edges", {weights, element}, [&](const Kernels& k, void* to) {
+      k.dot_edges(edges, element, at_sources, at_targets, to);
+    });
+  }
+  edges.weights = maybe(weights, element);
+  const bool is_reversed = statistic == Statistic::sum && coin();
+  const int64_t results =
+      edges.batch * (is_reversed ? edges.source : edges.target).nodes() * edges.row_size();
+  compare_reduction("reduce_edges", statistic, {results, element},
+                    [&](const Kernels& k, void* to, int64_t* winners) {
+                      k.reduce_edges(edges, is_reversed, statistic, element,
+                                     is_reversed ? at_targets : at_sources, to, winners);
+                    });
+}
+
 void block_case() {
   BlockGeometry g;
   int64_t count = 0;
@@ -224,7 +309,8 @@ int main(int argc, char** argv) {
   for (case_number = 0; case_number < cases; ++case_number) {
     random_bits.seed(case_number);
     one_of<void (*)()>({extreme_pool_case, extreme_pool_case, avg_pool_case, avg_pool_case,
-                        gather_case, bags_case, scatter_case, block_case})();
+                        gather_case, bags_case, scatter_case, group_case, edges_case,
+                        block_case})();
   }
   if (!every_kernel_ran() || !every_strategy_ran()) return 1;
   std::printf("%ld cases passed on each of %zu builds, and every strategy ran.\n", cases,

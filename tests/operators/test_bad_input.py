@@ -177,7 +177,8 @@ def test_spoiled_arguments(device, op):
     for _ in range(settings().max_examples):
         arguments = spoiled_call(random, op)
         on_meta = outcome(op, arguments, "meta")
-        if on_meta[0] is None and math.prod(on_meta[1][0][0]) > 2**20:
+        bins = arguments["size"] if op in ("group", "_group", "scatter_softmax") else 0
+        if on_meta[0] is None and max(math.prod(on_meta[1][0][0]), bins) > 2**20:
             continue  # valid, but too large to compute here
         if device == "cuda" and may_assert(op, arguments):
             continue  # it would leave the GPU unusable

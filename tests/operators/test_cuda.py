@@ -14,7 +14,7 @@ pytestmark = pytest.mark.parametrize("device", ["cuda"], indirect=True)
 
 
 def waits(sample):
-    has_indices = any(callable(argument) for argument in sample.arguments)
+    has_indices = sample.op == "group" or any(callable(argument) for argument in sample.arguments)
     return has_indices and sample.options.get("out_of_range", "error") == "error"
 
 

@@ -76,7 +76,9 @@ def assert_results(actual, samples, inputs):
         for number, expected in enumerate(expected_results(sample, x)):
             result, message = next(actual), f"{sample} on {x.dtype} {list(x.shape)}"
             assert result.shape == expected.shape, message
-            assert result.dtype == (np.int64 if number else x.numpy().dtype), message
+            assert result.dtype == (
+                np.int64 if number or sample.op == "group" else x.numpy().dtype
+            ), message
             if sample.rounds:
                 rtol = np.finfo(result.dtype).eps
                 np.testing.assert_allclose(result, expected, rtol=rtol, err_msg=message)

@@ -65,7 +65,10 @@ class Groups(ABC):
         """Each group's maximum, the terms less that, and the sums of those exponentials."""
         maxima = self._extremes("max", terms, dtype)
         shifts = op.Where(op.Equal(maxima, scalar(-math.inf, dtype)), scalar(0, dtype), maxima)
-        shifted = op.Sub(terms, self._spread(shifts, terms))
+        spoiled = op.Where(
+            op.Equal(shifts, scalar(math.inf, dtype)), scalar(math.nan, dtype), shifts
+        )
+        shifted = op.Sub(terms, self._spread(spoiled, terms))
         return shifts, shifted, self._combine(op.Exp(shifted), dtype, "add", 0)
 
     def _totals(self, reduce: str, terms: Value, dtype: DataType) -> Value:

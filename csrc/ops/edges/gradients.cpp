@@ -79,14 +79,14 @@ Results run_params_gradient(Arguments& arguments) {
 }
 
 Results run_gate_params_gradient(Arguments& arguments) {
-  return params_gradient(arguments, arguments.tensor("params"),
-                         arguments.optional_tensor("gate_weights"));
+  const Graph graph(arguments, Shaped::as_results);
+  return params_gradient(arguments, graph.params, graph.gate_weights);
 }
 
 Results run_gate_weights_gradient(Arguments& arguments) {
   static const auto dot = find_operator("_edge_dot");
-  return {call_scaled(dot, arguments, finite_gate_params(arguments),
-                      arguments.optional_tensor("weights"))};
+  const Graph graph(arguments, Shaped::as_results);
+  return {call_scaled(dot, arguments, finite_gate_params(arguments), graph.weights)};
 }
 
 Tensor along_gate_params(Arguments& arguments, const Tensor& tangent) {

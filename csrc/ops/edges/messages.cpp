@@ -121,16 +121,17 @@ Tensor Messages::counts() const {
 
 // The sum of the gates alone.
 Tensor Messages::log_sum_exp() const {
-  static const auto extreme = find_operator("_edge_extreme");
+  static const auto extreme = find_operator("_edge_extreme_with_choices");
   static const auto sum = find_operator("_edge_sum");
   const at::ScalarType dtype = c10::promoteTypes(
       params_.scalar_type(), (weights_.defined() ? weights_ : params_).scalar_type());
   const at::ScalarType wide = at::toOpMathType(dtype);
+  // The maxima as choices, which have no derivative even after torch.export has dropped a detach().
   const Tensor shifts =
       shifts_from(run(extreme, params_.detach().to(wide),
                       {{"weights", weights_.defined() ? IValue(weights_.detach()) : IValue()},
                        reduce_argument(Reduce::max),
-                       {"shares_ties", false}})[0]);
+                       {"shares_ties", true}})[1]);
   const Tensor ones = params_.new_ones({}, params_.options().dtype(wide)).expand_as(params_);
   const Tensor sums = run(sum, ones,
                           {{"weights", IValue()},

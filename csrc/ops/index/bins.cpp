@@ -51,11 +51,11 @@ Tensor Bins::gathered(const Tensor& table) const {
   return call(gather, table, indexing_.arguments())[0];
 }
 
-// In the precision of sums.
+// In the precision of sums. All of a group that has +inf becomes NaN.
 Bins::Shifted Bins::shifted(const Tensor& given) const {
   const Tensor values = given.to(at::toOpMathType(given.scalar_type()));
   const Tensor shifts = shifts_from(reduced(values.detach(), Reduce::max)[0]);
-  const Tensor differences = values.add(gathered(shifts.neg()));
+  const Tensor differences = values.sub(gathered(shifts.masked_fill(shifts.eq(kInfinity), NAN)));
   if (!skips_) return {shifts, differences};
   const Tensor is_real =
       gathered(shifts.new_ones({}, shifts.options().dtype(at::kBool)).expand_as(shifts));

@@ -205,6 +205,46 @@ void reductions() {
   });
 }
 
+void edges() {
+  const at::Tensor nodes = floats({1, 2, 3, 4}, {2, 2}), weights = floats({1, 2, -1}, {3});
+  const at::Tensor sources = longs({1, 0, -1}, {3}), targets = longs({0, 0, 2}, {3});
+  const auto both_have = [](const auto& pair, std::vector<double> first,
+                            std::vector<double> second) {
+    return has(std::get<0>(pair), first) && has(std::get<1>(pair), second);
+  };
+  tests::run("gather_scatter", [&] {
+    CHECK_THAT(
+        has(gather_scatter(nodes, sources, targets, 3, {.weights = weights, .wrap_negative = true}),
+            {5, 8, 0, 0, -3, -4}));
+    CHECK_THAT(both_have(gather_scatter_with_indices(
+                             nodes, sources, targets, 1,
+                             {.axis = 1, .reduce = Reduce::min, .out_of_range = OutOfRange::zero}),
+                         {1, 3}, {1, 1}));
+  });
+  tests::run("weighted bags", [&] {
+    CHECK_THAT(
+        has(gather_reduce(nodes, sources, {.wrap_negative = true, .weights = weights}), {2, 4}));
+    CHECK_THAT(both_have(gather_reduce_with_indices(nodes, longs({0, 1}, {2})), {3, 4}, {1, 1}));
+  });
+  tests::run("the winners of scatters", [&] {
+    CHECK_THAT(both_have(scatter_with_indices(weights, targets, 3), {2, 0, -1}, {1, -1, 2}));
+    CHECK_THAT(
+        both_have(scatter_elements_with_indices(weights, targets, 3, {.reduce = Reduce::min}),
+                  {1, 0, -1}, {0, -1, 2}));
+  });
+  tests::run("gather_dot", [&] {
+    CHECK_THAT(has(gather_dot(nodes, sources, nodes, targets, {.out_of_range = OutOfRange::clamp}),
+                   {11, 5, 11}));
+  });
+  tests::run("scatter_softmax", [&] {
+    CHECK_THAT(has(scatter_softmax(floats({7, 7, 1}, {3}), targets, 3), {0.5, 0.5, 1}));
+    CHECK_THAT(has(scatter_softmax(floats({7}, {1}), longs({0}, {1}), 1, {.log = true}), {0}));
+  });
+  tests::run("group", [&] {
+    CHECK_THAT(both_have(group(sources, 2, {.wrap_negative = true}), {1, 0, 2}, {0, 1, 3}));
+  });
+}
+
 void permutations() {
   tests::run("depth_to_space", [] {
     const at::Tensor depth = floats({1, 2, 3, 4}, {1, 4, 1});
@@ -250,6 +290,7 @@ int main() {
   pooling_to_a_size();
   gathers();
   reductions();
+  edges();
   permutations();
   acceleration();
 }
