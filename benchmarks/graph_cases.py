@@ -32,9 +32,15 @@ class GraphCase:
     edges: int = 360_000
 
     @property
+    def size(self) -> str:
+        return "large" * (self.nodes > GraphCase.nodes)
+
+    @property
     def label(self) -> str:
         width = f"x{self.width} {self.dtype}" * (self.task != "group")
-        return " ".join(filter(None, [self.task, self.degrees, width, "train" * self.trains]))
+        return " ".join(
+            filter(None, [self.task, self.size, self.degrees, width, "train" * self.trains])
+        )
 
     def ends(self) -> tuple[Tensor, Tensor]:
         """With hubs, the node of rank r has a degree in proportion to r to the power -0.75."""
@@ -185,8 +191,10 @@ TASKS = {
 def graph_cases() -> list[GraphCase]:
     kinds = ("uniform", "hubs"), ("float32", "bfloat16")
     sums = product(("sorted", "shuffled"), WIDTHS, *kinds, (False, True))
+    # Most tables of the usual graph fit in a large cache, and few of this one's.
+    large = product(["sorted"], WIDTHS, *kinds, [False], [100_000], [1_200_000])
     return [
-        *(GraphCase(*fields) for fields in sums),
+        *(GraphCase(*fields) for fields in (*sums, *large)),
         *(GraphCase(*fields) for fields in product(["attention"], (64, 128, 256), *kinds, [True])),
         *(GraphCase(*fields) for fields in product(["dot"], (4, 32, 256), *kinds)),
         *(GraphCase("group", degrees=degrees) for degrees in kinds[0]),

@@ -67,12 +67,15 @@ def _speed(seconds: Seconds, *peers: str) -> float:
 
 
 def summary(rows: dict[GraphCase, Seconds]) -> list[str]:
-    def line(title: str, task: str, *peers: str, trains: bool = False, width: int = 1) -> list[str]:
-        chosen = (c for c in rows if (c.task, c.trains) == (task, trains) and c.width >= width)
-        speeds = {case.label: _speed(rows[case], *peers) for case in chosen}
-        return mean_and_worst(f"{task}{', training' * trains}, speed / {title}", speeds)
+    def line(
+        title: str, task: str, *peers: str, trains: bool = False, width: int = 1, size: str = ""
+    ) -> list[str]:
+        chosen = (c for c in rows if (c.task, c.size, c.trains) == (task, size, trains))
+        speeds = {case.label: _speed(rows[case], *peers) for case in chosen if case.width >= width}
+        kind = " ".join(filter(None, [task, size, "train" * trains]))
+        return mean_and_worst(f"{kind}, speed / {title}", speeds)
 
-    lines = []
+    lines = line("the faster of CSR and embedding_bag", "sorted", CSR, BAGS, size="large")
     for trains in (False, True):
         lines += line("the faster of CSR and embedding_bag", "sorted", CSR, BAGS, trains=trains)
         lines += line("presorted, from width 32", "shuffled", CSR, BAGS, trains=trains, width=32)

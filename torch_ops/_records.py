@@ -13,7 +13,9 @@ ops = torch.ops.torch_ops
 
 class Record(NamedTuple):
     name: str
-    split: Literal["planes", "images", "gather", "scatter", "bins", "lookups", "lists", "edges"]
+    split: Literal[
+        "planes", "images", "gather", "scatter", "bins", "groups", "lookups", "lists", "edges"
+    ]
     layout_of: str  # or empty
     adjoints: dict[str, str]  # by argument
     dense_twin: str  # or empty

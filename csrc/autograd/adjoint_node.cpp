@@ -48,10 +48,13 @@ void add_zero_derivative(const Tensor& gradient, const torch::autograd::Edge& in
   gradient.narrow(0, 0, 0).copy_(input.narrow(0, 0, 0));
 }
 
+using Tensors = c10::SmallVector<Tensor, 4>;
+
 class AdjointNode final : public torch::autograd::Node {
  public:
-  AdjointNode(std::string name, std::vector<AdjointCall> calls) : name_(std::move(name)) {
-    c10::SmallVector<Tensor, 4> tensors;  // each is saved once, however many calls take it
+  // Lists the `tensors` to save. Each is there once, however many calls take it.
+  AdjointNode(std::string name, std::vector<AdjointCall> calls, Tensors& tensors)
+      : name_(std::move(name)) {
     for (AdjointCall& call : calls) {
       Recipe recipe{call.op, std::move(call.arguments), call.gradient_position};
       for (size_t position = 0; position < recipe.arguments.size(); ++position) {
@@ -70,8 +73,15 @@ class AdjointNode final : public torch::autograd::Node {
       recipes_.push_back(std::move(recipe));
       add_next_edge(torch::autograd::impl::gradient_edge(call.input));
     }
-    // A SavedVariable notices in-place changes, and obeys checkpointing and offloading hooks.
-    for (const Tensor& tensor : tensors) saved_.emplace_back(tensor, /*is_output=*/false);
+  }
+
+  // Once `output` has this node. A SavedVariable notices in-place changes, and obeys checkpointing
+  // and offloading hooks.
+  void save(const Tensors& tensors, const Tensor& output) {
+    for (const Tensor& tensor : tensors) {
+      if (tensor.is_same(output)) output_number_ = saved_.size();
+      saved_.emplace_back(tensor, /*is_output=*/tensor.is_same(output));
+    }
   }
 
   std::string name() const override { return name_; }
@@ -93,7 +103,8 @@ class AdjointNode final : public torch::autograd::Node {
 
   // Compiled autograd's cache key: tensors and sizes are graph inputs, and all else is constant.
   void compiled_args(compiled::CompiledNodeArgs& key) const override {
-    key.collect(saved_, /*is_output=*/false);
+    for (size_t i = 0; i < saved_.size(); ++i)
+      key.collect(saved_[i], /*is_output=*/i == output_number_);
     for (const Recipe& recipe : recipes_) {
       key.collect(recipe.op.operator_name().name);
       key.collect(recipe.gradient_position);
@@ -110,7 +121,7 @@ class AdjointNode final : public torch::autograd::Node {
                                  compiled::SwapSavedVariables& swap) override {
     swap.before(saved_);
     Stack inputs;
-    for (const SavedVariable& tensor : saved_) inputs.emplace_back(tensor.unpack());
+    for (const SavedVariable& tensor : saved_) inputs.emplace_back(tensor.unpack(getptr()));
     std::vector<at::TypePtr> types(saved_.size(), at::TensorType::get());
     std::vector<Recipe> recipes = recipes_;
     for (Recipe& recipe : recipes) {
@@ -148,7 +159,7 @@ class AdjointNode final : public torch::autograd::Node {
   Stack unpacked() {
     const std::scoped_lock lock(mutex_);
     Stack tensors;
-    for (const SavedVariable& tensor : saved_) tensors.emplace_back(tensor.unpack());
+    for (const SavedVariable& tensor : saved_) tensors.emplace_back(tensor.unpack(getptr()));
     return tensors;
   }
 
@@ -166,18 +177,21 @@ class AdjointNode final : public torch::autograd::Node {
   std::string name_;
   std::vector<Recipe> recipes_;  // one for each edge
   std::vector<SavedVariable> saved_;
+  std::optional<size_t> output_number_;  // among those
 };
 
 }  // namespace
 
 void attach_adjoints(const Tensor& output, std::string name, std::vector<AdjointCall> calls) {
+  Tensors tensors;
 #if TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 13
-  const std::shared_ptr<AdjointNode> node(new AdjointNode(std::move(name), std::move(calls)),
-                                          torch::autograd::deleteNode);
+  const std::shared_ptr<AdjointNode> node(
+      new AdjointNode(std::move(name), std::move(calls), tensors), torch::autograd::deleteNode);
 #else
-  const auto node = c10::make_intrusive<AdjointNode>(std::move(name), std::move(calls));
+  const auto node = c10::make_intrusive<AdjointNode>(std::move(name), std::move(calls), tensors);
 #endif
   torch::autograd::set_history(output, node);
+  node->save(tensors, output);
 #if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 14
   torch::autograd::fire_node_creation_hooks(node);
 #endif

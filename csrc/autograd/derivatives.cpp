@@ -74,13 +74,13 @@ class Differentiator {
       Description given = rule.describe != nullptr ? rule.describe(arguments) : Description();
       if (flag != nullptr) given.push_back({flag, true});
       given.push_back({rule.gradient, IValue()});
+      if (rule.takes_result) given.push_back({"result", output});
       calls.push_back({input, rule.handle, arguments.passed_by_name(rule.handle, given),
                        rule.gradient_position});
     }
+    // The tangent comes first, so that a result that is saved keeps it.
+    if (has_tangents) output._set_fw_grad(tangent(arguments), /*level=*/0, /*is_inplace_op=*/false);
     if (!calls.empty()) attach_adjoints(output, name_, std::move(calls));
-    if (!has_tangents) return;
-    output._set_fw_grad(tangent(arguments),
-                        /*level=*/0, /*is_inplace_op=*/false);
   }
 
  private:
@@ -88,6 +88,7 @@ class Differentiator {
     OperatorHandle handle;
     std::string gradient;
     size_t gradient_position = handle.schema().argumentIndexWithName(gradient).value_or(0);
+    bool takes_result = handle.schema().argumentIndexWithName("result").has_value();
   };
 
   static Tensor tensor_or_none(const IValue& value) {

@@ -160,8 +160,8 @@ void check_records(std::span<const Record> records) {
 }
 
 std::string describe_records(std::span<const Record> records) {
-  constexpr const char* kSplits[] = {"planes", "images",  "gather", "scatter",
-                                     "bins",   "lookups", "lists",  "edges"};
+  constexpr const char* kSplits[] = {"planes", "images",  "gather", "scatter", "bins",
+                                     "groups", "lookups", "lists",  "edges"};
   const auto text = [](const char* name) { return std::quoted(name != nullptr ? name : ""); };
   std::ostringstream json;
   json << std::boolalpha;

@@ -32,6 +32,7 @@ enum class Split : uint8_t {
   gather,   // the batch, the outer axes and the lookups
   scatter,  // the same, but lookups add into one result
   bins,     // the batch and the outer axes, since lookups that share a bin affect each other
+  groups,   // the same, but the result is shaped as the data
   lookups,  // the data are indices
   lists,    // the data are lists of indices or of bag offsets, along the last axis
   edges,    // the batch, the other axes of the nodes' rows, and in a sum the edges
@@ -51,7 +52,8 @@ using Describe = Description (*)(Arguments&);
 
 // The operator that gives one argument its gradient. It takes the result's gradient as its first
 // tensor whose name the differentiated operator lacks. Its other arguments are that operator's, by
-// name, and whatever `describe` adds: facts about the call that a gradient does not show.
+// name, and whatever `describe` adds: facts about the call that a gradient does not show. One that
+// is named `result` gets the result.
 struct Adjoint {
   std::string_view argument;
   const char* op;

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.testing import assert_close
 
 import torch_ops
@@ -153,6 +154,24 @@ def test_softmax_of_special_values(tensor):
         assert_close(
             torch.autograd.grad(result, values, grad)[0][:7], tensor([-first, first, 0, 0, 0, 0, 0])
         )
+
+
+def test_softmax_saves_only_its_result_and_ignores_the_gradients_of_masked_values(tensor):
+    values, saved = tensor([1.0, 1, -INF]).requires_grad_(), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+        result = torch_ops.scatter_softmax(values, tensor([0, 0, 0]), 1)
+    assert [t.tolist() for t in saved] == [[0.5, 0.5, 0], [0, 0, 0]]
+    assert torch.autograd.grad(result, values, tensor([0, 4, NAN]))[0].tolist() == [-1, 1, 0]
+
+
+def test_a_saved_result_is_guarded_and_freed():
+    result = torch_ops.scatter_softmax(torch.ones(2, requires_grad=True), torch.tensor([0, 0]), 1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        (result.mul_(2)).sum().backward()
+    result = torch_ops.scatter_softmax(torch.ones(2, requires_grad=True), torch.tensor([0, 0]), 1)
+    storage = StorageWeakRef(result.untyped_storage())
+    del result
+    assert storage.expired()
 
 
 def test_nothing_is_conjugated(tensor):

@@ -232,7 +232,9 @@ void edges_case() {
     const int64_t stride = edges.row_size() * between(0, 2),
                   step = end.nodes() * stride * between(0, 1);
     const int64_t span = (edges.batch - 1) * step + (end.nodes() - 1) * stride + edges.row_size();
-    return Rows{arrays.emplace_back(values(span, type)).data(), step, stride};
+    const auto winner = [&] { return between(-1, edges.count); };
+    arrays.push_back(type == element ? values(span, type) : array_of(span, 8, winner));
+    return Rows{arrays.back().data(), step, stride};
   };
   const int64_t weights = edges.batch * edges.count * edges.heads;
   const auto maybe = [&](int64_t count, Element type) -> const void* {

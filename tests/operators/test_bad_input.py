@@ -44,6 +44,9 @@ def add_weighted_calls(calls):
         with Recorder(calls):
             getattr(ops, op)(*arguments, **options, weights=weights).sum().backward()
     # The composite ones never reach a mode.
+    calls["_scatter_softmax_adjoint"] = [
+        ((values[0], *values), {}) for values, _ in calls["_scatter_softmax"]
+    ]
     calls["_edge_params_gradient"] = calls["_edge_sum_adjoint"]
     gated = [
         (values, options) for values, options in calls["_edge_dot"] if "softmax" in values[12:]
@@ -177,7 +180,8 @@ def test_spoiled_arguments(device, op):
     for _ in range(settings().max_examples):
         arguments = spoiled_call(random, op)
         on_meta = outcome(op, arguments, "meta")
-        bins = arguments["size"] if op in ("group", "_group", "scatter_softmax") else 0
+        has_table = "group" in op or "softmax" in op  # which is larger than their first result
+        bins = math.prod(arguments.get("axis_sizes", [arguments.get("size")])) if has_table else 0
         if on_meta[0] is None and max(math.prod(on_meta[1][0][0]), bins) > 2**20:
             continue  # valid, but too large to compute here
         if device == "cuda" and may_assert(op, arguments):

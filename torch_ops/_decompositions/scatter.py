@@ -10,7 +10,7 @@ from torch_ops._decompositions.bins import Bins
 from torch_ops._decompositions.checks import check_indices
 from torch_ops._decompositions.gather import take
 from torch_ops._decompositions.lookups import aligned, resolved
-from torch_ops._decompositions.tensors import Size, cast, laid_out, merged, split
+from torch_ops._decompositions.tensors import Size, cast, laid_out, merged, split, widened
 
 
 def _binned(
@@ -45,6 +45,17 @@ def _scatter_extreme_with_winners(updates: Tensor, reduce: str, **where: Any) ->
 
 def _gather_adjoint(grad: Tensor, distinct: bool, **where: Any) -> Tensor:
     return _scatter(grad, "sum", **where)
+
+
+def _scatter_softmax(values: Tensor, log: bool, skips: bool, **where: Any) -> Tensor:
+    wide, bins = _binned(widened(values), **where)
+    positions = bins.slots.masked_fill(bins.slots == bins.count, -1)
+    shifts = bins.reduced(wide, "max").nan_to_num(math.nan, math.nan, 0).detach()
+    shifted = (wide - take(shifts, bins.axis, positions)).masked_fill(positions < 0, -math.inf)
+    sums = bins.total(shifted.exp(), "sum")
+    logs = shifted - take(sums.masked_fill(sums == 0, 1).log(), bins.axis, positions)
+    logs = logs.masked_fill(shifted == -math.inf, -math.inf)
+    return laid_out(cast(logs if log else logs.exp(), values.dtype))
 
 
 def max_unpool(input: Tensor, indices: Tensor, output_size: list[Size]) -> Tensor:

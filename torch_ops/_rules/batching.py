@@ -100,6 +100,7 @@ _RULES = {
     "gather": _gather,
     "scatter": _add_an_axis,
     "bins": _add_an_axis,
+    "groups": _add_an_axis,
     "lookups": _more_lookups,
     "lists": _more_lookups,
     "edges": _edges,

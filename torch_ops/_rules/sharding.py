@@ -94,6 +94,15 @@ def _indexing(record: Record, arguments: Arguments) -> Choices:
     return choices
 
 
+def _groups(record: Record, arguments: Arguments) -> Choices:
+    choices: Choices = [([Replicate()], [Replicate(), Replicate()])]
+    for dim in range(arguments["values"].ndim):
+        if dim != arguments["axis"]:
+            indices = Shard(dim) if dim < arguments["batch_dims"] else Replicate()
+            choices.append(([Shard(dim)], [Shard(dim), indices]))
+    return choices
+
+
 def _edge_splits(arguments: Arguments) -> Iterator[dict[str, int]]:
     """The axis to shard in each shape of tensor that has it."""
     axis, batch_dims, shared = (arguments[name] for name in ("axis", "batch_dims", "shared_axes"))
@@ -143,6 +152,7 @@ _RULES = {
     "gather": _indexing,
     "scatter": _indexing,
     "bins": _indexing,
+    "groups": _groups,
     "lookups": _lookups,
     "lists": _lists,
     "edges": _edges,

@@ -34,6 +34,15 @@ class RangeRule {
         .with_checked_offsets(data, /*asserts=*/out_of_range_ != OutOfRange::error);
   }
 
+  // The same for updates that go by `name`. Bad shapes are refused before bad indices.
+  Indexing checked_for_scatter(const Indexing& indexing, std::string_view name,
+                               const Tensor& updates, c10::SymIntArrayRef sizes) const {
+    for (const SymInt& size : sizes)
+      CHECK_ARGUMENT(op_, size.sym_ge(0), "size must not be negative, but got ", size);
+    indexing.params_shape(name, updates, sizes);
+    return checked(indexing, updates, sizes);
+  }
+
  private:
   std::string_view op_;
   OutOfRange out_of_range_;

@@ -1,18 +1,68 @@
 // The public scatters. Each mirrors a gather: an index check, and then a private operator.
-#include "ops/index/bins.h"
+#include <ATen/OpMathType.h>
+
+#include "ops/index/exponentials.h"
+#include "ops/index/options.h"
 #include "ops/records.h"
 
 namespace torch_ops {
 namespace {
 
-Results scatter_with(Arguments& arguments, const Indexing& indexing, const RangeRule& rule,
+// Calls the private operator of any reduction but logsumexp.
+Results reduce_in_bins(Indexing indexing, c10::SymIntArrayRef sizes, Tensor updates, Reduce reduce,
+                       bool returns_indices = false) {
+  static const auto sum = find_operator("_gather_adjoint");
+  static const auto linear = find_operator("_scatter");
+  static const auto extreme = find_operator("_scatter_extreme");
+  static const auto with_winners = find_operator("_scatter_extreme_with_winners");
+  if (is_extreme(reduce)) {
+    // Its winners are positions along one axis of the updates.
+    const auto merge_lookups = [count = indexing.picked_axes().size()](const Tensor& tensor,
+                                                                       int64_t first) {
+      return count == 0 ? tensor.unsqueeze(first) : tensor.flatten(first, first + count - 1);
+    };
+    indexing.indices = merge_lookups(indexing.indices, indexing.batch_dims);
+    updates = merge_lookups(updates, indexing.axis);
+  }
+  auto named = indexing.arguments();
+  named.push_back({"axis_sizes", sizes});
+  if (reduce == Reduce::sum) return call(sum, updates, named);
+  named.push_back(reduce_argument(reduce));
+  return call(returns_indices      ? with_winners
+              : is_extreme(reduce) ? extreme
+                                   : linear,
+              updates, named);
+}
+
+Tensor log_sum_exp_in_bins(const Indexing& indexing, c10::SymIntArrayRef sizes,
+                           const Tensor& updates, bool skips) {
+  static const auto gather = find_operator("_gather");
+  const auto spread = [&](const Tensor& table) {
+    return call(gather, table, indexing.arguments())[0];
+  };
+  const Tensor values = updates.to(at::toOpMathType(updates.scalar_type()));
+  const Tensor shifts =
+      shifts_from(reduce_in_bins(indexing, sizes, values.detach(), Reduce::max)[0]);
+  Tensor shifted = values.sub(spread(shifts));
+  if (skips) {  // a skipped value has no shift, and its overflow would make its gradient NaN
+    const Tensor yes = shifts.new_ones({}, shifts.options().dtype(at::kBool));
+    shifted = shifted.masked_fill(spread(yes.expand_as(shifts)).logical_not(), -kInfinity);
+  }
+  return shifted_log(reduce_in_bins(indexing, sizes, shifted.exp(), Reduce::sum)[0], shifts)
+      .to(updates.scalar_type());
+}
+
+Results scatter_with(Arguments& arguments, const Indexing& given, const RangeRule& rule,
                      c10::SymIntArrayRef sizes, bool returns_indices = false) {
   using enum Reduce;
   const Tensor& updates = arguments.data();
   const Reduce reduce = returns_indices
                             ? read_selection(arguments, updates.scalar_type())
                             : read_reduce(arguments, {sum, mean, max, min, last, logsumexp});
-  return Bins(rule, indexing, "updates", updates, sizes).reduced(updates, reduce, returns_indices);
+  // An error gives its position in the indices as the caller shaped them.
+  const Indexing indexing = rule.checked_for_scatter(given, "updates", updates, sizes);
+  if (reduce == logsumexp) return {log_sum_exp_in_bins(indexing, sizes, updates, rule.skips())};
+  return reduce_in_bins(indexing, sizes, updates, reduce, returns_indices);
 }
 
 template <bool kReturnsIndices>
@@ -54,17 +104,6 @@ Results run_scatter_elements(Arguments& arguments) {
   return scatter_with(arguments, indexing, rule, arguments["size"].toSymInt(), kReturnsIndices);
 }
 
-Results run_scatter_softmax(Arguments& arguments) {
-  const Tensor &values = arguments.data(), &indices = arguments.tensor("indices");
-  const RangeRule rule(arguments);
-  CHECK_ARGUMENT(arguments.op(), indices.dim() == 1, "indices must be a vector, but has shape ",
-                 indices.sym_sizes());
-  const Indexing indexing =
-      rule.indexing(indices, {.axis = read_element_axis(arguments, "values").axis});
-  return {Bins(rule, indexing, "values", values, arguments["size"].toSymInt())
-              .softmax(values, arguments.flag("log"))};
-}
-
 }  // namespace
 
 Records scatter_records() {
@@ -86,13 +125,6 @@ Records scatter_records() {
       record("scatter_nd", "SymInt[] size, int batch_dims=0", run_scatter_nd),
       record("scatter_elements", elements, run_scatter_elements<false>),
       record("scatter_elements_with_indices", elements, run_scatter_elements<true>),
-      {.schema = c10::str("scatter_softmax(Tensor values, Tensor indices, SymInt size, int axis=0, "
-                          "*, bool log=False, ",
-                          kRuleSchema, ") -> Tensor"),
-       .run = run_scatter_softmax,
-       .dtypes = kFloats,
-       .split = Split::scatter,
-       .derivative = Composite{}},
   };
 }
 

@@ -208,8 +208,8 @@ void reductions() {
 void edges() {
   const at::Tensor nodes = floats({1, 2, 3, 4}, {2, 2}), weights = floats({1, 2, -1}, {3});
   const at::Tensor sources = longs({1, 0, -1}, {3}), targets = longs({0, 0, 2}, {3});
-  const auto both_have = [](const auto& pair, std::vector<double> first,
-                            std::vector<double> second) {
+  const auto both_have = [](const auto& pair, std::initializer_list<double> first,
+                            std::initializer_list<double> second) {
     return has(std::get<0>(pair), first) && has(std::get<1>(pair), second);
   };
   tests::run("gather_scatter", [&] {

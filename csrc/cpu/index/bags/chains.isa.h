@@ -10,7 +10,8 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 // *Weights* say what becomes of the slices on their way to the reducer. They have:
 //
 //   Entry                      what they need to know of one lookup
-//   prepare(lookups, room)     which returns those, and may write them there
+//   prepare(lookups, room)     which returns those, and may write them there. The room has kLead
+//                              more, from which a column may prefetch.
 //   column<V>(component)       a function of the vector of a slice that starts there, and its entry
 //   kAreUniform                whether that is the same for every component
 struct Unweighted {
@@ -96,7 +97,7 @@ class Chains {
   Range block_;
   int64_t addresses_[kBlock + kLead];
   const Entry* entries_ = nullptr;
-  Entry room_[kBlock];
+  Entry room_[kBlock + kLead] = {};
   int64_t labels_[kBlock + kShortChain];  // a vector's unused lanes may name any place in a chain
   int16_t places_[kBlock + 1];            // where each lookup is, once the gaps are closed
 };

@@ -22,8 +22,10 @@ struct Columns {
   static constexpr bool kLoadsPairs =
       kIsBFloat16<Stored> && Weights::kAreUniform && !Reduction::kTracksOffsets;
   static constexpr int kLoaded = kLoadsPairs ? 2 * N : N;
-  static constexpr int kMostLoads =
-      Weights::kAreUniform && Reduction::kDrifts && !kIsHalf<Stored> ? 8 : 4;
+  // Only float32 is worth the time that it takes to compile the most shapes.
+  static constexpr bool kIsUsual =
+      std::is_same_v<Stored, float> && Weights::kAreUniform && !Reduction::kTracksOffsets;
+  static constexpr int kMostLoads = kIsUsual ? 8 : 4;
 
   // A small table is copied whole, so that the branch between it and its copy is predictable.
   using Tables = Padded<Stored, kLoaded, /*kCopiedWhole=*/64 * kLoaded>;
@@ -33,11 +35,12 @@ struct Columns {
   const Weights& weights;
   typename Tables::View table;
   Range components;
+  bool straddles;  // whether a slice may reach into one more cache line than it would fill
 
   // Calls body(shape). Shorter vectors straddle fewer cache lines.
   template <class Body>
   TORCH_OPS_INLINE void with_shape(const Body& body) const {
-    constexpr int kFew = least(N, 4);
+    constexpr int kFew = least(N, 4), kHalf = kIsUsual ? N / 2 : 0;
     const int64_t count = components.size();
     if constexpr (kMostLoads == 8) {
       if (count > 4 * kLoaded) return body(PassShape<8, kLoaded>());
@@ -46,6 +49,9 @@ struct Columns {
     if (count > kLoaded) return body(PassShape<2, kLoaded>());
     if constexpr (kLoadsPairs) {
       if (count > N) return body(PassShape<1, kLoaded>());
+    }
+    if constexpr (kHalf > kFew) {
+      if (count > kFew && count <= kHalf) return body(PassShape<1, kHalf>());
     }
     if constexpr (kFew < N) {
       if (count > kFew) return body(PassShape<1, N>());
@@ -98,6 +104,9 @@ struct Columns {
         asm("");  // which keeps this a branch
       }
       const int64_t ahead = chain.addresses[lookup + kOwnLead];
+      if (straddles)
+        prefetch(own.array + start(kLoads - 1),
+                 (ahead + kComponents - 1) * int64_t{sizeof(Stored)});
       TORCH_OPS_UNROLL for (int i = 0; i < kLoads; ++i) {
         if (i * kComponents * sizeof(Stored) % kCacheLine == 0 || 2 * i == kLoads)
           prefetch(own.array + start(i), ahead * int64_t{sizeof(Stored)});

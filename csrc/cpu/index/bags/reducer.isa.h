@@ -89,6 +89,13 @@ class BagReducer {
     return span;
   }
 
+  bool may_straddle() const {
+    const int64_t bytes = width_ * sizeof(Stored);
+    const int64_t starts = reinterpret_cast<intptr_t>(params_.view().array) |
+                           geometry_.index.axes.strides[0] * int64_t{sizeof(Stored)};
+    return bytes > 16 && starts % (bytes <= kCacheLine / 2 ? kCacheLine / 2 : kCacheLine) != 0;
+  }
+
   struct Target {
     int64_t address;  // in the result
     int64_t components;
@@ -147,8 +154,11 @@ class BagReducer {
     while (bag < beyond) {
       const int64_t batch = bags.bin(bag) / per_batch, next_batch = (batch + 1) * per_batch;
       const int64_t table = geometry_.batch.address(batch) + geometry_.outer.address(outer);
-      const Reader reader{
-          reduction_, weights_, params_.view().from(table), {component, component + components}};
+      const Reader reader{reduction_,
+                          weights_,
+                          params_.view().from(table),
+                          {component, component + components},
+                          straddles_};
       const int64_t start = (batch * (outers_ - 1) + outer) * per_batch * width_ + component;
       for (; bag < beyond && bags.bin(bag) < next_batch; ++bag) {
         const int64_t bin = bags.bin(bag);
@@ -353,6 +363,7 @@ class BagReducer {
   int64_t lookups_;               // in all batch entries
   int64_t bins_;                  // likewise
   int64_t piece_;
+  bool straddles_ = may_straddle();
   bool writes_directly_ = uses(Strategy::swept_bags, kCanSweep && !geometry_.starts_from_result);
 };
 

@@ -1,5 +1,4 @@
 // A dot product for each edge and head. The edges are taken as they come, a block at a time.
-#include "cpu/index/bags/chains.isa.h"
 #include "cpu/index/edges/weights.isa.h"
 #include "cpu/runtime/entry_points.isa.h"
 
@@ -51,7 +50,7 @@ class Dots {
 
   void run_block(Range block, int64_t end) const {
     Edge found[kBlock + kLead];
-    Entry room[kBlock];
+    Entry room[kBlock + kLead] = {};
     const Range ahead{block.begin, least(block.end + kLead, end)};
     for (int64_t i = 0; i < block.size() + kLead; ++i) found[i] = {.scale = 1};
     for (int side = 0; side < 2; ++side) {
@@ -91,6 +90,12 @@ class Dots {
     } else if (kFew < N && width <= kFew) {
       for_each_edge([&](const Products& products) TORCH_OPS_LAMBDA_INLINE {
         products.template sum_heads<kFew>(heads, width, result);
+      });
+    } else if (std::is_same_v<Number, float> && width > kShortChain * N) {
+      for_each_edge([&](const Products& products) TORCH_OPS_LAMBDA_INLINE {
+        for (int64_t head = 0; head < heads; ++head)
+          store_one(result + head,
+                    products.long_sum(Range{0, width}.shifted(head * width)) * products.edge.scale);
       });
     } else {
       for_each_edge([&](const Products& products) TORCH_OPS_LAMBDA_INLINE {
@@ -132,15 +137,11 @@ class Dots {
 
     template <int kWide>
     TORCH_OPS_INLINE void sum_heads(int64_t heads, int64_t width, Stored* result) const {
-      constexpr int64_t kChain = kShortChain * kWide;
-      for (int64_t head = 0, first = 0; head < heads; ++head, first += width) {
-        const bool is_long = std::is_same_v<Number, float> && width > kChain;
-        const Range own{first, first + width};
-        store_one(result + head, (is_long ? long_sum(own) : sum<kWide>(own)) * edge.scale);
-      }
+      for (int64_t head = 0, first = 0; head < heads; ++head, first += width)
+        store_one(result + head, sum<kWide>({first, first + width}) * edge.scale);
     }
 
-    __attribute__((noinline)) Number long_sum(Range components) const {
+    TORCH_OPS_INLINE Number long_sum(Range components) const {
       constexpr int64_t kChain = kShortChain * N;
       double total = 0;
       for (int64_t first = components.begin; first < components.end; first += kChain)

@@ -3,6 +3,7 @@
 // gate.
 #pragma once
 
+#include "cpu/index/bags/chains.isa.h"
 #include "cpu/index/edges/ends.isa.h"
 #include "cpu/reduce/math.isa.h"
 #include "cpu/runtime/padded.isa.h"
@@ -74,6 +75,11 @@ struct EdgeFactors {
   }
 };
 
+template <class Number>
+bool has_one_head_in_a_vector(const Edges& edges) {
+  return edges.heads == 1 || edges.width % kLanes<Number> == 0;
+}
+
 // An array of a weight for each edge and head. One that is absent reads as ones.
 template <class Stored>
 class WeightArray {
@@ -83,6 +89,9 @@ class WeightArray {
   WeightArray(const Edges& edges, const void* weights)
       : ones_(weights == nullptr ? edges.heads + N : 0),
         stride_(weights == nullptr ? 0 : edges.heads),
+        reach_((edges.heads + (has_one_head_in_a_vector<Compute<Stored>>(edges) ? 0 : N)) *
+                   sizeof(Stored) -
+               1),
         rows_(
             weights != nullptr ? static_cast<const Stored*>(weights) : ones_.data(),
             weights != nullptr ? edges.batch * edges.count * edges.heads : filled(edges.heads + N),
@@ -92,6 +101,7 @@ class WeightArray {
   TORCH_OPS_INLINE const Stored* of(int64_t edge) const {
     const Stored* const row = rows_.at(edge * stride_);
     prefetch(row);
+    prefetch(row, reach_);
     return row;
   }
 
@@ -103,6 +113,7 @@ class WeightArray {
 
   Scratch<Stored> ones_;
   int64_t stride_;
+  int64_t reach_;  // from a row to the last byte that is read with it
   PaddedRows<Stored, N> rows_;
 };
 
@@ -123,9 +134,11 @@ class HeadWeights {
   template <class V>
   struct Column {
     int64_t first_head;
+    bool is_one_head;
     IntsFor<V> picks;
 
     TORCH_OPS_INLINE V spread(const Stored* weights) const {
+      if (is_one_head) return splat<V>(load_one<Number>(weights + first_head));
       return permute(load_as<V>(weights + first_head), picks);
     }
     TORCH_OPS_INLINE V operator()(V cells, const Entry& entry) const {
@@ -162,16 +175,24 @@ class HeadWeights {
 
   template <class V>
   TORCH_OPS_INLINE Column<V> column(int64_t component) const {
-    return {heads_[component], load<IntsFor<V>>(&low_bits_[component]) - low_bits_[component]};
+    return {heads_[component], is_one_head_,
+            load<IntsFor<V>>(&low_bits_[component]) - low_bits_[component]};
   }
 
  private:
   const Edges& edges_;
   const Listing& listing_;
   WeightArray<Stored> weights_;
+  bool is_one_head_ = has_one_head_in_a_vector<Number>(edges_);
   Scratch<int64_t> heads_;            // of each component
   Scratch<IntFor<Number>> low_bits_;  // of those, which are all that a shuffle reads
 };
+
+// One copy of this serves every loop.
+template <class V>
+__attribute__((noinline)) V softmax_gate(V message, V result) {
+  return gate_of<LaneOf<V>, VectorMath>(Gate::softmax, message, result);
+}
 
 // The same, behind a gate.
 template <class Stored>
@@ -195,18 +216,25 @@ class GatedWeights {
     int64_t component;
     Gate gate;
 
-    // One copy of the gates' code serves every loop.
-    __attribute__((noinline)) V operator()(V cells, const Entry& entry) const {
+    TORCH_OPS_INLINE V operator()(V cells, const Entry& entry) const {
+      const Entry& later = (&entry)[kLead / 2];
       const V weighed = open(cells, entry);
       if (gate == Gate::winners) {
+        prefetch_span<kWidth<V> * sizeof(int64_t)>(later.winners,
+                                                   component * int64_t{sizeof(int64_t)});
         const auto differences =
             load<Vec<int64_t, kWidth<V>>>(entry.winners + component) ^ entry.label;
         return convert<IntFor<Number>>(differences | differences >> 32) == 0 ? weighed : V{};
       }
+      for (const Stored* row : {later.gate_params, later.result})
+        prefetch(row, component * int64_t{sizeof(Stored)});
       const V message = rounded_to<Stored>(load_as<V>(entry.gate_params + component) *
                                            open.spread(entry.gate_weights));
       const V result = load_as<V>(entry.result + component);
-      return through<VectorMath>(gate_of<Number, VectorMath>(gate, message, result), weighed);
+      if (gate == Gate::ties)
+        return through<VectorMath>(gate_of<Number, VectorMath>(Gate::ties, message, result),
+                                   weighed);
+      return through<VectorMath>(softmax_gate(message, result), weighed);
     }
   };
 
