@@ -35,12 +35,11 @@ struct Columns {
   const Weights& weights;
   typename Tables::View table;
   Range components;
-  bool straddles;  // whether a slice may reach into one more cache line than it would fill
 
   // Calls body(shape). Shorter vectors straddle fewer cache lines.
   template <class Body>
   TORCH_OPS_INLINE void with_shape(const Body& body) const {
-    constexpr int kFew = least(N, 4), kHalf = kIsUsual ? N / 2 : 0;
+    constexpr int kFew = least(N, 16 / sizeof(Stored)), kHalf = kIsUsual ? N / 2 : 0;
     const int64_t count = components.size();
     if constexpr (kMostLoads == 8) {
       if (count > 4 * kLoaded) return body(PassShape<8, kLoaded>());
@@ -85,7 +84,7 @@ struct Columns {
     const auto start = [=](int i) TORCH_OPS_LAMBDA_INLINE {
       return 2 * i < kLoads ? first + i * kComponents : second + (i - kLoads / 2) * kComponents;
     };
-    constexpr int64_t kOwnLead = kLoads == 8 ? kLead / 2 : kLead;
+    constexpr int64_t kCellBytes = sizeof(Stored), kOwnLead = kLoads == 8 ? kLead / 2 : kLead;
     constexpr int kParts = kComponents > N ? 2 : 1;
     using V = Vec<Number, kComponents / kParts>;
     const auto own = table.from(components.begin);
@@ -96,26 +95,44 @@ struct Columns {
       weigh[i] = weights.template column<V>(components.begin + start(i));
     }
 
+    int64_t lookup = 0;
     typename Reduction::template Offset<V> offset{};
-    for (int64_t lookup = 0; lookup < chain.count; ++lookup, offset += 1) {
+    // Calls visit(i, part, total) for the totals of the next lookup alone.
+    const auto read_next = [&](const auto& visit) TORCH_OPS_LAMBDA_INLINE {
       const Stored* slice = own.array + chain.addresses[lookup];
       if (kLoads == 1 && slice >= own.array + own.copied_from) [[unlikely]] {
         slice = own.mostly_within(slice);
         asm("");  // which keeps this a branch
       }
-      const int64_t ahead = chain.addresses[lookup + kOwnLead];
-      if (straddles)
-        prefetch(own.array + start(kLoads - 1),
-                 (ahead + kComponents - 1) * int64_t{sizeof(Stored)});
+      const int64_t ahead = chain.addresses[lookup + kOwnLead] * kCellBytes;
+      // A slice that does not start on a cache line reaches into one more.
+      if (kComponents * kCellBytes > 16)
+        prefetch(own.array + start(kLoads - 1), ahead + (kComponents - 1) * kCellBytes);
       TORCH_OPS_UNROLL for (int i = 0; i < kLoads; ++i) {
-        if (i * kComponents * sizeof(Stored) % kCacheLine == 0 || 2 * i == kLoads)
-          prefetch(own.array + start(i), ahead * int64_t{sizeof(Stored)});
+        if (i * kComponents * kCellBytes % kCacheLine == 0 || 2 * i == kLoads)
+          prefetch(own.array + start(i), ahead);
         TORCH_OPS_UNROLL for (int part = 0; part < kParts; ++part) {
-          const V cells =
-              weigh[i](load_part<V, kParts>(slice + start(i), part), chain.entries[lookup]);
-          totals[i][part] = reduction.merge(totals[i][part], reduction.lift(cells, offset));
+          const V cells = load_part<V, kParts>(slice + start(i), part);
+          visit(i, part, reduction.lift(weigh[i](cells, chain.entries[lookup]), offset));
         }
       }
+      ++lookup;
+      offset += 1;
+    };
+    // A lone total would wait for each merge, so a long chain's lookups are merged in pairs first.
+    if constexpr (kLoads * kParts == 1 && Weights::kAreUniform) {
+      for (const bool is_long = chain.count >= 24; is_long && lookup + 2 <= chain.count;) {
+        auto pair = totals[0][0];
+        read_next([&](int, int, auto one) TORCH_OPS_LAMBDA_INLINE { pair = one; });
+        read_next([&](int, int, auto one)
+                      TORCH_OPS_LAMBDA_INLINE { pair = reduction.merge(pair, one); });
+        totals[0][0] = reduction.merge(totals[0][0], pair);
+      }
+    }
+    while (lookup < chain.count) {
+      read_next([&](int i, int part, auto one) TORCH_OPS_LAMBDA_INLINE {
+        totals[i][part] = reduction.merge(totals[i][part], one);
+      });
     }
 
     TORCH_OPS_UNROLL for (int i = 0; i < kLoads; ++i) {

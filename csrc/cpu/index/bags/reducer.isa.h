@@ -27,7 +27,7 @@ class BagReducer {
   static constexpr bool kCanSweep = !Totals<Reduction>::kHasSeconds;
 
   static constexpr int64_t kMaxComponents = 2048;
-  static constexpr int64_t kMostPieces = 64, kSharesPerThread = 32;
+  static constexpr int64_t kMostPieces = 64, kSharesPerThread = 8;
   static constexpr int64_t kClearedBytes = 128 << 10;  // which stay in L2
 
  public:
@@ -89,13 +89,6 @@ class BagReducer {
     return span;
   }
 
-  bool may_straddle() const {
-    const int64_t bytes = width_ * sizeof(Stored);
-    const int64_t starts = reinterpret_cast<intptr_t>(params_.view().array) |
-                           geometry_.index.axes.strides[0] * int64_t{sizeof(Stored)};
-    return bytes > 16 && starts % (bytes <= kCacheLine / 2 ? kCacheLine / 2 : kCacheLine) != 0;
-  }
-
   struct Target {
     int64_t address;  // in the result
     int64_t components;
@@ -154,11 +147,8 @@ class BagReducer {
     while (bag < beyond) {
       const int64_t batch = bags.bin(bag) / per_batch, next_batch = (batch + 1) * per_batch;
       const int64_t table = geometry_.batch.address(batch) + geometry_.outer.address(outer);
-      const Reader reader{reduction_,
-                          weights_,
-                          params_.view().from(table),
-                          {component, component + components},
-                          straddles_};
+      const Reader reader{
+          reduction_, weights_, params_.view().from(table), {component, component + components}};
       const int64_t start = (batch * (outers_ - 1) + outer) * per_batch * width_ + component;
       for (; bag < beyond && bags.bin(bag) < next_batch; ++bag) {
         const int64_t bin = bags.bin(bag);
@@ -246,7 +236,7 @@ class BagReducer {
     return bag;
   }
 
-  __attribute__((noinline)) static void reduce_chain(const Reader reader, const Lookups chain,
+  __attribute__((noinline)) static void reduce_chain(const Reader& reader, const Lookups& chain,
                                                      Totals<Reduction> totals) {
     reader.with_shape([&](auto shape) TORCH_OPS_LAMBDA_INLINE {
       reader.reduce(shape, chain, [&](int64_t i, auto total, int64_t) TORCH_OPS_LAMBDA_INLINE {
@@ -363,7 +353,6 @@ class BagReducer {
   int64_t lookups_;               // in all batch entries
   int64_t bins_;                  // likewise
   int64_t piece_;
-  bool straddles_ = may_straddle();
   bool writes_directly_ = uses(Strategy::swept_bags, kCanSweep && !geometry_.starts_from_result);
 };
 
