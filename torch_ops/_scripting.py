@@ -92,6 +92,8 @@ Selected: TypeAlias = Tensor | tuple[Tensor, Tensor]
 
 
 def _values(results: list[Tensor]) -> Tensor:
+    if len(results) > 1:
+        raise ValueError("return_indices must be a constant in scripted code that makes this call")
     return results[0]
 
 
@@ -120,11 +122,10 @@ def may_return_indices(
 
     def decorate(function: Callable[Parameters, Selected]) -> MayReturnIndices[Parameters]:
         starred = _starred(function, keyword_only_from)
-        _script_by_return_indices(
-            starred,
-            _twin(function, selected=_values_and_indices, Selected=tuple[Tensor, Tensor]),
-            _twin(function, selected=_values, Selected=Tensor),
-        )
+        with_indices = _twin(function, selected=_values_and_indices, Selected=tuple[Tensor, Tensor])
+        without_indices = _twin(function, selected=_values, Selected=Tensor)
+        _script_by_return_indices(starred, with_indices, without_indices)
+        starred.__dict__["__prepare_scriptable__"] = lambda: without_indices  # if scripted itself
         return cast(MayReturnIndices[Parameters], starred)
 
     return decorate

@@ -49,6 +49,11 @@ struct Edges {
 
   TORCH_OPS_INLINE int64_t row_size() const { return heads * width; }
 
+  // From the first element of an end's rows to beyond their last.
+  TORCH_OPS_INLINE int64_t span(const EdgeEnd& end, const Rows& rows) const {
+    return (batch - 1) * rows.batch_stride + (end.nodes() - 1) * rows.stride + row_size();
+  }
+
   // The bags of `rows` that a reduction reads, once the edges are in order of the end `to`.
   TORCH_OPS_INLINE GatherGeometry as_bags(const EdgeEnd& from, const Rows& rows,
                                           const EdgeEnd& to) const {

@@ -58,9 +58,9 @@ struct Kernels {
   void (*scatter_reduce)(const GatherGeometry&, Statistic, Element, const void* updates,
                          const void* indices, void* result, int64_t* winners);
 
-  // Lists each batch entry's lookups in a stable order of their bins, and then a 0 for each that
-  // has none. `offsets` gets where each bin's start, and where the last one's end. There is a
-  // lookup.
+  // Lists each batch entry's lookups in a stable order of their bins. Those that name no bin are
+  // left out, and zeros fill the end of `order`. `offsets` gets where each bin's lookups start, and
+  // where the last one's end. It needs at least one lookup.
   void (*group)(const GatherGeometry&, const void* indices, int64_t* order, int64_t* offsets);
 
   // These two take floats or int64, and need an edge and a node at each end. The first reduces the

@@ -115,10 +115,10 @@ import torch, torch_ops
 from tests.support.memory import keep_no_spare_heap, peak_during
 keep_no_spare_heap()
 x, weights = torch.ones(50_000, 256, requires_grad=True), torch.ones(10**6, requires_grad=True)
-sources, targets = torch.randint(len(x), (2, len(weights)))
+ends = torch.randint(len(x), (2, len(weights)))
 for reduce in ("sum", "mean"):
     def step():
-        result = torch_ops.gather_scatter(x, sources, targets, len(x), weights=weights, reduce=reduce)
+        result = torch_ops.gather_scatter(x, *ends, len(x), weights=weights, reduce=reduce)
         gradients = torch.autograd.grad(result.sum(), (x, weights))
         return result
     step()

@@ -108,6 +108,31 @@ def test_winners_of_integers_are_exact(tensor):
         assert (values[:, 0].tolist(), winners[:, 0].tolist()) == ([2**62 + 1, 0, -5], [1, -1, 2])
 
 
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int16, torch.int32, torch.int64], ids=str)
+def test_maxima_compare_integer_products_that_have_wrapped(tensor, dtype):
+    x, weights = tensor([torch.iinfo(dtype).max, 1], dtype=dtype), tensor([2, 1], dtype=dtype)
+    call = partial(torch_ops.gather_reduce, x, tensor([0, 1]), weights=weights, return_indices=True)
+    assert [[part.item() for part in call(reduce=reduce)] for reduce in ("max", "min")] == [
+        [1, 1],
+        [-2, 0],
+    ]
+
+
+def test_masked_edges_have_no_second_derivative_in_logsumexp(tensor):
+    x, weights = tensor([1.0, 2, -INF]).requires_grad_(), tensor([NAN, 3, -INF, 1]).requires_grad_()
+    result = torch_ops.gather_reduce(
+        x, tensor([-1, 1, 0, 2]), weights=weights, reduce="logsumexp", out_of_range="zero"
+    )
+    first = torch.autograd.grad(result, (x, weights), create_graph=True)
+    second = torch.autograd.grad(first[0].sum() + first[1].sum(), (x, weights))
+    assert [part.tolist() for part in (*first, *second)] == [
+        [0, 3, 0],
+        [0, 2, 0, 0],
+        [0, 1, 0],
+        [0, 1, 0, 0],
+    ]
+
+
 def logsumexps(values, indices, size):
     edges = torch.arange(len(values), device=values.device)
     return [
@@ -259,6 +284,28 @@ def test_a_sparse_gradient_costs_only_its_rows(reduce):
     assert torch.autograd.grad(result.sum(), table)[0]._values().tolist() == [[1, 1], [1, 1]]
 
 
+def test_vmap_does_not_copy_a_shared_table():
+    table, weights = (
+        torch.ones(1, 2).expand(2**40, 2).requires_grad_(),
+        torch.tensor([[1.0, 2], [3, 4]]),
+    )
+
+    def bag(indices, weights, offsets=None):
+        return torch_ops.gather_reduce(
+            table, indices, offsets=offsets, weights=weights, sparse_grad=True
+        )
+
+    ragged = torch.vmap(bag, (None, 0, None))(torch.tensor([5, 7]), weights, torch.tensor([0, 2]))
+    assert ragged.tolist() == [[[3, 3]], [[7, 7]]]
+    (gradient,) = torch.autograd.grad(
+        torch.vmap(bag)(torch.tensor([[5, 7], [9, 5]]), weights).sum(), table
+    )
+    assert (gradient._indices().tolist(), gradient._values()[:, 0].tolist()) == (
+        [[5, 7, 9, 5]],
+        [1, 2, 3, 4],
+    )
+
+
 @pytest.mark.may_launch_nothing
 @pytest.mark.parametrize("reduce", REDUCTIONS)
 def test_no_edges_and_no_nodes(device, reduce):
@@ -370,6 +417,11 @@ EDGES = partial(torch_ops.gather_scatter, X, PAIR, PAIR, 3)
             lambda: EDGES(return_indices=True),
             ValueError,
             'return_indices needs reduce="max" or "min", but got "sum"',
+        ),
+        (
+            lambda: torch_ops.gather_reduce(X.byte(), PAIR, weights=PAIR.byte(), reduce="max"),
+            TypeError,
+            "needs a signed dtype",
         ),
         (lambda: EDGES(reduce="last"), ValueError, "reduce must be one of"),
         (

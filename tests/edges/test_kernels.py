@@ -252,10 +252,10 @@ def test_softmax_along_each_axis(device, dtype, log):
 
 
 def test_no_result_depends_on_the_threads():
-    sources, targets = torch.randint(3_000, (600_000,)), skewed(600_000, 3_000)
+    sources, targets = torch.randint(3_000, (600_001,)), skewed(600_001, 3_000)
     x, scores = (
         torch.randn(3_000, 2, 9, requires_grad=True),
-        torch.randn(600_000, 2, requires_grad=True),
+        torch.randn(600_001, 2, requires_grad=True),
     )
 
     def results(count):

@@ -66,6 +66,20 @@ def test_export_and_decompositions():
         assert_trains_as_eager(version.module(), every_call)
 
 
+@pytest.mark.parametrize("reduce", ["max", "logsumexp"])
+def test_lowered_gradients_ignore_masked_rows(reduce):
+    x, weights = (
+        torch.tensor([-torch.inf, 2.0], requires_grad=True),
+        torch.ones(2, requires_grad=True),
+    )
+    bag = Function(
+        lambda x, w: torch_ops.gather_reduce(x, torch.arange(2), weights=w, reduce=reduce)
+    )
+    program = torch.export.export(bag, (x, weights)).run_decompositions(torch_ops.decompositions())
+    result = program.module()(x, weights)
+    assert [part.tolist() for part in torch.autograd.grad(result, (x, weights))] == [[0, 1], [0, 2]]
+
+
 def test_onnx():
     def public_calls(*tensors):
         return [call(*tensors) for call in CALLS if call is not calls.shared_minimum]
@@ -93,6 +107,10 @@ def test_onnx_promotes_and_keeps_special_values():
                 return_indices=True,
                 out_of_range="zero",
             ),
+            # Each product would overflow.
+            torch_ops.gather_reduce(
+                x[:2].half(), edges[:2], weights=(1 - 2 * edges[:2]).half() * 300
+            ),
             torch_ops.scatter_softmax(x, bins, 5, out_of_range="zero"),
             torch_ops.scatter_softmax(x, bins, 5, log=True, out_of_range="zero"),
         ]
@@ -108,6 +126,17 @@ def test_onnx_promotes_and_keeps_special_values():
 def test_scripting_and_tracing(call):
     for captured in (torch.jit.script(call), torch.jit.trace(call, inputs())):
         assert_trains_as_eager(captured, call)
+
+
+@needs_torchscript
+def test_a_function_that_may_return_indices_can_be_scripted_by_itself():
+    x, ends = torch.tensor([1.0, 2]), torch.tensor([1, 1])
+    assert torch.jit.script(torch_ops.gather_scatter)(x, ends, ends, 2).tolist() == [0, 4]
+    assert torch.jit.script(torch_ops.gather_reduce)(x, ends).item() == 4
+    for scatter in map(torch.jit.script, (torch_ops.scatter, torch_ops.scatter_elements)):
+        assert scatter(x, ends, 2).tolist() == [0, 3]
+        with pytest.raises(torch.jit.Error, match="return_indices must be a constant"):
+            scatter(x, ends, 2, reduce="max", return_indices=True)
 
 
 @each_call

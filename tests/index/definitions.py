@@ -220,7 +220,6 @@ REDUCED_DTYPES = {
     "max": ORDERED,
     "min": ORDERED,
     "last": MOVABLE,
-    "logsumexp": FLOATS,
 }
 
 
@@ -233,7 +232,7 @@ def reduction(op, shape, arguments, reduce, **options):
         rounds=reduce in ("mean", "logsumexp"),
         saves_values=reduce == "logsumexp",
         saves_winners=reduce in ("max", "min"),
-        only=REDUCED_DTYPES[reduce],
+        only=FLOATS if reduce == "logsumexp" else REDUCED_DTYPES[reduce],
     )
 
 
@@ -265,6 +264,7 @@ SAMPLES = [
     reduction("scatter_elements", (2, 5, 3), (indices((2, 5, 3), -1, 4), 4, 1), "max", **SKIPPING),
     reduction("scatter_elements", (4, 3), (indices((4, 3), 0, 3), 3), "last"),
     reduction("gather_reduce", (4, 2), (indices((3, 3), 0, 4),), "logsumexp"),
+    reduction("scatter", (9, 2), (indices((9,), -1, 2), 2), "logsumexp", **SKIPPING),
     reduction(
         "gather_reduce_with_indices", (3, 4, 2), (indices((4, 2), -3, 4), 1), "max", **SKIPPING
     ),

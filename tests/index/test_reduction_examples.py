@@ -150,8 +150,18 @@ REFUSALS = [
     (ValueError, "with offsets, batch_dims must be 0", *bags([0, 3], batch_dims=1)),
     (ValueError, "what is reduced on the last axis", ("gather_reduce", X, ROWS[0]), {}),
     (ValueError, "batch_dims must be from 0 to 0", ("gather_reduce", X, ROWS, 1, 1), {}),
-    (ValueError, '"max", "min", but got "last"', ("gather_reduce", X, ROWS), {"reduce": "last"}),
-    (ValueError, '"min", "last", but got "amax"', ("scatter", X, ROWS, 3), {"reduce": "amax"}),
+    (
+        ValueError,
+        '"min", "logsumexp", but got "last"',
+        ("gather_reduce", X, ROWS),
+        {"reduce": "last"},
+    ),
+    (
+        ValueError,
+        '"last", "logsumexp", but got "amax"',
+        ("scatter", X, ROWS, 3),
+        {"reduce": "amax"},
+    ),
     (
         TypeError,
         'with reduce="mean" the dtype must be .*, but is torch.int64',

@@ -102,7 +102,7 @@ def check_ragged_bags(mesh):
 
 
 def check_edges(call, dims, placement, mesh):
-    """`dims` are those of params, weights, sources and targets. A placement rules out communication."""
+    """Shards params, weights and both ends on `dims`. A placement rules out communication."""
 
     def derivatives(tensors, watch):
         with watch:

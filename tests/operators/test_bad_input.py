@@ -78,6 +78,7 @@ def valid_calls():
     for name in ("_gather_extreme", "_scatter_extreme"):
         calls[name] = calls[f"{name}_with_winners"]
     add_weighted_calls(calls)
+    calls["_edge_extreme"] = calls["_edge_extreme_with_choices"]
     norms = (torch.ones(2, 3, 5), 8.0, [2], [1])
     calls["_scaled_lp_pool_adjoint"] = [((torch.ones(2, 3, 4), *norms), {})]
     calls["_untracked"] = [(rows[:1], {})]

@@ -275,3 +275,11 @@ def test_the_graph_network_learns_as_with_stock_operators():
     assert float(loss) == pytest.approx(float(stock_loss), abs=0.01)
     assert float(loss) < 0.5  # guessing gives 0.69
     assert int(memory) < int(stock_memory)
+
+
+@pytest.mark.extended
+def test_the_potential_learns_forces_with_the_gradients_of_stock():
+    printed = run_python("examples/train_potential.py", "--steps", "40")
+    assert printed.count("gradients agree") == 2
+    first, *_, last = map(float, re.findall(r"([\d.]+) in force", printed))
+    assert last < first / 2

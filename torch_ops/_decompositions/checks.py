@@ -10,12 +10,16 @@ def _require(conditions: Tensor, message: str) -> None:
     torch.ops.aten._assert_async.msg(conditions.all(), message)
 
 
-def check_indices(indices: Tensor, sizes: list[Size], wrap_negative: bool, caller: str) -> None:
+def check_indices(
+    indices: Tensor, sizes: list[Size], wrap_negative: bool, caller: str, name: str = "indices"
+) -> None:
     wide = cast(indices, torch.int64)
     for number, size in enumerate(sizes):
         values = wide if len(sizes) == 1 else wide.select(-1, number)
         lowest = -size if wrap_negative else 0
-        _require((values >= lowest) & (values < size), f"{caller}: an index is out of range")
+        _require(
+            (values >= lowest) & (values < size), f"{caller}: an index is out of range in {name}"
+        )
 
 
 def _checked_indices(
@@ -26,7 +30,7 @@ def _checked_indices(
     keeps_repeats: bool,
     name: str,
 ) -> Tensor:
-    check_indices(indices, axis_sizes, wrap_negative, caller)
+    check_indices(indices, axis_sizes, wrap_negative, caller, name)
     return laid_out(indices)
 
 

@@ -1,4 +1,7 @@
-"""The primitives on edges, which here do hold the messages. csrc/ops/edges/graph.h has the shapes."""
+"""The primitives on edges, which here do hold the messages.
+
+csrc/ops/edges/graph.h has the shapes. A call that only a backward pass makes is left as it is.
+"""
 
 import functools
 import math
@@ -57,15 +60,23 @@ class _Graph:
         )
         self.bins = Bins(self.targets, axis, math.prod(self.target_shape))
 
-    def products(self, params: Tensor, weights: Tensor | None, dtype: torch.dtype) -> Tensor:
+    def products(
+        self,
+        params: Tensor,
+        weights: Tensor | None,
+        dtype: torch.dtype,
+        is_dropped: Tensor | None = None,
+    ) -> Tensor:
+        """The caller ignores those that are dropped, so no infinity may reach their gradients."""
         rows = take(cast(params, dtype), self.axis, self.sources)
+        is_dropped = self.sources < 0 if is_dropped is None else is_dropped | (self.sources < 0)
         if weights is None:
             return rows
         first = self.axis - sum(axis < self.axis for axis in self.shared_axes)
         weights = merged(cast(weights, dtype), first, len(self.lookup_shape))
         for axis in self.shared_axes:
             weights = weights.unsqueeze(axis)
-        return rows * weights.masked_fill(self.sources < 0, 0)
+        return rows.masked_fill(is_dropped, 0) * weights.masked_fill(is_dropped, 0)
 
     def at_targets(self, results: Tensor) -> Tensor:
         return take(merged(results, self.axis, len(self.target_shape)), self.axis, self.targets)
@@ -91,13 +102,16 @@ def _edge_sum(
     gate_weights: Tensor | None,
     gate_results: Tensor | None,
     **where: Any,
-) -> Tensor:
-    """A forward pass has no gate but logsumexp's."""
+) -> Any:
+    if gate not in ("none", "softmax"):
+        return NotImplemented
     graph, dtype = _Graph(params, **where), _promoted(params, weights, gate_params, gate_weights)
     messages = graph.products(params, weights, _wide(dtype))
-    if gate != "none":
-        assert gate == "softmax" and gate_params is not None and gate_results is not None, gate
-        exponents = graph.products(gate_params, gate_weights, dtype)
+    if gate_params is not None and gate_results is not None:
+        is_closed = graph.products(gate_params, gate_weights, dtype) == -math.inf
+        exponents = graph.products(gate_params, gate_weights, dtype, is_closed).masked_fill(
+            is_closed, -math.inf
+        )
         messages = messages * (exponents - graph.at_targets(gate_results)).exp()
     totals = graph.bins.total(summable(messages), "sum")
     if counts is not None:
@@ -108,15 +122,15 @@ def _edge_sum(
 def _edge_dot(
     params: Tensor,
     grad: Tensor,
-    counts: None,
+    counts: Tensor | None,
     gate: str,
-    gate_params: None,
-    gate_weights: None,
-    gate_results: None,
+    gate_params: Tensor | None,
+    gate_weights: Tensor | None,
+    gate_results: Tensor | None,
     **where: Any,
-) -> Tensor:
-    """As ``gather_dot`` calls it, with the sum over the last axis."""
-    assert counts is None and gate == "none", gate
+) -> Any:
+    if counts is not None or gate != "none" or list(where["shared_axes"]) != [params.dim() - 1]:
+        return NotImplemented
     graph, dtype = _Graph(params, **where), _promoted(params, grad)
     products = graph.products(params, None, _wide(dtype)) * graph.at_targets(
         cast(grad, _wide(dtype))
@@ -128,12 +142,14 @@ def _edge_extreme_with_choices(
     params: Tensor, weights: Tensor | None, reduce: str, shares_ties: bool, **where: Any
 ) -> tuple[Tensor, Tensor]:
     graph, dtype = _Graph(params, **where), _promoted(params, weights)
-    messages = graph.products(params, weights, dtype if dtype.is_floating_point else torch.int64)
+    messages = graph.products(params, weights, dtype)
     if shares_ties:
         values = graph.as_result(graph.bins.sharing_ties(messages, reduce))
         return values, values.detach().clone()
     winners = graph.bins.winners(messages, reduce)
-    values = cast(take(messages, graph.axis, winners), dtype)
+    numbers = along(counting(messages.shape[graph.axis], winners), graph.axis - graph.rank)
+    loses = take(winners, graph.axis, graph.targets) != numbers
+    values = take(graph.products(params, weights, dtype, loses), graph.axis, winners)
     if graph.is_regular:
         starts = counting(graph.bins.count, winners) * graph.lookup_shape[-1]
         winners = torch.where(winners < 0, -1, winners - along(starts, graph.axis - graph.rank))

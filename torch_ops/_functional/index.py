@@ -127,7 +127,8 @@ def gather_reduce(
 ) -> Selected:
     """:func:`gather`, and then a reduction over the last axis of ``indices``.
 
-    What is gathered is never held, in the backward pass either. An empty bag gives 0.
+    What is gathered is never held, in the backward pass either. An empty bag gives 0, or -inf for
+    ``"logsumexp"``.
 
     Args:
         reduce: ``"sum"``, ``"mean"``, ``"max"``, ``"min"`` or ``"logsumexp"``. The first of tied

@@ -137,7 +137,7 @@ def scatter(
     """Sends slices of ``updates`` to the places that ``indices`` name. It mirrors :func:`gather`.
 
     ``updates`` has the shape that the gather would return, and the result that of its ``params``.
-    Where nothing arrives, the result is 0.
+    Where nothing arrives, the result is 0, or -inf for ``"logsumexp"``.
 
     Args:
         size: That of the result on ``axis``.

@@ -74,13 +74,32 @@ def _more_lookups(call: _Call) -> tuple[Tensor, int]:
     return call.run(**{call.data: call.examples_first(call.data)}), 0
 
 
+def _more_bags(call: _Call, tensors: dict[str, edges.Shaped]) -> tuple[Any, int]:
+    """Shared params just see more bags, so their gradient is not built once for each example."""
+    axis, batch_dims = call.arguments["axis"], call.arguments["batch_dims"]
+    in_weights = axis - sum(shared < axis for shared in call.arguments["shared_axes"])
+    dims = {"indices": batch_dims, "counts": batch_dims, "results": axis, "weights": in_weights}
+    moved = {
+        name: call.examples_first(name).movedim(0, dims[shaped])
+        for name, shaped in tensors.items()
+        if shaped in dims
+    }
+    return call.run(**moved), dims[edges.result_of(call.arguments)]
+
+
 def _edges(call: _Call) -> tuple[Any, int]:
-    """The mapped axis is a batch axis if the graph has it, or else one more outer axis."""
+    """The mapped axis is a batch axis if the graph has it, or else one more outer axis.
+
+    An outer axis would copy params that are shared, and those of bags may be a huge table.
+    """
     tensors = edges.tensors_of(call.arguments)
     mapped = {tensors[name] for name in tensors if call.mapped_dims.get(name) is not None}
+    shares_table = "params" in tensors and "params" not in mapped and "targets" not in tensors
+    if shares_table and "offsets" not in tensors:
+        return _more_bags(call, tensors)
     batch_dims, shared = call.arguments["batch_dims"], call.arguments["shared_axes"]
     moved = {"axis": call.arguments["axis"] + 1, "shared_axes": [axis + 1 for axis in shared]}
-    if mapped & {"indices", "counts"}:
+    if shares_table or mapped & {"indices", "counts"}:
         return call.run(**call.all_examples_first(), **moved, batch_dims=batch_dims + 1), 0
     grown = {"params", "results", "weights"}
     if "weights" not in {*mapped, edges.result_of(call.arguments)}:

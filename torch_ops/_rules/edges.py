@@ -1,4 +1,4 @@
-"""The shapes that the tensors of an operator on edges have. csrc/ops/edges/graph.h explains them."""
+"""The shapes of the tensors of an operator on edges, which csrc/ops/edges/graph.h explains."""
 
 from typing import Any, Literal, TypeAlias
 

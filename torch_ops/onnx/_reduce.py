@@ -1,6 +1,6 @@
 """Scatters, and gathers that reduce, as ONNX nodes. Those on edges do hold their messages."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from onnxscript.ir import DataType
 
@@ -182,26 +182,34 @@ def _bag_numbers(offsets: Value, count: Value) -> Value:
     return op.Sub(op.Slice(op.CumSum(starts, 0), ints(0), count), 1)
 
 
-def _messages(
-    operator: str,
-    params: Value,
-    indices: Value,
-    weights: Value | None,
-    axis: int,
-    batch_dims: int,
-    rule: tuple[str, bool],
-) -> tuple[Value, Value | None]:
-    """The weighed slices, with their dtype and rank, and the mask that gather_slices() gives."""
-    terms, is_real = gather_slices(operator, params, indices, axis, batch_dims, rule)
-    rank, dtype = len(params.shape) - 1 + len(indices.shape) - batch_dims, params.dtype
-    if weights is not None:
-        dtype = promoted_type(params.dtype, weights.dtype)
-        wide = computing_type(dtype)
-        missing = [*range(batch_dims, axis), *range(len(weights.shape) + axis - batch_dims, rank)]
-        factors = unsqueeze(cast(weights, weights.dtype, wide), missing)
-        terms = op.Mul(cast(terms, params.dtype, wide), factors)
-        terms = cast(terms, wide, dtype)
-    return described(terms, dtype, rank), is_real
+class _Messages(NamedTuple):
+    terms: Value  # in the type `wide`, since only a maximum rounds its products
+    wide: DataType
+    dtype: DataType  # of the result
+    groups: Groups
+
+    def reduced(self, reduce: str) -> Value:
+        if reduce.lower() in ("max", "min"):
+            return self.groups.statistic(
+                reduce, cast(self.terms, self.wide, self.dtype), self.dtype
+            )
+        return cast(self.groups.statistic(reduce, self.terms, self.wide), self.wide, self.dtype)
+
+    def selected(self, reduce: str) -> tuple[Value, Value]:
+        return self.groups.selection(reduce, cast(self.terms, self.wide, self.dtype), self.dtype)
+
+
+def _weighed(
+    terms: Value, params: Value, weights: Value | None, outer_axes: range, rank: int
+) -> tuple[Value, DataType, DataType]:
+    """The first fields of their messages, for slices of ``params`` that have this rank."""
+    if weights is None:
+        return described(terms, params.dtype, rank), params.dtype, params.dtype
+    dtype = promoted_type(params.dtype, weights.dtype)
+    wide = computing_type(dtype)
+    missing = [*outer_axes, *range(len(weights.shape) + len(outer_axes), rank)]
+    factors = unsqueeze(cast(weights, weights.dtype, wide), missing)
+    return described(op.Mul(cast(terms, params.dtype, wide), factors), wide, rank), wide, dtype
 
 
 def _grouped_bags(
@@ -214,28 +222,27 @@ def _grouped_bags(
     wrap_negative: bool,
     weights: Value | None,
     sparse_grad: bool,
-) -> tuple[Value, Groups]:
+) -> _Messages:
     axis, batch_dims = gather_axes(params, indices, axis, batch_dims)
     rule = (out_of_range, wrap_negative)
-    terms, is_real = _messages("gather_reduce", params, indices, weights, axis, batch_dims, rule)
+    slices, is_real = gather_slices("gather_reduce", params, indices, axis, batch_dims, rule)
     reduced, slice_dims = axis + len(indices.shape) - batch_dims - 1, len(params.shape) - axis - 1
+    weighed = _weighed(slices, params, weights, range(batch_dims, axis), reduced + 1 + slice_dims)
     along = ints(*[1] * reduced, op.Shape(indices, start=-1), *[1] * slice_dims)
     if offsets is None:
-        return terms, AlongAxis(along, is_real, reduced, slice_dims)
+        return _Messages(*weighed, AlongAxis(along, is_real, reduced, slice_dims))
     count = op.Sub(op.Shape(offsets), 1)
     bins = reshape(_bag_numbers(offsets, op.Shape(indices)), along)
     bins = bins if is_real is None else op.Where(is_real, bins, count)
-    return terms, Scattered(bins, count, reduced, slice_dims)
+    return _Messages(*weighed, Scattered(bins, count, reduced, slice_dims))
 
 
 def gather_reduce(params: Value, reduce: str, **where: Any) -> Value:
-    terms, groups = _grouped_bags(params, **where)
-    return groups.statistic(reduce, terms, terms.dtype)
+    return _grouped_bags(params, **where).reduced(reduce)
 
 
 def gather_reduce_with_indices(params: Value, reduce: str, **where: Any) -> tuple[Value, Value]:
-    terms, groups = _grouped_bags(params, **where)
-    return groups.selection(reduce, terms, terms.dtype)
+    return _grouped_bags(params, **where).selected(reduce)
 
 
 def _grouped_edges(
@@ -247,24 +254,24 @@ def _grouped_edges(
     weights: Value | None,
     out_of_range: str,
     wrap_negative: bool,
-) -> tuple[Value, DataType, Scattered]:
+) -> _Messages:
     axis, rule = axis % len(params.shape), (out_of_range, wrap_negative)
-    terms, is_real = _messages("gather_scatter", params, sources, weights, axis, 0, rule)
+    slices, is_real = gather_slices("gather_scatter", params, sources, axis, 0, rule)
+    rank = len(params.shape) - 1 + len(sources.shape)
+    terms, wide, dtype = _weighed(slices, params, weights, range(axis), rank)
     bins = _bins(targets, [size], False, *rule)
     if is_real is not None:
         bins = op.Where(reshape(is_real, op.Shape(bins)), bins, op.Squeeze(ints(size)))
     flat, groups = _into_bins(terms, bins, [size], range(axis, axis + len(sources.shape)), 0)
-    return flat, terms.dtype, groups
+    return _Messages(flat, wide, dtype, groups)
 
 
 def gather_scatter(params: Value, reduce: str, **where: Any) -> Value:
-    terms, dtype, groups = _grouped_edges(params, **where)
-    return groups.statistic(reduce, terms, dtype)
+    return _grouped_edges(params, **where).reduced(reduce)
 
 
 def gather_scatter_with_indices(params: Value, reduce: str, **where: Any) -> tuple[Value, Value]:
-    terms, dtype, groups = _grouped_edges(params, **where)
-    return groups.selection(reduce, terms, dtype)
+    return _grouped_edges(params, **where).selected(reduce)
 
 
 def gather_dot(

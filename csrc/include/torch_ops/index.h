@@ -70,7 +70,11 @@ struct GatherScatterOptions {
   bool wrap_negative = false;
 };
 
-using GatherDotOptions = GatherElementsOptions;
+struct GatherDotOptions {
+  int64_t axis = 0;
+  OutOfRange out_of_range = OutOfRange::error;
+  bool wrap_negative = false;
+};
 
 struct ScatterSoftmaxOptions {
   int64_t axis = 0;

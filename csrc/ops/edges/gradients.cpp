@@ -12,9 +12,10 @@ Tensor product_of(const Tensor& first, const Tensor& second) {
   return !first.defined() ? second : !second.defined() ? first : first.mul(second);
 }
 
-// Where one is -inf its gate is closed, and must not be opened by a NaN.
-Tensor finite_gate_params(Arguments& arguments) {
-  return arguments.tensor("gate_params").nan_to_num(0, 0, 0);
+// A gate's params or weights, as a factor. Where one is not finite, its gate is NaN anyway, or else
+// closed, and must not be opened by a NaN.
+Tensor finite(const Tensor& factor) {
+  return factor.defined() ? factor.nan_to_num(0, 0, 0) : factor;
 }
 
 // A call of `op` in which params and weights are multiplied by these. Of the two, one that it does
@@ -80,22 +81,23 @@ Results run_params_gradient(Arguments& arguments) {
 
 Results run_gate_params_gradient(Arguments& arguments) {
   const Graph graph(arguments, Shaped::as_results);
-  return params_gradient(arguments, graph.params, graph.gate_weights);
+  return params_gradient(arguments, graph.params, finite(graph.gate_weights));
 }
 
 Results run_gate_weights_gradient(Arguments& arguments) {
   static const auto dot = find_operator("_edge_dot");
   const Graph graph(arguments, Shaped::as_results);
-  return {call_scaled(dot, arguments, finite_gate_params(arguments), graph.weights)};
+  return {call_scaled(dot, arguments, finite(arguments.tensor("gate_params")), graph.weights)};
 }
 
 Tensor along_gate_params(Arguments& arguments, const Tensor& tangent) {
   return call_scaled(arguments.handle(), arguments, tangent,
-                     arguments.optional_tensor("gate_weights"));
+                     finite(arguments.optional_tensor("gate_weights")));
 }
 
 Tensor along_gate_weights(Arguments& arguments, const Tensor& tangent) {
-  return call_scaled(arguments.handle(), arguments, finite_gate_params(arguments), tangent);
+  return call_scaled(arguments.handle(), arguments, finite(arguments.tensor("gate_params")),
+                     tangent);
 }
 
 }  // namespace torch_ops

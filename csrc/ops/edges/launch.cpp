@@ -48,6 +48,8 @@ class EdgeLaunch {
 
   void reduce(const Results& results, Statistic statistic) {
     if (is_empty_) return clear(results);
+    if (statistic != Statistic::sum && graph_.weights.defined() && wrapping_shift(graph_.dtype) > 0)
+      return select_wrapped(results, statistic);
     // Dividing a sum is more exact than scaling its terms, but one of 16 bits could overflow.
     const bool divides = graph_.counts.defined() && dtype_ == at::toOpMathType(dtype_);
     const Rows params = rows(graph_.params, Shaped::as_params, dtype_);
@@ -78,6 +80,23 @@ class EdgeLaunch {
   }
 
  private:
+  // Products wrap around as those of a narrower integer do, if they are kept in the top bits.
+  static int64_t wrapping_shift(at::ScalarType dtype) {
+    const bool is_signed_integer =
+        c10::isIntegralType(dtype, /*includeBool=*/false) && c10::isSignedType(dtype);
+    return is_signed_integer ? 64 - 8 * static_cast<int64_t>(c10::elementSize(dtype)) : 0;
+  }
+
+  void select_wrapped(const Results& results, Statistic statistic) {
+    const int64_t shift = wrapping_shift(graph_.dtype);
+    const Tensor params = graph_.params.to(at::kLong).bitwise_left_shift(shift);
+    Results wide = results;
+    wide[0] = allocate(like_, results[0].sym_sizes(), at::kLong);
+    reduce_into(wide, weighed(/*is_scaled=*/false), /*is_reversed=*/false, statistic,
+                rows(params, Shaped::as_params, dtype_));
+    results[0].copy_(wide[0].bitwise_right_shift_(shift));
+  }
+
   int64_t count_of(Shaped shaped) const {
     return c10::multiply_integers(graph_.own_shape(shaped)).expect_int();
   }

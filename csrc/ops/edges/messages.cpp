@@ -31,27 +31,46 @@ Tensor on_complex(const Tensor& first, const Tensor& second, const Map& map) {
 Messages::Messages(const RangeRule& rule, Tensor params, const Tensor& weights,
                    const Indexing& source, const std::optional<Indexing>& target,
                    const SymInt& size, bool sparse_grad)
-    : params_(std::move(params)), source_(source), skips_(rule.skips()), sparse_grad_(sparse_grad) {
+    : params_(std::move(params)),
+      source_(source),
+      target_(target),
+      skips_(rule.skips()),
+      sparse_grad_(sparse_grad) {
   source.result_shape(params_.sym_sizes());
   axis_sizes_.push_back(params_.sym_size(source.axis));
-  if (target) {
-    CHECK_ARGUMENT(source.op, size.sym_ge(0), "size must not be negative, but got ", size);
-    CHECK_ARGUMENT(source.op, has_shape(target->indices, source.indices.sym_sizes()), source.name,
-                   " and ", target->name, " must have the same shape, but have ",
-                   source.indices.sym_sizes(), " and ", target->indices.sym_sizes());
-    axis_sizes_.push_back(size);
-  }
+  if (target) axis_sizes_.push_back(size);
+  check_size(source.op, size);
   align(weights);
   if (sparse_grad) source.check_allows_sparse_grad();
   TORCH_CHECK_TYPE(!(sparse_grad && params_.is_complex()), source.op,
                    ": sparse_grad needs real params");
-
-  // The indices are copied if either tensor wants a derivative.
-  const Tensor& data = wants_derivative(weights) ? weights : params_;
-  source_ = rule.checked(source, data, axis_sizes_[0]);
-  if (target) target_ = rule.checked(*target, data, size);
+  check_ends(rule, weights);
   // As in a sparse gather, this tells the adjoint that it need not count the indices.
   if (sparse_grad && rule.checks() && params_.is_cuda()) source_.clamp = true;
+}
+
+Messages::Messages(const RangeRule& rule, Tensor params, const Indexing& source,
+                   const Tensor& others, const Indexing& target)
+    : params_(std::move(params)),
+      source_(source),
+      target_(target),
+      axis_sizes_{params_.sym_size(source.axis), others.sym_size(source.axis)},
+      shared_axes_{params_.dim() - 1},
+      skips_(rule.skips()),
+      sparse_grad_(false) {
+  check_ends(rule, others);
+}
+
+// The indices are copied if params or the `other` factor wants a derivative.
+void Messages::check_ends(const RangeRule& rule, const Tensor& other) {
+  if (target_) {
+    CHECK_ARGUMENT(source_.op, has_shape(target_->indices, source_.indices.sym_sizes()),
+                   source_.name, " and ", target_->name, " must have the same shape, but have ",
+                   source_.indices.sym_sizes(), " and ", target_->indices.sym_sizes());
+  }
+  const Tensor& data = wants_derivative(other) ? other : params_;
+  source_ = rule.checked(source_, data, axis_sizes_[0]);
+  if (target_) target_ = rule.checked(*target_, data, axis_sizes_[1]);
 }
 
 // The private operators take weights without their axes of size 1.
@@ -119,7 +138,7 @@ Tensor Messages::counts() const {
               of_counts(*target_, {{"axis_sizes", c10::SymIntArrayRef(axis_sizes_[1])}}))[0];
 }
 
-// The sum of the gates alone.
+// Rows of ones behind the softmax gate add up to the sum of exp(message - shift).
 Tensor Messages::log_sum_exp() const {
   static const auto extreme = find_operator("_edge_extreme_with_choices");
   static const auto sum = find_operator("_edge_sum");
@@ -159,19 +178,11 @@ Results Messages::reduced(Reduce reduce, bool returns_indices, Ties ties) const 
   })};
 }
 
-Tensor Messages::dot(const RangeRule& rule, const Tensor& params, const Indexing& source,
-                     const Tensor& others, const Indexing& target) {
+Tensor Messages::dot(const Tensor& others) const {
   static const auto dot = find_operator("_edge_dot");
-  // The two can change places. The indices are copied if the first wants a derivative.
-  const bool is_others = wants_derivative(others) && !wants_derivative(params);
-  Messages messages(rule, is_others ? others : params, {}, is_others ? target : source,
-                    is_others ? source : target,
-                    (is_others ? params : others).sym_size(source.axis));
-  messages.shared_axes_ = {params.dim() - 1};
-  return on_complex(messages.params_, is_others ? params : others,
-                    [&](const Tensor& ours, const Tensor& theirs) {
-                      return messages.run(dot, ours, {{"grad", theirs}})[0];
-                    });
+  return on_complex(params_, others, [&](const Tensor& ours, const Tensor& theirs) {
+    return run(dot, ours, {{"grad", theirs}})[0];
+  });
 }
 
 at::ScalarType promoted_dtype(Arguments& arguments, const Tensor& other) {

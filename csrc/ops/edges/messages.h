@@ -16,15 +16,19 @@ class Messages {
            const std::optional<Indexing>& target = {}, const SymInt& size = 0,
            bool sparse_grad = false);
 
+  // Those that are multiplied by rows of `others` at their targets, and have no weights.
+  Messages(const RangeRule& rule, Tensor params, const Indexing& source, const Tensor& others,
+           const Indexing& target);
+
   // The values, and the winners if it `returns_indices`.
   Results reduced(Reduce reduce, bool returns_indices, Ties ties = Ties::first) const;
 
-  // With the rows of `others`, along the last axis. There are no weights.
-  static Tensor dot(const RangeRule& rule, const Tensor& params, const Indexing& source,
-                    const Tensor& others, const Indexing& target);
+  // With the rows of those others, along the last axis.
+  Tensor dot(const Tensor& others) const;
 
  private:
   void align(const Tensor& weights);
+  void check_ends(const RangeRule& rule, const Tensor& other);
   Results run(const OperatorHandle& op, const Tensor& data, Description given) const;
   Tensor counts() const;
   Tensor log_sum_exp() const;
@@ -37,7 +41,7 @@ class Messages {
   bool skips_, sparse_grad_;
 };
 
-// Of the data and `other`, which may be absent.
+// Of the data and `other`, which may be absent. Refuses one whose dtype no reduction takes.
 at::ScalarType promoted_dtype(Arguments& arguments, const Tensor& other);
 
 }  // namespace torch_ops

@@ -41,6 +41,10 @@ Results run_edge_extreme(Arguments& arguments) {
   const Graph graph(arguments, Shaped::as_params);
   const Reduce reduce = read_reduce(arguments, {Reduce::max, Reduce::min});
   const bool shares_ties = arguments.flag("shares_ties");
+  TORCH_CHECK_TYPE(
+      !graph.weights.defined() || graph.dtype == at::kBool || c10::isSignedType(graph.dtype),
+      arguments.op(), ": a max or a min with weights needs a signed dtype, but has ",
+      name_of(graph.dtype));
   Results results{allocate_for(graph, Shaped::as_results)};
   if (kHasChoices && !shares_ties)
     results.push_back(allocate(results[0], results[0].sym_sizes(), at::kLong));

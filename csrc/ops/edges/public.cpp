@@ -77,7 +77,7 @@ Results run_gather_dot(Arguments& arguments) {
     return rule.indexing(arguments.tensor(name), {.axis = axis, .name = name});
   };
   const Indexing source = end("a_indices"), target = end("b_indices");
-  return {Messages::dot(rule, a, source, b, target)};
+  return {Messages(rule, a, source, b, target).dot(b)};
 }
 
 }  // namespace

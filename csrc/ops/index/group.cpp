@@ -49,7 +49,7 @@ Results run_group(Arguments& arguments) {
                  "index `size`, ask for one more group, and drop it");
   CHECK_ARGUMENT(op, indices.dim() == 1, "indices must be a vector, but has shape ",
                  indices.sym_sizes());
-  CHECK_ARGUMENT(op, size.sym_ge(0), "size must not be negative, but got ", size);
+  check_size(op, size);
   const Indexing checked = rule.checked(rule.indexing(indices, {}), indices, size);
   return call(group, checked.indices,
               {{"size", size}, {"clamp", checked.clamp}, {"wrap_negative", checked.wrap_negative}});

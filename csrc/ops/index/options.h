@@ -9,6 +9,10 @@ namespace torch_ops {
 
 inline constexpr char kRuleSchema[] = "str out_of_range=\"error\", bool wrap_negative=False";
 
+inline void check_size(std::string_view op, const SymInt& size) {
+  CHECK_ARGUMENT(op, size.sym_ge(0), "size must not be negative, but got ", size);
+}
+
 // What happens to an index that is out of range.
 class RangeRule {
  public:
@@ -37,8 +41,7 @@ class RangeRule {
   // The same for updates that go by `name`. Bad shapes are refused before bad indices.
   Indexing checked_for_scatter(const Indexing& indexing, std::string_view name,
                                const Tensor& updates, c10::SymIntArrayRef sizes) const {
-    for (const SymInt& size : sizes)
-      CHECK_ARGUMENT(op_, size.sym_ge(0), "size must not be negative, but got ", size);
+    for (const SymInt& size : sizes) check_size(op_, size);
     indexing.params_shape(name, updates, sizes);
     return checked(indexing, updates, sizes);
   }

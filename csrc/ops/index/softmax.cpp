@@ -103,8 +103,7 @@ Tensor times_jacobian(const Softmax& softmax, const Tensor& result, const Tensor
   if (softmax.takes_log && !is_transposed)
     return v.sub(group_sums(v.mul(y.exp()))).masked_fill(is_absent, 0).to(result.scalar_type());
   const Tensor terms = softmax.takes_log ? v : v.mul(y);
-  return terms.addcmul(softmax.takes_log ? y.exp() : y, group_sums(terms), -1)
-      .to(result.scalar_type());
+  return terms.sub(group_sums(terms).mul(softmax.takes_log ? y.exp() : y)).to(result.scalar_type());
 }
 
 Results run_softmax_adjoint(Arguments& arguments) {

@@ -30,8 +30,7 @@ void permute(const BlockGeometry& g, int64_t element_bytes, const void* source, 
 
 Array reads_rows(const char* name, const Edges& edges, const EdgeEnd& end, const Rows& rows,
                  int64_t element_bytes) {
-  const int64_t last = (edges.batch - 1) * rows.batch_stride + (end.nodes() - 1) * rows.stride;
-  return reads(name, rows.data, (last + edges.row_size()) * element_bytes);
+  return reads(name, rows.data, edges.span(end, rows) * element_bytes);
 }
 
 // With the arrays that the edges hold, and three more.

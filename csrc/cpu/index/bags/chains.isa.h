@@ -26,6 +26,8 @@ struct Unweighted {
   }
 };
 
+inline constexpr Unweighted kUnweighted;
+
 // How far ahead slices are prefetched, in lookups. A wide slice is read in several passes over its
 // chain, so this must be longer than most bags.
 inline constexpr int64_t kLead = 32;

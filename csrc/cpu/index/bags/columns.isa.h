@@ -23,9 +23,9 @@ struct Columns {
       kIsBFloat16<Stored> && Weights::kAreUniform && !Reduction::kTracksOffsets;
   static constexpr int kLoaded = kLoadsPairs ? 2 * N : N;
   // Only float32 is worth the time that it takes to compile the most shapes.
-  static constexpr bool kIsUsual =
+  static constexpr bool kHasAllShapes =
       std::is_same_v<Stored, float> && Weights::kAreUniform && !Reduction::kTracksOffsets;
-  static constexpr int kMostLoads = kIsUsual ? 8 : 4;
+  static constexpr int kMostLoads = kHasAllShapes ? 8 : 4;
 
   // A small table is copied whole, so that the branch between it and its copy is predictable.
   using Tables = Padded<Stored, kLoaded, /*kCopiedWhole=*/64 * kLoaded>;
@@ -39,7 +39,7 @@ struct Columns {
   // Calls body(shape). Shorter vectors straddle fewer cache lines.
   template <class Body>
   TORCH_OPS_INLINE void with_shape(const Body& body) const {
-    constexpr int kFew = least(N, 16 / sizeof(Stored)), kHalf = kIsUsual ? N / 2 : 0;
+    constexpr int kFew = least(N, 16 / sizeof(Stored)), kHalf = kHasAllShapes ? N / 2 : 0;
     const int64_t count = components.size();
     if constexpr (kMostLoads == 8) {
       if (count > 4 * kLoaded) return body(PassShape<8, kLoaded>());

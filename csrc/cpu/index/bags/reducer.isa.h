@@ -33,7 +33,7 @@ class BagReducer {
  public:
   BagReducer(const Reduction& reduction, const GatherGeometry& geometry, const Stored* params,
              const Listing& listing, const Bags& bags, Stored* result, int64_t* winners,
-             const Weights& weights = {})
+             const Weights& weights = kUnweighted)
       : reduction_(reduction),
         weights_(weights),
         geometry_(geometry),

@@ -38,8 +38,7 @@ class Dots {
     Side(const Edges& edges, const EdgeEnd& end, const Rows& rows)
         : end(end),
           rows(rows),
-          padded(static_cast<const Stored*>(rows.data), span_of(edges, end, rows),
-                 edges.row_size()) {}
+          padded(static_cast<const Stored*>(rows.data), edges.span(end, rows), edges.row_size()) {}
   };
 
   struct Edge {

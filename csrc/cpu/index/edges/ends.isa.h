@@ -50,9 +50,4 @@ TORCH_OPS_INLINE void for_each_row(const Edges& edges, const EdgeEnd& end, const
   }
 }
 
-// From the first element of an end's rows to beyond their last.
-inline int64_t span_of(const Edges& edges, const EdgeEnd& end, const Rows& rows) {
-  return (edges.batch - 1) * rows.batch_stride + (end.nodes() - 1) * rows.stride + edges.row_size();
-}
-
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

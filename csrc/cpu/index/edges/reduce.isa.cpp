@@ -11,7 +11,7 @@
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 namespace {
 
-struct Messages {
+struct EdgeReduction {
   const Edges& edges;
   const EdgeEnd &from, &to;
   Statistic statistic;
@@ -45,7 +45,8 @@ struct Messages {
   // Whether one float32 is all that an edge's weight takes.
   bool has_factors() const {
     return (edges.weights != nullptr || edges.scales != nullptr) && edges.gate == Gate::none &&
-           statistic == Statistic::sum && edges.heads == 1 && element <= Element::float32;
+           statistic == Statistic::sum && edges.heads == 1 && element != Element::float64 &&
+           element != Element::int64;
   }
 
   // To fetch an edge's node and factor after the sort would cost a cache line each. So they are
@@ -110,14 +111,14 @@ void reduce_edges(const Edges& given, bool is_reversed, Statistic statistic, Ele
   const Targets targets(given, is_reversed || given.scales != nullptr || given.gate != Gate::none);
   Edges edges = given;
   edges.target = targets.end;
-  Messages{edges,
-           is_reversed ? edges.target : edges.source,
-           is_reversed ? given.source : given.target,
-           statistic,
-           element,
-           rows,
-           result,
-           winners}
+  EdgeReduction{edges,
+                is_reversed ? edges.target : edges.source,
+                is_reversed ? given.source : given.target,
+                statistic,
+                element,
+                rows,
+                result,
+                winners}
       .reduce();
 }
 

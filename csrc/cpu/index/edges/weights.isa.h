@@ -194,7 +194,7 @@ __attribute__((noinline)) V softmax_gate(V message, V result) {
   return gate_of<LaneOf<V>, VectorMath>(Gate::softmax, message, result);
 }
 
-// The same, behind a gate.
+// HeadWeights, behind a gate.
 template <class Stored>
 class GatedWeights {
   using Number = Compute<Stored>;
@@ -276,7 +276,7 @@ class GatedWeights {
  private:
   template <class T>
   PaddedRows<T, N> padded(const EdgeEnd& end, const Rows& rows, bool is_used) const {
-    return {static_cast<const T*>(rows.data), is_used ? span_of(edges_, end, rows) : 0,
+    return {static_cast<const T*>(rows.data), is_used ? edges_.span(end, rows) : 0,
             edges_.row_size()};
   }
 

@@ -12,9 +12,8 @@ void locate_end(const Edges& edges, const EdgeEnd& end, const Index* order, Inde
 
 // No index into these rows, or into the edges' weights, is larger.
 inline int64_t largest_index(const Edges& edges, const EdgeEnd& end, const Rows& rows) {
-  const int64_t span =
-      (edges.batch - 1) * rows.batch_stride + (end.nodes() - 1) * rows.stride + edges.row_size();
-  return greatest(span, edges.batch * greatest(edges.count * edges.heads, end.nodes() + 1));
+  return greatest(edges.span(end, rows),
+                  edges.batch * greatest(edges.count * edges.heads, end.nodes() + 1));
 }
 
 }  // namespace torch_ops::cuda

@@ -49,11 +49,14 @@ struct MessageTerms {
   TORCH_OPS_DEVICE static auto lift(const Slotwise<Reduction, N>& slotwise, const Term& term,
                                     Index) {
     using Offset = typename Slotwise<Reduction, N>::Offset;
-    const Number factor = Reduction::kSelects ? term.weight : term.weight * term.scale;
+    using Product =
+        std::conditional_t<std::is_integral_v<Number>, uint64_t, Number>;  // which wraps
+    const Product factor = Reduction::kSelects ? term.weight : term.weight * term.scale;
     typename Slotwise<Reduction, N>::Totals totals;
 #pragma unroll
     for (int slot = 0; slot < N; ++slot) {
-      Number message = static_cast<Number>(term.cells[slot]) * factor;
+      Number message =
+          static_cast<Number>(static_cast<Product>(static_cast<Number>(term.cells[slot])) * factor);
       if (Reduction::kSelects) message = static_cast<Cell>(message);
       if (N == 1 && !Reduction::kSelects && term.scale == 0) message = 0;  // a closed gate
       totals[slot] = slotwise.reduction.lift(static_cast<typename Reduction::Number>(message),
