@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ WIDTHS = (1, 4, 16, 32, 64, 128, 256, 512)
 HEADS = 8
 
 Call = Callable[[], list[Tensor]]
+Product = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,9 @@ class GraphCase:
         return sources, targets * (self.degrees != "star")
 
     def random(self, *shape: int) -> Tensor:
+        """The values are the same in either dtype."""
         generator = torch.Generator().manual_seed(len(shape))
-        return torch.rand(shape, generator=generator).to(getattr(torch, self.dtype))
+        return torch.rand(shape, generator=generator).bfloat16().to(getattr(torch, self.dtype))
 
     def calls(self) -> dict[str, Call]:
         """Each returns its result and, in training, the gradients."""
@@ -74,7 +77,7 @@ def _steps(
 
 def _presorted(
     case: GraphCase, sources: Tensor, targets: Tensor, weights: Tensor
-) -> dict[str, Callable[[Tensor], Tensor]]:
+) -> dict[str, Product]:
     """Weighted sums, with all that depends only on the graph made beforehand."""
     order = targets.argsort(stable=True)
     offsets = F.pad(targets.bincount(minlength=case.nodes).cumsum(0), (1, 0))
@@ -100,12 +103,12 @@ def _sorted(case: GraphCase) -> dict[str, Call]:
 
 class _WithTranspose(torch.autograd.Function):
     @staticmethod
-    def forward(context, x, times_matrix, times_transpose):  # type: ignore[no-untyped-def]
+    def forward(context: Any, x: Tensor, times_matrix: Product, times_transpose: Product) -> Tensor:
         context.times_transpose = times_transpose
         return times_matrix(x)
 
     @staticmethod
-    def backward(context, grad):  # type: ignore[no-untyped-def]
+    def backward(context: Any, grad: Tensor) -> tuple[Tensor, None, None]:
         return context.times_transpose(grad), None, None
 
 
@@ -136,13 +139,12 @@ def _shuffled(case: GraphCase) -> dict[str, Call]:
 
 
 def _attention(case: GraphCase) -> dict[str, Call]:
-    """A GAT layer after its linear map. Both ways work out the edges' scores with stock calls."""
+    """A GAT layer after its linear map. Both ways score the edges with stock's float32."""
     sources, targets = case.ends()
 
     def scores(of_sources: Tensor, of_targets: Tensor) -> Tensor:
-        return F.leaky_relu(
-            of_sources.index_select(0, sources) + of_targets.index_select(0, targets), 0.2
-        )
+        sums = of_sources.index_select(0, sources) + of_targets.index_select(0, targets)
+        return F.leaky_relu(sums, 0.2).to(x.dtype)
 
     def ours(x: Tensor, *of_nodes: Tensor) -> Tensor:
         weights = torch_ops.scatter_softmax(scores(*of_nodes), targets, case.nodes)
@@ -150,7 +152,7 @@ def _attention(case: GraphCase) -> dict[str, Call]:
 
     def stock(x: Tensor, *of_nodes: Tensor) -> Tensor:
         values = scores(*of_nodes)
-        places, zeros = targets[:, None].expand_as(values), torch.zeros_like(of_nodes[0])
+        places, zeros = targets[:, None].expand_as(values), values.new_zeros(case.nodes, HEADS)
         maxima = zeros.scatter_reduce(0, places, values.detach(), "amax", include_self=False)
         terms = (values - maxima.index_select(0, targets)).exp()
         weights = terms / zeros.scatter_add(0, places, terms).index_select(0, targets)
@@ -158,7 +160,7 @@ def _attention(case: GraphCase) -> dict[str, Call]:
 
     x, of_nodes = (
         case.random(case.nodes, HEADS, case.width // HEADS),
-        case.random(case.nodes, HEADS) - 0.5,
+        case.random(case.nodes, HEADS).float() - 0.5,
     )
     return _steps(case, {OURS: ours, EAGER: stock}, x, of_nodes, of_nodes.flip(0))
 

@@ -1,7 +1,7 @@
 """Trains a small interatomic potential on energies and forces, and checks it against stock PyTorch.
 
-A force is the gradient of the energy, so learning from forces takes a second derivative through the
-message passing. The data are jiggled clusters of atoms that attract each other by a Morse potential.
+A force is the gradient of the energy, so learning from forces takes a second derivative through
+the message passing. The data are jiggled clusters of atoms with Morse bonds.
 """
 
 import argparse
