@@ -5,7 +5,17 @@ import functools
 import operator
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Literal,
+    ParamSpec,
+    Protocol,
+    TypeAlias,
+    TypeVar,
+    cast,
+    overload,
+)
 
 import torch
 from torch import Tensor
@@ -105,14 +115,24 @@ def selected(results: list[Tensor]) -> Selected:
     return _values(results) if len(results) == 1 else _values_and_indices(results)
 
 
+# To a type checker, a function's own signature is then the overload that returns no indices.
+if TYPE_CHECKING:
+    ReturnIndices: TypeAlias = Literal[False]
+else:
+    ReturnIndices = bool
+
+
 class MayReturnIndices(Protocol[Parameters]):
+    @overload
+    def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Tensor: ...
+
     @overload
     def __call__(
         self, *args: Any, return_indices: Literal[True], **kwargs: Any
     ) -> tuple[Tensor, Tensor]: ...
 
     @overload
-    def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Tensor: ...
+    def __call__(self, *args: Any, return_indices: bool, **kwargs: Any) -> Selected: ...
 
 
 def may_return_indices(

@@ -81,6 +81,8 @@ def assert_results(actual, samples, inputs):
             ), message
             if sample.rounds:
                 rtol = np.finfo(result.dtype).eps
+                if "softmax" in sample.op or sample.options.get("reduce") == "logsumexp":
+                    rtol += 16 * np.finfo(float).eps  # the reference's own, for exponents up to 16
                 np.testing.assert_allclose(result, expected, rtol=rtol, err_msg=message)
             else:
                 np.testing.assert_array_equal(result, expected, err_msg=message)

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch_ops._arguments import check_tensor, integer
 from torch_ops._library import ops
 from torch_ops._scripting import (
+    ReturnIndices,
     Selected,
     as_traced,
     has_traced_sizes,
@@ -83,7 +84,7 @@ def gather_scatter(
     axis: int = 0,
     weights: Tensor | None = None,
     reduce: BagReduce = "sum",
-    return_indices: bool = False,
+    return_indices: ReturnIndices = False,
     out_of_range: OutOfRange = "error",
     wrap_negative: bool = False,
 ) -> Selected:

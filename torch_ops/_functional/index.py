@@ -7,7 +7,13 @@ from torch.compiler import is_dynamo_compiling
 
 from torch_ops._arguments import check_tensor, integer, optional_integer
 from torch_ops._library import eager_ops, ops
-from torch_ops._scripting import Selected, keyword_only_from, may_return_indices, selected
+from torch_ops._scripting import (
+    ReturnIndices,
+    Selected,
+    keyword_only_from,
+    may_return_indices,
+    selected,
+)
 from torch_ops._types import BagReduce, OutOfRange
 
 # Their arguments may be proxies.
@@ -122,7 +128,7 @@ def gather_reduce(
     out_of_range: OutOfRange = "error",
     wrap_negative: bool = False,
     weights: Tensor | None = None,
-    return_indices: bool = False,
+    return_indices: ReturnIndices = False,
     sparse_grad: bool = False,
 ) -> Selected:
     """:func:`gather`, and then a reduction over the last axis of ``indices``.

@@ -10,6 +10,7 @@ from torch.compiler import is_dynamo_compiling
 from torch_ops._arguments import check_tensor, integer, integers, optional_integer
 from torch_ops._library import eager_ops, ops
 from torch_ops._scripting import (
+    ReturnIndices,
     Selected,
     as_traced,
     has_traced_sizes,
@@ -132,7 +133,7 @@ def scatter(
     reduce: Reduce = "sum",
     out_of_range: OutOfRange = "error",
     wrap_negative: bool = False,
-    return_indices: bool = False,
+    return_indices: ReturnIndices = False,
 ) -> Selected:
     """Sends slices of ``updates`` to the places that ``indices`` name. It mirrors :func:`gather`.
 
@@ -199,7 +200,7 @@ def scatter_elements(
     reduce: Reduce = "sum",
     out_of_range: OutOfRange = "error",
     wrap_negative: bool = False,
-    return_indices: bool = False,
+    return_indices: ReturnIndices = False,
 ) -> Selected:
     """The :func:`scatter` that mirrors :func:`gather_elements`, with an index for each update.
 

@@ -107,7 +107,7 @@ def _edge_splits(arguments: Arguments) -> Iterator[dict[str, int]]:
     """The axis to shard in each shape of tensor that has it."""
     axis, batch_dims, shared = (arguments[name] for name in ("axis", "batch_dims", "shared_axes"))
     is_listed, is_ragged = (arguments[name] is not None for name in ("targets", "offsets"))
-    lookup_dims = arguments["sources"].ndim - batch_dims
+    lookup_dims: int = arguments["sources"].ndim - batch_dims
     target_dims = 1 if is_listed or is_ragged else lookup_dims - 1
     rank = (
         arguments["params"].ndim
@@ -116,7 +116,7 @@ def _edge_splits(arguments: Arguments) -> Iterator[dict[str, int]]:
     )
 
     def in_weights(dim: int) -> int:
-        return dim - sum(other < dim for other in shared) + (lookup_dims - 1) * (dim > axis)
+        return dim - sum(1 for other in shared if other < dim) + (lookup_dims - 1) * int(dim > axis)
 
     for dim in range(batch_dims):
         yield dict.fromkeys(["params", "results", "weights", "indices", "counts"], dim)
@@ -140,7 +140,9 @@ def _edges(record: Record, arguments: Arguments) -> Choices:
     result = edges.result_of(arguments)
     choices: Choices = [([Replicate()] * len(schema.returns), [Replicate()] * len(inputs))]
     for dims in _edge_splits(arguments):
-        placements = [Shard(dims[shaped]) if shaped in dims else Replicate() for shaped in inputs]
+        placements: list[Placement] = [
+            Shard(dims[shaped]) if shaped in dims else Replicate() for shaped in inputs
+        ]
         placement = Shard(dims[result]) if result in dims else Partial()
         choices.append(([placement] * len(schema.returns), placements))
     return choices

@@ -55,7 +55,9 @@ class Groups(ABC):
 
     def _extremes(self, reduce: str, terms: Value, dtype: DataType) -> Value:
         if not dtype.is_floating_point():
-            return self._combine(terms, dtype, reduce, dtype.min if reduce == "max" else dtype.max)
+            return self._combine(
+                terms, dtype, reduce, int(dtype.min if reduce == "max" else dtype.max)
+            )
         best = self._combine(terms, dtype, reduce, -math.inf if reduce == "max" else math.inf)
         # ONNX Runtime drops a NaN from a maximum, but not from a sum.
         nans = self._combine(op.Where(op.IsNaN(terms), terms, scalar(0, dtype)), dtype, "add", 0)
