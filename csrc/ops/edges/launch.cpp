@@ -135,7 +135,7 @@ class EdgeLaunch {
   }
 
   // Rows that repeat, as in the gradient of a sum, are copied once.
-  Rows rows(Tensor tensor, Shaped shaped, at::ScalarType dtype) {
+  Rows rows(const Tensor& tensor, Shaped shaped, at::ScalarType dtype) {
     if (!tensor.defined()) return {};
     Tensor table = ordered(tensor, shaped);
     if (table.is_contiguous() && table.scalar_type() == dtype)

@@ -120,7 +120,7 @@ LargeArray<int64_t> sort_dense(const std::vector<int64_t>& buckets, int key_bits
     const auto within =
         sort_by_digit(items.size(), 0, key_bits, chunks, own, sorted, /*moves_keys=*/false);
     std::copy_n(sorted.members, items.size(), own.members);
-    for (size_t key = 1; key < within.size(); ++key)
+    for (int64_t key = 1; key < std::ssize(within); ++key)
       starts[(bucket << key_bits) + key] = items.begin + within[key];
   });
   return starts;
