@@ -216,6 +216,8 @@ void edges() {
     CHECK_THAT(
         has(gather_scatter(nodes, sources, targets, 3, {.weights = weights, .wrap_negative = true}),
             {5, 8, 0, 0, -3, -4}));
+  });
+  tests::run("gather_scatter_with_indices", [&] {
     CHECK_THAT(both_have(gather_scatter_with_indices(
                              nodes, sources, targets, 1,
                              {.axis = 1, .reduce = Reduce::min, .out_of_range = OutOfRange::zero}),
@@ -224,10 +226,14 @@ void edges() {
   tests::run("weighted bags", [&] {
     CHECK_THAT(
         has(gather_reduce(nodes, sources, {.wrap_negative = true, .weights = weights}), {2, 4}));
+  });
+  tests::run("gather_reduce_with_indices", [&] {
     CHECK_THAT(both_have(gather_reduce_with_indices(nodes, longs({0, 1}, {2})), {3, 4}, {1, 1}));
   });
-  tests::run("the winners of scatters", [&] {
+  tests::run("scatter_with_indices", [&] {
     CHECK_THAT(both_have(scatter_with_indices(weights, targets, 3), {2, 0, -1}, {1, -1, 2}));
+  });
+  tests::run("scatter_elements_with_indices", [&] {
     CHECK_THAT(
         both_have(scatter_elements_with_indices(weights, targets, 3, {.reduce = Reduce::min}),
                   {1, 0, -1}, {0, -1, 2}));
