@@ -25,7 +25,7 @@ cuda-simulate: simulated-gpu
 	$(SIMULATED_PYTEST) $(PATH_TESTS) $(ARGS)
 
 KERNEL_TESTS := $(wildcard $(addprefix tests/*/test_,kernels.py examples.py strategies.py)) \
-  $(addprefix tests/index/test_,reductions.py reduction_examples.py) \
+  $(addprefix tests/index/test_,reductions.py reduction_examples.py) tests/edges/test_exponentials.py \
   $(addprefix tests/pool/test_,adaptive.py min_pool.py unpool.py) \
   $(addprefix tests/operators/test_,long_sums.py bad_input.py errors.py) \
   tests/kernels/cuda $(addprefix tests/simulated_gpu/,kernel_checks.py model_checks.py)
