@@ -4,14 +4,17 @@ import argparse
 import json
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
+from types import ModuleType
 from importlib.util import find_spec
 from pathlib import Path
 
 import torch
 
 import torch_ops
-from benchmarks import cases, chart, extremes, graphs, models, report
+from benchmarks import cases, chart, extremes, graphs, idiom_cases, idioms, indexed_models, models, report
 from benchmarks.compiled import NETWORKS
 from benchmarks.random_layers import random_cases
 from benchmarks.search import is_covered, routing_cases, search_cases
@@ -49,7 +52,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
         name for name in RUNTIMES if name not in (report.OURS, report.COPY, report.ACCELERATED)
     ]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    suites = [*SUITES, "models", "compiled", "graphs"]
+    suites = [*SUITES, *WHOLE_SUITES]
     usual = ["workloads", "extras", "adaptive", "indexing"]
     parser.add_argument("--suite", nargs="+", choices=suites, default=usual)
     parser.add_argument("--filter", default="", help="a regular expression for the cases' labels")
@@ -85,10 +88,23 @@ def time_networks(arguments: argparse.Namespace) -> dict[str, dict[str, list[flo
     return seconds
 
 
-def time_models(arguments: argparse.Namespace) -> list[dict[str, object]]:
-    rows = models.measure_all(arguments.filter, arguments.rounds)
-    print(f"\n{models.table(rows)}\n", *models.summary(rows), sep="\n", flush=True)
+def time_models(suite: ModuleType, arguments: argparse.Namespace) -> list[dict[str, object]]:
+    rows = suite.measure_all(arguments.filter, arguments.rounds)
+    print(f"\n{suite.table(rows)}\n", *suite.summary(rows), sep="\n", flush=True)
     return list(map(asdict, rows))
+
+
+# These time and print themselves.
+WHOLE_SUITES: dict[str, Callable[[argparse.Namespace], object]] = {
+    "models": partial(time_models, models),
+    "indexed-models": partial(time_models, indexed_models),
+    "compiled": time_networks,
+    "graphs": lambda given: graphs.run(given.filter, given.rounds),
+    "idioms": lambda given: idioms.run(idiom_cases.idioms(), given.filter, given.rounds),
+    "random-idioms": lambda given: idioms.run(
+        idiom_cases.random_idioms(seed=given.seed), given.filter, given.rounds
+    ),
+}
 
 
 def main() -> None:
@@ -104,11 +120,8 @@ def main() -> None:
         "given": lambda: [cases.Case(**{"name": "", **fields}) for fields in arguments.case],
     }
     for suite in ["given"] if arguments.case else arguments.suite:
-        if suite == "graphs":
-            recorded[suite] = graphs.run(arguments.filter, arguments.rounds)
-            continue
-        if suite in ("models", "compiled"):
-            recorded[suite] = (time_models if suite == "models" else time_networks)(arguments)
+        if suite in WHOLE_SUITES:
+            recorded[suite] = WHOLE_SUITES[suite](arguments)
             continue
         chosen = [case for case in suites[suite]() if re.search(arguments.filter, case.label)]
         if not chosen:

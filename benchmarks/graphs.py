@@ -27,7 +27,7 @@ TURN_SECONDS = 0.03
 Seconds = dict[str, float]
 
 
-def _turn(call: Callable[[], object]) -> float:
+def timed_turn(call: Callable[[], object]) -> float:
     """The median of its calls."""
     taken: list[float] = []
     while sum(taken) < TURN_SECONDS:
@@ -53,7 +53,7 @@ def measure(case: GraphCase, rounds: int) -> Seconds:
     check(case, calls)
     for call in calls.values():
         call()
-    turns = [{name: _turn(call) for name, call in calls.items()} for _ in range(rounds)]
+    turns = [{name: timed_turn(call) for name, call in calls.items()} for _ in range(rounds)]
     ours = [turn[OURS] for turn in turns]
     return {
         name: median(map(truediv, (turn[name] for turn in turns), ours)) * median(ours)
@@ -108,7 +108,7 @@ def _growth(case: GraphCase, rounds: int) -> tuple[float, float]:
 
     def seconds(threads: int) -> float:
         torch.set_num_threads(threads)
-        return _turn(
+        return timed_turn(
             lambda: torch.autograd.grad(
                 torch_ops.gather_scatter(x, sources, targets, case.nodes, weights=weights),
                 (x, weights),

@@ -40,15 +40,15 @@ class Measurement:
 class Step:
     """One batch's inference, or its forward pass, backward pass and update."""
 
-    def __init__(self, model: nn.Module, x: Tensor, trains: bool) -> None:
-        self.model, self.x, self.trains = model.train(trains), x, trains
+    def __init__(self, model: nn.Module, *inputs: Tensor, trains: bool) -> None:
+        self.model, self.inputs, self.trains = model.train(trains), inputs, trains
         # It does all the work of an update, but every step meets the same weights.
         self.optimizer = torch.optim.SGD(model.parameters(), lr=0)
 
     def forward(self) -> Tensor:
         torch.default_generator.manual_seed(0)
         with torch.inference_mode(not self.trains):
-            return self.model(self.x)
+            return self.model(*self.inputs)
 
     def seconds(self, before_backward: Callable[[Tensor], None] = lambda _: None) -> float:
         start = time.perf_counter()
@@ -88,7 +88,7 @@ def _nodes(result: Tensor) -> set[torch.autograd.graph.Node]:
     return found
 
 
-def _paired_seconds(step: Step, rounds: int) -> tuple[list[float], list[float]]:
+def paired_seconds(step: Step, rounds: int) -> tuple[list[float], list[float]]:
     """The two take turns, and each goes first in every other pair."""
     stock, ours = [], []
     turns = [(stock, contextlib.nullcontext), (ours, torch_ops.accelerate)]
@@ -110,7 +110,7 @@ def measure(name: str, mode: str, rounds: int) -> Measurement:
     torch.testing.assert_close(actual, expected, rtol=0, atol=1e-3 * expected.abs().max())
     saved = step.saved_bytes("stock"), step.saved_bytes("usual")
     step.seconds()  # to warm up
-    stock, ours = _paired_seconds(step, rounds)
+    stock, ours = paired_seconds(step, rounds)
     return Measurement(
         name,
         mode,

@@ -24,14 +24,16 @@ inline constexpr Objection kArguments = "its arguments";
 inline constexpr Objection kDerivative = "stock must record its derivative";
 inline constexpr Objection kNondeterministic = "stock reports it as nondeterministic";
 inline constexpr Objection kOverridden = "another library has a kernel for it";
+inline constexpr Objection kNotCovered = "we do not cover it";
 inline constexpr Objection kFailed = "our kernel failed";
 }  // namespace objections
 
 // A *call* is an aggregate of a stock operator's arguments, the first of which is `input`. They may
-// be invalid. Two members are optional:
+// be invalid. These members are optional:
 //
-//   is_covered()   whether this is a kind of call that we stand in for at all
-//   refusal()      why stock may raise an error where we would give an answer
+//   is_covered()                 whether this is a kind of call that we stand in for at all
+//   refusal()                    why stock may raise an error where we would give an answer
+//   improve_derivative(result)   changes the node that stock has recorded for it
 template <class Call>
 concept StockCall = requires(const Call& call, bool differentiates) {
   // How our answer would differ from stock's, or why we have none. It alone sees symbolic sizes.

@@ -9,6 +9,9 @@
 // Only a plain tensor that nothing is watching is taken, so whatever captures a graph captures
 // stock's. A call that is passed on at the first height gets stock's derivative, and is offered
 // again at the second. So is one in inference mode, which has no first height.
+//
+// Most derivatives of indexing are more indexing. So there we take only kernels, and at the first
+// height just mark stock's node, to take the kernels that it calls even after acceleration ends.
 #pragma once
 
 #include <ATen/core/LegacyTypeDispatch.h>
@@ -32,7 +35,11 @@ using StandInRecords = std::vector<StandInRecord>;
 StandInRecords window_pool_stand_ins();
 StandInRecords sized_pool_stand_ins();
 StandInRecords refused_gradient_stand_ins();
-StandInRecords index_stand_ins();
+StandInRecords gather_stand_ins();
+StandInRecords update_stand_ins();
+StandInRecords segment_stand_ins();
+StandInRecords embedding_bag_stand_ins();
+StandInRecords embedding_gradient_stand_ins();
 StandInRecords shuffle_stand_ins();
 
 // A call has run(), which returns a new result. If that throws, stock runs instead. One that works
@@ -61,6 +68,21 @@ Objection objection_for(const c10::Error& error);
 
 // Whether another library has a kernel for the operator that our registration would hide.
 bool is_overridden(const char* name, const char* overload);
+
+template <class Argument>
+bool is_plain_argument(const Argument& argument) {
+  if constexpr (std::is_same_v<Argument, Tensor>) {
+    return is_plain(argument);
+  } else if constexpr (std::is_same_v<Argument, std::optional<Tensor>>) {
+    return !argument || !argument->defined() || is_plain(*argument);
+  } else if constexpr (std::is_same_v<Argument, c10::List<std::optional<Tensor>>>) {
+    return std::all_of(argument.begin(), argument.end(), is_plain_argument<std::optional<Tensor>>);
+  }
+  return true;
+}
+
+// It leads from the first height to the kernel that our registration hides.
+inline constexpr c10::DispatchKeySet kHiddenAutograd(c10::DispatchKey::AutogradOther);
 
 template <class Stock, StockCall Call, class Signature = typename Stock::schema>
 class StandIn;
@@ -95,14 +117,13 @@ class StandIn<Stock, Call, Result(Input, Rest...)> {
                                                      : c10::DispatchKey::CUDA);
   }
 
-  // AutogradOther leads to the kernel that our registration hides.
   C10_ALWAYS_INLINE static Result stock(c10::DispatchKeySet keys, Input input, Rest... rest) {
     using Keys = c10::DispatchKeySet;
     constexpr Keys kKernels(Keys::FULL_AFTER, c10::DispatchKey::BackendSelect);
-    constexpr Keys kOther(c10::DispatchKey::AutogradOther);
     if (!is_at_autograd(keys)) return Stock::redispatch(keys & kKernels, input, rest...);
     const Keys below = keys & c10::after_autograd_keyset;
-    return Stock::redispatch(has_another_kernel(input) ? below : below | kOther, input, rest...);
+    return Stock::redispatch(has_another_kernel(input) ? below : below | kHiddenAutograd, input,
+                             rest...);
   }
 
   C10_NOINLINE static Result offer(c10::DispatchKeySet keys, Input input, Rest... rest) {
@@ -117,12 +138,13 @@ class StandIn<Stock, Call, Result(Input, Rest...)> {
 
   static Result route(Trial* trial, c10::DispatchKeySet keys, Input input, Rest... rest) {
     const Call call{input, rest...};
-    const bool are_plain = goes_straight_to_kernel(input) && (is_plain_if_tensor(rest) && ...);
+    const bool are_plain = goes_straight_to_kernel(input) && (is_plain_argument(rest) && ...);
     Objection objection =
         objection_to(call, are_plain, routing_for(input, trial), is_at_autograd(keys));
     if (objection == nullptr) {
       std::optional<at::AutoDispatchBelowADInplaceOrView> below;
       if (!is_at_autograd(keys)) below.emplace();
+      const c10::AutoGradMode records(!below && c10::GradMode::is_enabled());
       std::optional<decltype(first_step(call))> outcome;
       try {
         outcome = first_step(call);
@@ -152,12 +174,6 @@ class StandIn<Stock, Call, Result(Input, Rest...)> {
     }
   }
 
-  template <class Argument>
-  static bool is_plain_if_tensor(const Argument& argument) {
-    if constexpr (std::is_same_v<Argument, Tensor>) return is_plain(argument);
-    return true;
-  }
-
   static Objection objection_to(const Call& call, bool are_plain, Routing routing,
                                 bool at_autograd) {
     if (routing == Routing::stock) return objections::kSwitchedOff;
@@ -179,24 +195,76 @@ class StandIn<Stock, Call, Result(Input, Rest...)> {
   }
 };
 
-enum class Takes : uint8_t { kernel, kernel_and_derivative };
+// Lets stock record its derivative, and marks the node. `Call` may be void.
+template <class Stock, class Call, class Signature = typename Stock::schema>
+struct BackwardPassStandIn;
 
-// For an operator that Python has no reason to ask about. `Stock` is its struct in at::_ops.
+template <class Stock, class Call, class Result, class... Parameters>
+struct BackwardPassStandIn<Stock, Call, Result(Parameters...)> {
+  static Result kernel(c10::DispatchKeySet keys, Parameters... arguments) {
+    Result result =
+        Stock::redispatch((keys & c10::after_autograd_keyset) | kHiddenAutograd, arguments...);
+    if constexpr (std::is_same_v<std::decay_t<Result>, Tensor>) {
+      mark(result, arguments...);
+    } else {
+      mark(std::get<0>(result), arguments...);
+    }
+    return result;
+  }
+
+ private:
+  static void mark(const Tensor& result, Parameters... arguments) {
+    if (!wants_gradient(result) || !goes_straight_to_kernel(result)) return;
+    const Trial* const trial = Trial::current();
+    const Routing routing = routing_for(result, trial);
+    if constexpr (requires(const Call* call) { call->improve_derivative(result); }) {
+      // A trial logs that derivative as one call, even where stock runs it.
+      const Call call{arguments...};
+      if ((trial != nullptr || routing != Routing::stock) &&
+          (is_plain_argument(arguments) && ...) &&
+          (routing == Routing::forced || result.is_cuda() || !call.is_tiny())) {
+        call.improve_derivative(result);
+      }
+    }
+    if (routing != Routing::stock) mark_node(result, end_backward_step);
+  }
+};
+
+enum class Takes : uint8_t { kernel, kernel_and_backward_pass, kernel_and_derivative };
+
+// `Stock` is an operator's struct in at::_ops. A kernel may be void.
+template <class Stock, class AtAutograd, class AtBackend>
+void install_kernels(torch::Library& aten) {
+  if (is_overridden(Stock::name, Stock::overload_name)) return;
+  const std::string name =
+      c10::str(Stock::name, *Stock::overload_name == '\0' ? "" : ".", Stock::overload_name);
+  const auto register_at = [&]<class Kernel>(c10::DispatchKey key, Kernel*) {
+    if constexpr (!std::is_void_v<Kernel>)
+      aten.impl(name.c_str(), torch::dispatch(key, TORCH_FN(Kernel::kernel)));
+  };
+  register_at(c10::DispatchKey::BackendSelect, static_cast<AtBackend*>(nullptr));
+  register_at(c10::DispatchKey::AutogradCPU, static_cast<AtAutograd*>(nullptr));
+  register_at(c10::DispatchKey::AutogradCUDA, static_cast<AtAutograd*>(nullptr));
+}
+
+// For an operator that Python has no reason to ask about.
 template <class Stock, StockCall Call, Takes kTakes = Takes::kernel>
 StandInRecord dispatcher_stand_in() {
-  static_assert(kTakes == Takes::kernel || !WorksInPlace<Call>, "stock must count the version");
-  return {[](torch::Library& aten) {
-    if (is_overridden(Stock::name, Stock::overload_name)) return;
-    const std::string name =
-        c10::str(Stock::name, *Stock::overload_name == '\0' ? "" : ".", Stock::overload_name);
-    const auto register_at = [&](c10::DispatchKey key) {
-      aten.impl(name.c_str(), torch::dispatch(key, TORCH_FN((StandIn<Stock, Call>::kernel))));
-    };
-    register_at(c10::DispatchKey::BackendSelect);
-    if (kTakes == Takes::kernel) return;
-    register_at(c10::DispatchKey::AutogradCPU);
-    register_at(c10::DispatchKey::AutogradCUDA);
-  }};
+  using Kernel = StandIn<Stock, Call>;
+  if constexpr (kTakes == Takes::kernel) {
+    return {install_kernels<Stock, void, Kernel>};
+  } else if constexpr (kTakes == Takes::kernel_and_backward_pass) {
+    return {install_kernels<Stock, BackwardPassStandIn<Stock, Call>, Kernel>};
+  } else {
+    static_assert(!WorksInPlace<Call>, "stock must count the version");
+    return {install_kernels<Stock, Kernel, Kernel>};
+  }
+}
+
+// For an operator whose kernel is made of others.
+template <class Stock>
+StandInRecord backward_pass_stand_in() {
+  return {install_kernels<Stock, BackwardPassStandIn<Stock, void>, void>};
 }
 
 template <class Stock, StockCall Call, Takes kTakes = Takes::kernel_and_derivative>

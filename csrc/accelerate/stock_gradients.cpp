@@ -16,10 +16,8 @@
 #include <ATen/ops/max_pool3d_with_indices_backward.h>
 
 #include "accelerate/switch.h"
-#include "accelerate/trial.h"
 #include "autograd/adjoint_node.h"
 #include "ops/pool/pooling.h"
-#include "platform/huge_pages.h"
 
 namespace torch_ops {
 namespace {
@@ -111,9 +109,7 @@ Tensor stand_in_backward(Arguments& arguments) {
   if (grad.key_set().has(c10::DispatchKey::Python)) return in_stock_operators(arguments);
   Tensor result = arguments.forward(arguments.handle(), grad)[0];
   change_backward(result, {stand_in_backward});
-  // Acceleration may have ended since the forward pass, and then must leave nothing behind.
-  if (grad.is_cpu() && !is_accelerated(c10::kCPU) && !Trial::exists_anywhere())
-    release_spare_pages();
+  if (grad.is_cpu()) end_backward_step();
   return result;
 }
 

@@ -10,8 +10,10 @@ namespace {
 
 StandInRecords all_stand_ins() {
   StandInRecords all;
-  for (const auto some : {window_pool_stand_ins, sized_pool_stand_ins, refused_gradient_stand_ins,
-                          index_stand_ins, shuffle_stand_ins}) {
+  for (const auto some :
+       {window_pool_stand_ins, sized_pool_stand_ins, refused_gradient_stand_ins, gather_stand_ins,
+        update_stand_ins, segment_stand_ins, embedding_bag_stand_ins, embedding_gradient_stand_ins,
+        shuffle_stand_ins}) {
     std::ranges::copy(some(), std::back_inserter(all));
   }
   return all;
@@ -68,6 +70,10 @@ void empty_cache() {
   release_spare_pages();
 }
 
+void end_backward_step() {
+  if (!is_held(c10::kCPU) && !Trial::exists_anywhere()) empty_cache();
+}
+
 Acceleration accelerate(std::vector<c10::DeviceType> devices) {
   return Acceleration(std::move(devices));
 }
@@ -78,10 +84,11 @@ void define_acceleration(torch::Library& library) {
                 on ? hold(device_types(devices)) : change_holders(device_types(devices), -1);
               });
   library.def("_empty_cache() -> ()", empty_cache);
-  library.def("_begin_trial(str routing) -> ()", [](std::string_view routing) {
-    install_stand_ins();
-    Trial::begin(routing);
-  });
+  library.def("_begin_trial(str routing, bool sees_others) -> ()",
+              [](std::string_view routing, bool sees_others) {
+                install_stand_ins();
+                Trial::begin(routing, sees_others);
+              });
   library.def("_end_trial() -> (str[][], float[])", Trial::end);
   library.def("_is_checkpointing() -> bool");  // only Python can tell
   for (const StandInRecord& record : all_stand_ins()) {

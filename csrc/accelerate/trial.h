@@ -1,6 +1,8 @@
 // A trial routes one thread's calls in a way of its own, whatever the process does, and logs them.
 #pragma once
 
+#include <ATen/record_function.h>
+
 #include <atomic>
 #include <chrono>
 
@@ -14,12 +16,17 @@ enum class Routing : uint8_t {
   forced,  // for tests: our kernels take whatever they answer as stock does, however slowly
 };
 
+// As in "3x4".
+std::string shape_name(const Tensor& tensor);
+
 class Trial {
  public:
   // For each call: its description, shape, dtype, layout and objection. Then the seconds of each.
   using Log = std::tuple<std::vector<std::vector<std::string>>, std::vector<double>>;
 
-  static void begin(std::string_view routing);
+  // One that `sees_others` also logs the indexing and pooling that no stand-in is offered, at the
+  // cost of about a microsecond for every operator.
+  static void begin(std::string_view routing, bool sees_others);
   static Log end();
 
   // This thread's, or null.
@@ -28,13 +35,25 @@ class Trial {
   // In any thread, which is much quicker to ask.
   static bool exists_anywhere() { return count_.load(std::memory_order_relaxed) > 0; }
 
-  explicit Trial(Routing routing) : routing(routing) { ++count_; }
+  Trial(Routing routing, bool sees_others);
   Trial(const Trial&) = delete;
   Trial& operator=(const Trial&) = delete;
-  ~Trial() { --count_; }
+  ~Trial();
 
   // Stock's operators call each other, and only the outermost is logged.
   bool is_in_call() const { return is_in_call_; }
+
+  // A call that has begun.
+  class Timing {
+   public:
+    Timing(const Tensor& input, std::string description);
+    void write(Log& log, Objection objection);
+
+   private:
+    c10::Device device_;
+    std::vector<std::string> facts_;
+    std::chrono::steady_clock::time_point start_;
+  };
 
   // Lasts for one such call.
   class Entry {
@@ -44,21 +63,23 @@ class Trial {
     Entry& operator=(const Entry&) = delete;
     ~Entry() { trial_.is_in_call_ = false; }
 
-    void finish();
+    void finish() { timing_.write(trial_.log_, trial_.objection); }
 
    private:
     Trial& trial_;
-    const Tensor& input_;
-    std::string description_;
-    std::chrono::steady_clock::time_point start_;
+    Timing timing_;
   };
 
   const Routing routing;
   Objection objection = nullptr;  // the latest, which is that of the innermost operator
 
  private:
+  static std::unique_ptr<at::ObserverContext> before_other(const at::RecordFunction& call);
+  static void after_other(const at::RecordFunction& call, at::ObserverContext* context);
+
   static inline std::atomic<int> count_;
-  bool is_in_call_ = false;
+  std::optional<at::CallbackHandle> observer_;
+  bool is_in_call_ = false, is_in_other_ = false;
   Log log_;
 };
 

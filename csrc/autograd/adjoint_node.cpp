@@ -6,6 +6,8 @@
 #include <torch/csrc/dynamo/compiled_autograd.h>
 #include <torch/version.h>
 
+#include "autograd/make_node.h"
+
 namespace torch_ops {
 namespace {
 
@@ -184,12 +186,7 @@ class AdjointNode final : public torch::autograd::Node {
 
 void attach_adjoints(const Tensor& output, std::string name, std::vector<AdjointCall> calls) {
   Tensors tensors;
-#if TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 13
-  const std::shared_ptr<AdjointNode> node(
-      new AdjointNode(std::move(name), std::move(calls), tensors), torch::autograd::deleteNode);
-#else
-  const auto node = c10::make_intrusive<AdjointNode>(std::move(name), std::move(calls), tensors);
-#endif
+  const auto node = make_node<AdjointNode>(std::move(name), std::move(calls), tensors);
   torch::autograd::set_history(output, node);
   node->save(tensors, output);
 #if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 14

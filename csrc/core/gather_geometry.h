@@ -128,9 +128,12 @@ struct GatherGeometry {
   bool indices_rise = false;
   // A promise that no two lookups of a batch entry name the same slice.
   bool indices_are_distinct = false;
-  // Whether the result's present values take part in its reduction. Only the CPU's scatter_sum and
-  // its gather_reduce without a mean or winners can do that.
+  // Whether the result's present values take part in its reduction. Only the CPU can do that,
+  // in scatter_sum, scatter_last, and gather_reduce without a mean or winners.
   bool starts_from_result = false;
+  // From one slice of the updates to the next, or 0 if they are dense. Only the CPU's scatter_sum
+  // takes others, for one table.
+  int64_t update_stride = 0;
 
   TORCH_OPS_INLINE int64_t tables() const { return batch.count() * outer.count(); }
   TORCH_OPS_INLINE int64_t rows() const { return lookups / index.columns; }
@@ -151,6 +154,7 @@ struct GatherGeometry {
   // What a scatter becomes once its lookups are grouped: a bag of the updates for each bin.
   TORCH_OPS_INLINE GatherGeometry as_bags_of_updates() const {
     GatherGeometry grouped = dense_gather(slices(), lookups);
+    if (update_stride != 0) grouped.index.axes.strides[0] = update_stride;
     grouped.bags = index.bins();
     grouped.starts_from_result = starts_from_result;
     return grouped;

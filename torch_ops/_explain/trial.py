@@ -23,10 +23,14 @@ class Call(NamedTuple):
 
 
 @contextmanager
-def trial(routing: Routing) -> Iterator[list[Call]]:
-    """Yields a list, which afterwards holds the calls."""
+def trial(routing: Routing, sees_others: bool = False) -> Iterator[list[Call]]:
+    """Yields a list, which afterwards holds the calls.
+
+    With `sees_others` it also holds the indexing and pooling that we do not cover, and every
+    operator is about a microsecond slower.
+    """
     calls: list[Call] = []
-    call_unobserved("_begin_trial", routing)
+    call_unobserved("_begin_trial", routing, sees_others)
     try:
         yield calls
     finally:

@@ -1,14 +1,14 @@
 // The public gathers: an index check, and then a private operator.
-#include "ops/index/options.h"
+#include "ops/index/gather.h"
+
 #include "ops/index/shortcut.h"
 #include "ops/records.h"
 #include "ops/untracked.h"
 
 namespace torch_ops {
-namespace {
 
 Tensor gather_with(const Indexing& indexing, const Tensor& params, const RangeRule& rule,
-                   bool sparse_grad = false) {
+                   bool sparse_grad) {
   static const auto dense = find_operator("_gather");
   static const auto sparse = find_operator("_sparse_gather");
   // The index check comes first, and needs axes that params really has.
@@ -23,6 +23,8 @@ Tensor gather_with(const Indexing& indexing, const Tensor& params, const RangeRu
     std::ranges::find(named, "clamp", &Named::name)->value = true;
   return call(sparse_grad ? sparse : dense, params, named)[0];
 }
+
+namespace {
 
 Results run_gather(Arguments& arguments) {
   const RangeRule rule(arguments);

@@ -1,5 +1,7 @@
 #include "ops/index/moves.h"
 
+#include <ATen/OpMathType.h>
+#include <ATen/ops/ones.h>
 #include <ATen/ops/view_as_real.h>
 
 #include "ops/dtypes.h"
@@ -24,6 +26,38 @@ void reduce_moved_bags(const Results& results, const Indexing& indexing, const T
   moved.axis = axis;
   reduce_bags_into(parts, moved, move(params), statistic);
   for (size_t i = 0; i < parts.size(); ++i) move(results[i]).copy_(parts[i]);
+}
+
+// One outer position and one element of a slice are enough to count with.
+Sizes thinned(c10::SymIntArrayRef params, const Indexing& indexing) {
+  Sizes thin(params);
+  const int64_t slice =
+      indexing.axis + std::ssize(indexing.axis_sizes(params)) + indexing.inner_dims;
+  std::fill(thin.begin() + indexing.batch_dims, thin.begin() + indexing.axis, 1);
+  std::fill(thin.begin() + slice, thin.end(), 1);
+  return thin;
+}
+
+Tensor ones_to_count(const Indexing& indexing, c10::SymIntArrayRef shape) {
+  const at::ScalarType dtype = indexing.indices.numel() <= INT32_MAX ? at::kInt : at::kLong;
+  return at::ones({}, indexing.indices.options().dtype(dtype)).expand_symint(shape);
+}
+
+// Rows with gaps between them are read where they lie, as in the gradient of a torch.cat.
+Tensor readable_updates(GatherGeometry& geometry, const Indexing& indexing, const Tensor& updates) {
+  constexpr int64_t kWideSlice = 16;
+  const int64_t end = indexing.picked_axes().end;
+  if (updates.is_contiguous() || !updates.is_cpu() || updates.is_complex() ||
+      updates.dim() > StridedAxes::kMaxRank || geometry.tables() > 1 ||
+      geometry.index.columns > 1 || geometry.slice.count() < kWideSlice) {
+    return densify(updates);
+  }
+  const StridedAxes rows = merged_axes(updates, 0, end);
+  if (rows.rank != 1 || rows.strides[0] == 0 ||
+      !merged_axes(updates, end, updates.dim()).is_contiguous())
+    return densify(updates);
+  geometry.update_stride = rows.strides[0];
+  return updates;
 }
 
 }  // namespace
@@ -70,19 +104,40 @@ void sum_into(const Tensor& result, const Indexing& indexing, const Tensor& upda
       terms = slice;
     }
   }
+  terms = readable_updates(geometry, indexing, terms.to(sums.scalar_type()));
   kernels_for(sums).scatter_sum(geometry, element_of(c10::toRealValueType(sums.scalar_type())),
-                                densify(terms.to(sums.scalar_type())).const_data_ptr(),
-                                indexing.indices.const_data_ptr(), indexing.offsets_data(),
-                                sums.mutable_data_ptr());
+                                terms.const_data_ptr(), indexing.indices.const_data_ptr(),
+                                indexing.offsets_data(), sums.mutable_data_ptr());
   if (!sums.is_same(result)) result.copy_(sums);
 }
 
 void add_into(const Tensor& destination, const Indexing& indexing, const Tensor& updates) {
   GatherGeometry geometry = indexing.geometry(destination);
   geometry.starts_from_result = true;
-  kernels_for(c10::kCPU).scatter_sum(geometry, element_of(destination), updates.const_data_ptr(),
+  const Tensor terms = readable_updates(geometry, indexing, updates);
+  kernels_for(c10::kCPU).scatter_sum(geometry, element_of(destination), terms.const_data_ptr(),
                                      indexing.indices.const_data_ptr(), /*bag_offsets=*/nullptr,
                                      destination.mutable_data_ptr());
+}
+
+Tensor count_in_bins(const Indexing& indexing, c10::SymIntArrayRef params) {
+  const Sizes shape = thinned(params, indexing);
+  const Tensor ones = ones_to_count(indexing, indexing.result_shape(shape));
+  Tensor counts = allocate(ones, shape, ones.scalar_type());
+  sum_into(counts, indexing, ones);
+  return counts;
+}
+
+Tensor count_in_bags(const Indexing& indexing, c10::SymIntArrayRef params) {
+  const Tensor ones = ones_to_count(indexing, thinned(params, indexing));
+  Tensor counts = allocate(ones, indexing.result_shape(ones.sym_sizes()), ones.scalar_type());
+  if (counts.numel() == 0 || indexing.indices.numel() == 0) return counts.zero_();
+  reduce_bags_into({counts}, indexing, ones, Statistic::sum);
+  return counts;
+}
+
+Tensor divided(const Tensor& grad, const Tensor& counts) {
+  return grad.div(counts.to(at::toOpMathType(grad.scalar_type())).clamp_min_(1));
 }
 
 // Kernels read a slice as one run, and any strides of the outer axes. Axes can change sides.
@@ -129,8 +184,11 @@ void reduce_bins_into(const Results& results, const Indexing& indexing, const Te
                                       results[0].mutable_data_ptr(), winners_of(results));
 }
 
-void keep_last_into(const Tensor& result, const Indexing& indexing, const Tensor& updates) {
-  kernels_for(updates).scatter_last(indexing.geometry(result), updates.element_size(),
+void keep_last_into(const Tensor& result, const Indexing& indexing, const Tensor& updates,
+                    bool keeps_others) {
+  GatherGeometry geometry = indexing.geometry(result);
+  geometry.starts_from_result = keeps_others;
+  kernels_for(updates).scatter_last(geometry, updates.element_size(),
                                     densify(updates).const_data_ptr(),
                                     indexing.indices.const_data_ptr(), result.mutable_data_ptr(),
                                     /*checks=*/false);

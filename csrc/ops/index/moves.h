@@ -12,14 +12,24 @@ bool gather_into(const Tensor& result, const Indexing& indexing, const Tensor& p
 // The result's dtype is its own summable().
 void sum_into(const Tensor& result, const Indexing& indexing, const Tensor& updates);
 
-// Adds to what `destination` holds, on the CPU. The updates are dense too.
+// Adds to what `destination` holds, on the CPU.
 void add_into(const Tensor& destination, const Indexing& indexing, const Tensor& updates);
+
+// The lookups that reach each bin of a table with the shape `params`, or those of each bag that
+// reach any. The counts have size 1 on the outer axes and those of the slice.
+Tensor count_in_bins(const Indexing& indexing, c10::SymIntArrayRef params);
+Tensor count_in_bags(const Indexing& indexing, c10::SymIntArrayRef params);
+
+// In the precision of sums. A mean of no terms has no gradient, whatever it is divided by.
+Tensor divided(const Tensor& grad, const Tensor& counts);
 
 // For these there is a lookup, and data to read. `results` are the values, and perhaps the winners.
 void reduce_bags_into(const Results& results, const Indexing& indexing, const Tensor& params,
                       Statistic statistic);
 void reduce_bins_into(const Results& results, const Indexing& indexing, const Tensor& updates,
                       Statistic statistic);
-void keep_last_into(const Tensor& result, const Indexing& indexing, const Tensor& updates);
+// Only on the CPU can it keep what the other bins hold.
+void keep_last_into(const Tensor& result, const Indexing& indexing, const Tensor& updates,
+                    bool keeps_others = false);
 
 }  // namespace torch_ops

@@ -21,6 +21,8 @@ class RangeRule {
         out_of_range_(static_cast<OutOfRange>(arguments.option("out_of_range", kOutOfRangeNames))),
         wrap_negative_(arguments.flag("wrap_negative")) {}
 
+  RangeRule(std::string_view op, OutOfRange out_of_range) : op_(op), out_of_range_(out_of_range) {}
+
   bool checks() const { return out_of_range_ == OutOfRange::error || asserts(); }
   bool asserts() const { return out_of_range_ == OutOfRange::assertion; }
   bool skips() const { return out_of_range_ == OutOfRange::zero; }
@@ -49,7 +51,7 @@ class RangeRule {
  private:
   std::string_view op_;
   OutOfRange out_of_range_;
-  bool wrap_negative_;
+  bool wrap_negative_ = false;
 };
 
 inline Named reduce_argument(Reduce reduce) {
@@ -58,6 +60,12 @@ inline Named reduce_argument(Reduce reduce) {
 
 inline bool is_extreme(Reduce reduce) {
   return reduce == Reduce::max || reduce == Reduce::min;
+}
+
+inline Statistic statistic_of(Reduce reduce) {
+  if (reduce == Reduce::sum) return Statistic::sum;
+  if (reduce == Reduce::mean) return Statistic::mean;
+  return reduce == Reduce::max ? Statistic::max : Statistic::min;
 }
 
 // Refuses one that is not among `choices`, or that does not take the dtype: by default, the data's.

@@ -2,7 +2,6 @@
 // indices, a sum, a mean and "last" are linear. A max or a min picks *winners*, and then is the
 // gather of their elements.
 #include <ATen/OpMathType.h>
-#include <ATen/ops/ones.h>
 
 #include "ops/index/moves.h"
 #include "ops/index/options.h"
@@ -12,12 +11,6 @@
 
 namespace torch_ops {
 namespace {
-
-Statistic statistic_of(Reduce reduce) {
-  if (reduce == Reduce::sum) return Statistic::sum;
-  if (reduce == Reduce::mean) return Statistic::mean;
-  return reduce == Reduce::max ? Statistic::max : Statistic::min;
-}
 
 // The values, and with `has_winners` where each came from.
 Results reduce_into_new(const Tensor& data, const Indexing& indexing, c10::SymIntArrayRef shape,
@@ -42,44 +35,15 @@ Results reduce_into_new(const Tensor& data, const Indexing& indexing, c10::SymIn
   return results;
 }
 
-// The shape with one outer position and one element of a slice, which is enough to count with.
-Sizes thinned(c10::SymIntArrayRef shape, const Indexing& indexing, int64_t slice_dims) {
-  Sizes thin(shape);
-  std::fill(thin.begin() + indexing.batch_dims, thin.begin() + indexing.axis, 1);
-  std::fill(thin.end() - slice_dims, thin.end(), 1);
-  return thin;
-}
-
-Tensor ones_to_count(const Indexing& indexing, c10::SymIntArrayRef shape) {
-  const at::ScalarType dtype = indexing.indices.numel() <= INT32_MAX ? at::kInt : at::kLong;
-  return at::ones({}, indexing.indices.options().dtype(dtype)).expand_symint(shape);
-}
-
-// In the precision of sums. A mean of no terms has no gradient, whatever it is divided by.
-Tensor divided(const Tensor& grad, const Tensor& counts) {
-  return grad.div(counts.to(at::toOpMathType(grad.scalar_type())).clamp_min_(1));
-}
-
-// Each bag's gradient over the number of its terms.
-Tensor shared_in_bags(const Tensor& grad, const Indexing& indexing, c10::SymIntArrayRef params) {
-  const int64_t slice_dims = grad.dim() - indexing.picked_axes().end;
-  const Tensor ones = ones_to_count(indexing, thinned(params, indexing, slice_dims));
-  const Sizes shape = thinned(grad.sym_sizes(), indexing, slice_dims);
-  return divided(grad, reduce_into_new(ones, indexing, shape, Reduce::sum)[0]);
-}
-
 // Gives each update its bin's gradient over the bin's count. The smaller of the two is divided.
 void share_in_bins(const Tensor& result, const Indexing& indexing, const Tensor& grad) {
-  const int64_t slice_dims = result.dim() - indexing.picked_axes().end - indexing.inner_dims;
-  const Tensor ones = ones_to_count(indexing, thinned(result.sym_sizes(), indexing, slice_dims));
-  const Tensor counts =
-      allocate(grad, thinned(grad.sym_sizes(), indexing, slice_dims), ones.scalar_type());
-  sum_into(counts, indexing, ones);
+  const Tensor counts = count_in_bins(indexing, grad.sym_sizes());
   if (grad.numel() <= result.numel()) {
     gather_into(result, indexing, divided(grad, counts).to(grad.scalar_type()), /*checks=*/false);
     return;
   }
-  const Tensor met = allocate(grad, ones.sym_sizes(), ones.scalar_type());
+  const Tensor met =
+      allocate(grad, indexing.result_shape(counts.sym_sizes()), counts.scalar_type());
   gather_into(met, indexing, counts, /*checks=*/false);
   gather_into(result, indexing, grad, /*checks=*/false);
   result.copy_(divided(result, met));
@@ -103,7 +67,8 @@ Results run_gather_sum_adjoint(Arguments& arguments) {
       allocate(grad, shape, reduce == Reduce::mean ? at::toOpMathType(dtype) : dtype);
   if (needs_kernel(sums)) {
     const Indexing indexing = given.for_kernels(shape);
-    sum_into(sums, indexing, reduce == Reduce::mean ? shared_in_bags(grad, indexing, shape) : grad);
+    sum_into(sums, indexing,
+             reduce == Reduce::mean ? divided(grad, count_in_bags(indexing, shape)) : grad);
   }
   return {sums.to(dtype)};
 }

@@ -49,14 +49,15 @@ bool is_sparse(const GatherGeometry& geometry) {
   return takes(Strategy::sparse, geometry.index.bins() > 2 * geometry.lookups);
 }
 
-// Zeroes `to`, and copies to it each bin's slice from that of its owner, or the other way round.
-// Returns whether every index was in range.
+// Copies each bin's slice from that of its owner, or the other way round. The other slices are
+// zeroed, unless the result is started from. Returns whether every index was in range.
 bool copy_sparsely(const GatherGeometry& geometry, int64_t element_bytes, const void* from,
                    const void* indices, void* to, bool to_bins) {
   const Groups groups = group_lookups(geometry, indices);
   const int64_t bins = geometry.index.bins(), lookups = geometry.lookups;
   const int64_t outers = geometry.outer.count(), bytes = geometry.slice.count() * element_bytes;
-  fill_in_parallel(to, 0, geometry.tables() * (to_bins ? bins : lookups) * bytes);
+  if (!geometry.starts_from_result)
+    fill_in_parallel(to, 0, geometry.tables() * (to_bins ? bins : lookups) * bytes);
   parallel_for(groups.bags.count, outers * (bytes / 4 + 8), [&](Range some) {
     for (int64_t group = some.begin; group < some.end; ++group) {
       if (groups.bags[group].size() == 0) continue;
@@ -77,6 +78,8 @@ bool copy_sparsely(const GatherGeometry& geometry, int64_t element_bytes, const 
 
 bool scatter_last(const GatherGeometry& geometry, int64_t element_bytes, const void* updates,
                   const void* indices, void* result, bool /*checks*/) {
+  if (geometry.starts_from_result)
+    return copy_sparsely(geometry, element_bytes, updates, indices, result, /*to_bins=*/true);
   bool in_range = true;
   if (!ElementTables::fits(geometry) || element_bytes > 8 || !takes(Strategy::elements)) {
     if (is_sparse(geometry))

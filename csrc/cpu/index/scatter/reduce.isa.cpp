@@ -29,8 +29,8 @@ struct Scatter {
     const bool adds = statistic == Statistic::sum || statistic == Statistic::mean;
     const bool has_plain_bags =
         geometry.bags == GatherGeometry::kNoBags || (geometry.bags == 1 && bag_offsets == nullptr);
-    return geometry.lookups > 0 && has_plain_bags && (slice == 1 || adds) &&
-           takes(Strategy::unsorted, slice < kWideSlice);
+    return geometry.lookups > 0 && has_plain_bags && geometry.update_stride == 0 &&
+           (slice == 1 || adds) && takes(Strategy::unsorted, slice < kWideSlice);
   }
 
   bool run_unsorted() const {

@@ -1,28 +1,20 @@
-// index_select, gather and index_add_.
-#include <ATen/MemoryOverlap.h>
+// index_select, gather and x[i].
 #include <ATen/ops/gather.h>
-#include <ATen/ops/index_add.h>
+#include <ATen/ops/index.h>
 #include <ATen/ops/index_select.h>
 #include <c10/util/accumulate.h>
 
-#include "accelerate/stand_in.h"
+#include "accelerate/index/subscript.h"
 #include "accelerate/stock_gradients.h"
-#include "ops/dtypes.h"
-#include "ops/index/moves.h"
-#include "torch_ops/index.h"
+#include "ops/index/gather.h"
 
 namespace torch_ops {
 namespace {
 
-bool has_axis(const Tensor& input, int64_t dim) {
-  return dim >= -input.dim() && dim < input.dim();
-}
-
 Objection gather_difference(const Tensor& input, int64_t dim, const Tensor& index,
                             int64_t index_rank) {
   if (index.device() != input.device()) return objections::kNotPlain;
-  const bool has_index_dtype = index.scalar_type() == at::kLong || index.scalar_type() == at::kInt;
-  if (!find_element(input.scalar_type()) || !has_index_dtype) return objections::kDtype;
+  if (!find_element(input.scalar_type()) || !is_stock_index(index)) return objections::kDtype;
   // We might copy all of it. On the CPU, that counts as slowness.
   if (input.is_cuda() && !input.is_contiguous()) return objections::kStrides;
   const bool is_ordinary =
@@ -31,8 +23,7 @@ Objection gather_difference(const Tensor& input, int64_t dim, const Tensor& inde
 }
 
 std::string describe_gather(const char* name, int64_t dim, const Tensor& index) {
-  return c10::str(name, "(", dim, ", ", index.is_nested() ? "" : c10::Join("x", index.sym_sizes()),
-                  " indices)");
+  return c10::str(name, "(", dim, ", ", describe_indices(index), ")");
 }
 
 struct IndexSelectCall {
@@ -67,7 +58,6 @@ struct IndexSelectCall {
   }
 };
 
-// Stock's derivative is as quick as ours.
 struct GatherCall {
   const Tensor& input;
   int64_t dim;
@@ -98,56 +88,36 @@ struct GatherCall {
   }
 };
 
-// Its derivative is stock's. Only the CPU's kernels can add to a destination.
-struct IndexAddCall {
+struct IndexCall {
   const Tensor& input;
-  int64_t dim;
-  const Tensor& index;
-  const Tensor& source;
-  const at::Scalar& alpha;
+  const IndexList& indices;
 
-  bool is_covered() const { return input.is_cpu(); }
-  std::string description() const { return describe_gather("index_add_", dim, index); }
-  bool is_tiny() const { return has_fewer_elements(source, 1 << 15); }
-
-  // Stock is quick at adding up single elements. Grouping pays only if slices get several updates.
-  Objection slowness(bool) const {
-    if (!has_axis(input, dim)) return nullptr;
-    const bool pays = input.stride(dim) > 1 && index.numel() >= 2 * input.size(dim);
-    return pays ? nullptr : objections::kSlower;
+  std::string description() const {
+    return c10::str("index(", Subscript(input, indices).description(), ")");
   }
+
+  bool is_tiny() const { return Subscript(input, indices).names_fewer(1 << 14); }
+  Objection slowness(bool) const { return nullptr; }
 
   Objection difference(bool) const {
-    if (const Objection objection = gather_difference(input, dim, index, /*index_rank=*/1))
-      return objection;
-    // In 16 bits, stock rounds after every addition.
-    if (!kSumDtypes.holds(input.scalar_type()) || input.element_size() == 2 || input.is_complex() ||
-        source.dtype() != input.dtype())
-      return objections::kDtype;
-    if (!input.is_contiguous() || !source.is_contiguous() || !index.is_contiguous())
-      return objections::kStrides;
-    const bool overlaps = at::get_overlap_status(input, source) != at::MemOverlapStatus::No ||
-                          at::get_overlap_status(input, index) != at::MemOverlapStatus::No;
-    const bool is_unscaled = !alpha.isComplex() && !alpha.isBoolean() && alpha.toDouble() == 1;
-    return source.is_cpu() && is_unscaled && !overlaps ? nullptr : objections::kArguments;
+    const Subscript subscript(input, indices);
+    if (const Objection objection = subscript.difference()) return objection;
+    return subscript.is_row_major() ? nullptr : objections::kStrides;
   }
 
-  Indexing check() const {
-    const Indexing indexing("index_add_", index, {.axis = c10::maybe_wrap_dim(dim, input.dim())});
-    check_shape(indexing.op, "source", source, indexing.result_shape(input.sym_sizes()));
-    return indexing.checked(source, indexing.axis_sizes(input.sym_sizes()));
+  Tensor run() const {
+    const Subscript subscript(input, indices);
+    return gather_with(subscript.indexing(), subscript.table(), {"index", OutOfRange::assertion});
   }
-
-  void write(const Indexing& indexing) const { add_into(input, indexing, source); }
 };
 
 }  // namespace
 
-StandInRecords index_stand_ins() {
+StandInRecords gather_stand_ins() {
   return {
       stand_in<at::_ops::index_select, IndexSelectCall>(),
-      stand_in<at::_ops::gather, GatherCall, Takes::kernel>(),
-      dispatcher_stand_in<at::_ops::index_add_, IndexAddCall>(),
+      stand_in<at::_ops::gather, GatherCall, Takes::kernel_and_backward_pass>(),
+      dispatcher_stand_in<at::_ops::index_Tensor, IndexCall, Takes::kernel_and_backward_pass>(),
   };
 }
 

@@ -1,0 +1,87 @@
+// Stock's formulas make up to six tensors of the source's size, and ours make only its gradient.
+#include "accelerate/index/reduction_gradients.h"
+
+#include "accelerate/index/common.h"
+#include "ops/index/moves.h"
+#include "ops/index/ties.h"
+
+namespace torch_ops {
+namespace {
+
+Objection gradient_objection(const ReductionBackward& backward, const Trial* trial) {
+  const Tensor& grad = backward.grad;
+  if (routing_for(grad, trial) == Routing::stock) return objections::kSwitchedOff;
+  if (!goes_straight_to_kernel(grad)) return objections::kNotPlain;
+  if (c10::GradMode::is_enabled() || tangent_of(grad).defined()) return objections::kDerivative;
+  // Stock multiplies the losers' gradients by 0, which turns an infinity into NaN.
+  const bool differs = backward.reduce != "mean" && grad.is_cpu() &&
+                       !std::isfinite(grad.sum(at::kFloat).item<float>());
+  return differs ? objections::kArguments : nullptr;
+}
+
+// Each term of a mean gets a share of its bin's gradient, and so does each winner. The
+// destination's own value counts as a winner even if it took no part.
+ReductionBackward::Gradients share_out(const ReductionBackward& backward,
+                                       const ReductionBackward::Saved& saved) {
+  const at::AutoDispatchBelowADInplaceOrView below;
+  const Tensor& grad = backward.grad;
+  Tensor rows = saved.index;
+  while (rows.dim() > 1) rows = rows.select(1, 0);
+  const auto counts = [&] {
+    const Indexing indexing(backward.op, rows, {});
+    return count_in_bins(indexing.for_kernels(grad.sym_sizes()), grad.sym_sizes());
+  };
+
+  ReductionBackward::Gradients gradients;
+  if (backward.reduce == "mean") {
+    const Tensor shares = grad.div(counts().add_(backward.includes_self ? 1 : 0).clamp_min_(1));
+    if (backward.wants_source)
+      gradients.source = gather(shares, rows, {.out_of_range = OutOfRange::zero});
+    if (backward.wants_self) gradients.self = shares;
+  } else {
+    const TiedUpdates ties(saved.source, rows, saved.result);
+    const Tensor self_ties = saved.self.eq(saved.result);
+    const Tensor shares = grad.div(ties.counts().add_(self_ties));
+    if (backward.wants_source) gradients.source = ties.spread(shares);
+    if (backward.wants_self) gradients.self = self_ties.mul(shares);
+  }
+  if (backward.wants_self && !backward.includes_self)
+    gradients.self.masked_fill_(counts().ne(0), 0);
+  return gradients;
+}
+
+// A hook on saved tensors may give back anything.
+bool is_as_saved(const ReductionBackward::Saved& saved, const Tensor& grad) {
+  const auto& [self, index, source, result] = saved;
+  for (const Tensor& tensor : {self, index, source, result}) {
+    if (!is_plain(tensor) || tensor.device() != grad.device() || tensor.dim() == 0) return false;
+  }
+  return is_stock_index(index) && source.dtype() == grad.dtype() &&
+         result.dtype() == grad.dtype() && result.sizes() == grad.sizes() &&
+         source.size(0) == index.size(0) && source.sizes().slice(1) == grad.sizes().slice(1);
+}
+
+}  // namespace
+
+ReductionBackward::Gradients gradients_of_reduction(const ReductionBackward& backward) {
+  Trial* const trial = Trial::current();
+  std::optional<Trial::Entry> entry;
+  if (trial != nullptr && !trial->is_in_call())
+    entry.emplace(*trial, backward.grad, c10::str(backward.op, "_backward(", backward.reduce, ")"));
+  Objection objection = gradient_objection(backward, trial);
+  ReductionBackward::Gradients gradients;
+  if (objection == nullptr) {
+    const ReductionBackward::Saved saved = backward.unpack();
+    if (is_as_saved(saved, backward.grad)) {
+      gradients = share_out(backward, saved);
+    } else {
+      objection = objections::kNotPlain;
+    }
+  }
+  if (objection != nullptr) gradients = backward.run_stock();
+  if (trial != nullptr) trial->objection = objection;
+  if (entry) entry->finish();
+  return gradients;
+}
+
+}  // namespace torch_ops
