@@ -7,14 +7,24 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
-from types import ModuleType
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 
 import torch
 
 import torch_ops
-from benchmarks import cases, chart, extremes, graphs, idiom_cases, idioms, indexed_models, models, report
+from benchmarks import (
+    cases,
+    chart,
+    extremes,
+    graphs,
+    idiom_cases,
+    idioms,
+    indexed_models,
+    models,
+    report,
+)
 from benchmarks.compiled import NETWORKS
 from benchmarks.random_layers import random_cases
 from benchmarks.search import is_covered, routing_cases, search_cases

@@ -1,5 +1,6 @@
 """The ways that people index with stock PyTorch, each as one call."""
 
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -102,6 +103,13 @@ def _index_reduce(reduce: str, o: Operands) -> Tensor:
         return o.zeros().index_reduce_(0, o.index, o.source, reduce, include_self=False)
 
 
+def _index_add_within(outer: int, o: Operands) -> Tensor:
+    """Up to `outer` of a row's elements, or with 0 all, make an axis before the indexed one."""
+    outer = math.gcd(outer, o.idiom.width)
+    source = o.source.view(outer, o.idiom.rows, -1).squeeze(2)
+    return source.new_zeros(outer, o.idiom.size, *source.shape[2:]).index_add_(1, o.index, source)
+
+
 def _scatter_reduce(reduce: str, o: Operands) -> Tensor:
     return o.zeros().scatter_reduce_(0, o.expanded, o.source, reduce, include_self=False)
 
@@ -122,6 +130,8 @@ IDIOMS: dict[str, Callable[[Operands], Tensor]] = {
     "index_put_ accumulate": lambda o: o.zeros().index_put_((o.index,), o.source, True),
     "index_add_": lambda o: o.zeros().index_add_(0, o.index, o.source),
     "index_add alpha": lambda o: o.table.index_add(0, o.index, o.source, alpha=-0.5),
+    "index_add_ middle axis": partial(_index_add_within, 4),
+    "index_add_ last axis": partial(_index_add_within, 0),
     "index_reduce_ mean": partial(_index_reduce, "mean"),
     "index_reduce_ amax": partial(_index_reduce, "amax"),
     "scatter_add_": lambda o: o.zeros().scatter_add_(0, o.expanded, o.source),

@@ -64,7 +64,9 @@ class Recommender(nn.Module):
             nn.EmbeddingBag(items, WIDTH, mode="mean" if number % 2 else "sum")
             for number in range(features)
         )
-        self.head = nn.Sequential(nn.Linear(features * WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1))
+        self.head = nn.Sequential(
+            nn.Linear(features * WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1)
+        )
 
     def forward(self, items: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
         bags = [

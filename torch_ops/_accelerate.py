@@ -154,7 +154,7 @@ def _accelerate_in_torchscript(devices: Any = None) -> _Captured:
 
 
 def accelerate(*, devices: Iterable[_Device] | _Device | None = None) -> Acceleration:
-    """Makes PyTorch's own pooling, pixel shuffles, gathers and ``index_add_`` run our kernels.
+    """Makes PyTorch's own pooling, pixel shuffles, indexing and embeddings run our kernels.
 
     It changes no model, and holds for every thread, whoever makes the call. Whatever we would
     refuse, answer differently or do more slowly stays with stock, and captured graphs stay stock.

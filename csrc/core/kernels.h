@@ -73,6 +73,7 @@ struct Kernels {
                     void* result);
 
   // A bin gets the last update that names it. In the adjoint, only that one gets a gradient.
+  // One that starts from the result makes no check.
   bool (*scatter_last)(const GatherGeometry&, int64_t element_bytes, const void* updates,
                        const void* indices, void* result, bool checks);
   void (*scatter_last_adjoint)(const GatherGeometry&, int64_t element_bytes, const void* grad,

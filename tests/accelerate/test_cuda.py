@@ -1,6 +1,7 @@
 """Acceleration on a GPU: nothing waits for the stream, and deterministic mode trains."""
 
 import copy
+from functools import partial
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
 import torch_ops
+from tests.accelerate.indexing import forced
 from tests.support.helpers import (
     LAYOUTS,
     as_tuple,
@@ -79,6 +81,88 @@ def test_a_whole_training_step_is_captured(device):
         losses.append(loss.cpu())
     assert_close(losses, expected)
     assert_close(model.cpu().state_dict(), on_cpu.state_dict())
+
+
+def indexing_step(x, index, offsets):
+    """Every stand-in for indexing, and its backward pass."""
+    x = x.detach().requires_grad_()
+    rows, expanded = x[index], index[:, None].expand(-1, x.size(1))
+    bags = partial(F.embedding_bag, index, x, offsets, include_last_offset=True)
+    results = [
+        x.index_put((index,), rows, accumulate=True),
+        x.index_put((torch.arange(len(x), device=x.device).flip(0),), x.cos()),
+        x.index_add(0, index, rows, alpha=2),
+        x.index_reduce(0, index, rows.cos(), "mean", include_self=False),
+        x.scatter_add(0, expanded, rows),
+        x.scatter_reduce(0, expanded, rows.cos(), "amax"),
+        torch.segment_reduce(rows, "mean", offsets=offsets),
+        torch.segment_reduce(rows, "sum", lengths=offsets.diff(), unsafe=True),
+        F.embedding(index, x, padding_idx=1, scale_grad_by_freq=True),
+        bags(mode="sum", per_sample_weights=rows.sum(1), padding_idx=2),
+        bags(mode="mean", padding_idx=2),
+        bags(mode="max"),
+    ]
+    return torch.autograd.grad(sum(result.square().sum() for result in results), x)[0]
+
+
+@pytest.mark.filterwarnings("ignore:index_reduce.. is in beta")
+def test_indexing_is_taken_and_never_waits(device):
+    """A capture fails if anything waits for the stream."""
+    offsets = torch.tensor([0, 4, 11, 20])
+    batches = [(torch.randn(6, 5, dtype=torch.float64), torch.randint(6, (20,))) for _ in range(2)]
+    arguments = [tensor.to(device) for tensor in (*batches[0], offsets)]
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream), forced(device) as calls:
+        assert_close(indexing_step(*arguments).cpu(), indexing_step(*batches[0], offsets))
+    assert len(calls) > 40
+    assert [call for call in calls if call.reason] == []
+    with torch_ops.accelerate(devices=[device]), torch.cuda.graph(graph, stream=stream):
+        gradient = indexing_step(*arguments)
+    for argument, batch in zip(arguments, batches[1], strict=False):
+        argument.copy_(batch)
+    graph.replay()
+    assert_close(gradient.cpu(), indexing_step(*batches[1], offsets))
+
+
+@pytest.mark.may_launch_nothing
+def test_what_would_wait_or_cost_a_whole_table_stays_with_stock(device):
+    x, index = torch.ones(9000, 2, device=device), torch.tensor([8000, 1000], device=device)
+    with forced(device) as calls:
+        x.index_add_(0, index, x.new_ones(2, 2))
+        x[x[:, 0] > 1]
+        torch.segment_reduce(x, "sum", lengths=index)
+    assert [call.reason for call in calls] == [
+        "stock is as fast here",
+        "its dtype",
+        "its arguments",
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:.*Overriding a previously registered kernel")
+@pytest.mark.parametrize("name", ["scatter_add", "scatter_add_"])
+def test_an_override_of_scatter_add_gets_what_we_pass_on(device, name):
+    """PyTorch registers its own in this way, where it has the packages for it."""
+    hidden, reached = torch.library.get_kernel(f"aten::{name}", "CUDA"), []
+
+    def override(keys, *arguments):
+        reached.append(arguments[0].dtype)
+        return hidden.call_boxed(keys, *arguments)
+
+    def totals():
+        index = torch.tensor([1, 1, 0], device=device)
+        starts = [
+            torch.zeros(2, dtype=dtype, device=device) for dtype in (torch.float32, torch.half)
+        ]
+        return [getattr(x, name)(0, index, x.new_ones(3)).tolist() for x in starts]
+
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        with torch_ops.accelerate(devices=[device]):
+            library.impl(name, override, "CUDA", with_keyset=True, allow_override=True)
+            assert totals() == [[1, 2]] * 2
+            assert reached == [torch.half]
+        assert totals() == [[1, 2]] * 2
+        assert reached == [torch.half, torch.float32, torch.half]
 
 
 def unpool(rank):

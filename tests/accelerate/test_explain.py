@@ -48,6 +48,39 @@ def test_a_row_for_each_distinct_call():
     ]
 
 
+def test_indexing_and_pooling_that_we_do_not_cover_are_listed():
+    index = torch.arange(4096) % 64
+
+    def model(x):
+        rows = x.view(-1, 64)[index]
+        rows.index_fill(0, index, 1), rows.take(index), rows.scatter(0, index[:, None], rows)
+        F.fractional_max_pool2d(x, 2, 8), F.max_pool2d(x, 2), F.embedding(index, rows)
+        torch_ops.scatter_softmax(rows, index, 64), rows.softmax(0)
+
+    report = torch_ops.explain(model, X)
+    assert [(row.operator, row.shape, row.reason) for row in report.rows] == [
+        ("index(4096 indices)", "1024x64", ""),
+        ("index_fill", "4096x64", "we do not cover it"),
+        ("take", "4096x64", "we do not cover it"),
+        ("scatter", "4096x64", "we do not cover it"),
+        ("fractional_max_pool2d", "2x8x64x64", "we do not cover it"),
+        ("max_pool2d(2)", "2x8x64x64", ""),
+        ("index_select(0, 4096 indices)", "4096x64", ""),
+    ]
+    assert 0 < report.uncovered_share < report.accelerated_share <= 1
+    assert "3 of 7 calls run our kernels.\nCalls that we do not cover: 4, in " in str(report)
+
+
+def test_a_training_step_lists_the_gradient_of_a_maximum():
+    index = (torch.arange(1024) % 8)[:, None].expand(-1, 64)
+
+    def step(x):
+        x.new_zeros(8, 64).scatter_reduce(0, index, x.view(-1, 64), "amax").sum().backward()
+
+    *_, last = torch_ops.explain(step, X.clone().requires_grad_()).rows
+    assert (last.operator, last.reason) == ("scatter_reduce_backward(amax)", "")
+
+
 def test_how_a_report_prints():
     rows = [
         Row("max_pool2d(2)", "2x8x32x32", "float32", "contiguous", 3, 0.03, 0.002, ""),
@@ -62,6 +95,12 @@ def test_how_a_report_prints():
         "Share of the model's time in pooling: 31.0% -> 4.2%",
         "Model's time: 100.000 ms -> 72.000 ms, a speed-up of 1.39x",
         "Saved for backward: 2.5 MB -> 4,096 bytes",
+    ]
+    missed = Row("take", "9", "float32", "contiguous", 2, 0.02, 0.018, "we do not cover it")
+    assert str(Report([rows[0], missed], 0.1, 0.072, 0, 0)).splitlines()[4:7] == [
+        "3 of 5 calls run our kernels.",
+        "Calls that we do not cover: 2, in 25.0% of the accelerated time",
+        "Share of the model's time in pooling and indexing: 50.0% -> 27.8%",
     ]
     assert "no call" in str(torch_ops.explain(nn.ReLU(), X))
     assert str(Report(rows[1:], 0.1, 0.072, 0, 0)).endswith("time, either way: 100.000 ms")

@@ -1,4 +1,4 @@
-"""index_add_, whose stand-in writes to its argument, and so must never leave stock half a job."""
+"""Stand-ins that write to their argument, and so must never leave stock half a job."""
 
 import math
 
@@ -154,7 +154,8 @@ def test_a_destination_within_a_larger_tensor():
 @pytest.mark.parametrize("alpha", [1, 1.0, 2, -1, 0, 0.5, True, 1j], ids=repr)
 def test_alpha(alpha, dtype):
     reason, failure = compare(lambda: arguments(dtype=dtype), alpha=alpha)
-    assert failure or reason == ("" if alpha == 1 and alpha is not True else "its arguments")
+    is_usual = type(alpha) in (int, float) and (dtype.is_floating_point or alpha != 0.5)
+    assert failure or reason == ("" if is_usual else "its arguments")
 
 
 def with_changed(position, change, **options):
@@ -169,9 +170,10 @@ def with_changed(position, change, **options):
 @pytest.mark.parametrize("position", [0, 2, 3], ids=["destination", "index", "source"])
 def test_strides(position):
     assert compare(with_changed(position, unaligned)) == TAKEN
-    assert compare(with_changed(position, sliced)) == ("its strides", None)
-    if position != 2:
-        assert compare(with_changed(position, reversed_axes)) == ("its strides", None)
+    assert compare(with_changed(position, reversed_axes)) == TAKEN
+    assert compare(with_changed(position, sliced)) == (
+        ("its strides", None) if position == 0 else TAKEN
+    )
 
 
 @pytest.mark.parametrize("position", [0, 3], ids=["destination", "source"])
@@ -189,7 +191,7 @@ def test_a_lazy_negation(position):
         lambda: arguments((7, 0)),
         lambda: arguments((0, 3), count=0),
         lambda: (torch.tensor(1.0), 0, torch.tensor([0]), torch.tensor(2.0)),
-        lambda: (torch.ones(3, 2), 0, torch.tensor(1), torch.ones(1, 2)),
+        lambda: (torch.ones(3), 0, torch.tensor(1), torch.ones(1)),
     ],
 )
 def test_empty_tensors_and_scalars(make):
@@ -252,7 +254,7 @@ def test_an_overlap_that_stock_cannot_see_stays_with_stock():
         x = torch.arange(32.0).view(8, 4)
         return x[1:], 0, torch.arange(4), x[::2]
 
-    assert compare(make) == ("its strides", None)
+    assert compare(make) == ("its arguments", None)
 
 
 def test_separate_parts_of_one_tensor():

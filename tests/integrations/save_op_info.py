@@ -12,7 +12,9 @@ from collections import defaultdict
 import torch
 
 POOL = r"(adaptive_)?(max|avg)_(un)?pool\dd"
-FUNCTION = rf"(?:nn\.functional\.)?({POOL}|pixel_(un)?shuffle|gather|index_select)"
+UPDATE = r"index_put|(index|scatter)_(add|reduce)"
+INDEXING = rf"gather|index_select|__getitem__|{UPDATE}|_segment_reduce|embedding(_bag)?"
+FUNCTION = rf"(?:nn\.functional\.)?({POOL}|pixel_(un)?shuffle|{INDEXING})"
 
 
 def as_call(sample):

@@ -1,6 +1,7 @@
 """PyTorch's own samples and error inputs, through our functions and under accelerate()."""
 
 import fcntl
+import operator
 import os
 from functools import partial
 
@@ -10,6 +11,7 @@ import torch.nn.functional as F
 
 import torch_ops
 from tests.accelerate.comparison import compare_with_stock
+from tests.accelerate.indexing import compare_indexing
 from tests.support.helpers import as_tuple, channels_last, threads
 from tests.support.processes import run_python
 from torch_ops._explain.trial import trial
@@ -19,6 +21,24 @@ pytestmark = pytest.mark.xdist_group("op_info")  # so that no other process wait
 KINDS = ["max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool", "max_unpool", "lp_pool"]
 NAMES = [f"{kind}{rank}d" for kind in KINDS for rank in (1, 2, 3)]
 NAMES += ["pixel_shuffle", "pixel_unshuffle"]
+# With the name that a trial gives the call that we take.
+INDEXING = {
+    "__getitem__": (operator.getitem, "index"),
+    "index_put": (torch.index_put, "index_put_"),
+    "index_add": (torch.index_add, "index_add"),
+    "index_reduce": (torch.index_reduce, "index_reduce"),
+    "scatter_add": (torch.scatter_add, "scatter_add"),
+    "scatter_reduce": (torch.scatter_reduce, "scatter_reduce"),
+    "_segment_reduce": (torch.segment_reduce, "segment_reduce"),
+    "embedding": (
+        lambda table, indices, **options: F.embedding(indices, table, **options),
+        "index_select",
+    ),
+    "embedding_bag": (
+        lambda table, indices, **options: F.embedding_bag(indices, table, **options),
+        "embedding_bag",
+    ),
+}
 each_function = pytest.mark.parametrize("name", NAMES)
 
 
@@ -30,8 +50,8 @@ def stock_inputs(tmp_path_factory):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not path.exists():
             run_python("-m", "tests.integrations.save_op_info", path)
-    samples, errors = torch.load(path)
-    assert set(samples) == {*NAMES, "gather", "index_select"}
+    samples, errors = torch.load(path, weights_only=False)  # slices are among them
+    assert set(samples) == {*NAMES, "gather", "index_select", *INDEXING}
     return samples, errors
 
 
@@ -158,3 +178,39 @@ def test_error_inputs_under_accelerate(stock_inputs):
             compare_with_stock(call, x, False, f"{name}{(x.shape, *arguments, options)}")
             compared += 1
     assert compared >= 64  # as many as the two tests above
+
+
+def forms_of(name):
+    """They take the options as a dictionary, so that its tensors are copied too."""
+
+    def apart(x, arguments, options):
+        return INDEXING[name][0](x, *arguments, **options)
+
+    def in_place_(x, arguments, options):
+        return getattr(x, f"{name}_")(*arguments, **options)
+
+    return [apart, in_place_] if hasattr(torch.Tensor, f"{name}_") else [apart]
+
+
+@pytest.mark.parametrize("name", INDEXING)
+def test_indexing_samples_under_accelerate(device, stock_inputs, name):
+    taken = []
+    for x, arguments, options in stock_inputs[0][name]:
+        if options.get("max_norm") is not None:  # which changes the table first
+            continue
+        for function in forms_of(name):
+            reasons = compare_indexing(function, x, arguments, options, device=device)
+            taken += [
+                not why for call, why in reasons.items() if call.startswith(INDEXING[name][1])
+            ]
+    assert sum(taken) >= 0.3 * len(taken) > 0
+
+
+def test_indexing_error_inputs_under_accelerate(stock_inputs):
+    compared = 0
+    for name in INDEXING:
+        for x, arguments, options in stock_inputs[1].get(name, []):
+            for function in forms_of(name):
+                compare_indexing(function, x, arguments, options)
+                compared += 1
+    assert compared >= 12

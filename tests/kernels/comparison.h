@@ -35,7 +35,7 @@ inline const std::map<std::string, std::vector<Strategy>> kStrategies{
     {"scatter_sum", {sorted, sparse, unsorted}},
     {"gather_reduce", {}},
     {"scatter_reduce", {sorted, sparse, unsorted}},
-    {"scatter_last", {elements, owners, sparse}},
+    {"scatter_last", {elements, owners, sparse, unsorted}},
     {"scatter_last_adjoint", {elements, owners, sparse}},
     {"group", {sorted, sparse}},
     {"reduce_edges", {sorted, sparse}},

@@ -166,6 +166,14 @@ void scatter_case() {
   const Bytes updates = values(count, element);
   if (statistic == Statistic::sum) {
     const Bytes start = values(results, element);
+    if (g.tables() == 1 && g.index.columns == 1 && g.lookups > 0 && coin()) {
+      GatherGeometry gapped = g;
+      gapped.update_stride = g.slice.count() + between(1, 9);
+      const Bytes rows = values((g.lookups - 1) * gapped.update_stride + g.slice.count(), element);
+      compare("scatter_sum", {results, element}, [&](const Kernels& k, void* to) {
+        k.scatter_sum(gapped, element, rows.data(), indices.data(), nullptr, to);
+      });
+    }
     compare("scatter_sum", {results, element}, [&, adds = coin()](const Kernels& k, void* to) {
       GatherGeometry own = g;
       own.starts_from_result = adds;
@@ -187,6 +195,13 @@ void scatter_case() {
   const Bytes words = random_bytes(count * size);
   const Bytes last = compare("scatter_last", {results * size}, [&](const Kernels& k, void* to) {
     k.scatter_last(g, size, words.data(), indices.data(), to, /*checks=*/false);
+  });
+  const Bytes held = random_bytes(results * size);
+  compare("scatter_last", {results * size}, [&](const Kernels& k, void* to) {
+    GatherGeometry own = g;
+    own.starts_from_result = true;
+    std::ranges::copy(held, static_cast<Bytes::value_type*>(to));
+    k.scatter_last(own, size, words.data(), indices.data(), to, /*checks=*/false);
   });
   compare("scatter_last_adjoint", {count * size}, [&](const Kernels& k, void* to) {
     k.scatter_last_adjoint(g, size, last.data(), indices.data(), to);

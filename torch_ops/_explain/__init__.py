@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 
 from torch_ops._explain.isolation import Isolation, as_module, random_state_restored
-from torch_ops._explain.report import Report, Row
+from torch_ops._explain.report import NOT_COVERED, Report, Row
 from torch_ops._explain.saved import saved_bytes
 from torch_ops._explain.trial import Call, Routing, trial
 from torch_ops._library import empty_cache
@@ -63,18 +63,18 @@ def explain(model: Callable[..., object], /, *inputs: object, **keywords: object
     random state is restored, which is the whole process's.
 
     Returns:
-        A report that prints as a table, with a row for each distinct call that acceleration covers.
+        A report that prints as a table, with a row for each distinct call that indexes or pools.
     """
     if not callable(model):
         raise TypeError(f"explain: model must be callable, but got {type(model).__name__}")
     isolation = Isolation(model, (inputs, keywords))
-    copy = isolation.model
+    copy, sees_others = isolation.model, True
 
     def run(
         routing: Routing, watch: Callable[[], AbstractContextManager[None]] = nullcontext
     ) -> _Run:
         positional, named = isolation.fresh((inputs, keywords))
-        with isolation.entered(), random_state_restored(), trial(routing) as calls:
+        with isolation.entered(), random_state_restored(), trial(routing, sees_others) as calls:
             start = _time_once_idle()
             with watch():
                 copy(*positional, **named)
@@ -82,7 +82,8 @@ def explain(model: Callable[..., object], /, *inputs: object, **keywords: object
 
     run("stock", isolation.watched)
     run("stock")  # to warm up
-    run("usual")
+    # Looking for calls that we do not cover slows every operator, so it stops if there are none.
+    sees_others = any(call.reason == NOT_COVERED for call in run("usual").calls)
     stock: list[_Run] = []
     ours: list[_Run] = []
     deadline = time.perf_counter() + _SECONDS

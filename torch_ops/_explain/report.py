@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+NOT_COVERED = "we do not cover it"
+
 
 @dataclass(frozen=True)
 class Row:
@@ -50,9 +52,15 @@ class Report:
     def accelerated_share(self) -> float:
         return sum(row.accelerated_seconds for row in self.rows) / self.accelerated_seconds
 
+    @property
+    def uncovered_share(self) -> float:
+        """The part of the accelerated model's time in calls that we do not cover."""
+        missed = (row.accelerated_seconds for row in self.rows if row.reason == NOT_COVERED)
+        return sum(missed) / self.accelerated_seconds
+
     def _table(self) -> list[str]:
         if not self.rows:
-            return ["The model makes no call that accelerate() covers."]
+            return ["The model makes no call that pools or indexes."]
         heads = ["operator", "shape", "dtype", "layout", "count", "stock ms", "ours ms"]
         lines = [[*heads, "stays with stock" * any(row.reason for row in self.rows)]]
         for row in self.rows:
@@ -67,12 +75,15 @@ class Report:
         ours = sum(row.count for row in self.rows if not row.reason)
         is_pooling = all("pool" in row.operator for row in self.rows)
         saved = (self.stock_saved_bytes, self.accelerated_saved_bytes)
-        reached = f"{ours} of {sum(row.count for row in self.rows)} calls run our kernels."
+        reached = [f"{ours} of {sum(row.count for row in self.rows)} calls run our kernels."]
+        if missed := sum(row.count for row in self.rows if row.reason == NOT_COVERED):
+            share = f"{self.uncovered_share:.1%} of the accelerated time"
+            reached.append(f"Calls that we do not cover: {missed}, in {share}")
         if not ours:
-            return [reached, f"Model's time, either way: {_milliseconds(self.stock_seconds)} ms"]
+            return [*reached, f"Model's time, either way: {_milliseconds(self.stock_seconds)} ms"]
         return [
-            reached,
-            f"Share of the model's time in pooling{'' if is_pooling else ' and the like'}: "
+            *reached,
+            f"Share of the model's time in pooling{'' if is_pooling else ' and indexing'}: "
             f"{self.stock_share:.1%} -> {self.accelerated_share:.1%}",
             f"Model's time: {_milliseconds(self.stock_seconds)} ms -> "
             f"{_milliseconds(self.accelerated_seconds)} ms, a speed-up of {self.speedup:.2f}x",

@@ -49,14 +49,4 @@ inline Indexing asserted(const Indexing& indexing, c10::SymIntArrayRef params) {
   return indexing.checked(indexing.indices, indexing.axis_sizes(params), /*asserts=*/true);
 }
 
-// The bag of each of `count` lookups, given where the bags start along the last axis of `starts`.
-// A lookup before them all gets -1.
-inline Tensor bag_of_each(const Tensor& starts, int64_t count) {
-  const Tensor ones = starts.new_ones({}).expand_as(starts);
-  return scatter(ones, starts, count,
-                 {.batch_dims = starts.dim() - 1, .out_of_range = OutOfRange::zero})
-      .cumsum_(-1)
-      .sub_(1);
-}
-
 }  // namespace torch_ops

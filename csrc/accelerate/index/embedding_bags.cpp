@@ -2,7 +2,6 @@
 // and what a compiled graph expects, so they have stock's shapes, which depend on the device.
 #include <ATen/ops/_embedding_bag.h>
 #include <ATen/ops/_embedding_bag_forward_only.h>
-#include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/where.h>
 
@@ -53,7 +52,17 @@ struct EmbeddingBagCall {
 
   std::string description() const { return describe_bags("embedding_bag", mode, indices); }
   bool is_tiny() const { return has_fewer_elements(indices, 2048); }
-  Objection slowness(bool) const { return nullptr; }
+
+  Objection slowness(bool) const {
+    constexpr int64_t kUncachedBytes = 32 << 20;
+    if (indices.numel() < offsets.numel()) return objections::kSlower;
+    if (mode == kMaxMode || !is_plain_on_cpu()) return nullptr;
+    if (indices.numel() < 8 * offsets.numel()) return objections::kSlower;
+    if (mode == kMeanMode) return unless_at_least(static_cast<double>(indices.numel()), 1 << 15);
+    const bool misses_cache =
+        input.numel() * input.element_size() >= kUncachedBytes && indices.numel() >= 1 << 16;
+    return misses_cache ? nullptr : objections::kSlower;
+  }
 
   Objection difference(bool) const {
     if (const Objection objection = bags_difference(input, indices, offsets, mode, weights))
@@ -71,14 +80,11 @@ struct EmbeddingBagCall {
 
   // On a GPU, stock reads neither the first offset nor one after the last bag.
   Tensor bounds() const {
-    if (input.is_cuda()) {
-      const Tensor inner = offsets.slice(0, 1, bag_count());
-      return at::cat({offsets.new_zeros({1}), inner, offsets.new_full({1}, indices.numel())});
-    }
+    if (input.is_cuda()) return bounds_within(offsets, bag_count(), indices.numel());
     return include_last_offset ? offsets : at::constant_pad_nd(offsets, {0, 1}, indices.numel());
   }
 
-  // Stock has a loop of its own for these, and does not number the lookups' bags.
+  // Stock generates a quick loop for these, and for a sum does not number the lookups' bags.
   bool is_plain_on_cpu() const {
     return input.is_cpu() && input.scalar_type() != at::kDouble && padding_idx < 0;
   }

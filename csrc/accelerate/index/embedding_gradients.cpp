@@ -55,7 +55,11 @@ struct BagGradientCall {
 
   std::string description() const { return describe_bags("embedding_bag_backward", mode, indices); }
   bool is_tiny() const { return has_fewer_elements(indices, 1024); }
-  Objection slowness(bool) const { return nullptr; }
+
+  // Stock skips the empty bags of a max.
+  Objection slowness(bool) const {
+    return mode == kMaxMode && indices.numel() < 2 * sizes.numel() ? objections::kSlower : nullptr;
+  }
 
   Objection difference(bool) const {
     if (const Objection objection = bags_difference(input, indices, bag_numbers, mode, weights))
@@ -102,9 +106,12 @@ struct SampleWeightGradientCall {
   }
 
   Tensor run() const {
-    return gather_dot(table, without_padding(indices, table.size(0), padding_idx), input,
-                      is_empty(bag_numbers) ? bag_of_each(offsets, indices.numel()) : bag_numbers,
-                      {.out_of_range = OutOfRange::zero});
+    return gather_dot(
+        table, without_padding(indices, table.size(0), padding_idx), input,
+        is_empty(bag_numbers)
+            ? bag_of_each(bounds_within(offsets, input.size(0), indices.numel()), indices.numel())
+            : bag_numbers,
+        {.out_of_range = OutOfRange::zero});
   }
 };
 

@@ -1,6 +1,9 @@
 // What the forward and backward passes of embeddings share.
 #pragma once
 
+#include <ATen/ops/cat.h>
+#include <ATen/ops/repeat_interleave.h>
+
 #include "accelerate/index/common.h"
 
 namespace torch_ops {
@@ -29,6 +32,16 @@ inline Objection bags_difference(const Tensor& table, const Tensor& indices, con
   const bool fits = table.dim() == 2 && !is_empty(table) && factors.numel() == indices.numel() &&
                     mode >= kSumMode && mode <= (is_given(weights) ? kSumMode : kMaxMode);
   return fits ? nullptr : objections::kArguments;
+}
+
+// Where the bags start and the last one ends, whatever `offsets` says of those two ends.
+inline Tensor bounds_within(const Tensor& offsets, int64_t bags, int64_t lookups) {
+  return at::cat(
+      {offsets.new_zeros({1}), offsets.slice(0, 1, bags), offsets.new_full({1}, lookups)});
+}
+
+inline Tensor bag_of_each(const Tensor& bounds, int64_t lookups) {
+  return at::repeat_interleave(bounds.diff(), /*output_size=*/std::optional(lookups));
 }
 
 // Checks the indices, and turns the padding into -1, which kernels skip.

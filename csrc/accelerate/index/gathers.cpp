@@ -97,7 +97,12 @@ struct IndexCall {
   }
 
   bool is_tiny() const { return Subscript(input, indices).names_fewer(1 << 14); }
-  Objection slowness(bool) const { return nullptr; }
+
+  // To stack the coordinates of single elements takes as long as stock does.
+  Objection slowness(bool) const {
+    const Subscript subscript(input, indices);
+    return subscript.tensors().size() > 1 && subscript.slice() == 1 ? objections::kSlower : nullptr;
+  }
 
   Objection difference(bool) const {
     const Subscript subscript(input, indices);

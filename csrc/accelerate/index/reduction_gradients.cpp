@@ -8,15 +8,20 @@
 namespace torch_ops {
 namespace {
 
+bool selects(const ReductionBackward& backward) {
+  return backward.reduce == "amax" || backward.reduce == "amin";
+}
+
 Objection gradient_objection(const ReductionBackward& backward, const Trial* trial) {
   const Tensor& grad = backward.grad;
-  if (routing_for(grad, trial) == Routing::stock) return objections::kSwitchedOff;
+  const Routing routing = routing_for(grad, trial);
+  if (routing == Routing::stock) return objections::kSwitchedOff;
   if (!goes_straight_to_kernel(grad)) return objections::kNotPlain;
   if (c10::GradMode::is_enabled() || tangent_of(grad).defined()) return objections::kDerivative;
+  if (!selects(backward) || !grad.is_cpu()) return nullptr;
+  if (routing == Routing::usual && grad.numel() < 8 * grad.size(0)) return objections::kSlower;
   // Stock multiplies the losers' gradients by 0, which turns an infinity into NaN.
-  const bool differs = backward.reduce != "mean" && grad.is_cpu() &&
-                       !std::isfinite(grad.sum(at::kFloat).item<float>());
-  return differs ? objections::kArguments : nullptr;
+  return std::isfinite(grad.sum(at::kFloat).item<float>()) ? nullptr : objections::kArguments;
 }
 
 // Each term of a mean gets a share of its bin's gradient, and so does each winner. The
@@ -33,8 +38,11 @@ ReductionBackward::Gradients share_out(const ReductionBackward& backward,
   };
 
   ReductionBackward::Gradients gradients;
-  if (backward.reduce == "mean") {
-    const Tensor shares = grad.div(counts().add_(backward.includes_self ? 1 : 0).clamp_min_(1));
+  if (!selects(backward)) {
+    const Tensor shares =
+        backward.reduce == "sum"
+            ? grad
+            : grad.div(counts().add_(backward.includes_self ? 1 : 0).clamp_min_(1));
     if (backward.wants_source)
       gradients.source = gather(shares, rows, {.out_of_range = OutOfRange::zero});
     if (backward.wants_self) gradients.self = shares;
@@ -46,7 +54,7 @@ ReductionBackward::Gradients share_out(const ReductionBackward& backward,
     if (backward.wants_self) gradients.self = self_ties.mul(shares);
   }
   if (backward.wants_self && !backward.includes_self)
-    gradients.self.masked_fill_(counts().ne(0), 0);
+    gradients.self = gradients.self.masked_fill(counts().ne(0), 0);
   return gradients;
 }
 

@@ -4,7 +4,7 @@
 
 namespace torch_ops {
 
-// Stock's gradients of a mean, amax or amin whose indices are one vector along axis 0.
+// Stock's gradients of a sum, mean, amax or amin whose indices are one vector along axis 0.
 ReductionBackward::Gradients gradients_of_reduction(const ReductionBackward& backward);
 
 }  // namespace torch_ops

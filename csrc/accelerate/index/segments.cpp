@@ -31,6 +31,13 @@ class Segments {
     return fits ? nullptr : objections::kArguments;
   }
 
+  // Stock's loop takes one element at a time, which is quick enough if a row has no more.
+  Objection slowness(int64_t given_axis) const {
+    if (difference(given_axis) != nullptr) return nullptr;
+    const bool has_wide_rows = c10::multiply_integers(data_.sizes().slice(axis() + 1)) > 1;
+    return has_wide_rows ? nullptr : objections::kSlower;
+  }
+
   int64_t axis() const { return given_.dim() - 1; }
   int64_t count() const { return given_.size(-1) - (has_offsets_ ? 1 : 0); }
   int64_t rows() const { return data_.size(axis()); }
@@ -52,6 +59,15 @@ class Segments {
                            (has_offsets_ ? ends.le(rows()) : ends.eq(rows())).all().item<bool>();
     CHECK_ARGUMENT("segment_reduce", are_valid, "the segments do not fit the data");
     return offsets;
+  }
+
+  // The segment that each row is in. That of a row in none is out of range.
+  Tensor numbers(const Tensor& offsets) const {
+    const Tensor ones = offsets.new_ones({}).expand_as(offsets);
+    const Tensor starts =
+        scatter(ones, offsets, rows(), {.batch_dims = axis(), .out_of_range = OutOfRange::zero});
+    starts.select(-1, 0).sub_(1);
+    return starts.cumsum_(-1);
   }
 
   // In a shape that broadcasts against the result.
@@ -76,8 +92,8 @@ struct SegmentReduceCall {
   const std::optional<at::Scalar>& initial;
 
   std::string description() const { return c10::str("segment_reduce(", reduce, ")"); }
-  bool is_tiny() const { return has_fewer_elements(input, 1 << 15); }
-  Objection slowness(bool) const { return nullptr; }
+  bool is_tiny() const { return has_fewer_elements(input, 1 << 17); }
+  Objection slowness(bool) const { return Segments(input, lengths, offsets).slowness(axis); }
 
   Objection difference(bool) const {
     const std::optional<Reduce> known = find_reduce(reduce);
@@ -132,8 +148,8 @@ struct SegmentGradientCall {
   const std::optional<at::Scalar>& initial;
 
   std::string description() const { return c10::str("segment_reduce_backward(", reduce, ")"); }
-  bool is_tiny() const { return has_fewer_elements(data, 1 << 15); }
-  Objection slowness(bool) const { return nullptr; }
+  bool is_tiny() const { return has_fewer_elements(data, 1 << 17); }
+  Objection slowness(bool) const { return Segments(data, lengths, offsets).slowness(axis); }
 
   Objection difference(bool) const {
     if (reduce != "sum" && reduce != "mean") return objections::kArguments;
@@ -150,7 +166,7 @@ struct SegmentGradientCall {
     const Tensor bounds = segments.checked_offsets();
     const Tensor shares =
         reduce == "mean" ? divided(input, segments.lengths(bounds)).to(input.dtype()) : input;
-    return gather(shares, bag_of_each(bounds, segments.rows()),
+    return gather(shares, segments.numbers(bounds),
                   {.batch_dims = segments.axis(), .out_of_range = OutOfRange::zero});
   }
 };

@@ -87,7 +87,44 @@ struct AlongAxis {
     return has_fewer_elements(kIndexes == Indexes::slices ? source : index, 1 << 15);
   }
 
-  Objection slowness(bool) const { return nullptr; }
+  // Stock either adds single elements, which we hardly better, or sorts rows as we do, or calls a
+  // whole operator for each row.
+  Objection slowness(bool) const {
+    if (difference(false) != nullptr) return nullptr;
+    const int64_t count = (kIndexes == Indexes::slices ? source : index).numel();
+    const int64_t slice = shared_slice(), per_bin = lookups() / input.size(dim);
+    const Update update = *call().update();
+    bool pays = false;
+    if (kIndexes == Indexes::slices && input.dim() > 1 && !call().becomes_scatter_add()) {
+      pays = count <= 64 * lookups() || per_bin >= 2;
+    } else if (slice == 1 && input.dim() > 1 && update.is_direct(input)) {
+      pays = count > lookups() && axis() < input.dim() - 1 && count >= 1 << 20 && per_bin >= 32;
+    } else if (slice == 1) {
+      const bool is_quick = is_extreme(update.reduce) ||
+                            (kIndexes == Indexes::elements && update.is_direct(input)) ||
+                            !update.alpha.equal(1);
+      pays = !is_quick && count >= 1 << 18 && per_bin >= 8;
+    } else if (update.is_direct(input)) {
+      pays = per_bin >= (slice < 16 ? 4 : 2);
+    } else {
+      pays = per_bin >= 4 && count >= (slice < 16 ? 1 << 15 : 1 << 19);
+    }
+    return pays ? nullptr : objections::kSlower;
+  }
+
+  int64_t lookups() const { return index.size(kIndexes == Indexes::slices ? 0 : dim); }
+
+  // The neighbouring elements that share an index.
+  int64_t shared_slice() const {
+    int64_t slice = 1;
+    for (int64_t inner = input.dim() - 1; inner > axis(); --inner) {
+      if (kIndexes == Indexes::elements && index.size(inner) > 1 && index.stride(inner) != 0) break;
+      slice *= source.size(inner);
+    }
+    return slice;
+  }
+
+  static bool becomes_scatter_add() { return false; }
 
   Objection difference(bool) const {
     if (index.device() != input.device()) return objections::kNotPlain;
@@ -98,6 +135,13 @@ struct AlongAxis {
     }
     return update_difference(call().update(), input, source,
                              (kIndexes == Indexes::slices ? source : index).numel());
+  }
+
+  // On the CPU, stock's path for expanded indices takes only int64.
+  Objection refusal() const {
+    const bool may_fail = kIndexes == Indexes::elements && index.is_cpu() &&
+                          index.scalar_type() == at::kInt && !index.is_contiguous();
+    return may_fail ? objections::kDtype : nullptr;
   }
 
   // Whether the indices are one vector along axis 0, and the source has a slice for each.
@@ -139,6 +183,10 @@ struct IndexAddCall : AlongAxis<IndexAddCall, Indexes::slices> {
   static const char* name() { return "index_add"; }
   std::string details() const { return alpha.equal(1) ? "" : c10::str(", alpha=", alpha); }
   std::optional<Update> update() const { return Update{.reduce = Reduce::sum, .alpha = alpha}; }
+  bool becomes_scatter_add() const {
+    return (axis() == 0 || axis() == input.dim() - 1) && alpha.equal(1) &&
+           index.scalar_type() == at::kLong;
+  }
 };
 
 struct ScatterAddCall : AlongAxis<ScatterAddCall, Indexes::elements> {
@@ -167,10 +215,12 @@ struct ReduceCall : AlongAxis<ReduceCall<kIndexes>, kIndexes> {
     return Update{*known, include_self};
   }
 
-  // Stock's derivative refuses "max" and "min", and that of a sum is just a gather.
+  // Stock's derivative refuses "max" and "min", may refuse int32 indices, and follows the
+  // strides of the other tensors.
   void improve_derivative(const Tensor& result) const {
-    if (this->difference(true) == nullptr && this->has_index_of_rows() &&
-        (reduce == "mean" || reduce.starts_with('a'))) {
+    if (this->difference(true) == nullptr && this->has_index_of_rows() && reduce != "max" &&
+        reduce != "min" && this->index.scalar_type() == at::kLong && this->input.is_contiguous() &&
+        this->source.is_contiguous()) {
       replace_formula(result, gradients_of_reduction);
     }
   }
@@ -216,7 +266,16 @@ struct IndexPutCall {
 
   bool is_tiny() const { return Subscript(input, indices).names_fewer(1 << 14); }
 
-  Objection slowness(bool) const { return nullptr; }
+  // Stock takes one element at a time, and adds with atomics.
+  Objection slowness(bool) const {
+    const Subscript subscript(input, indices);
+    if (subscript.difference() != nullptr) return nullptr;
+    const bool is_crowded = subscript.named() >= 2 * static_cast<double>(input.numel());
+    const bool pays =
+        subscript.slice() >= 16 ||
+        (accumulate && is_crowded && (subscript.slice() > 1 || subscript.tensors().size() == 1));
+    return pays ? nullptr : objections::kSlower;
+  }
 
   Objection difference(bool) const {
     const Subscript subscript(input, indices);

@@ -49,15 +49,14 @@ bool is_sparse(const GatherGeometry& geometry) {
   return takes(Strategy::sparse, geometry.index.bins() > 2 * geometry.lookups);
 }
 
-// Copies each bin's slice from that of its owner, or the other way round. The other slices are
-// zeroed, unless the result is started from. Returns whether every index was in range.
+// Zeroes `to`, and copies to it each bin's slice from that of its owner, or the other way round.
+// Returns whether every index was in range.
 bool copy_sparsely(const GatherGeometry& geometry, int64_t element_bytes, const void* from,
                    const void* indices, void* to, bool to_bins) {
   const Groups groups = group_lookups(geometry, indices);
   const int64_t bins = geometry.index.bins(), lookups = geometry.lookups;
   const int64_t outers = geometry.outer.count(), bytes = geometry.slice.count() * element_bytes;
-  if (!geometry.starts_from_result)
-    fill_in_parallel(to, 0, geometry.tables() * (to_bins ? bins : lookups) * bytes);
+  fill_in_parallel(to, 0, geometry.tables() * (to_bins ? bins : lookups) * bytes);
   parallel_for(groups.bags.count, outers * (bytes / 4 + 8), [&](Range some) {
     for (int64_t group = some.begin; group < some.end; ++group) {
       if (groups.bags[group].size() == 0) continue;
@@ -74,12 +73,50 @@ bool copy_sparsely(const GatherGeometry& geometry, int64_t element_bytes, const 
   return groups.member_count == geometry.batch.count() * lookups;
 }
 
+// Writes over what the result holds, in order. Each thread reads every index, and copies to a range
+// of bins of its own.
+void overwrite(const GatherGeometry& geometry, int64_t element_bytes, const void* updates,
+               const void* indices, void* result) {
+  constexpr int64_t kBlock = 1024, kAhead = 8;
+  announce(Strategy::unsorted);
+  const IndexRule rule = geometry.index.in_bins();
+  const int64_t bins = rule.bins(), lookups = geometry.lookups, outers = geometry.outer.count();
+  const int64_t bytes = geometry.slice.count() * element_bytes;
+  const int64_t all_bins = geometry.tables() * bins, parts = least(thread_count(), all_bins);
+  parallel_for(parts, geometry.tables() * lookups * (bytes / 4 + 1) / parts, [&](Range some) {
+    const Range own{all_bins * some.begin / parts, all_bins * some.end / parts};
+    int64_t to[kBlock + kAhead] = {}, from[kBlock];
+    for (int64_t table = own.begin / bins; table * bins < own.end; ++table) {
+      const Range wanted = own.shifted(-table * bins).clipped(bins);
+      char* const slices = static_cast<char*>(result) + table * bins * bytes;
+      for (int64_t first = 0; first < lookups; first += kBlock) {
+        const Range block{first, least(first + kBlock, lookups)};
+        locate_lookups(rule, indices, block.shifted(table / outers * lookups), to);
+        int64_t count = 0;
+        for (int64_t i = 0; i < block.size(); ++i) {
+          const int64_t bin = to[i];
+          to[count] = bin;
+          from[count] = table * lookups + first + i;
+          count += static_cast<uint64_t>(bin - wanted.begin) < static_cast<uint64_t>(wanted.size());
+        }
+        for (int64_t i = 0; i < count; ++i) {
+          prefetch(slices, to[i + kAhead] * bytes);
+          std::memcpy(slices + to[i] * bytes, static_cast<const char*>(updates) + from[i] * bytes,
+                      bytes);
+        }
+      }
+    }
+  });
+}
+
 }  // namespace
 
 bool scatter_last(const GatherGeometry& geometry, int64_t element_bytes, const void* updates,
                   const void* indices, void* result, bool /*checks*/) {
-  if (geometry.starts_from_result)
-    return copy_sparsely(geometry, element_bytes, updates, indices, result, /*to_bins=*/true);
+  if (geometry.starts_from_result) {
+    overwrite(geometry, element_bytes, updates, indices, result);
+    return true;
+  }
   bool in_range = true;
   if (!ElementTables::fits(geometry) || element_bytes > 8 || !takes(Strategy::elements)) {
     if (is_sparse(geometry))

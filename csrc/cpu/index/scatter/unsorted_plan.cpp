@@ -1,6 +1,7 @@
 #include "cpu/index/scatter/unsorted_plan.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/strategy.h"
 #include "cpu/reduce/short_chain.h"
@@ -38,8 +39,9 @@ UnsortedPlan::UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place,
   stripe_work = stripe_tables_ * (4 * rows + size) * row_size;
   if (stripes < kEnoughStripes && stripe_totals <= kInL2) {
     pieces = std::min(
-        {kMostJobs / stripes, rows / (kLopsided * size), rows * row_size / kElementsPerThread});
-    pieces = greatest(pieces, 1);
+        {kMostJobs / stripes, 2 * rows / (kLopsided * size), rows * row_size / kElementsPerThread});
+    pieces =
+        static_cast<int64_t>(std::bit_floor<uint64_t>(greatest(pieces, 1)));  // to share evenly
   }
 
   const bool is_cached = stripe_totals <= kInL2;
