@@ -23,8 +23,8 @@ std::string layout_name(const Tensor& tensor) {
 
 bool indexes_or_pools(std::string_view name) {
   const auto has = [=](const char* word) { return name.find(word) != std::string_view::npos; };
-  return std::ranges::any_of(std::array{"index", "gather", "scatter", "segment", "embedding",
-                                        "pool", "::take", "::put", "masked_select"},
+  return std::ranges::any_of(std::array{"::index", "::_index", "gather", "scatter", "segment",
+                                        "embedding", "pool", "::take", "::put", "masked_select"},
                              has);
 }
 

@@ -129,7 +129,7 @@ def test_indexing_is_taken_and_never_waits(device):
 def test_what_would_wait_or_cost_a_whole_table_stays_with_stock(device):
     x, index = torch.ones(9000, 2, device=device), torch.tensor([8000, 1000], device=device)
     with forced(device) as calls:
-        x.index_add_(0, index, x.new_ones(2, 2))
+        x.scatter_add_(0, index[:, None], x.new_ones(2, 2))
         x[x[:, 0] > 1]
         torch.segment_reduce(x, "sum", lengths=index)
     assert [call.reason for call in calls] == [

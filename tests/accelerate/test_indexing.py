@@ -354,6 +354,14 @@ def test_stock_still_decides_on_expanded_int32_indices():
     assert [call.reason for call in calls] == ["its dtype"]
 
 
+def test_expanded_rows_that_are_narrower_than_the_destinations(device):
+    index = torch.tensor([1, 1], device=device).view(2, 1, 1).expand(2, 2, 17)
+    with forced(device) as calls:
+        result = index.new_zeros(2, 2, 18).float().scatter_add(0, index, index.float())
+    assert calls[0].reason == ""
+    assert result.tolist() == [[[0] * 18] * 2, [[2] * 17 + [0]] * 2]
+
+
 def test_products_stay_with_stock():
     with trial("forced") as calls:
         X[:SIZE].scatter_reduce(0, EXPANDED, X, "prod")

@@ -142,6 +142,8 @@ def test_updates(device, name, data):
         index = index if drawn == own and index.is_contiguous() else index.long().expand(own)
     if d.rarely():
         d.pick(shape, own)[-1] += d.pick(1, -1) if own[-1] else 1
+        # Its scatters misplace expanded rows that are narrower than the destination's.
+        index = index.contiguous()
     arguments, options = [d.values(shape), dim, index, d.values(own)], {}
     assume(device == "cpu" or shape[dim] > max(index.flatten().tolist(), default=0))
     if name.endswith("reduce"):
