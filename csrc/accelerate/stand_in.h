@@ -37,6 +37,7 @@ StandInRecords sized_pool_stand_ins();
 StandInRecords refused_gradient_stand_ins();
 StandInRecords gather_stand_ins();
 StandInRecords update_stand_ins();
+StandInRecords index_put_stand_ins();
 StandInRecords segment_stand_ins();
 StandInRecords embedding_bag_stand_ins();
 StandInRecords embedding_gradient_stand_ins();
@@ -44,9 +45,9 @@ StandInRecords shuffle_stand_ins();
 
 // A call has run(), which returns a new result. If that throws, stock runs instead. One that works
 // in place has two steps, so that no update is ever applied twice: check() may throw but changes
-// nothing, and once write() has been given what that returned, stock is not called.
+// nothing, and returns the function that writes. Once that has begun, stock is not called.
 template <class Call>
-concept WorksInPlace = requires(const Call& call) { call.write(call.check()); };
+concept WorksInPlace = requires(const Call& call) { call.check()(); };
 
 // A call of ours costs several microseconds more to set up than stock's. The least work that repays
 // that was read off the benchmark's routing suite, as were the other rules for speed.
@@ -127,13 +128,9 @@ class StandIn<Stock, Call, Result(Input, Rest...)> {
   }
 
   C10_NOINLINE static Result offer(c10::DispatchKeySet keys, Input input, Rest... rest) {
-    Trial* const trial = Trial::current();
-    std::optional<Trial::Entry> entry;
-    if (trial != nullptr && !trial->is_in_call())
-      entry.emplace(*trial, input, Call{input, rest...}.description());
-    Result result = route(trial, keys, input, rest...);
-    if (entry) entry->finish();
-    return result;
+    return Trial::logged(
+        input, [&] { return Call{input, rest...}.description(); },
+        [&](Trial* trial) -> Result { return route(trial, keys, input, rest...); });
   }
 
   static Result route(Trial* trial, c10::DispatchKeySet keys, Input input, Rest... rest) {
@@ -154,7 +151,7 @@ class StandIn<Stock, Call, Result(Input, Rest...)> {
       if (outcome) {
         if (trial != nullptr) trial->objection = nullptr;
         if constexpr (WorksInPlace<Call>) {
-          call.write(*outcome);
+          (*outcome)();
           return input;
         } else {
           return *std::move(outcome);

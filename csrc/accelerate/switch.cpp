@@ -12,8 +12,8 @@ StandInRecords all_stand_ins() {
   StandInRecords all;
   for (const auto some :
        {window_pool_stand_ins, sized_pool_stand_ins, refused_gradient_stand_ins, gather_stand_ins,
-        update_stand_ins, segment_stand_ins, embedding_bag_stand_ins, embedding_gradient_stand_ins,
-        shuffle_stand_ins}) {
+        update_stand_ins, index_put_stand_ins, segment_stand_ins, embedding_bag_stand_ins,
+        embedding_gradient_stand_ins, shuffle_stand_ins}) {
     std::ranges::copy(some(), std::back_inserter(all));
   }
   return all;

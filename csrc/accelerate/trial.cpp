@@ -82,11 +82,6 @@ void Trial::Timing::write(Log& log, Objection objection) {
   calls.emplace_back(std::move(facts_)).emplace_back(objection != nullptr ? objection : "");
 }
 
-Trial::Entry::Entry(Trial& trial, const Tensor& input, std::string description)
-    : trial_(trial), timing_(input, std::move(description)) {
-  trial_.is_in_call_ = true;
-}
-
 std::unique_ptr<at::ObserverContext> Trial::before_other(const at::RecordFunction& call) {
   constexpr std::string_view kStock = "aten::";
   Trial* const trial = current();

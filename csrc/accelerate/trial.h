@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/record_function.h>
+#include <c10/util/ScopeExit.h>
 
 #include <atomic>
 #include <chrono>
@@ -40,8 +41,19 @@ class Trial {
   Trial& operator=(const Trial&) = delete;
   ~Trial();
 
-  // Stock's operators call each other, and only the outermost is logged.
-  bool is_in_call() const { return is_in_call_; }
+  // Returns run(this thread's trial), which leaves its objection there. Stock's operators call each
+  // other, and only the outermost is logged.
+  template <class Describe, class Run>
+  static decltype(auto) logged(const Tensor& input, const Describe& describe, const Run& run) {
+    Trial* const trial = current();
+    if (trial == nullptr || trial->is_in_call_) return run(trial);
+    Timing timing(input, describe());
+    trial->is_in_call_ = true;
+    const auto leave = c10::make_scope_exit([=] { trial->is_in_call_ = false; });
+    decltype(auto) result = run(trial);
+    timing.write(trial->log_, trial->objection);
+    return result;
+  }
 
   // A call that has begun.
   class Timing {
@@ -53,21 +65,6 @@ class Trial {
     c10::Device device_;
     std::vector<std::string> facts_;
     std::chrono::steady_clock::time_point start_;
-  };
-
-  // Lasts for one such call.
-  class Entry {
-   public:
-    Entry(Trial& trial, const Tensor& input, std::string description);
-    Entry(const Entry&) = delete;
-    Entry& operator=(const Entry&) = delete;
-    ~Entry() { trial_.is_in_call_ = false; }
-
-    void finish() { timing_.write(trial_.log_, trial_.objection); }
-
-   private:
-    Trial& trial_;
-    Timing timing_;
   };
 
   const Routing routing;

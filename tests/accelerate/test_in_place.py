@@ -170,10 +170,10 @@ def with_changed(position, change, **options):
 @pytest.mark.parametrize("position", [0, 2, 3], ids=["destination", "index", "source"])
 def test_strides(position):
     assert compare(with_changed(position, unaligned)) == TAKEN
-    assert compare(with_changed(position, reversed_axes)) == TAKEN
-    assert compare(with_changed(position, sliced)) == (
-        ("its strides", None) if position == 0 else TAKEN
-    )
+    for layout in (sliced, reversed_axes):
+        assert compare(with_changed(position, layout)) == (
+            TAKEN if position else ("its strides", None)
+        )
 
 
 @pytest.mark.parametrize("position", [0, 3], ids=["destination", "source"])

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
@@ -360,6 +361,63 @@ def test_expanded_rows_that_are_narrower_than_the_destinations(device):
         result = index.new_zeros(2, 2, 18).float().scatter_add(0, index, index.float())
     assert calls[0].reason == ""
     assert result.tolist() == [[[0] * 18] * 2, [[2] * 17 + [0]] * 2]
+
+
+@each_update
+def test_threads_may_update_different_rows_of_one_tensor(update):
+    destination, source = torch.zeros(400, 16), torch.ones(4000, 16)
+
+    def work(first):
+        own = torch.arange(4000) % 200 * 2 + first
+        expected = torch.zeros(400, 16)
+        for step in range(40):
+            update(expected, own, source * step)
+        with trial("forced") as calls:
+            for step in range(40):
+                update(destination, own, source * step)
+        assert not any(call.reason for call in calls)
+        return expected[first::2]
+
+    with ThreadPoolExecutor(2) as pool:
+        for first, expected in enumerate(list(pool.map(work, (0, 1)))):
+            assert_close(destination[first::2], expected)
+
+
+def test_assignment_under_a_mask():
+    mask = INDEX % 3 > 0
+
+    def assign_(x, mask, values):
+        x[mask] = values
+        return x
+
+    assert compare_indexing(assign_, X, mask, X[mask] + 1)["index_put_"] == ""
+    assert compare_indexing(assign_, X, mask, X[0])["index_put_"] == "stock is as fast here"
+
+
+def test_an_assignment_in_another_order_of_memory_stays_with_stock():
+    def assign_(x, index, values):
+        return x.index_put_((index,), values)
+
+    index, values = (INDEX[:12] % 2).view(3, 4).T, X[:12].view(3, 4, -1).transpose(0, 1)
+    assert compare_indexing(assign_, X[:2], index, values.clone())["index_put_"] == "its strides"
+
+
+def test_calls_that_would_need_a_large_copy_stay_with_stock():
+    table, index = torch.zeros(10, 64), torch.arange(140_000) % 10
+    wide = torch.ones(140_000, 65)
+    with trial("forced") as calls:
+        table.index_add_(0, index, wide[:, 1:])
+        table.index_add_(0, index, wide[:, :1].expand(-1, 64))
+        table.index_add_(0, index, wide.view(65, -1)[1:].T)
+        table.index_reduce_(0, index, wide[:, 1:], "amax")
+        table.index_reduce_(0, index, wide[:, :1].expand(-1, 64), "amax")
+        table.byte()[index[:1500, None], index[:1500]]
+    assert [call.reason for call in calls] == ["", ""] + ["its strides"] * 4
+
+
+def test_an_initial_value_that_overflows_is_refused_as_by_stock():
+    with trial("forced"), pytest.raises(RuntimeError, match="without overflow"):
+        torch.segment_reduce(X.half(), "max", offsets=OFFSETS, initial=1e10)
 
 
 def test_products_stay_with_stock():

@@ -8,6 +8,9 @@ namespace torch_ops {
 
 using OptionalTensor = std::optional<Tensor>;
 
+// Of an argument that stock reads in place. A call that needs a larger copy stays with stock.
+inline constexpr int64_t kMostCopiedBytes = 32 << 20;
+
 inline bool is_given(const OptionalTensor& tensor) {
   return tensor && tensor->defined();
 }

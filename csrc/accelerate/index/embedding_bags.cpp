@@ -23,14 +23,16 @@ Winners find_maxima(const Tensor& table, const Indexing& bags) {
   return winners;
 }
 
+bool may_copy(const Tensor& table) {
+  return table.numel() * table.element_size() <= kMostCopiedBytes;
+}
+
 // In stock a NaN wins only as the first of its bag, and in our kernels it always does.
 Winners find_stock_maxima(const Tensor& table, const Indexing& bags) {
   if (table.is_cpu()) {
     Winners winners = find_maxima(table, bags);
     if (!std::isnan(winners.values.sum(at::kFloat).item<float>())) return winners;
-    CHECK_ARGUMENT("embedding_bag",
-                   repays_a_table(table.numel(), bags.indices.numel() * table.size(1)),
-                   "the table is too large to copy");
+    CHECK_ARGUMENT("embedding_bag", may_copy(table), "the table is too large to copy");
   }
   constexpr double kHighest = std::numeric_limits<double>::infinity();
   const Winners numbers = find_maxima(table.nan_to_num(-kHighest, kHighest, -kHighest), bags);
@@ -56,7 +58,7 @@ struct EmbeddingBagCall {
   Objection slowness(bool) const {
     constexpr int64_t kUncachedBytes = 32 << 20;
     if (indices.numel() < offsets.numel()) return objections::kSlower;
-    if (mode == kMaxMode || !is_plain_on_cpu()) return nullptr;
+    if (mode == kMaxMode || !has_generated_loop()) return nullptr;
     if (indices.numel() < 8 * offsets.numel()) return objections::kSlower;
     if (mode == kMeanMode) return unless_at_least(static_cast<double>(indices.numel()), 1 << 15);
     const bool misses_cache =
@@ -71,9 +73,7 @@ struct EmbeddingBagCall {
       return objections::kArguments;
     if (input.stride(1) != 1) return objections::kStrides;
     const bool copies_table = mode == kMaxMode && input.is_cuda();
-    return !copies_table || repays_a_table(input.numel(), indices.numel() * input.size(1))
-               ? nullptr
-               : objections::kSlower;
+    return !copies_table || may_copy(input) ? nullptr : objections::kSlower;
   }
 
   int64_t bag_count() const { return offsets.size(0) - (include_last_offset ? 1 : 0); }
@@ -84,8 +84,8 @@ struct EmbeddingBagCall {
     return include_last_offset ? offsets : at::constant_pad_nd(offsets, {0, 1}, indices.numel());
   }
 
-  // Stock generates a quick loop for these, and for a sum does not number the lookups' bags.
-  bool is_plain_on_cpu() const {
+  // Whether stock's sum or mean runs quick generated code. Its sum then gives no bag numbers.
+  bool has_generated_loop() const {
     return input.is_cpu() && input.scalar_type() != at::kDouble && padding_idx < 0;
   }
 
@@ -118,7 +118,7 @@ struct EmbeddingBagCall {
           .copy_(padding_idx < 0 ? bags.offsets.diff() : count_in_bags(bags, input.sym_size(0)));
     }
     if (mode != kMaxMode) max_indices = input.is_cpu() ? sizes.clone() : indices.new_empty({0});
-    const Tensor bag_numbers = mode == kSumMode && is_plain_on_cpu()
+    const Tensor bag_numbers = mode == kSumMode && has_generated_loop()
                                    ? indices.new_empty({0})
                                    : bag_of_each(bags.offsets, indices.numel()).to(indices.dtype());
     return {output, bag_numbers, sizes, max_indices};

@@ -30,6 +30,8 @@ struct EmbeddingGradientCall {
   Objection difference(bool) const {
     if (indices.device() != input.device()) return objections::kNotPlain;
     if (!is_summed_alike(input) || !is_stock_index(indices)) return objections::kDtype;
+    if (scale_grad_by_freq && input.element_size() == 2)
+      return objections::kDtype;  // sums overflow
     const bool fits = input.dim() == indices.dim() + 1 && !is_empty(input) && rows > 0 &&
                       input.sizes().slice(0, indices.dim()) == indices.sizes();
     return fits ? nullptr : objections::kArguments;

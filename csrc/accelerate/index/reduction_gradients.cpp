@@ -69,27 +69,21 @@ bool is_as_saved(const ReductionBackward::Saved& saved, const Tensor& grad) {
          source.size(0) == index.size(0) && source.sizes().slice(1) == grad.sizes().slice(1);
 }
 
+ReductionBackward::Gradients route_gradients(const ReductionBackward& backward, Trial* trial) {
+  Objection objection = gradient_objection(backward, trial);
+  const auto saved = objection == nullptr ? backward.unpack() : ReductionBackward::Saved();
+  if (objection == nullptr && !is_as_saved(saved, backward.grad)) objection = objections::kNotPlain;
+  auto gradients = objection == nullptr ? share_out(backward, saved) : backward.run_stock();
+  if (trial != nullptr) trial->objection = objection;
+  return gradients;
+}
+
 }  // namespace
 
 ReductionBackward::Gradients gradients_of_reduction(const ReductionBackward& backward) {
-  Trial* const trial = Trial::current();
-  std::optional<Trial::Entry> entry;
-  if (trial != nullptr && !trial->is_in_call())
-    entry.emplace(*trial, backward.grad, c10::str(backward.op, "_backward(", backward.reduce, ")"));
-  Objection objection = gradient_objection(backward, trial);
-  ReductionBackward::Gradients gradients;
-  if (objection == nullptr) {
-    const ReductionBackward::Saved saved = backward.unpack();
-    if (is_as_saved(saved, backward.grad)) {
-      gradients = share_out(backward, saved);
-    } else {
-      objection = objections::kNotPlain;
-    }
-  }
-  if (objection != nullptr) gradients = backward.run_stock();
-  if (trial != nullptr) trial->objection = objection;
-  if (entry) entry->finish();
-  return gradients;
+  return Trial::logged(
+      backward.grad, [&] { return c10::str(backward.op, "_backward(", backward.reduce, ")"); },
+      [&](Trial* trial) { return route_gradients(backward, trial); });
 }
 
 }  // namespace torch_ops

@@ -4,6 +4,8 @@
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/segment_reduce.h>
 
+#include <cfloat>
+
 #include "accelerate/index/common.h"
 #include "ops/index/moves.h"
 #include "ops/layout.h"
@@ -106,6 +108,10 @@ struct SegmentReduceCall {
 
   // To raise stock's error for bad lengths, we would have to wait for a GPU.
   Objection refusal() const {
+    const double start = initial ? std::abs(initial->toDouble()) : 0;
+    const bool may_overflow =
+        std::isfinite(start) && start > (input.element_size() == 2 ? 65504 : FLT_MAX);
+    if (may_overflow) return objections::kArguments;
     return input.is_cuda() && is_given(lengths) && !unsafe ? objections::kArguments : nullptr;
   }
 
@@ -120,7 +126,6 @@ struct SegmentReduceCall {
                          .has_bags = true,
                          .offsets = bounds});
     Tensor result = allocate(input, bags.result_shape(input.sym_sizes()), input.scalar_type());
-    // This throws if the dtype cannot hold it.
     const Tensor start = initial ? input.new_full({}, *initial) : Tensor();
     const Reduce known = *find_reduce(reduce);
     reduce_bags_into({result}, bags.for_kernels(input.sym_sizes()), input,

@@ -3,10 +3,10 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/ops/stack.h>
 
-namespace torch_ops {
-namespace {
+#include <numeric>
 
-// Stock orders the result's axes by its arguments' strides, or where those are equal by the sizes.
+namespace torch_ops {
+
 bool has_falling_strides(const Tensor& tensor) {
   std::pair<int64_t, int64_t> outer{INT64_MAX, 0};
   for (int64_t axis = 0; axis < tensor.dim(); ++axis) {
@@ -16,8 +16,6 @@ bool has_falling_strides(const Tensor& tensor) {
   }
   return true;
 }
-
-}  // namespace
 
 Subscript::Subscript(const Tensor& input, const IndexList& list)
     : input_(input), length_(std::ssize(list)) {
@@ -41,19 +39,22 @@ bool Subscript::names_fewer(int64_t count) const {
          named() < static_cast<double>(count);
 }
 
-double Subscript::named() const {
-  auto count = static_cast<double>(input_.numel());
-  if (is_mask()) return count;
+double Subscript::tuple_count() const {
   at::DimVector reversed_shape;
-  for (size_t i = 0; i < axes_.size(); ++i) {
-    count /= static_cast<double>(input_.size(axes_[i]));
-    const Tensor& index = indices_[i];
+  for (const Tensor& index : indices_) {
     reversed_shape.resize(greatest(std::ssize(reversed_shape), index.dim()), 1);
     for (int64_t axis = 0; axis < index.dim(); ++axis)
       reversed_shape[axis] = greatest(reversed_shape[axis], index.size(-1 - axis));
   }
-  for (const int64_t size : reversed_shape) count *= static_cast<double>(size);
-  return count;
+  return std::accumulate(reversed_shape.begin(), reversed_shape.end(), 1.0,
+                         std::multiplies<double>());
+}
+
+double Subscript::named() const {
+  auto count = static_cast<double>(input_.numel());
+  if (is_mask()) return count;
+  for (const int64_t axis : axes_) count /= static_cast<double>(input_.size(axis));
+  return count * tuple_count();
 }
 
 Objection Subscript::difference() const {
@@ -68,6 +69,9 @@ Objection Subscript::difference() const {
     if (is_empty(index)) return objections::kArguments;
   }
   if (!find_element(input_.scalar_type())) return objections::kDtype;
+  if (indices_.size() > 1 &&
+      tuple_count() * static_cast<double>(indices_.size() * sizeof(int64_t)) > kMostCopiedBytes)
+    return objections::kStrides;
   const bool fits =
       !is_mask() ||
       (coordinates() > 0 && indices_[0].sizes() == input_.sizes().slice(axes_[0], coordinates()));
@@ -97,6 +101,7 @@ Indexing Subscript::indexing() const {
   const Tensor indices = is_mask() ? indices_[0].nonzero()
                          : tuples  ? at::stack(at::expand_outplace(indices_), -1)
                                    : indices_[0];
+  CHECK_ARGUMENT("index", indices.numel() > 0, "the mask is all false");
   return {"index",
           indices,
           {.axis = is_adjacent() ? axes_[0] : 0, .tuples = tuples, .wrap_negative = true}};

@@ -8,6 +8,10 @@ namespace torch_ops {
 
 using IndexList = c10::List<OptionalTensor>;
 
+// Stock takes axes in the order of their strides, or where those are equal of their sizes. This is
+// whether that is row-major.
+bool has_falling_strides(const Tensor& tensor);
+
 class Subscript {
  public:
   Subscript(const Tensor& input, const IndexList& list);
@@ -23,7 +27,7 @@ class Subscript {
   // How many elements. A mask is taken to name them all.
   double named() const;
 
-  // Whether stock gives its result the strides of a contiguous one.
+  // Whether the input and the indices all have falling strides.
   bool is_row_major() const;
 
   int64_t slice() const;  // the elements that follow one another for each tuple
@@ -37,6 +41,7 @@ class Subscript {
   Indexing indexing() const;
 
  private:
+  double tuple_count() const;
   bool is_adjacent() const { return axes_.back() - axes_.front() < std::ssize(axes_); }
 
   const Tensor& input_;

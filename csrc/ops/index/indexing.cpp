@@ -10,6 +10,14 @@
 namespace torch_ops {
 namespace {
 
+// Axes [first, last) of `tensor`, as few as its strides allow.
+StridedAxes merged_axes(const Tensor& tensor, int64_t first, int64_t last) {
+  StridedAxes axes;
+  for (int64_t axis = first; axis < last; ++axis)
+    axes.append(tensor.size(axis), tensor.stride(axis));
+  return axes;
+}
+
 IndexingOptions read_indexing(Arguments& arguments) {
   IndexingOptions options{.axis = arguments.integer("axis"),
                           .batch_dims = arguments.integer("batch_dims"),
@@ -271,13 +279,6 @@ IndexRule valid_range(const Tensor& indices, c10::SymIntArrayRef axis_sizes, boo
 
 Description describe_params(Arguments& arguments) {
   return {{"axis_sizes", Indexing(arguments).axis_sizes(arguments.data().sym_sizes())}};
-}
-
-StridedAxes merged_axes(const Tensor& tensor, int64_t first, int64_t last) {
-  StridedAxes axes;
-  for (int64_t axis = first; axis < last; ++axis)
-    axes.append(tensor.size(axis), tensor.stride(axis));
-  return axes;
 }
 
 Tensor without_repeats(Tensor tensor, Range axes) {

@@ -101,9 +101,6 @@ IndexRule valid_range(const Tensor& indices, c10::SymIntArrayRef axis_sizes, boo
 // What a gather's adjoint has to be told.
 Description describe_params(Arguments& arguments);
 
-// Axes [first, last) of `tensor`, as few as its strides allow.
-StridedAxes merged_axes(const Tensor& tensor, int64_t first, int64_t last);
-
 // One element of each of these axes that `tensor` is broadcast along.
 Tensor without_repeats(Tensor tensor, Range axes);
 

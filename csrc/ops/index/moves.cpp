@@ -43,20 +43,11 @@ Tensor ones_to_count(const Indexing& indexing, c10::SymIntArrayRef shape) {
   return at::ones({}, indexing.indices.options().dtype(dtype)).expand_symint(shape);
 }
 
-// Rows with gaps between them are read where they lie, as in the gradient of a torch.cat.
-Tensor readable_updates(GatherGeometry& geometry, const Indexing& indexing, const Tensor& updates) {
-  constexpr int64_t kWideSlice = 16;
-  const int64_t end = indexing.picked_axes().end;
-  if (updates.is_contiguous() || !updates.is_cpu() || updates.is_complex() ||
-      updates.dim() > StridedAxes::kMaxRank || geometry.tables() > 1 ||
-      geometry.index.columns > 1 || geometry.slice.count() < kWideSlice) {
-    return densify(updates);
-  }
-  const StridedAxes rows = merged_axes(updates, 0, end);
-  if (rows.rank != 1 || rows.strides[0] == 0 ||
-      !merged_axes(updates, end, updates.dim()).is_contiguous())
-    return densify(updates);
-  geometry.update_stride = rows.strides[0];
+Tensor readable_updates(GatherGeometry& geometry, const Tensor& updates) {
+  const bool has_one_table_of_rows = geometry.tables() == 1 && geometry.index.columns == 1 &&
+                                     updates.dim() > 0 && updates.size(0) == geometry.slices();
+  if (!has_one_table_of_rows || !has_rows_with_gaps(updates)) return densify(updates);
+  geometry.update_stride = updates.stride(0);
   return updates;
 }
 
@@ -104,17 +95,24 @@ void sum_into(const Tensor& result, const Indexing& indexing, const Tensor& upda
       terms = slice;
     }
   }
-  terms = readable_updates(geometry, indexing, terms.to(sums.scalar_type()));
+  terms = readable_updates(geometry, terms.to(sums.scalar_type()));
   kernels_for(sums).scatter_sum(geometry, element_of(c10::toRealValueType(sums.scalar_type())),
                                 terms.const_data_ptr(), indexing.indices.const_data_ptr(),
                                 indexing.offsets_data(), sums.mutable_data_ptr());
   if (!sums.is_same(result)) result.copy_(sums);
 }
 
+bool has_rows_with_gaps(const Tensor& updates) {
+  constexpr int64_t kWideRow = 16;  // narrower ones are quicker to copy than to sort
+  return updates.is_cpu() && !updates.is_complex() && !updates.is_contiguous() &&
+         updates.stride(0) > 0 && updates.numel() >= kWideRow * updates.size(0) &&
+         updates.select(0, 0).is_contiguous();
+}
+
 void add_into(const Tensor& destination, const Indexing& indexing, const Tensor& updates) {
   GatherGeometry geometry = indexing.geometry(destination);
   geometry.starts_from_result = true;
-  const Tensor terms = readable_updates(geometry, indexing, updates);
+  const Tensor terms = readable_updates(geometry, updates);
   kernels_for(c10::kCPU).scatter_sum(geometry, element_of(destination), terms.const_data_ptr(),
                                      indexing.indices.const_data_ptr(), /*bag_offsets=*/nullptr,
                                      destination.mutable_data_ptr());

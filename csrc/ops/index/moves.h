@@ -12,6 +12,9 @@ bool gather_into(const Tensor& result, const Indexing& indexing, const Tensor& p
 // The result's dtype is its own summable().
 void sum_into(const Tensor& result, const Indexing& indexing, const Tensor& updates);
 
+// Whether sums along axis 0 read these where they lie, as they do in the gradient of a torch.cat.
+bool has_rows_with_gaps(const Tensor& updates);
+
 // Adds to what `destination` holds, on the CPU.
 void add_into(const Tensor& destination, const Indexing& indexing, const Tensor& updates);
 
