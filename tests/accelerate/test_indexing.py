@@ -383,6 +383,17 @@ def test_threads_may_update_different_rows_of_one_tensor(update):
             assert_close(destination[first::2], expected)
 
 
+@pytest.mark.parametrize("thread_count", [1, 3])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int32], ids=str)
+def test_degrees(dtype, thread_count):
+    index, values = torch.arange(300_001) ** 2 % 20_011, small_integers((300_001,), dtype)
+    totals = torch.ones(20_011, dtype=dtype)
+    with threads(thread_count), torch_ops.accelerate(), probe() as ran:
+        totals.scatter_add_(0, index, values)
+    assert "unsorted" in ran
+    assert totals.tolist() == (1 + index.bincount(values.double(), len(totals))).tolist()
+
+
 def test_assignment_under_a_mask():
     mask = INDEX % 3 > 0
 

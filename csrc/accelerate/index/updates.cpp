@@ -45,9 +45,7 @@ struct AlongAxis {
     // With single elements it is quick. We gain only by using more threads, or fewer passes.
     if (input.dim() > 1 && is_direct)
       return count > lookups() && axis() < input.dim() - 1 && count >= 1 << 20 && per_bin >= 32;
-    const bool is_one_quick_pass = is_extreme(update.reduce) || !update.alpha.equal(1) ||
-                                   (kIndexes == Indexes::elements && is_direct);
-    return !is_one_quick_pass && count >= 1 << 18 && per_bin >= 8;
+    return !is_extreme(update.reduce) && update.alpha.equal(1) && count >= 1 << 18 && per_bin >= 8;
   }
 
   // It has an element for each that is updated.

@@ -92,7 +92,12 @@ class UnsortedScatter {
   template <class Number>
   void start(Totals<Reduction, Number> totals, int64_t count) const {
     if (!geometry_.starts_from_result) return start_run(reduction_, totals, count);
-    for (int64_t i = 0; i < count; ++i) totals.firsts[i] = static_cast<Number>(-0.0);
+    for_each_vector<kLanes<Number>>(
+        count, [](int64_t) {},
+        [&](int64_t i, auto lanes) TORCH_OPS_LAMBDA_INLINE {
+          store(totals.firsts + i,
+                VectorMath::constant<Vec<Number, lanes>>(static_cast<Number>(-0.0)));
+        });
   }
 
   template <class Number>
@@ -134,6 +139,12 @@ class UnsortedScatter {
   __attribute__((noinline)) bool merge_rows(Stripe stripe, Range rows,
                                             Totals<Reduction, Number> totals, int64_t pitch,
                                             bool counts_chains) const {
+    if constexpr (std::is_same_v<Reduction, Summation<Short>>) {
+      if (plan_.tables * plan_.columns * plan_.slice == 1 && !counts_chains && !plan_.is_far) {
+        add_vector(rows, totals.firsts);
+        return true;
+      }
+    }
     const int bits = bits_for(rows.size() * stripe.columns.size() / 16 + 1);
     const Scratch<uint8_t> counters(counts_chains ? int64_t{1} << bits : 0, kZeroed);
     ChainCounters chains{counters.data(), bits};
@@ -169,6 +180,26 @@ class UnsortedScatter {
         ? for_each_update(stripe, rows, kOne, kOne, totals.firsts, chains, merge)
         : for_each_update(stripe, rows, stripe.columns.size(), pitch, totals.firsts, chains, merge);
     return chains.all_are_short();
+  }
+
+  // As for a graph's degrees. The general loop runs out of registers, and takes twice as long.
+  template <class Number>
+  __attribute__((noinline)) void add_vector(Range rows, Number* totals) const {
+    const auto size = static_cast<uint64_t>(plan_.size);
+    const int64_t step = geometry_.bags == 1 ? 0 : 1;
+    const Stored* update = updates_ + rows.begin * step;
+    Positions positions(geometry_, indices_);
+    for (int64_t first = rows.begin; first < rows.end; first += Positions::kMost) {
+      const int64_t count = least(Positions::kMost, rows.end - first);
+      const int64_t* const block = positions.of(first, count, 1);
+      _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; ++i, update += step) {
+        const int64_t position = load_once(block + i);
+        if (static_cast<uint64_t>(position) >= size) [[unlikely]]
+          continue;
+        using V = Vec<Number, 1>;
+        store(totals + position, reduction_.merge(load<V>(totals + position), load_as<V>(update)));
+      }
+    }
   }
 
   // Calls merge(bin, slice of the updates, row) for each lookup that has a bin, a block of rows at
