@@ -33,6 +33,7 @@ def test_the_summary_of_idioms():
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_network_trains_alike_and_all_its_indexing_is_covered(name):
+    pytest.importorskip("torch_geometric")
     model, inputs = network(name, scale=1 / 16)
     step = Step(model, *inputs, trains=True)
     indexed_models.check(step)
