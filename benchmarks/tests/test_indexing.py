@@ -31,9 +31,9 @@ def test_the_summary_of_idioms():
     assert "geometric mean 2.0 of 2, worst 0.50 (embedding" in idioms.summary(rows)[0]
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="PyG needs TorchScript to be imported")
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_network_trains_alike_and_all_its_indexing_is_covered(name):
-    pytest.importorskip("torch_geometric")
     model, inputs = network(name, scale=1 / 16)
     step = Step(model, *inputs, trains=True)
     indexed_models.check(step)

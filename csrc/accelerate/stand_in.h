@@ -94,6 +94,7 @@ class StandIn<Stock, Call, Result(Input, Rest...)> {
 
  public:
   // A call that is passed on comes through here up to three times, so this is kept very short.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is stock's
   static Result kernel(c10::DispatchKeySet keys, Input input, Rest... rest) {
     const Call call{input, rest...};
     const bool is_on =
@@ -118,7 +119,8 @@ class StandIn<Stock, Call, Result(Input, Rest...)> {
                                                      : c10::DispatchKey::CUDA);
   }
 
-  C10_ALWAYS_INLINE static Result stock(c10::DispatchKeySet keys, Input input, Rest... rest) {
+  C10_ALWAYS_INLINE static Result stock(c10::DispatchKeySet keys, Input input,
+                                        const Rest&... rest) {
     using Keys = c10::DispatchKeySet;
     constexpr Keys kKernels(Keys::FULL_AFTER, c10::DispatchKey::BackendSelect);
     if (!is_at_autograd(keys)) return Stock::redispatch(keys & kKernels, input, rest...);
@@ -127,13 +129,13 @@ class StandIn<Stock, Call, Result(Input, Rest...)> {
                              rest...);
   }
 
-  C10_NOINLINE static Result offer(c10::DispatchKeySet keys, Input input, Rest... rest) {
+  C10_NOINLINE static Result offer(c10::DispatchKeySet keys, Input input, const Rest&... rest) {
     return Trial::logged(
         input, [&] { return Call{input, rest...}.description(); },
         [&](Trial* trial) -> Result { return route(trial, keys, input, rest...); });
   }
 
-  static Result route(Trial* trial, c10::DispatchKeySet keys, Input input, Rest... rest) {
+  static Result route(Trial* trial, c10::DispatchKeySet keys, Input input, const Rest&... rest) {
     const Call call{input, rest...};
     const bool are_plain = goes_straight_to_kernel(input) && (is_plain_argument(rest) && ...);
     Objection objection =
@@ -198,6 +200,7 @@ struct BackwardPassStandIn;
 
 template <class Stock, class Call, class Result, class... Parameters>
 struct BackwardPassStandIn<Stock, Call, Result(Parameters...)> {
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is stock's
   static Result kernel(c10::DispatchKeySet keys, Parameters... arguments) {
     Result result =
         Stock::redispatch((keys & c10::after_autograd_keyset) | kHiddenAutograd, arguments...);
@@ -210,7 +213,7 @@ struct BackwardPassStandIn<Stock, Call, Result(Parameters...)> {
   }
 
  private:
-  static void mark(const Tensor& result, Parameters... arguments) {
+  static void mark(const Tensor& result, const Parameters&... arguments) {
     if (!wants_gradient(result) || !goes_straight_to_kernel(result)) return;
     const Trial* const trial = Trial::current();
     const Routing routing = routing_for(result, trial);

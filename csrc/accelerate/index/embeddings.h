@@ -18,7 +18,7 @@ inline std::string describe_bags(const char* name, int64_t mode, const Tensor& i
 // `places` are the bags' offsets, or each lookup's bag.
 inline Objection bags_difference(const Tensor& table, const Tensor& indices, const Tensor& places,
                                  int64_t mode, const OptionalTensor& weights) {
-  const Tensor& factors = is_given(weights) ? *weights : indices;
+  const Tensor factors = is_given(weights) ? weights.value_or(Tensor()) : indices;
   for (const Tensor* vector : {&indices, &places, &factors}) {
     if (vector->device() != table.device()) return objections::kNotPlain;
     if (vector->dim() != 1 || is_empty(*vector)) return objections::kArguments;

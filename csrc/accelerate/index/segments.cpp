@@ -127,7 +127,7 @@ struct SegmentReduceCall {
                          .offsets = bounds});
     Tensor result = allocate(input, bags.result_shape(input.sym_sizes()), input.scalar_type());
     const Tensor start = initial ? input.new_full({}, *initial) : Tensor();
-    const Reduce known = *find_reduce(reduce);
+    const Reduce known = find_reduce(reduce).value_or(Reduce::sum);
     reduce_bags_into({result}, bags.for_kernels(input.sym_sizes()), input,
                      is_extreme(known) ? statistic_of(known) : Statistic::sum);
 

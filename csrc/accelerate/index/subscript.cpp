@@ -20,10 +20,10 @@ bool has_falling_strides(const Tensor& tensor) {
 Subscript::Subscript(const Tensor& input, const IndexList& list)
     : input_(input), length_(std::ssize(list)) {
   for (int64_t axis = 0; axis < length_; ++axis) {
-    OptionalTensor index = list.get(axis);
-    if (!is_given(index)) continue;
+    Tensor index = list.get(axis).value_or(Tensor());
+    if (!index.defined()) continue;
     axes_.push_back(axis);
-    indices_.push_back(*std::move(index));
+    indices_.push_back(std::move(index));
   }
 }
 

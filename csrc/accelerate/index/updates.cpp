@@ -16,7 +16,7 @@ enum class Indexes : uint8_t { slices, elements };
 // The arguments that index_add and the three like it begin with. `Call` adds the rest, and says
 // what update they ask for.
 template <class Call, Indexes kIndexes>
-struct AlongAxis {
+struct AlongAxis {  // NOLINT(bugprone-crtp-constructor-accessibility): it must be an aggregate
   const Tensor& input;
   int64_t dim;
   const Tensor& index;
@@ -29,7 +29,7 @@ struct AlongAxis {
   bool is_tiny() const { return has_fewer_elements(counted(), 1 << 15); }
 
   Objection slowness(bool) const {
-    return difference(false) != nullptr || pays(*call().update()) ? nullptr : objections::kSlower;
+    return difference(false) != nullptr || pays(call().update()) ? nullptr : objections::kSlower;
   }
 
   bool pays(const Update& update) const {
@@ -62,18 +62,19 @@ struct AlongAxis {
     return slice;
   }
 
+  // `Call` may replace these.
+  static bool is_known() { return true; }
   static bool becomes_scatter_add() { return false; }
 
   Objection difference(bool) const {
     if (index.device() != input.device()) return objections::kNotPlain;
     if (!is_stock_index(index)) return objections::kDtype;
-    const std::optional<Update> update = call().update();
-    if (!update || !has_axis(input, dim) || source.dim() != input.dim() || is_empty(index) ||
-        index.dim() != (kIndexes == Indexes::slices ? 1 : input.dim()) || !fits_within(source) ||
-        !fits_within(input)) {
+    if (!call().is_known() || !has_axis(input, dim) || source.dim() != input.dim() ||
+        is_empty(index) || index.dim() != (kIndexes == Indexes::slices ? 1 : input.dim()) ||
+        !fits_within(source) || !fits_within(input)) {
       return objections::kArguments;
     }
-    return update_difference(*update, input, reached(source), counted().numel());
+    return update_difference(call().update(), input, reached(source), counted().numel());
   }
 
   // On the CPU, stock's path for expanded indices takes only int64.
@@ -93,13 +94,13 @@ struct AlongAxis {
 
   Update::Write prepare(const Tensor& destination) const {
     if constexpr (kIndexes == Indexes::slices) {
-      return check_and_prepare(*call().update(), destination,
-                               {"index_add", index, {.axis = axis()}}, source);
+      return check_and_prepare(call().update(), destination, {"index_add", index, {.axis = axis()}},
+                               source);
     } else {
       const Indexing indexing(
           "scatter", index,
           {.axis = axis(), .batch_dims = axis(), .inner_dims = input.dim() - 1 - axis()});
-      return check_and_prepare(*call().update(), reached(destination), indexing,
+      return check_and_prepare(call().update(), reached(destination), indexing,
                                reached(source).narrow(dim, 0, index.size(dim)));
     }
   }
@@ -129,7 +130,7 @@ struct IndexAddCall : AlongAxis<IndexAddCall, Indexes::slices> {
 
   static const char* name() { return "index_add"; }
   std::string details() const { return alpha.equal(1) ? "" : c10::str(", alpha=", alpha); }
-  std::optional<Update> update() const { return Update{.reduce = Reduce::sum, .alpha = alpha}; }
+  Update update() const { return Update{.reduce = Reduce::sum, .alpha = alpha}; }
   bool becomes_scatter_add() const {
     return (axis() == 0 || axis() == input.dim() - 1) && alpha.equal(1) &&
            index.scalar_type() == at::kLong;
@@ -139,7 +140,7 @@ struct IndexAddCall : AlongAxis<IndexAddCall, Indexes::slices> {
 struct ScatterAddCall : AlongAxis<ScatterAddCall, Indexes::elements> {
   static const char* name() { return "scatter_add"; }
   static const char* details() { return ""; }
-  static std::optional<Update> update() { return Update{Reduce::sum}; }
+  static Update update() { return Update{Reduce::sum}; }
 };
 
 template <Indexes kIndexes>
@@ -154,13 +155,13 @@ struct ReduceCall : AlongAxis<ReduceCall<kIndexes>, kIndexes> {
     return c10::str(", ", reduce, include_self ? "" : ", without self");
   }
 
-  std::optional<Update> update() const {
-    const std::optional<Reduce> known = find_reduce(reduce);
-    // index_reduce refuses the other names.
-    if (!known || (kIndexes == Indexes::slices && reduce != "mean" && !reduce.starts_with('a')))
-      return {};
-    return Update{*known, include_self};
+  // index_reduce refuses the other names.
+  bool is_known() const {
+    return find_reduce(reduce) &&
+           (kIndexes == Indexes::elements || reduce == "mean" || reduce.starts_with('a'));
   }
+
+  Update update() const { return {find_reduce(reduce).value_or(Reduce::sum), include_self}; }
 
   // Stock's derivative refuses "max" and "min", may refuse int32 indices, and follows the
   // strides of the other tensors.

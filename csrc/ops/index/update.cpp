@@ -51,7 +51,7 @@ bool Update::is_direct(const Tensor& destination) const {
          (reduce == Reduce::last || (reduce == Reduce::sum && includes_self));
 }
 
-Update::Write Update::prepare(Tensor destination, const Indexing& given,
+Update::Write Update::prepare(const Tensor& destination, const Indexing& given,
                               const Tensor& updates) const {
   const Indexing indexing = given.for_kernels(destination.sym_sizes());
   if (is_direct(destination)) {

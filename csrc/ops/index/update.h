@@ -22,7 +22,7 @@ struct Update {
 
   // Makes any second table, and returns the step that changes the destination. The indices have
   // been checked. Nothing is empty, and nothing overlaps the destination.
-  Write prepare(Tensor destination, const Indexing& indexing, const Tensor& updates) const;
+  Write prepare(const Tensor& destination, const Indexing& indexing, const Tensor& updates) const;
 };
 
 }  // namespace torch_ops
