@@ -426,9 +426,14 @@ def test_calls_that_would_need_a_large_copy_stay_with_stock():
     assert [call.reason for call in calls] == ["", ""] + ["its strides"] * 4
 
 
-def test_an_initial_value_that_overflows_is_refused_as_by_stock():
-    with trial("forced"), pytest.raises(RuntimeError, match="without overflow"):
-        torch.segment_reduce(X.half(), "max", offsets=OFFSETS, initial=1e10)
+def test_an_initial_value_that_overflows_is_left_to_stock():
+    """Some releases refuse it."""
+
+    def maxima(x, initial):
+        return torch.segment_reduce(x[:4], "max", lengths=torch.tensor([1, 3]), initial=initial)
+
+    assert compare_indexing(maxima, X.half(), 1e4)["segment_reduce"] == ""
+    assert compare_indexing(maxima, X.half(), 1e10).get("segment_reduce") != ""
 
 
 def test_products_stay_with_stock():
