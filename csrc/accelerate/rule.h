@@ -18,6 +18,7 @@ inline constexpr Objection kSwitchedOff = "its device is not accelerated";
 inline constexpr Objection kNotPlain = "not a plain tensor";
 inline constexpr Objection kSmall = "too small to gain";
 inline constexpr Objection kSlower = "stock is as fast here";
+inline constexpr Objection kMemory = "we would need too much memory";
 inline constexpr Objection kDtype = "its dtype";
 inline constexpr Objection kStrides = "its strides";
 inline constexpr Objection kArguments = "its arguments";

@@ -7,6 +7,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from tests.accelerate.comparison import compare_with_stock
+from tests.accelerate.conftest import was_taken
 from tests.support.helpers import (
     ANY_STRIDES,
     FLOATS,
@@ -16,6 +17,7 @@ from tests.support.helpers import (
     threads,
 )
 
+pytestmark = pytest.mark.usefixtures("many_calls_reach_our_kernels")
 each_rank = pytest.mark.parametrize("rank", [1, 2, 3])
 
 
@@ -50,21 +52,10 @@ def windows(rank):
     return st.tuples(per_axis(rank, 1, 4), strides, padding)
 
 
-WAS_TAKEN = []
-
-
-@pytest.fixture(autouse=True)
-def many_calls_reach_our_kernels():
-    """The others only compare stock with itself."""
-    WAS_TAKEN.clear()
-    yield
-    assert sum(WAS_TAKEN) >= 0.1 * len(WAS_TAKEN)
-
-
 def check(function, x, *arguments, sums=False):
     label = f"{function.__name__}({x.shape}, {x.stride()}, {x.dtype}, {arguments})"
     reasons = compare_with_stock(function, x, sums, label, ["forced"], arguments)
-    WAS_TAKEN.append("" in reasons)
+    was_taken.append("" in reasons)
 
 
 @each_rank

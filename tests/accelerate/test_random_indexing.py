@@ -8,20 +8,13 @@ import torch.nn.functional as F
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from tests.accelerate.conftest import was_taken
 from tests.accelerate.indexing import compare_indexing
 from tests.accelerate.test_random_calls import mostly
 from tests.support.helpers import ANY_STRIDES, MOVABLE, contiguous, small_integers
 
 aten = torch.ops.aten
-WAS_TAKEN = []
-
-
-@pytest.fixture(autouse=True)
-def many_calls_reach_our_kernels():
-    """The others only compare stock with itself."""
-    WAS_TAKEN.clear()
-    yield
-    assert sum(WAS_TAKEN) >= 0.2 * len(WAS_TAKEN)
+pytestmark = pytest.mark.usefixtures("many_calls_reach_our_kernels")
 
 
 def expanded(x):
@@ -85,7 +78,7 @@ class Drawing:
 
     def check(self, name, function, *arguments):
         reasons = compare_indexing(function, *arguments, device=self.device)
-        WAS_TAKEN.append(reasons.get(name) == "")
+        was_taken.append(reasons.get(name) == "")
 
 
 @given(st.data())

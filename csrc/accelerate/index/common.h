@@ -11,6 +11,11 @@ using OptionalTensor = std::optional<Tensor>;
 // Of an argument that stock reads in place. A call that needs a larger copy stays with stock.
 inline constexpr int64_t kMostCopiedBytes = 32 << 20;
 
+// For any other array that stock does without, on the CPU.
+inline Objection unless_scratch_fits(int64_t bytes) {
+  return bytes > 64 << 20 ? objections::kMemory : nullptr;
+}
+
 inline bool is_given(const OptionalTensor& tensor) {
   return tensor && tensor->defined();
 }

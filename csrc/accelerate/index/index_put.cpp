@@ -29,19 +29,18 @@ struct IndexPutCall {
     const bool pays =
         subscript.slice() >= 16 ||
         (accumulate && is_crowded && (subscript.slice() > 1 || subscript.tensors().size() == 1));
-    return pays ? nullptr : objections::kSlower;
+    if (!pays) return objections::kSlower;
+    return scratch_objection(update(), subscript.table(), values, count_of(subscript),
+                             subscript.slice());
   }
 
   Objection difference(bool) const {
     const Subscript subscript(input, indices);
     if (const Objection objection = subscript.difference()) return objection;
-    const int64_t distinct = without_repeats(values, {0, values.dim()}).numel();
-    // Only counting would tell how much of the input a mask names.
-    const int64_t count = subscript.is_mask() && distinct > subscript.slice()
-                              ? values.numel()
-                              : static_cast<int64_t>(subscript.named());
+    const int64_t count = count_of(subscript);
     if (!accumulate) {
-      if (distinct < count) return objections::kSlower;  // we would copy out what is broadcast
+      if (distinct_values() < count)
+        return objections::kSlower;  // we would copy out what is broadcast
       // Of equal indices, stock keeps the last in memory.
       if (!subscript.is_row_major() || !has_falling_strides(values)) return objections::kStrides;
     }
@@ -51,6 +50,15 @@ struct IndexPutCall {
     c10::SmallVector<Tensor, 3> others(subscript.tensors().begin(), subscript.tensors().end());
     others.push_back(values);
     return in_place_difference(table, others);
+  }
+
+  int64_t distinct_values() const { return without_repeats(values, {0, values.dim()}).numel(); }
+
+  // The elements to update. For a mask only the values can tell, short of counting.
+  int64_t count_of(const Subscript& subscript) const {
+    return subscript.is_mask() && distinct_values() > subscript.slice()
+               ? values.numel()
+               : static_cast<int64_t>(subscript.named());
   }
 
   Update update() const { return {accumulate ? Reduce::sum : Reduce::last}; }

@@ -37,7 +37,10 @@ class Segments {
   Objection slowness(int64_t given_axis) const {
     if (difference(given_axis) != nullptr) return nullptr;
     const bool has_wide_rows = c10::multiply_integers(data_.sizes().slice(axis() + 1)) > 1;
-    return has_wide_rows ? nullptr : objections::kSlower;
+    if (!has_wide_rows) return objections::kSlower;
+    // We number the rows.
+    return unless_scratch_fits(c10::multiply_integers(data_.sizes().slice(0, axis() + 1)) *
+                               int64_t{sizeof(int64_t)});
   }
 
   int64_t axis() const { return given_.dim() - 1; }

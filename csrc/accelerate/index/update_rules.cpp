@@ -53,6 +53,18 @@ Objection update_difference(const Update& update, const Tensor& destination, con
              : objections::kSlower;
 }
 
+Objection scratch_objection(const Update& update, const Tensor& destination, const Tensor& source,
+                            int64_t count, int64_t slice) {
+  constexpr int64_t kBytesPerBin = 24;  // to count and to number the bins
+  const bool is_direct = update.is_direct(destination);
+  if (is_direct && update.alpha.equal(1) &&
+      without_repeats(source, {0, source.dim()}).numel() >= count)
+    return nullptr;
+  const int64_t elements = is_direct ? least(count, destination.numel()) : destination.numel();
+  return unless_scratch_fits(elements * destination.element_size() +
+                             elements / slice * kBytesPerBin);
+}
+
 Objection in_place_difference(const Tensor& destination, c10::ArrayRef<Tensor> others) {
   if (!destination.is_contiguous()) return objections::kStrides;
   const auto overlaps = [&](const Tensor& other) { return may_overlap(destination, other); };

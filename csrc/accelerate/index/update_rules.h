@@ -10,6 +10,10 @@ namespace torch_ops {
 Objection update_difference(const Update& update, const Tensor& destination, const Tensor& source,
                             int64_t count);
 
+// For a second table or scaled updates. `slice` elements share each index.
+Objection scratch_objection(const Update& update, const Tensor& destination, const Tensor& source,
+                            int64_t count, int64_t slice);
+
 Objection in_place_difference(const Tensor& destination, c10::ArrayRef<Tensor> others);
 
 // Throws for bad shapes or indices, and changes nothing.

@@ -29,7 +29,10 @@ struct AlongAxis {  // NOLINT(bugprone-crtp-constructor-accessibility): it must 
   bool is_tiny() const { return has_fewer_elements(counted(), 1 << 15); }
 
   Objection slowness(bool) const {
-    return difference(false) != nullptr || pays(call().update()) ? nullptr : objections::kSlower;
+    if (difference(false) != nullptr) return nullptr;
+    const Update update = call().update();
+    if (!pays(update)) return objections::kSlower;
+    return scratch_objection(update, input, source, counted().numel(), shared_slice());
   }
 
   bool pays(const Update& update) const {

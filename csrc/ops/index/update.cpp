@@ -67,6 +67,10 @@ Update::Write Update::prepare(const Tensor& destination, const Indexing& given,
   }
 
   Tensor table = reduced_alone(destination, indexing, updates, reduce);
+  if (!alpha.equal(1) && table.is_cpu() && table.is_floating_point()) {
+    // Terms that are scaled one by one might not have overflowed.
+    CHECK_ARGUMENT(given.op, std::isfinite(table.sum().item<double>()), "a sum is not finite");
+  }
   if (reduce == Reduce::sum && includes_self && destination.is_cuda()) {
     // This needs no counts. Adding 0 would turn -0 into 0, and subtracting it does not.
     at::sub_out(table, table.new_zeros({}), table, alpha);

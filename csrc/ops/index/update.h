@@ -21,7 +21,8 @@ struct Update {
   bool is_direct(const Tensor& destination) const;
 
   // Makes any second table, and returns the step that changes the destination. The indices have
-  // been checked. Nothing is empty, and nothing overlaps the destination.
+  // been checked. Nothing is empty, and nothing overlaps the destination. The CPU throws if a sum
+  // that `alpha` has yet to scale is not finite.
   Write prepare(const Tensor& destination, const Indexing& indexing, const Tensor& updates) const;
 };
 
