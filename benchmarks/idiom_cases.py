@@ -22,6 +22,7 @@ class Idiom:
     rows: int = 250_000
     width: int = 48
     size: int = 20_000
+    device: str = "cpu"
 
     @property
     def label(self) -> str:
@@ -47,14 +48,14 @@ class Operands:
 
     def __init__(self, idiom: Idiom) -> None:
         torch.manual_seed(0)
-        self.idiom, self.leaves = idiom, []
+        self.idiom, self.device, self.leaves = idiom, idiom.device, []
         self.slice = (idiom.width,) * (idiom.width > 1)
-        self.index = torch.randint(idiom.size, (idiom.rows,))
+        self.index = torch.randint(idiom.size, (idiom.rows,), device=self.device)
         self.lengths = self.index.bincount(minlength=idiom.size)
         self.offsets = self.lengths.cumsum(0) - self.lengths
 
     def _leaf(self, *shape: int) -> Tensor:
-        self.leaves.append(torch.randn(shape).requires_grad_(self.idiom.trains))
+        self.leaves.append(torch.randn(shape, device=self.device, requires_grad=self.idiom.trains))
         return self.leaves[-1]
 
     @cached_property
@@ -75,15 +76,15 @@ class Operands:
 
     @cached_property
     def other_index(self) -> Tensor:
-        return torch.randint(1, (self.idiom.rows,))
+        return torch.zeros_like(self.index)
 
     @cached_property
     def mask(self) -> Tensor:
-        return torch.rand(self.idiom.rows) < 0.9
+        return torch.rand(self.idiom.rows, device=self.device) < 0.9
 
     @cached_property
     def permutation(self) -> Tensor:
-        return torch.randperm(self.idiom.rows)
+        return torch.randperm(self.idiom.rows, device=self.device)
 
     @cached_property
     def expanded(self) -> Tensor:
@@ -91,10 +92,10 @@ class Operands:
 
     @cached_property
     def elements(self) -> Tensor:
-        return torch.randint(self.idiom.size, (self.idiom.rows, *self.slice))
+        return torch.randint(self.idiom.size, (self.idiom.rows, *self.slice), device=self.device)
 
     def zeros(self, size: int = 0) -> Tensor:
-        return torch.zeros(size or self.idiom.size, *self.slice)
+        return torch.zeros(size or self.idiom.size, *self.slice, device=self.device)
 
 
 def _index_reduce(reduce: str, o: Operands) -> Tensor:
@@ -157,14 +158,16 @@ def idioms() -> list[Idiom]:
     return [Idiom(name, trains) for trains, name in product((False, True), IDIOMS)]
 
 
-def random_idioms(count: int = 600, seed: int = 0) -> list[Idiom]:
-    """Of up to 4 million elements, where accelerate() has to choose a side."""
+def random_idioms(
+    count: int = 600, seed: int = 0, powers_of_two: tuple[int, int] = (14, 22)
+) -> list[Idiom]:
+    """Their numbers of elements lie between those powers, where accelerate() chooses a side."""
     rng = np.random.default_rng(seed)
 
     def draw(name: str) -> Idiom:
         width = int(rng.choice([1, 1, 2, 3, 8, 16, 48, 128, 512]))
-        rows = max(int(2 ** rng.uniform(14, 22)) // width, 1)
-        size = int(np.clip(rows * 2 ** rng.uniform(-8, 4), 2, 2**22 // width))
+        rows = max(int(2 ** rng.uniform(*powers_of_two)) // width, 1)
+        size = int(np.clip(rows * 2 ** rng.uniform(-8, 4), 2, 2 ** powers_of_two[1] // width))
         return Idiom(name, bool(rng.integers(2)), rows, width, size)
 
     return [draw(list(IDIOMS)[number % len(IDIOMS)]) for number in range(count)]

@@ -1,5 +1,5 @@
 # The checks that need a GPU. docs/cuda-checks.md describes them.
-FIRST_RUN := gpu-test-first gpu-bench gpu-demo gpu-test
+FIRST_RUN := gpu-test-first gpu-bench gpu-routing gpu-demo gpu-test
 SECOND_RUN := gpu-cpu-threads gpu-memcheck gpu-racecheck gpu-bench-compiled gpu-test-compiled
 .PHONY: gpu-check gpu-check-more gpu-build $(FIRST_RUN) $(SECOND_RUN)
 
@@ -15,9 +15,10 @@ $(FIRST_RUN) $(SECOND_RUN): gpu-build
 
 # Seconds from the start of a run, for 16 cores, so that a stage has the time that earlier ones left.
 DEADLINE.gpu-build := 150
-DEADLINE.gpu-test-first := 260
-DEADLINE.gpu-bench := 420
-DEADLINE.gpu-demo := 450
+DEADLINE.gpu-test-first := 200
+DEADLINE.gpu-bench := 270
+DEADLINE.gpu-routing := 360
+DEADLINE.gpu-demo := 390
 DEADLINE.gpu-test := 570
 DEADLINE.gpu-cpu-threads := 220
 DEADLINE.gpu-memcheck := 285
@@ -57,7 +58,8 @@ gpu-build:
 	    echo Using the build that is here.; \
 	  else \
 	    $(PYTHON) setup.py --quiet build_ext --inplace; $(SOURCES_DIGEST) > $(BUILT_DIGEST); \
-	  fi'
+	  fi; \
+	  $(PYTHON) setup.py --quiet egg_info'
 
 gpu-test-first:
 	@$(STAGE) $(PYTEST) -m "not compiles" $(GPU_FIRST_TESTS) $(ARGS)
@@ -74,6 +76,9 @@ gpu-bench:
 
 gpu-bench-compiled:
 	@$(STAGE) $(PYTHON) -m benchmarks.gpu --compile --filter $(GPU_CASES) $(ARGS)
+
+gpu-routing:
+	@$(STAGE) $(PYTHON) -m benchmarks.gpu_routing $(GPU_ROUTING_ARGS)
 
 gpu-demo:
 	@$(STAGE) PYTHONPATH=. $(PYTHON) examples/demo.py --device cuda $(GPU_DEMO_ARGS)

@@ -13,7 +13,6 @@ from torch_ops._library import call_unobserved, ops
 
 _Device: TypeAlias = str | torch.device
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_MEASURED_DEVICES = ["cpu"]
 _lock = RLock()
 
 
@@ -61,7 +60,7 @@ def may_stand_in(operator: str, *arguments: object, **options: object) -> bool:
 
 def _device_names(devices: object) -> list[str]:
     if devices is None:
-        return _MEASURED_DEVICES
+        return ["cpu", "cuda"] if call_unobserved("_can_accelerate_cuda") else ["cpu"]
     given = [devices] if isinstance(devices, str | torch.device) else devices
     rule = 'accelerate: devices must be a sequence of "cpu" and "cuda", or None, but got'
     if not isinstance(given, Iterable):
@@ -160,8 +159,8 @@ def accelerate(*, devices: Iterable[_Device] | _Device | None = None) -> Acceler
     refuse, answer differently or do more slowly stays with stock, and captured graphs stay stock.
 
     Args:
-        devices: Any of ``"cpu"`` and ``"cuda"``. ``None`` means those whose kernels have been
-            measured on real hardware, which is the CPU.
+        devices: Any of ``"cpu"`` and ``"cuda"``. ``None`` means all that the build has kernels
+            for.
 
     Returns:
         A handle for a ``with`` block, a decorator or ``remove()``. Otherwise it lasts for the

@@ -1,6 +1,6 @@
 // The gradients of pools that stock adds up with atomics on a GPU, and so refuses in deterministic
-// mode. These serve the pools whose derivative stock has recorded: under a checkpoint, in
-// channels-last or in 16 bits, and the fractional ones, which we lack.
+// mode. These serve the pools whose derivative stock has recorded: under a checkpoint, for
+// its strides or in 16 bits, and the fractional ones, which we lack.
 #include <ATen/ops/_adaptive_avg_pool2d_backward.h>
 #include <ATen/ops/_adaptive_avg_pool3d_backward.h>
 #include <ATen/ops/_unsafe_view.h>
@@ -27,6 +27,7 @@ struct GradientCall {
   bool is_covered() const { return is_deterministic_on_gpu(input); }
   bool is_tiny() const { return false; }
   Objection slowness(bool) const { return nullptr; }
+  Objection gpu_slowness(bool) const { return nullptr; }
 
   Objection tensors_difference() const {
     if (!is_float(input) || input.dtype() != pooled.dtype()) return objections::kDtype;

@@ -34,6 +34,7 @@ inline constexpr Objection kFailed = "our kernel failed";
 //
 //   is_covered()                 whether this is a kind of call that we stand in for at all
 //   refusal()                    why stock may raise an error where we would give an answer
+//   gpu_slowness(differentiates) as slowness(). Without it, stock is taken to be as fast on a GPU
 //   improve_derivative(result)   changes the node that stock has recorded for it
 template <class Call>
 concept StockCall = requires(const Call& call, bool differentiates) {

@@ -25,6 +25,7 @@ struct ShuffleCall {
     const bool has_wide_pixels = input.dim() == 4 && input.stride(1) == 1 && input.size(1) > 2048;
     return kToSpace && has_wide_pixels ? objections::kSlower : nullptr;
   }
+  Objection gpu_slowness(bool) const { return nullptr; }
 
   Objection difference(bool) const {
     if (!find_element(input.scalar_type())) return objections::kDtype;

@@ -14,12 +14,11 @@
 namespace torch_ops {
 namespace {
 
-// Stock's adaptive pools and unpools keep channels last only in 2-D, and on a GPU not always.
+// Stock's adaptive pools and unpools keep channels last only in 2-D.
 Objection resizing_difference(const Tensor& input, int64_t rank, c10::SymIntArrayRef output_size) {
   const auto is_positive = [](const SymInt& size) { return size > 0; };
   if (std::ssize(output_size) != rank || !std::ranges::all_of(output_size, is_positive))
     return objections::kArguments;
-  if (input.is_cuda() && !input.is_contiguous()) return objections::kStrides;
   return shape_difference(input, rank, /*stock_keeps_layout=*/rank == 2);
 }
 
@@ -47,6 +46,11 @@ Objection adaptive_slowness(const Tensor& input, at::IntArrayRef output_size) {
   return grows && shrinks ? objections::kSlower : nullptr;
 }
 
+// Stock's adaptive kernels take about four times as long for a cell as its others.
+Objection gpu_adaptive_slowness(const Tensor& input, bool differentiates) {
+  return gpu_pool_slowness(input, 4 * static_cast<double>(input.numel()), differentiates);
+}
+
 template <int kRank>
 struct AdaptiveMaxPoolCall {
   const Tensor& input;
@@ -60,6 +64,9 @@ struct AdaptiveMaxPoolCall {
   Objection slowness(bool) const {
     if (has_channels_innermost(input, kRank) && input.numel() < 1 << 17) return objections::kSmall;
     return adaptive_slowness(input, output_size);
+  }
+  Objection gpu_slowness(bool differentiates) const {
+    return gpu_adaptive_slowness(input, differentiates);
   }
 
   Objection difference(bool differentiates) const {
@@ -88,6 +95,9 @@ struct AdaptiveAvgPoolCall {
   bool is_tiny() const { return has_fewer_elements(input, 1 << 15); }
   Objection slowness(bool) const {
     return adaptive_slowness(input, C10_AS_INTARRAYREF_SLOW(output_size));
+  }
+  Objection gpu_slowness(bool differentiates) const {
+    return gpu_adaptive_slowness(input, differentiates);
   }
 
   Objection difference(bool differentiates) const {
@@ -119,6 +129,14 @@ struct GlobalAvgPoolCall {
   bool is_tiny() const { return false; }  // a mean takes longer still to set up
   Objection slowness(bool) const { return nullptr; }
 
+  // Stock's reduction runs at the speed of memory, except along short rows.
+  Objection gpu_slowness(bool) const {
+    const bool has_short_planes =
+        input.dim() > rank() && input.is_contiguous() && input.stride(-rank() - 1) <= 256;
+    return has_short_planes ? unless_at_least(static_cast<double>(input.numel()), 1 << 23)
+                            : objections::kSlower;
+  }
+
   Objection difference(bool) const {
     if (!is_float(input)) return objections::kDtype;
     // A mean reads any strides in place. We would copy, and a view may be far larger than its data.
@@ -148,6 +166,11 @@ struct UnpoolCall {
 
   bool is_tiny() const { return has_fewer_elements(input, 4096); }
   Objection slowness(bool) const { return nullptr; }
+  Objection gpu_slowness(bool) const {
+    if (!input.is_contiguous() && !is_deterministic_on_gpu(input)) return objections::kSlower;
+    return gpu_pool_slowness(input, 2 * static_cast<double>(input.numel()),
+                             /*takes_two_launches=*/true);
+  }
 
   Objection difference(bool) const {
     if (!is_float(input) || indices.scalar_type() != at::kLong) return objections::kDtype;
@@ -161,9 +184,8 @@ struct UnpoolCall {
     if (indices.device() != input.device() || indices.sizes() != input.sizes())
       return objections::kArguments;
     const Objection objection = resizing_difference(input, kRank, output_size);
-    // Stock would refuse it. Where it only warns, its result is contiguous, as ours is.
-    return objection == objections::kStrides && is_deterministic_on_gpu(input) ? nullptr
-                                                                               : objection;
+    // On a GPU, stock's result is always contiguous, as ours is.
+    return objection == objections::kStrides && input.is_cuda() ? nullptr : objection;
   }
 
   // On a GPU, stock's kernel stops at a bad index.

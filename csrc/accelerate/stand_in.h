@@ -14,6 +14,7 @@
 // height just mark stock's node, to take the kernels that it calls even after acceleration ends.
 #pragma once
 
+#include <ATen/Context.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <torch/library.h>
 
@@ -50,13 +51,18 @@ template <class Call>
 concept WorksInPlace = requires(const Call& call) { call.check()(); };
 
 // A call of ours costs several microseconds more to set up than stock's. The least work that repays
-// that was read off the benchmark's routing suite, as were the other rules for speed.
+// that was read off the benchmark's routing suites, as were the other rules for speed.
 inline Objection unless_at_least(double work, double least) {
   return work < least ? objections::kSmall : nullptr;
 }
 
 C10_ALWAYS_INLINE bool has_fewer_elements(const Tensor& tensor, int64_t count) {
   return is_plain(tensor) && tensor.numel() < count;
+}
+
+// There, stock refuses unpools and the gradients of several pools, and sorts for every update.
+inline bool is_deterministic_on_gpu(const Tensor& input) {
+  return input.is_cuda() && at::globalContext().deterministicAlgorithms();
 }
 
 Routing routing_for(const Tensor& input, const Trial* trial);
@@ -173,6 +179,15 @@ class StandIn<Stock, Call, Result(Input, Rest...)> {
     }
   }
 
+  static Objection slowness(const Call& call, bool differentiates) {
+    if (call.input.is_cpu())
+      return call.is_tiny() ? objections::kSmall : call.slowness(differentiates);
+    if constexpr (requires { call.gpu_slowness(differentiates); }) {
+      return call.gpu_slowness(differentiates);
+    }
+    return objections::kSlower;
+  }
+
   static Objection objection_to(const Call& call, bool are_plain, Routing routing,
                                 bool at_autograd) {
     if (routing == Routing::stock) return objections::kSwitchedOff;
@@ -180,9 +195,8 @@ class StandIn<Stock, Call, Result(Input, Rest...)> {
     const Tensor& input = call.input;
     if (has_another_kernel(input)) return objections::kOverridden;
     const bool differentiates = at_autograd && wants_gradient(input);
-    if (routing == Routing::usual && input.is_cpu()) {
-      if (call.is_tiny()) return objections::kSmall;
-      if (const Objection slowness = call.slowness(differentiates)) return slowness;
+    if (routing == Routing::usual) {
+      if (const Objection objection = slowness(call, differentiates)) return objection;
     }
     if (const Objection difference = call.difference(differentiates)) return difference;
     if constexpr (requires { call.refusal(); }) {
@@ -222,7 +236,7 @@ struct BackwardPassStandIn<Stock, Call, Result(Parameters...)> {
       const Call call{arguments...};
       if ((trial != nullptr || routing != Routing::stock) &&
           (is_plain_argument(arguments) && ...) &&
-          (routing == Routing::forced || result.is_cuda() || !call.is_tiny())) {
+          (routing == Routing::forced || (result.is_cpu() && !call.is_tiny()))) {
         call.improve_derivative(result);
       }
     }

@@ -1,8 +1,6 @@
 // What stock's pools have in common.
 #pragma once
 
-#include <ATen/Context.h>
-
 #include "accelerate/layout.h"
 #include "accelerate/stand_in.h"
 #include "accelerate/stock_gradients.h"
@@ -15,9 +13,11 @@ inline bool is_float(const Tensor& input) {
   return kFloats.holds(input.scalar_type());
 }
 
-// There, stock refuses its unpools and the gradients of several pools. Ours are deterministic.
-inline bool is_deterministic_on_gpu(const Tensor& input) {
-  return input.is_cuda() && at::globalContext().deterministicAlgorithms();
+// Until the GPU has this much to do, a call takes as long as the host does. Indices take a second
+// launch, and so does a gradient.
+inline Objection gpu_pool_slowness(const Tensor& input, double reads, bool takes_two_launches) {
+  if (is_deterministic_on_gpu(input)) return nullptr;
+  return unless_at_least(reads, takes_two_launches ? 1 << 24 : 1 << 23);
 }
 
 // Stock adds up a cell's gradient in the input's dtype. In 16 bits, a long sum stalls.

@@ -78,11 +78,16 @@ Acceleration accelerate(std::vector<c10::DeviceType> devices) {
   return Acceleration(std::move(devices));
 }
 
+Acceleration accelerate() {
+  return accelerate(devices_with_kernels());
+}
+
 void define_acceleration(torch::Library& library) {
   library.def("_accelerate(str[] devices, bool on) -> ()",
               [](const std::vector<std::string>& devices, bool on) {
                 on ? hold(device_types(devices)) : change_holders(device_types(devices), -1);
               });
+  library.def("_can_accelerate_cuda() -> bool", [] { return devices_with_kernels().size() > 1; });
   library.def("_empty_cache() -> ()", empty_cache);
   library.def("_begin_trial(str routing, bool sees_others) -> ()",
               [](std::string_view routing, bool sees_others) {

@@ -9,8 +9,10 @@ namespace {
 
 thread_local std::unique_ptr<Trial> this_threads_trial;
 
+// A forced trial's times are not used, and its test may be capturing a graph.
 std::chrono::steady_clock::time_point time_once_idle(c10::Device device) {
-  if (device.is_cuda()) at::accelerator::synchronizeDevice(device.index());
+  if (device.is_cuda() && this_threads_trial->routing != Routing::forced)
+    at::accelerator::synchronizeDevice(device.index());
   return std::chrono::steady_clock::now();
 }
 

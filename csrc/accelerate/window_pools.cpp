@@ -19,6 +19,16 @@ Objection window_difference(const Tensor& input, const StockWindow& window, bool
   return differentiates ? gradient_difference(input, window.most_windows_per_cell()) : nullptr;
 }
 
+Objection gpu_window_slowness(const Tensor& input, const StockWindow& window,
+                              bool takes_two_launches) {
+  // Stock gives each window to one thread, which is slow for a long one however few there are.
+  if (!window.is_well_formed(input.dim()) || window.cells() >= (takes_two_launches ? 1024 : 256))
+    return nullptr;
+  const double density = window.reads_per_element(input.sizes());
+  if (density < 0.5 && !is_deterministic_on_gpu(input)) return objections::kSlower;
+  return gpu_pool_slowness(input, input.numel() * density, takes_two_launches);
+}
+
 bool has_contiguous_strides(const Tensor& line) {
   return line.is_contiguous() && line.sym_stride(-1) == 1 &&
          line.sym_stride(-2) == line.sym_size(-1);
@@ -51,6 +61,10 @@ struct MaxPoolCall {
     const bool is_sparse = axis.kernel == 1 || (axis.kernel < 16 && axis.stride > 2);
     return is_sparse && input.element_size() > 2 ? objections::kSlower
                                                  : unless_at_least(reads, 1 << 16);
+  }
+
+  Objection gpu_slowness(bool differentiates) const {
+    return gpu_window_slowness(input, window(), kWithIndices || differentiates);
   }
 
   Objection difference(bool differentiates) const {
@@ -107,6 +121,10 @@ struct AvgPoolCall {
     const bool has_ragged_tiles =
         width.padding > 0 && width.kernel > 4 && width.stride >= width.kernel;
     return density < 0.125 || has_ragged_tiles ? objections::kSlower : nullptr;
+  }
+
+  Objection gpu_slowness(bool differentiates) const {
+    return gpu_window_slowness(input, window(), differentiates);
   }
 
   Objection difference(bool differentiates) const {

@@ -39,9 +39,9 @@ struct Kernels {
                            std::string_view asserter);
   int64_t (*check_offsets)(const OffsetRule&, int64_t lists, const int64_t* bag_offsets,
                            std::string_view asserter);
-  // A kernel that `checks` returns whether every index was in range.
+  // A kernel that `checks` returns whether every index was in range. `asserter` is as above.
   bool (*gather)(const GatherGeometry&, int64_t element_bytes, const void* params,
-                 const void* indices, void* result, bool checks);
+                 const void* indices, void* result, bool checks, std::string_view asserter);
   // `bag_offsets` is null, or has bags + 1 for each batch entry. Each is clamped to lie between
   // those before it and the number of lookups.
   void (*scatter_sum)(const GatherGeometry&, Element, const void* updates, const void* indices,

@@ -32,6 +32,15 @@ const Kernels& kernels_for(c10::DeviceType device) {
   return cuda_kernels();
 }
 
+std::vector<c10::DeviceType> devices_with_kernels() {
+  try {
+    kernels_for(c10::kCUDA);
+    return {c10::kCPU, c10::kCUDA};
+  } catch (const std::exception&) {
+    return {c10::kCPU};
+  }
+}
+
 const char* cpu_capability() {
   return chosen_build().name;
 }

@@ -18,6 +18,8 @@ inline const Kernels& kernels_for(const at::TensorBase& tensor) {
   return kernels_for(tensor.device().type());
 }
 
+std::vector<c10::DeviceType> devices_with_kernels();
+
 // The instruction set of the CPU kernels: the widest that was built and that PyTorch itself uses.
 const char* cpu_capability();
 

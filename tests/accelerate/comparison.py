@@ -18,7 +18,8 @@ class Failure(NamedTuple):
 
 
 def weights_for(result):
-    return torch.arange(result.numel(), device=result.device).view(result.shape).cos().to(result)
+    """Made on the CPU, since a GPU's cosine rounds differently."""
+    return torch.arange(result.numel()).view(result.shape).cos().to(result)
 
 
 def derivatives(result, x):

@@ -19,7 +19,6 @@ from tests.support.helpers import (
     deterministic_algorithms,
     small_integers,
 )
-from torch_ops._explain.trial import trial
 
 pytestmark = pytest.mark.parametrize("device", ["cuda"], indirect=True)
 
@@ -57,7 +56,7 @@ def step(model, x):
 
 def test_gathers_and_unpooling_are_taken(device):
     model, x = Network().to(device), torch.randn(2, 4, 8, 8, device=device)
-    with torch_ops.accelerate(devices=[device]), trial("usual") as calls:
+    with forced(device) as calls:
         model(x)
     reasons = {call.signature.operator.split("(")[0]: call.reason for call in calls}
     assert set(reasons) >= {"max_unpool2d", "index_select", "gather"}
@@ -68,7 +67,7 @@ def test_a_whole_training_step_is_captured(device):
     on_cpu, batches = Network(), torch.randn(4, 2, 4, 8, 8, dtype=torch.float64)
     model, x = copy.deepcopy(on_cpu).to(device), batches[0].to(device)
     expected = [step(on_cpu, batch) for batch in batches]
-    with torch_ops.accelerate(devices=[device]):
+    with forced(device):
         stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
@@ -117,7 +116,7 @@ def test_indexing_is_taken_and_never_waits(device):
         assert_close(indexing_step(*arguments).cpu(), indexing_step(*batches[0], offsets))
     assert len(calls) > 40
     assert [call for call in calls if call.reason] == []
-    with torch_ops.accelerate(devices=[device]), torch.cuda.graph(graph, stream=stream):
+    with forced(device), torch.cuda.graph(graph, stream=stream):
         gradient = indexing_step(*arguments)
     for argument, batch in zip(arguments, batches[1], strict=False):
         argument.copy_(batch)
@@ -157,7 +156,7 @@ def test_an_override_of_scatter_add_gets_what_we_pass_on(device, name):
         return [getattr(x, name)(0, index, x.new_ones(3)).tolist() for x in starts]
 
     with torch.library._scoped_library("aten", "IMPL") as library:
-        with torch_ops.accelerate(devices=[device]):
+        with forced(device):
             library.impl(name, override, "CUDA", with_keyset=True, allow_override=True)
             assert totals() == [[1, 2]] * 2
             assert reached == [torch.half]

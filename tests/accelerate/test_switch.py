@@ -5,6 +5,7 @@ import copy
 import gc
 import pickle
 import threading
+from functools import partial
 
 import pytest
 import torch
@@ -220,13 +221,14 @@ def test_cuda_needs_a_build_with_it_and_leaves_the_cpu_alone():
 
 
 def test_only_the_devices_given_are_accelerated(device):
-    model, x = Model().to(device), images().to(device)
-    expected = gradients(model, x)
-    with torch_ops.accelerate():
-        assert runs_our_kernels(lambda: model(x)) == (device == "cpu")
-    with torch_ops.accelerate(devices=[device]):
-        assert runs_our_kernels(lambda: model(x))
-        assert_close(gradients(model, x), expected, rtol=1e-4, atol=1e-4)
+    x = torch.randn(2, 8, 32, 32, device=device)
+    shuffle, expected = partial(F.pixel_shuffle, x, 2), F.pixel_shuffle(x, 2)
+    with torch_ops.accelerate(devices=["cpu"]):
+        assert runs_our_kernels(shuffle) == (device == "cpu")
+    for devices in ([device], None):
+        with torch_ops.accelerate(devices=devices):
+            assert runs_our_kernels(shuffle)
+            assert torch.equal(shuffle(), expected)
 
 
 @pytest.mark.parametrize("is_forward_accelerated", [True, False])
@@ -259,6 +261,7 @@ def test_a_handle_that_is_dropped_does_not_end_it():
 
 FIRST_USE = """
 import threading
+from functools import partial
 from concurrent.futures import ThreadPoolExecutor
 import torch
 import torch.nn.functional as F

@@ -118,6 +118,8 @@ CASES = node_cases()
 DIVISORS = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": 5**3}
 if Version(onnx.__version__) < Version("1.24"):  # where its values are still ours
     DIVISORS = {}
+    # There, this case's indices do not count in the output's shape, as the specification has it.
+    CASES = [case for case in CASES if case.name != "test_maxunpool_export_with_output_shape"]
 
 
 def test_every_node_has_cases():

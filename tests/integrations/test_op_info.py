@@ -69,7 +69,7 @@ def on(device, values):
 def with_gradient(function, x, arguments, options):
     x = x.detach().requires_grad_()
     first, *rest = as_tuple(function(x, *arguments, **options))
-    weights = torch.arange(first.numel(), device=x.device).view(first.shape).cos()
+    weights = torch.arange(first.numel()).view(first.shape).cos().to(x.device)
     return [result.cpu() for result in (first, *rest, *torch.autograd.grad(first, x, weights))]
 
 

@@ -84,7 +84,9 @@ def every_argument_form(x: torch.Tensor, indices: torch.Tensor) -> list[torch.Te
         torch_ops.gather_elements(x[0, 0], indices, -1),
         torch_ops.gather_reduce(x, indices, 2, 1, reduce="max"),
         torch_ops.gather_reduce(x, indices[0], offsets=indices[0] * 2, out_of_range="zero"),
-        torch_ops.gather_reduce(x, indices[0], offsets=torch.arange(3), out_of_range="assert"),
+        torch_ops.gather_reduce(
+            x, indices[0], offsets=torch.arange(3).to(x.device), out_of_range="assert"
+        ),
         torch_ops.scatter(x, indices[0], 3, reduce="mean"),
         torch_ops.scatter_nd(x, indices, (2, 3), reduce="last"),
         torch_ops.scatter_elements(x[0, 0, :2, :2], indices - 1, 2, 1, wrap_negative=True),

@@ -108,7 +108,7 @@ void gather_case() {
   bool in_range = false;
   compare("gather", {g.tables() * g.lookups * g.slice.count() * size},
           [&](const Kernels& k, void* to) {
-            in_range = k.gather(g, size, params.data(), indices.data(), to, /*checks=*/true);
+            in_range = k.gather(g, size, params.data(), indices.data(), to, /*checks=*/true, "");
           });
   if (indices.empty()) return;
   compare("check_indices", {8}, [&](const Kernels& k, void* to) {

@@ -121,7 +121,8 @@ torch.cuda.synchronize()
 def test_an_assertion_stops_a_replay_and_names_the_index(device):
     """In a process of its own, whose GPU is then unusable."""
     run = subprocess.run([sys.executable, "-c", BAD_REPLAY], capture_output=True, text=True)
-    assert run.stdout.splitlines() == ["replayed", "gather: index 7 is out of range [0, 5)"]
+    first, *of_each_thread = run.stdout.splitlines()
+    assert (first, {*of_each_thread}) == ("replayed", {"gather: index 7 is out of range [0, 5)"})
     assert "device-side assert triggered" in run.stderr
     assert run.returncode != 0
 

@@ -161,7 +161,9 @@ for reduce in ("mean", "max", "last"):
     race(rows, [0, 9_998, -1], spread)
     race(pairs, [0, 9, -1], lambda: trained(ops.scatter_elements, many, pairs, size=10, **options))
     if reduce != "last":
-        bags = lambda: trained(ops.gather_reduce, table, rows, offsets=bounds, **options)
+        # On a GPU, only "error" survives a bad offset.
+        rule = {"out_of_range": "error"} if device == "cuda" else {}
+        bags = lambda: trained(ops.gather_reduce, table, rows * 0, offsets=bounds, **options | rule)
         race(bounds, [0, 150_000, 2**40, -5], bags)
         race(rows, [0, 199_999, -1], lambda: trained(ops.gather_reduce, table, rows, **options))
 sparse = {"out_of_range": "zero", "sparse_grad": True}

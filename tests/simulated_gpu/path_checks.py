@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-import torch_ops
+from tests.accelerate.indexing import forced
 from tests.index.checks import INDEX_DTYPES
 from tests.operators import test_cuda
 from tests.support.helpers import ops
@@ -117,7 +117,7 @@ def test_an_assertion_names_the_bad_offset(device, capfd, offsets, place):
 )
 def test_an_accelerated_call_stops_at_a_bad_index(device, capfd, name, call):
     x, indices = torch.ones(1, 1, 3, device=device), torch.tensor([[[0, 7, 1]]], device=device)
-    with torch_ops.accelerate(devices=[device]):
+    with forced(device):
         with stops_with(capfd, f"{name}: index 7 is out of range [0, 3)"):
             call(x, indices)
 

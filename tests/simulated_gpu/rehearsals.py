@@ -40,6 +40,7 @@ def test_the_first_run_loses_nothing_to_a_hang_or_a_failure(tmp_path):
         "GPU_FIRST_TESTS=tests/simulated_gpu/planted.py",
         "GPU_OTHER_TESTS=tests/operators/test_cuda.py::test_runs_on_the_tensors_device",
         "GPU_CASES='^(topk_logits|yolo_sppf CF train)$$'",
+        "GPU_ROUTING_ARGS=--count=1 --seed=156",
         "GPU_DEMO_ARGS=--quick",
         "HANG_SECONDS=5",
     )
@@ -47,6 +48,7 @@ def test_the_first_run_loses_nothing_to_a_hang_or_a_failure(tmp_path):
         "gpu-build": 0,
         "gpu-test-first": 1,
         "gpu-bench": 0,
+        "gpu-routing": 0,
         "gpu-demo": 0,
         "gpu-test": 0,
     }
@@ -66,6 +68,7 @@ def test_the_first_run_loses_nothing_to_a_hang_or_a_failure(tmp_path):
 
     assert re.search(r"^\| topk_logits \| float32( \| \d+){6} \|", logs["gpu-bench"], re.M)
     assert "4 of 4 cases ran, and 0 failed" in logs["gpu-bench"]
+    assert "1 of 1 calls ran, and 0 failed" in logs["gpu-routing"]
 
 
 def test_the_second_run(tmp_path):

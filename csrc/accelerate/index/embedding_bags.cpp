@@ -66,6 +66,12 @@ struct EmbeddingBagCall {
     return misses_cache ? nullptr : objections::kSlower;
   }
 
+  // Its three other results take a dozen launches.
+  Objection gpu_slowness(bool) const {
+    if (mode == kMaxMode || input.dim() != 2) return objections::kSlower;
+    return unless_at_least(static_cast<double>(indices.numel() * input.size(1)), 1 << 27);
+  }
+
   Objection difference(bool) const {
     if (const Objection objection = bags_difference(input, indices, offsets, mode, weights))
       return objection;

@@ -26,6 +26,9 @@ struct EmbeddingGradientCall {
   }
   bool is_tiny() const { return has_fewer_elements(indices, 1024); }
   Objection slowness(bool) const { return nullptr; }
+  Objection gpu_slowness(bool) const {
+    return unless_at_least(static_cast<double>(indices.numel()), 1 << 12);
+  }
 
   Objection difference(bool) const {
     if (indices.device() != input.device()) return objections::kNotPlain;
@@ -63,10 +66,17 @@ struct BagGradientCall {
     return mode == kMaxMode && indices.numel() < 2 * sizes.numel() ? objections::kSlower : nullptr;
   }
 
+  Objection gpu_slowness(bool) const {
+    return mode == kMaxMode ? objections::kSlower
+                            : unless_at_least(static_cast<double>(indices.numel()), 1 << 18);
+  }
+
   Objection difference(bool) const {
     if (const Objection objection = bags_difference(input, indices, bag_numbers, mode, weights))
       return objection;
-    if (!is_summed_alike(input)) return objections::kDtype;
+    const bool may_be_refused =
+        mode == kMaxMode && input.is_cuda() && input.dtype() == at::kBFloat16;
+    if (!is_summed_alike(input) || may_be_refused) return objections::kDtype;
     // On the CPU, stock scales a row by the frequency of some other row.
     const bool fits = !scale_grad_by_freq && rows > 0 && bag_numbers.numel() == indices.numel() &&
                       (mode == kSumMode || (sizes.dim() == 1 && sizes.size(0) >= input.size(0)));

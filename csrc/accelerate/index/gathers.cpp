@@ -22,6 +22,15 @@ Objection gather_difference(const Tensor& input, int64_t dim, const Tensor& inde
   return is_ordinary ? nullptr : objections::kArguments;
 }
 
+// Stock gives an aligned row a whole block, which a short one leaves idle. With long rows or single
+// elements it runs at the speed of memory.
+Objection gpu_gather_slowness(double elements, int64_t slice, int64_t element_bytes) {
+  const int64_t bytes = slice * element_bytes;
+  if (slice == 1 || bytes > 1024) return objections::kSlower;
+  return bytes % 16 == 0 ? unless_at_least(elements / static_cast<double>(slice), 1 << 16)
+                         : unless_at_least(elements, 1 << 23);
+}
+
 std::string describe_gather(const char* name, int64_t dim, const Tensor& index) {
   return c10::str(name, "(", dim, ", ", describe_indices(index), ")");
 }
@@ -43,6 +52,18 @@ struct IndexSelectCall {
     const auto tables = static_cast<double>(c10::multiply_integers(input.sizes().slice(0, axis)));
     return unless_at_least(tables * static_cast<double>(index.numel()),
                            input.stride(axis) == 1 ? 8192 : 512);
+  }
+
+  // Our derivative sorts, which only many wide rows repay.
+  Objection gpu_slowness(bool differentiates) const {
+    if (difference(false) != nullptr) return nullptr;
+    const int64_t slice =
+        c10::multiply_integers(input.sizes().slice(c10::maybe_wrap_dim(dim, input.dim()) + 1));
+    const double elements = static_cast<double>(input.numel()) /
+                            static_cast<double>(input.size(dim)) *
+                            static_cast<double>(index.numel());
+    if (differentiates && (slice < 16 || elements < 1 << 25)) return objections::kDerivative;
+    return gpu_gather_slowness(elements, slice, input.element_size());
   }
 
   Objection difference(bool differentiates) const {
@@ -102,6 +123,13 @@ struct IndexCall {
   Objection slowness(bool) const {
     const Subscript subscript(input, indices);
     return subscript.tensors().size() > 1 && subscript.slice() == 1 ? objections::kSlower : nullptr;
+  }
+
+  Objection gpu_slowness(bool) const {
+    const Subscript subscript(input, indices);
+    if (subscript.difference() != nullptr) return nullptr;
+    if (subscript.tensors().size() > 1 || !input.is_contiguous()) return objections::kSlower;
+    return gpu_gather_slowness(subscript.named(), subscript.slice(), input.element_size());
   }
 
   Objection difference(bool) const {

@@ -34,6 +34,10 @@ struct IndexPutCall {
                              subscript.slice());
   }
 
+  Objection gpu_slowness(bool) const {
+    return accumulate ? gpu_sum_slowness(values.numel()) : objections::kSlower;
+  }
+
   Objection difference(bool) const {
     const Subscript subscript(input, indices);
     if (const Objection objection = subscript.difference()) return objection;

@@ -53,6 +53,13 @@ Objection update_difference(const Update& update, const Tensor& destination, con
              : objections::kSlower;
 }
 
+// On a GPU we write back the rows that no index names, which would undo another stream's changes to
+// them. So we take only the sums of a backward pass, whose destinations are its own.
+Objection gpu_sum_slowness(int64_t count) {
+  if (!is_in_marked_node()) return objections::kSlower;
+  return unless_at_least(static_cast<double>(count), 1 << 21);
+}
+
 Objection scratch_objection(const Update& update, const Tensor& destination, const Tensor& source,
                             int64_t count, int64_t slice) {
   constexpr int64_t kBytesPerBin = 24;  // to count and to number the bins

@@ -10,6 +10,9 @@ namespace torch_ops {
 Objection update_difference(const Update& update, const Tensor& destination, const Tensor& source,
                             int64_t count);
 
+// For a sum of `count` elements that stock would sort for too.
+Objection gpu_sum_slowness(int64_t count);
+
 // For a second table or scaled updates. `slice` elements share each index.
 Objection scratch_objection(const Update& update, const Tensor& destination, const Tensor& source,
                             int64_t count, int64_t slice);

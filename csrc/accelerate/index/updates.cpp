@@ -35,6 +35,14 @@ struct AlongAxis {  // NOLINT(bugprone-crtp-constructor-accessibility): it must 
     return scratch_objection(update, input, source, counted().numel(), shared_slice());
   }
 
+  // Stock's atomics beat our sort. In deterministic mode it sorts too.
+  Objection gpu_slowness(bool) const {
+    const Update update = call().update();
+    const bool sorts =
+        is_deterministic_on_gpu(input) && update.reduce == Reduce::sum && update.alpha.equal(1);
+    return sorts ? gpu_sum_slowness(counted().numel()) : objections::kSlower;
+  }
+
   bool pays(const Update& update) const {
     const int64_t count = counted().numel(), slice = shared_slice();
     const int64_t per_bin = lookups() / input.size(dim);

@@ -1,6 +1,5 @@
 // The checks of indices and of bag offsets.
-#include <cstdio>
-
+#include "cuda/index/asserter.h"
 #include "cuda/runtime/entry_points.h"
 #include "cuda/runtime/launch.h"
 #include "cuda/simd/divider.h"
@@ -12,24 +11,14 @@ namespace {
 // What becomes of a bad value: either the host learns of the first, or the kernel stops.
 struct Verdict {
   int64_t* first_bad;  // null to stop
-  char asserter[32];
-
-  // `format` takes the asserter, and then the numbers.
-  template <class... Numbers>
-  TORCH_OPS_DEVICE void reject(int64_t position, const char* format, Numbers... numbers) const {
-    if (first_bad != nullptr) return keep_least(first_bad, position);
-    printf(format, asserter, static_cast<long long>(numbers)...);
-    // assert() is left out of a release build.
-    __assert_fail("torch_ops: indices and offsets are in range", "indices.cu", __LINE__, __func__);
-  }
+  Asserter asserter;
 };
 
 // Calls check(verdict), and returns as Kernels::check_indices does.
 template <class Check>
 int64_t with_verdict(std::string_view asserter, const Check& check) {
-  Verdict verdict{};
+  Verdict verdict{nullptr, Asserter(asserter)};
   if (!asserter.empty()) {
-    asserter.copy(verdict.asserter, sizeof(verdict.asserter) - 1);
     check(verdict);
     return -1;
   }
@@ -54,8 +43,8 @@ struct CheckIndices {
     Index lookup = item;
     const int64_t size = rule.axes.sizes[peel(lookup, rank)];
     if (rule.position(index, size) != IndexRule::kNowhere) return;
-    verdict.reject(item, "%s: index %lld is out of range [%lld, %lld)\n", index,
-                   rule.wrap_negative ? -size : 0, size);
+    if (verdict.first_bad != nullptr) return keep_least(verdict.first_bad, item);
+    verdict.asserter.stop_at_index(rule, index, size);
   }
 };
 
@@ -81,8 +70,9 @@ struct CheckOffsets {
     int64_t list = item;
     const int64_t place = peel(list, length);
     if (rule.allows(bag_offsets + list * rule.length, place)) return;
-    verdict.reject(item, "%s: offsets must rise from 0 to %lld, but offset number %lld is %lld\n",
-                   rule.lookups, place, bag_offsets[item]);
+    if (verdict.first_bad != nullptr) return keep_least(verdict.first_bad, item);
+    verdict.asserter.stop("%s: offsets must rise from 0 to %lld, but offset number %lld is %lld\n",
+                          rule.lookups, place, bag_offsets[item]);
   }
 };
 

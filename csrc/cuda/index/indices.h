@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/gather_geometry.h"
+#include "cuda/index/asserter.h"
 #include "cuda/runtime/stream.h"
 #include "cuda/simd/divider.h"
 #include "cuda/simd/pack.h"
@@ -10,6 +11,7 @@ namespace torch_ops::cuda {
 // Goes off at an index that is out of range, if anyone is listening.
 struct Alarm {
   int64_t* flag = nullptr;
+  Asserter asserter{};  // only a gather stops
 
   TORCH_OPS_DEVICE void raise() const {
     if (flag != nullptr) *flag = 1;
@@ -51,6 +53,19 @@ struct Indices {
 #pragma unroll
     for (int i = 0; i < N; ++i)
       addresses[i] += peel(lookups[i], columns) * static_cast<Index>(rule.column_stride);
+  }
+
+  // Stops at the first coordinate of a lookup that is out of range.
+  TORCH_OPS_DEVICE void assert_in_range(Index lookup, const Asserter& asserter) const {
+#pragma unroll 1
+    for (int axis = 0; axis < rule.axes.rank; ++axis) {
+      const int64_t size = rule.axes.sizes[axis];
+      const int64_t index = with_coordinates([&](const auto* all) -> int64_t {
+        return read_only(all + axis + int64_t{lookup} * rule.axes.rank);
+      });
+      if (rule.position(index, size) == IndexRule::kNowhere)
+        asserter.stop_at_index(rule, index, size);
+    }
   }
 
   // The addresses of the slices that N lookups name, or kNowhere. Their loads fly together.

@@ -1,4 +1,4 @@
-// Makes PyTorch's own pooling, pixel shuffles, index_select and gather run our kernels, wherever
+// Makes PyTorch's own pooling, pixel shuffles, indexing and embeddings run our kernels, wherever
 // those give the same answer sooner. It holds for every thread, and for whoever makes the call.
 #pragma once
 
@@ -28,8 +28,10 @@ class TORCH_OPS_API Acceleration {
 };
 
 // It takes kCPU and, in a build with CUDA, kCUDA. Otherwise it throws, and changes nothing.
-[[nodiscard]] TORCH_OPS_API Acceleration accelerate(std::vector<c10::DeviceType> devices = {
-                                                        c10::kCPU});
+[[nodiscard]] TORCH_OPS_API Acceleration accelerate(std::vector<c10::DeviceType> devices);
+
+// Every device that the build has kernels for.
+[[nodiscard]] TORCH_OPS_API Acceleration accelerate();
 
 // Gives the system the memory that freed CPU results have left for reuse, 112 MiB at most. So does
 // the end of the CPU's last acceleration.

@@ -14,8 +14,9 @@ Tensor gather_with(const Indexing& indexing, const Tensor& params, const RangeRu
   // The index check comes first, and needs axes that params really has.
   const Sizes shape = indexing.result_shape(params.sym_sizes());
   if (sparse_grad) indexing.check_allows_sparse_grad();
-  if (rule.checks() && !(rule.asserts() && params.is_cuda())) {
-    if (auto result = gather_while_checking(indexing, params, shape)) return *result;
+  if (rule.checks()) {
+    if (auto result = gather_while_checking(indexing, params, shape, rule.asserts()))
+      return *result;
   }
   auto named = rule.checked(indexing, params, indexing.axis_sizes(params.sym_sizes())).arguments();
   // Clamping changes no checked index, and tells the adjoint that it need not wait to count them.

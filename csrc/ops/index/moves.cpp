@@ -53,18 +53,19 @@ Tensor readable_updates(GatherGeometry& geometry, const Tensor& updates) {
 
 }  // namespace
 
-bool gather_into(const Tensor& result, const Indexing& indexing, const Tensor& params,
-                 bool checks) {
+bool gather_into(const Tensor& result, const Indexing& indexing, const Tensor& params, bool checks,
+                 bool asserts) {
   const bool can_read = indexing.can_read(params);
   const int64_t tuple_bytes = (2 + indexing.inner_dims) * int64_t{sizeof(int64_t)};
   if (!can_read && params.dim() <= StridedAxes::kMaxRank &&
       indexing.indices.numel() * tuple_bytes < params.numel() * params.element_size()) {
-    return gather_into(result, indexing.with_inner_coordinates(), params, checks);
+    return gather_into(result, indexing.with_inner_coordinates(), params, checks, asserts);
   }
   const Tensor source = can_read ? params : densify(params);
-  const bool in_range = kernels_for(params).gather(
-      indexing.geometry(source), params.element_size(), source.const_data_ptr(),
-      indexing.indices.const_data_ptr(), result.mutable_data_ptr(), checks);
+  const bool in_range =
+      kernels_for(params).gather(indexing.geometry(source), params.element_size(),
+                                 source.const_data_ptr(), indexing.indices.const_data_ptr(),
+                                 result.mutable_data_ptr(), checks, asserts ? indexing.op : "");
   if (source.is_conj()) result.conj_physical_();
   if (source.is_neg()) result.neg_();
   return in_range;

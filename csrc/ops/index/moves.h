@@ -6,8 +6,10 @@
 
 namespace torch_ops {
 
-// If it `checks`, it returns whether every index was in range.
-bool gather_into(const Tensor& result, const Indexing& indexing, const Tensor& params, bool checks);
+// If it `checks`, it returns whether every index was in range. If it also `asserts`, a GPU's kernel
+// stops at one that is not, and the call does not wait.
+bool gather_into(const Tensor& result, const Indexing& indexing, const Tensor& params, bool checks,
+                 bool asserts = false);
 
 // The result's dtype is its own summable().
 void sum_into(const Tensor& result, const Indexing& indexing, const Tensor& updates);

@@ -43,11 +43,11 @@ bool offsets_pass_in_place(const Indexing& indexing, const Tensor& data, bool as
 }
 
 std::optional<Tensor> gather_while_checking(const Indexing& indexing, const Tensor& params,
-                                            c10::SymIntArrayRef result_shape) {
+                                            c10::SymIntArrayRef result_shape, bool asserts) {
   if (!allows_shortcut(indexing, params)) return {};
   Tensor result = allocate(params, result_shape, params.scalar_type());
-  if (needs_kernel(result) &&
-      gather_into(result, indexing.for_kernels(params.sym_sizes()), params, /*checks=*/true)) {
+  if (needs_kernel(result) && gather_into(result, indexing.for_kernels(params.sym_sizes()), params,
+                                          /*checks=*/true, asserts)) {
     return result;
   }
   return {};

@@ -17,6 +17,6 @@ bool offsets_pass_in_place(const Indexing& indexing, const Tensor& data, bool as
 
 // The gather's own kernel makes the check.
 std::optional<Tensor> gather_while_checking(const Indexing& indexing, const Tensor& params,
-                                            c10::SymIntArrayRef result_shape);
+                                            c10::SymIntArrayRef result_shape, bool asserts);
 
 }  // namespace torch_ops

@@ -67,7 +67,8 @@ Results run_max_pool_grad_grad(Arguments& arguments) {
     return channels_last ? by_pixel(given) : given;
   };
   const Indexing unchecked = as_read(indexing);
-  auto picked = gather_while_checking(unchecked, planes, unchecked.indices.sym_sizes());
+  auto picked =
+      gather_while_checking(unchecked, planes, unchecked.indices.sym_sizes(), /*asserts=*/false);
   if (!picked) {
     const Indexing checked = indexing.checked(grad, unchecked.axis_sizes(planes.sym_sizes()));
     picked = call(pick, planes, as_read(checked).arguments())[0];

@@ -5,6 +5,7 @@
 #include <ATen/ops/stack.h>
 #include <ATen/ops/where.h>
 
+#include <cfloat>
 #include <cmath>
 
 #include "autograd/derivatives.h"
@@ -18,7 +19,9 @@ namespace torch_ops {
 inline Tensor repeatable_power(const Tensor& x, double p) {
   if (p == 1) return x;
   if (p == 0.5) return x.sqrt();
-  if (p == 2 || p == 3 || !x.is_cpu()) return x.pow(p);  // it multiplies out those two
+  if (p == 2 || p == 3) return x.pow(p);  // it multiplies those out
+  // A GPU refuses an exponent beyond float32's range. The largest within it has the same powers.
+  if (!x.is_cpu()) return x.pow(std::min<double>(p, FLT_MAX));
   const bool channels_last = is_channels_last(x);
   const Tensor ordered = channels_last ? x.movedim(1, -1) : x;
   const int64_t last = x.dim();  // PyTorch 2.11's DTensor misplaces the gradient for -1

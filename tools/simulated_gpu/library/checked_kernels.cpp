@@ -113,13 +113,16 @@ constexpr Kernels kChecked{
           return bad;
         },
     .gather =
-        [](auto& g, auto element_bytes, auto params, auto indices, auto result, auto checks) {
+        [](auto& g, auto element_bytes, auto params, auto indices, auto result, auto checks,
+           auto asserter) {
           bool in_range = false;
-          run_checked(
-              {reads("params", params, params_size(g) * element_bytes),
-               reads("the indices", indices, index_bytes(g)),
-               fills("the result", result, result_size(g) * element_bytes)},
-              [&] { in_range = cuda::gather(g, element_bytes, params, indices, result, checks); });
+          run_checked({reads("params", params, params_size(g) * element_bytes),
+                       reads("the indices", indices, index_bytes(g)),
+                       fills("the result", result, result_size(g) * element_bytes)},
+                      [&] {
+                        in_range = cuda::gather(g, element_bytes, params, indices, result, checks,
+                                                asserter);
+                      });
           return in_range;
         },
     .scatter_sum =

@@ -112,7 +112,7 @@ std::optional<bool> gather_streamed(const GatherGeometry& geometry, int64_t elem
 }  // namespace
 
 bool gather(const GatherGeometry& geometry, int64_t element_bytes, const void* params,
-            const void* indices, void* result, bool /*checks*/) {
+            const void* indices, void* result, bool /*checks*/, std::string_view /*asserter*/) {
   if (const auto in_range = gather_streamed(geometry, element_bytes, params, indices, result))
     return *in_range;
   const int64_t slices = geometry.tables() * geometry.lookups;

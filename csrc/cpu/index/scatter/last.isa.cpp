@@ -125,7 +125,7 @@ bool scatter_last(const GatherGeometry& geometry, int64_t element_bytes, const v
     const Scratch<int64_t> owners(geometry.batch.count() * bins);
     in_range = find_owners(geometry, indices, owners.data());
     gather(geometry.dense_gather(geometry.lookups, bins), element_bytes, updates, owners.data(),
-           result, /*checks=*/false);
+           result, /*checks=*/false, /*asserter=*/"");
     return in_range;
   }
   announce(Strategy::elements);
@@ -162,7 +162,7 @@ void scatter_last_adjoint(const GatherGeometry& geometry, int64_t element_bytes,
       }
     });
     gather(geometry.dense_gather(bins, geometry.lookups), element_bytes, grad, owned.data(),
-           grad_updates, /*checks=*/false);
+           grad_updates, /*checks=*/false, /*asserter=*/"");
     return;
   }
   announce(Strategy::elements);

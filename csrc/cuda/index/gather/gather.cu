@@ -24,8 +24,12 @@ struct GatherStrided {
     const Index word = peel(rest, slice.count);
     const Index lookup = peel(rest, lookups);
     const Index table = peel(rest, outer.count);
-    const Index start = indices.locate(Pack<Index, 1>{rest * lookups.divisor + lookup})[0];
-    if (start == IndexRule::kNowhere) alarm.raise();
+    const Index entry = rest * lookups.divisor + lookup;
+    const Index start = indices.locate(Pack<Index, 1>{entry})[0];
+    if (start == IndexRule::kNowhere) {
+      alarm.raise();
+      if (alarm.asserter.is_on()) indices.assert_in_range(entry, alarm.asserter);
+    }
     result[item] =
         start == IndexRule::kNowhere
             ? Word{}
@@ -193,14 +197,15 @@ void gather_words(const GatherGeometry& geometry, const Word* params, const void
 }  // namespace
 
 bool gather(const GatherGeometry& geometry, int64_t element_bytes, const void* params,
-            const void* indices, void* result, bool checks) {
+            const void* indices, void* result, bool checks, std::string_view asserter) {
   GatherGeometry in_words = geometry;
   StridedAxes columns;
   columns.append(geometry.index.columns, geometry.index.column_stride);
   const int64_t word_bytes = widen(params, element_bytes, in_words.slice, in_words.batch,
                                    in_words.outer, in_words.index.axes, columns);
   in_words.index.column_stride = columns.strides[0];
-  return with_alarm(checks, [&](Alarm alarm) {
+  return with_alarm(checks && asserter.empty(), [&](Alarm alarm) {
+    alarm.asserter = Asserter(asserter);
     with_word(word_bytes, [&]<class Word>(Word) {
       gather_words(in_words, static_cast<const Word*>(params), indices, static_cast<Word*>(result),
                    alarm);

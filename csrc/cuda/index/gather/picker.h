@@ -49,12 +49,18 @@ struct Picker {
       for (int i = 0; i < kWords; ++i) words[i] = fetch(i, static_cast<int32_t>(coordinates[i]));
       return;
     }
+    int64_t missed = 0;
+    bool misses = false;
 #pragma unroll
     for (int i = 0; i < kWords; ++i) {
       const auto position = static_cast<int32_t>(indices.rule.position(coordinates[i], size));
-      if (position == IndexRule::kNowhere) alarm.raise();
+      if (position == IndexRule::kNowhere) missed = coordinates[i];
+      misses |= position == IndexRule::kNowhere;
       words[i] = position == IndexRule::kNowhere ? Word{} : fetch(i, position);
     }
+    if (!misses) return;
+    alarm.raise();
+    if (alarm.asserter.is_on()) alarm.asserter.stop_at_index(indices.rule, missed, size);
   }
 };
 

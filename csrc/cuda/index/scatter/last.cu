@@ -82,7 +82,7 @@ bool scatter_last(const GatherGeometry& geometry, int64_t element_bytes, const v
   if (element_bytes > 8 || !takes_tiles(geometry)) {
     return with_alarm(checks, [&](Alarm alarm) {
       gather(geometry.dense_gather(geometry.lookups, bins), element_bytes, updates,
-             Owners(geometry, indices, alarm).of_bins(), result, /*checks=*/false);
+             Owners(geometry, indices, alarm).of_bins(), result, /*checks=*/false, /*asserter=*/"");
     });
   }
   announce(Strategy::tiles);
@@ -102,7 +102,8 @@ void scatter_last_adjoint(const GatherGeometry& geometry, int64_t element_bytes,
   const int64_t bins = geometry.index.bins();
   if (element_bytes < 2 || element_bytes > 8 || !takes_tiles(geometry)) {
     gather(geometry.dense_gather(bins, geometry.lookups), element_bytes, grad,
-           Owners(geometry, indices, Alarm{}).owned_bins().get(), grad_updates, /*checks=*/false);
+           Owners(geometry, indices, Alarm{}).owned_bins().get(), grad_updates, /*checks=*/false,
+           "");
     return;
   }
   announce(Strategy::tiles);
