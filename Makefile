@@ -19,8 +19,9 @@ COMPILE = $(BIN)/cmake --build $(BUILD_TREE) --parallel $(JOBS) --target
 SOURCES_DIGEST = find CMakeLists.txt cmake/*.cmake csrc -type f | LC_ALL=C sort | xargs cat | sha256sum
 BUILT_DIGEST := torch_ops/lib/sources.sha256
 
+# egg_info lets PyTorch find the entry point of the torch.compile backend.
 build: $(VENV)/build.installed
-	$(BIN)/python setup.py --quiet build_ext --inplace
+	$(BIN)/python setup.py --quiet build_ext --inplace egg_info
 	@$(SOURCES_DIGEST) > $(BUILT_DIGEST)
 
 # It builds only the kernels that it runs, and the other targets reuse those.

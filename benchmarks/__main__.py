@@ -18,6 +18,7 @@ from benchmarks import (
     cases,
     chart,
     extremes,
+    fused,
     graphs,
     idiom_cases,
     idioms,
@@ -108,6 +109,7 @@ def time_models(suite: ModuleType, arguments: argparse.Namespace) -> list[dict[s
 WHOLE_SUITES: dict[str, Callable[[argparse.Namespace], object]] = {
     "models": partial(time_models, models),
     "indexed-models": partial(time_models, indexed_models),
+    "fused": partial(time_models, fused),
     "compiled": time_networks,
     "graphs": lambda given: graphs.run(given.filter, given.rounds),
     "idioms": lambda given: idioms.run(idiom_cases.idioms(), given.filter, given.rounds),

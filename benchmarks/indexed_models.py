@@ -40,16 +40,16 @@ def _step(name: str, mode: str, scale: float) -> Step:
     return Step(model, *inputs, trains=mode == "training")
 
 
-def _resident_peak() -> int:
+def resident_peak() -> int:
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 
 
 def _peak_growth(name: str, mode: str, scale: float, devices: list[str]) -> int:
-    step, before = _step(name, mode, scale), _resident_peak()
+    step, before = _step(name, mode, scale), resident_peak()
     with torch_ops.accelerate(devices=devices):
         for _ in range(5):
             step.seconds()
-    return _resident_peak() - before
+    return resident_peak() - before
 
 
 def peak_bytes(*arguments: object) -> int:

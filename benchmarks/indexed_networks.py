@@ -1,4 +1,4 @@
-"""Six networks of PyTorch Geometric and a recommender, with random weights and data."""
+"""Networks of PyTorch Geometric and a recommender, with random weights and data."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,13 +10,32 @@ WIDTH = 64
 Network = tuple[nn.Module, tuple[Tensor, ...]]
 
 
-def _on_one_graph(name: str, scale: float, **options: object) -> Network:
-    """Two layers, on 20,000 nodes and 300,000 shuffled edges."""
+class Propagation(nn.Module):
+    """APPNP: a linear layer, and then steps of personalised PageRank."""
+
+    def __init__(self, inputs: int, outputs: int, num_layers: int) -> None:
+        from torch_geometric.nn import APPNP
+
+        super().__init__()
+        self.linear, self.steps = nn.Linear(inputs, outputs), APPNP(5 * num_layers, alpha=0.1)
+
+    def forward(self, x: Tensor, edges: Tensor) -> Tensor:
+        return self.steps(self.linear(x), edges)
+
+
+def _on_one_graph(
+    name: str,
+    scale: float,
+    graph: tuple[int, int, int] = (20_000, 300_000, WIDTH),
+    **options: object,
+) -> Network:
+    """Two layers. The graph has that many nodes and shuffled edges, and that width."""
     from torch_geometric.nn import models
 
-    nodes, edges = int(20_000 * scale), int(300_000 * scale)
-    model = getattr(models, name)(WIDTH, WIDTH, num_layers=2, **options)
-    return model, (torch.randn(nodes, WIDTH), torch.randint(nodes, (2, edges)))
+    nodes, edges, width = int(graph[0] * scale), int(graph[1] * scale), graph[2]
+    kind = Propagation if name == "APPNP" else getattr(models, name)
+    model = kind(width, width, num_layers=2, **options)
+    return model, (torch.randn(nodes, width), torch.randint(nodes, (2, edges)))
 
 
 class GraphClassifier(nn.Module):
@@ -95,8 +114,17 @@ NETWORKS: dict[str, Callable[[float], Network]] = {
     "recommender": _on_histories,
 }
 
+_on_a_wide_graph = partial(_on_one_graph, graph=(30_000, 360_000, 128))
+WIDE_NETWORKS: dict[str, Callable[[float], Network]] = {
+    "wide_gcn": partial(_on_a_wide_graph, "GCN"),
+    "wide_sage_mean": partial(_on_a_wide_graph, "GraphSAGE", aggr="mean"),
+    "wide_sage_max": partial(_on_a_wide_graph, "GraphSAGE", aggr="max"),
+    "wide_gat": partial(_on_a_wide_graph, "GAT", heads=4),
+    "wide_appnp": partial(_on_a_wide_graph, "APPNP"),
+}
+
 
 def network(name: str, scale: float = 1) -> Network:
     """The model and its inputs. `scale` multiplies the amount of data."""
     torch.manual_seed(0)
-    return NETWORKS[name](scale)
+    return (NETWORKS | WIDE_NETWORKS)[name](scale)

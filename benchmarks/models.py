@@ -58,6 +58,8 @@ class Step:
             self.optimizer.zero_grad()
             result.square().mean().backward()
             self.optimizer.step()
+        if result.is_cuda:
+            torch.cuda.synchronize()
         return time.perf_counter() - start
 
     def pooling_share(self, routing: Routing) -> float:
@@ -88,18 +90,31 @@ def _nodes(result: Tensor) -> set[torch.autograd.graph.Node]:
     return found
 
 
-def paired_seconds(step: Step, rounds: int) -> tuple[list[float], list[float]]:
-    """The two take turns, and each goes first in every other pair."""
-    stock, ours = [], []
-    turns = [(stock, contextlib.nullcontext), (ours, torch_ops.accelerate)]
+def take_turns(
+    first: Callable[[], float], second: Callable[[], float], rounds: float
+) -> tuple[list[float], list[float]]:
+    """Each gives its own seconds, and goes first in every other pair."""
+    times = [], []
+    turns = list(zip(times, (first, second), strict=True))
     deadline = time.perf_counter() + rounds * SECONDS_PER_ROUND
-    while len(ours) < rounds * PAIRS_PER_ROUND or time.perf_counter() < deadline:
-        for taken, setting in turns:
-            with setting():
-                step.seconds()  # the last block's end has freed what a loop would reuse
-                taken.append(step.seconds())
+    while len(times[0]) < rounds * PAIRS_PER_ROUND or time.perf_counter() < deadline:
+        for taken, seconds in turns:
+            taken.append(seconds())
         turns.reverse()
-    return stock, ours
+    return times
+
+
+def paired_seconds(step: Step, rounds: int) -> tuple[list[float], list[float]]:
+    """Without acceleration, and with it."""
+
+    def within(setting: Callable[[], contextlib.AbstractContextManager[object]]) -> float:
+        with setting():
+            step.seconds()  # the last block's end has freed what a loop would reuse
+            return step.seconds()
+
+    return take_turns(
+        lambda: within(contextlib.nullcontext), lambda: within(torch_ops.accelerate), rounds
+    )
 
 
 def measure(name: str, mode: str, rounds: int) -> Measurement:

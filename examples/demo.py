@@ -1,5 +1,6 @@
-"""Accelerates torchvision's GoogLeNet, and shows what it gained. Then trains a small network of our
-modules on handwritten digits, with a gradient penalty, and deploys it by each route there is.
+"""Accelerates torchvision's GoogLeNet, and shows what it gained. Does the same for a graph network of
+PyTorch Geometric's. Then trains a small network of our modules on handwritten digits, with a
+gradient penalty, and deploys it by each route there is.
 With --device cuda it only trains, after checking its first losses against the CPU's.
 
 The digits are the UCI set by E. Alpaydin and C. Kaynak, as scikit-learn bundles it.
@@ -9,6 +10,7 @@ import argparse
 import copy
 import sys
 import tempfile
+import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -42,6 +44,32 @@ def accelerate_a_stock_network() -> None:
         accelerated = model(image)
     torch.testing.assert_close(accelerated, stock)
     print(f"Under accelerate(), logits differ by at most {(accelerated - stock).abs().max():.1g}")
+
+
+def fuse_a_graph_network() -> None:
+    if not hasattr(torch.jit, "script"):
+        return print("\nPyTorch Geometric cannot be imported with this PyTorch.")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that it uses TorchScript
+        from torch_geometric.nn import GCN
+
+    model = GCN(128, 128, num_layers=2)
+    nodes, edges = torch.randn(30_000, 128), torch.randint(30_000, (2, 360_000))
+
+    def time_training(title: str) -> Tensor:
+        seconds = []
+        for _ in range(4):
+            start = time.perf_counter()
+            loss = model(nodes, edges).square().mean()
+            gradients = torch.autograd.grad(loss, list(model.parameters()))
+            seconds.append(time.perf_counter() - start)
+        print(f"{title:32}{min(seconds) * 1e3:5.0f} ms a training step, loss {loss.item():.6f}")
+        return torch.cat([gradient.flatten() for gradient in gradients])
+
+    print("\nA GCN of PyTorch Geometric's, on 30,000 nodes and 360,000 edges\n", flush=True)
+    stock = time_training("As it comes")
+    torch_ops.pyg.fuse(model)
+    torch.testing.assert_close(time_training("After torch_ops.pyg.fuse(model)"), stock)
 
 
 def convolution(inputs: int, outputs: int, size: int) -> nn.Module:
@@ -190,6 +218,7 @@ def main() -> None:
     torch.manual_seed(0)
     if is_whole:
         accelerate_a_stock_network()
+        fuse_a_graph_network()
     print(f"\nTraining with a gradient penalty, on {device}", flush=True)
     digits = load_digits()
     images = torch.tensor(digits.images, dtype=torch.float32).unsqueeze(1) / 8 - 1

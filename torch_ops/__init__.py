@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from torch_ops import _library, _migrations, nn, tf
+from torch_ops import _library, _migrations, nn, pyg, tf
 from torch_ops._accelerate import Acceleration, accelerate
 from torch_ops._convert import convert
 from torch_ops._decompositions import decompositions
@@ -80,6 +80,7 @@ __all__ = [
     "min_pool2d",
     "min_pool3d",
     "nn",
+    "pyg",
     "quantized_avg_pool",
     "scatter",
     "scatter_elements",

@@ -13,9 +13,10 @@ from typing import NamedTuple
 import torch
 
 from torch_ops._explain.isolation import Isolation, as_module, random_state_restored
-from torch_ops._explain.report import NOT_COVERED, Report, Row
+from torch_ops._explain.report import NOT_COVERED, Fusion, Report, Row
 from torch_ops._explain.saved import saved_bytes
 from torch_ops._explain.trial import Call, Routing, trial
+from torch_ops._fusion.findings import Finding, watched
 from torch_ops._library import empty_cache
 
 _FEWEST_ROUNDS, _MOST_ROUNDS, _SECONDS = 3, 50, 2.0
@@ -24,6 +25,7 @@ _FEWEST_ROUNDS, _MOST_ROUNDS, _SECONDS = 3, 50, 2.0
 class _Run(NamedTuple):
     seconds: float
     calls: list[Call]
+    findings: list[Finding]
 
 
 def _time_once_idle() -> float:
@@ -60,7 +62,8 @@ def explain(model: Callable[..., object], /, *inputs: object, **keywords: object
 
     It runs copies of the model, the inputs and the variables that their code names, by turns, for
     about two seconds and in the caller's gradient mode. Only this thread's calls are seen. The
-    random state is restored, which is the whole process's.
+    random state is restored, which is the whole process's. Layers that ``pyg.fuse`` has changed
+    run unfused in the turns without acceleration.
 
     Returns:
         A report that prints as a table, with a row for each distinct call that indexes or pools.
@@ -76,9 +79,9 @@ def explain(model: Callable[..., object], /, *inputs: object, **keywords: object
         positional, named = isolation.fresh((inputs, keywords))
         with isolation.entered(), random_state_restored(), trial(routing, sees_others) as calls:
             start = _time_once_idle()
-            with watch():
+            with watch(), watched(fuses=routing != "stock") as findings:
                 copy(*positional, **named)
-            return _Run(_time_once_idle() - start, calls)
+            return _Run(_time_once_idle() - start, calls, findings)
 
     run("stock", isolation.watched)
     run("stock")  # to warm up
@@ -92,8 +95,9 @@ def explain(model: Callable[..., object], /, *inputs: object, **keywords: object
         ours.append(run("usual"))
     report = Report(
         rows=_rows(stock, ours),
-        stock_seconds=min(seconds for seconds, _ in stock),
-        accelerated_seconds=min(seconds for seconds, _ in ours),
+        fusions=[Fusion(*finding, count) for finding, count in Counter(ours[0].findings).items()],
+        stock_seconds=min(run.seconds for run in stock),
+        accelerated_seconds=min(run.seconds for run in ours),
         stock_saved_bytes=saved_bytes(partial(run, "stock"), as_module(copy)),
         accelerated_saved_bytes=saved_bytes(partial(run, "usual"), as_module(copy)),
     )

@@ -1,6 +1,6 @@
 """What explain() found, and how it prints."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 NOT_COVERED = "we do not cover it"
 
@@ -17,6 +17,23 @@ class Row:
     stock_seconds: float
     accelerated_seconds: float
     reason: str  # why it stays with stock, or empty
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """What ``pyg.fuse`` or the compiler's backend met ``count`` times, and what became of it."""
+
+    layer: str
+    subject: str
+    operator: str  # ours that replaced it, or empty
+    reason: str  # why it was left alone, or empty
+    count: int
+
+
+def _columns(lines: list[list[str]], sides: str) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    pattern = "  ".join(f"{{:{side}{n}}}" for side, n in zip(sides, widths, strict=True))
+    return [pattern.format(*line).rstrip() for line in lines]
 
 
 def _milliseconds(seconds: float) -> str:
@@ -38,6 +55,7 @@ class Report:
     accelerated_seconds: float
     stock_saved_bytes: int | None
     accelerated_saved_bytes: int | None
+    fusions: list[Fusion] = field(default_factory=list)
 
     @property
     def speedup(self) -> float:
@@ -60,16 +78,21 @@ class Report:
 
     def _table(self) -> list[str]:
         if not self.rows:
-            return ["The model makes no call that pools or indexes."]
+            return [] if self.fusions else ["The model makes no call that pools or indexes."]
         heads = ["operator", "shape", "dtype", "layout", "count", "stock ms", "ours ms"]
         lines = [[*heads, "stays with stock" * any(row.reason for row in self.rows)]]
         for row in self.rows:
             times = map(_milliseconds, (row.stock_seconds, row.accelerated_seconds))
             what = (row.operator, row.shape, row.dtype, row.layout)
             lines.append([*what, str(row.count), *times, row.reason])
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        pattern = "  ".join(f"{{:{side}{n}}}" for side, n in zip("<<<<>>><", widths, strict=True))
-        return [pattern.format(*line).rstrip() for line in lines]
+        return _columns(lines, "<<<<>>><")
+
+    def _fusion_table(self) -> list[str]:
+        lines = [["layer", "what", "count", "outcome"]]
+        for each in self.fusions:
+            outcome = f"not fused: {each.reason}" if each.reason else f"runs {each.operator}"
+            lines.append([each.layer, each.subject, str(each.count), outcome])
+        return _columns(lines, "<<><") if self.fusions else []
 
     def _summary(self) -> list[str]:
         ours = sum(row.count for row in self.rows if not row.reason)
@@ -79,7 +102,7 @@ class Report:
         if missed := sum(row.count for row in self.rows if row.reason == NOT_COVERED):
             share = f"{self.uncovered_share:.1%} of the accelerated time"
             reached.append(f"Calls that we do not cover: {missed}, in {share}")
-        if not ours:
+        if not ours and all(fusion.reason for fusion in self.fusions):
             return [*reached, f"Model's time, either way: {_milliseconds(self.stock_seconds)} ms"]
         return [
             *reached,
@@ -91,4 +114,5 @@ class Report:
         ]
 
     def __repr__(self) -> str:
-        return "\n".join([*self._table(), "", *self._summary()])
+        parts = (self._fusion_table(), self._table(), self._summary())
+        return "\n\n".join("\n".join(lines) for lines in parts if lines)

@@ -1,0 +1,240 @@
+"""Applies the rules to eager code.
+
+A layer is given *watched* indices, which are plain but for showing us each call that takes them.
+A call whose result has a form is put off, and gives a *deferred* tensor, which shows us its calls
+too. One that no rule follows first computes that tensor, so the code gets what it would have got.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
+
+from torch_ops import _internals
+from torch_ops._fusion import rules
+from torch_ops._fusion.eager_values import Call, EagerValue, Mode, Scope
+from torch_ops._fusion.findings import Finding
+from torch_ops._fusion.messages import Messages
+from torch_ops._fusion.softmax import Softmax, Stage, write_maxima
+from torch_ops._fusion.values import Filled, Form, Fusion, Outcome, share_memory
+from torch_ops._library import ops
+
+_NO_DATA = (
+    "torch_ops.pyg.fuse: a compiled extension asked for the memory of messages that were never "
+    "built. Give it x_j.contiguous(), or fuse only the model's other layers."
+)
+
+
+class Watched(Tensor):
+    scope: Scope
+    value: EagerValue
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        return _intercept(func, args, kwargs or {})
+
+
+class Deferred(Watched):
+    @classmethod
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        """For callers in C++, such as TorchScript. Autograd has seen their call already."""
+        args, kwargs = _map_watched(lambda each: _handed_over(each).detach(), (args, kwargs or {}))
+        return func(*args, **kwargs)
+
+
+def _map_watched(function: Callable[[Watched], Any], tree: Any) -> Any:
+    return _internals.tree_map(lambda x: function(x) if isinstance(x, Watched) else x, tree)
+
+
+def _handed_over(tensor: Watched) -> Tensor:
+    return tensor.value.hand_over(tensor.scope)
+
+
+def plain(tree: Any) -> Any:
+    return _map_watched(_handed_over, tree)
+
+
+def watch(tensor: Tensor, scope: Scope, form: Form | None = None) -> Watched:
+    watched = tensor.as_subclass(Watched)
+    watched.scope, watched.value = scope, EagerValue(tensor, form)
+    return watched
+
+
+class _Link(torch.autograd.Function):
+    """Gives a deferred tensor the history of a call, for code that takes it without our seeing.
+
+    A custom autograd.Function does, and so does TorchScript. Without a call, it equals its operand.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, deferred: Deferred, call: Call | None, *operands: Tensor) -> Tensor:
+        ctx.call = call
+        ctx.mark_dirty(deferred)
+        return deferred
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        if ctx.call is None:
+            return None, None, grad
+        operands, needed = ctx.call.operands, ctx.needs_input_grad[2:]
+        records = torch.is_grad_enabled()
+        with torch.enable_grad():  # views, since one operand may depend on another
+            views = {operand: operand.get()[...] for operand in operands}
+            result = ctx.call.run(views.__getitem__)
+        wanted = {
+            views[operand]: None for operand, needs in zip(operands, needed, strict=True) if needs
+        }
+        found = dict(
+            zip(
+                wanted,
+                torch.autograd.grad(result, list(wanted), grad, create_graph=records),
+                strict=True,
+            )
+        )
+        return None, None, *(found.pop(views[operand], None) for operand in operands)
+
+
+def _link(deferred: Deferred, call: Call | None, operands: list[Tensor]) -> None:
+    with _internals.DisableTorchFunctionSubclass():
+        if torch.is_grad_enabled() and any(operand.requires_grad for operand in operands):
+            _Link.apply(deferred, call, *operands)  # type: ignore[no-untyped-call]
+
+
+def _redirect(deferred: Deferred, result: Tensor) -> None:
+    """After a call in place."""
+    deferred.value = result.value if isinstance(result, Deferred) else EagerValue(result)
+    _link(deferred, None, [result])
+
+
+def _defer(scope: Scope, form: Form, call: Call, tensors: list[Tensor]) -> Deferred:
+    device = call.operands[0].example.device
+    records = torch.is_grad_enabled() and any(v.example.requires_grad for v in call.operands)
+    example = torch.empty((), dtype=form.dtype, device=device, requires_grad=records)
+    deferred: Deferred = _internals.make_wrapper_subclass(
+        Deferred, form.shape, dtype=form.dtype, device=device
+    )
+    _internals.refuse_data_access(deferred, _NO_DATA)
+    deferred.scope, deferred.value = scope, EagerValue(example.expand(form.shape), form, call)
+    scope.deferred.add(deferred.value)
+    _link(deferred, call, tensors)
+    return deferred
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    if isinstance(tensor, Watched):
+        return tensor.scope.is_open and (
+            tensor.value.form is None or tensor.value.mode == Mode.current()
+        )
+    is_ordinary = type(tensor) in (Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+    return is_ordinary and not tensor.is_nested and unpack_dual(tensor).tangent is None
+
+
+def _value_of(leaf: object) -> object:
+    if isinstance(leaf, Watched):
+        return leaf.value.as_it_is_now()
+    return EagerValue(leaf) if isinstance(leaf, Tensor) else leaf
+
+
+def _intercept(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    name = rules.name_of(function)
+    tensors = [x for x in _internals.tree_leaves((arguments, options)) if isinstance(x, Tensor)]
+    watched = [tensor for tensor in tensors if isinstance(tensor, Watched)]
+    if not watched:  # it is in some container that PyTorch knows and we do not
+        with _internals.DisableTorchFunctionSubclass():
+            return function(*arguments, **options)
+    scope = watched[0].scope
+    if name in ("new_zeros", "zeros_like") and not options and isinstance(arguments[0], Deferred):
+        like = arguments[0].value.example.detach()
+        shape = function(torch.empty_like(like, device="meta"), *arguments[1:]).shape
+        call = Call(function, (EagerValue(like), *arguments[1:]))
+        return _defer(scope, Filled(tuple(shape), like.dtype, 0), call, [])
+
+    outcome: Outcome = None
+    if rules.knows(name) and all(map(_is_plain, tensors)):
+        call = Call(function, *_internals.tree_map(_value_of, (arguments, options)))
+        outcome = rules.follow(name, call.arguments, call.options)
+        if isinstance(outcome, Fusion):
+            return _fuse(scope, name, outcome, call, arguments[0])
+        if isinstance(outcome, Form) and (
+            name not in rules.UPDATES or isinstance(arguments[0], Deferred)
+        ):
+            return _put_off(scope, name, outcome, call, tensors)
+        if isinstance(outcome, Softmax) and not any(tensor.requires_grad for tensor in tensors):
+            if outcome.stage is Stage.MAXIMA and outcome.table.example.is_contiguous():
+                return watch(write_maxima(outcome), scope, outcome)
+    result = _run(scope, name, function, arguments, options, outcome)
+    return watch(result, scope, outcome) if isinstance(outcome, Form) else result
+
+
+def _put_off(scope: Scope, name: str, form: Form, call: Call, tensors: list[Tensor]) -> Tensor:
+    if isinstance(form, Messages) and not form.factors:
+        # The layer, or its caller before the backward pass, is free to change the table.
+        table, sources = cast(EagerValue, form.table), form.sources
+        table.hold_a_copy()
+        # If the rows are wanted after all, our gather wins back the time of that copy.
+        rule = {"wrap_negative": sources.wraps, "out_of_range": "assert"}
+        indices = EagerValue(sources.get())
+        call = Call(partial(ops.gather, axis=form.axis, **rule), (table, indices))
+        tensors = [table.example, indices.example]
+    if name not in rules.UPDATES:
+        return _defer(scope, form, call, tensors)
+    call.function = getattr(Tensor, name[:-1])
+    _redirect(cast(Deferred, tensors[0]), _defer(scope, form, call, tensors))
+    return tensors[0]
+
+
+def _fuse(scope: Scope, name: str, fusion: Fusion, call: Call, first: Tensor) -> Any:
+    subjects = [value.form.subject for value in call.operands if value.form]
+    scope.findings.append(Finding(scope.place, max(subjects), fusion.operator))
+    result = fusion.compute()
+    if isinstance(result, tuple):
+        return getattr(torch.return_types, name)(result)
+    if fusion.adds:
+        return first.add_(result) if name in rules.UPDATES else first + result
+    if name in rules.UPDATES:
+        _redirect(cast(Deferred, first), result)
+    return result
+
+
+def _run(
+    scope: Scope, name: str, function: Any, arguments: tuple[Any, ...], options: Any, why: Outcome
+) -> Any:
+    """As stock would."""
+    read: list[tuple[Watched, Tensor, object]] = []
+
+    def handed_over(tensor: Watched) -> Tensor:
+        if (form := tensor.value.form) and form.subject:
+            reason = why if isinstance(why, str) else f"they go through {name}"
+            scope.findings.append(Finding(scope.place, form.subject, reason=reason))
+        real = _handed_over(tensor)
+        read.append((tensor, real, real.grad_fn))
+        return real
+
+    given = [
+        _map_watched(
+            handed_over if rules.reads_data(name, position) else lambda x: x.value.example, argument
+        )
+        for position, argument in enumerate(arguments)
+    ]
+    result = function(*given, **_map_watched(handed_over, options))
+    for tensor, real, history in read:
+        if isinstance(tensor, Deferred) and real.grad_fn is not history:
+            _redirect(tensor, real)
+    indices = [real for _, real, _ in read if not real.is_floating_point()] if scope.is_open else []
+
+    def watched_if_a_view(leaf: object) -> object:
+        is_view = (
+            type(leaf) is Tensor
+            and leaf.layout == torch.strided
+            and any(share_memory(leaf, x) for x in indices)
+        )
+        return watch(leaf, scope) if is_view else leaf
+
+    return _internals.tree_map(watched_if_a_view, result) if indices else result
