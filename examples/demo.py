@@ -1,6 +1,6 @@
-"""Accelerates torchvision's GoogLeNet, and shows what it gained. Does the same for a graph network of
-PyTorch Geometric's. Then trains a small network of our modules on handwritten digits, with a
-gradient penalty, and deploys it by each route there is.
+"""Accelerates torchvision's GoogLeNet and fuses a graph network, and shows what each gained. Then
+trains a small network of our modules on handwritten digits, with a gradient penalty, and deploys it
+by each route there is.
 With --device cuda it only trains, after checking its first losses against the CPU's.
 
 The digits are the UCI set by E. Alpaydin and C. Kaynak, as scikit-learn bundles it.

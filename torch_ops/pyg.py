@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 
 from torch_ops import _internals
-from torch_ops._fusion.deferred import Watched, plain, watch
+from torch_ops._fusion.deferred import Watched, plain, watch_views
 from torch_ops._fusion.eager_values import Scope
 from torch_ops._fusion.findings import Finding, may_fuse, report
 from torch_ops._fusion.messages import objection_to
-from torch_ops._fusion.values import share_memory
 from torch_ops._library import call_unobserved
 
 __all__ = ["fuse"]
@@ -57,18 +56,8 @@ def _begin(layer: torch.nn.Module, inputs: _Inputs) -> _Inputs | None:
     if reason := _objection(layer, edges, named):
         report([Finding(type(layer).__name__, "messages", reason=reason)])
         return None
-    scope = Scope(type(layer).__name__)
-
-    def watched(value: object) -> object:
-        is_view = (
-            type(value) is Tensor
-            and not value.is_floating_point()
-            and value.layout == torch.strided
-            and share_memory(value, edges)
-        )
-        return watch(value, scope) if is_view else value
-
-    return watch(edges, scope), size, {name: watched(value) for name, value in named.items()}
+    edges, named = watch_views((edges, named), [edges], Scope(type(layer).__name__))
+    return edges, size, named
 
 
 def _end(layer: torch.nn.Module, inputs: _Inputs, output: object) -> object:
@@ -95,11 +84,9 @@ def fuse(model: _Model) -> _Model:
     for layer in model.modules():
         if isinstance(layer, kind) and _begin not in _hooks_of(layer):
             for step in _STEPS:
-                registers = [
-                    getattr(layer, f"register_{step}_forward_{name}", None)
-                    for name in ("pre_hook", "hook")
-                ]
-                if all(registers):
-                    for register, hook in zip(registers, (_begin, _end), strict=True):
-                        register(hook)
+                before = getattr(layer, f"register_{step}_forward_pre_hook", None)
+                after = getattr(layer, f"register_{step}_forward_hook", None)
+                if before and after:
+                    before(_begin)
+                    after(_end)
     return model

@@ -54,6 +54,13 @@ def filter_convolution():
     return nn.models.schnet.CFConv(W, W, W, Linear(W, W), cutoff=10.0)
 
 
+def gated():
+    """Stock's GRU cell has a kernel that the simulated GPU lacks."""
+    layer = nn.GatedGraphConv(W, 2)
+    layer.rnn = torch.nn.RNNCell(W, W)
+    return layer
+
+
 class Layer(NamedTuple):
     make: Callable
     operators: set = {SUM}
@@ -96,7 +103,7 @@ LAYERS = {
     "TAG": Layer(lambda: nn.TAGConv(W, W, 2)),
     "ARMA": Layer(lambda: nn.ARMAConv(W, W, 2, 2)),
     "MixHop": Layer(lambda: nn.MixHopConv(W, W)),
-    "GatedGraph": Layer(lambda: nn.GatedGraphConv(W, 2)),
+    "GatedGraph": Layer(gated),
     "Simple": Layer(lambda: nn.SimpleConv("min"), {MIN}, weighted),
     "ClusterGCN": Layer(lambda: nn.ClusterGCNConv(W, W)),
     "MF": Layer(lambda: nn.MFConv(W, W)),

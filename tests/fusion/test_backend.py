@@ -130,7 +130,7 @@ def test_the_caches_keep_the_two_backends_apart():
 def test_a_bad_index_is_an_error(end):
     arguments = list(inputs("cpu"))
     arguments[end] = arguments[end] + NODES
-    with pytest.raises(IndexError, match="gather_scatter: .* is out of range"):
+    with pytest.raises(IndexError, match=r"gather_scatter: .* is out of range"):
         compiled(as_a_statement)(*arguments)
 
 
@@ -183,9 +183,7 @@ def test_a_network_runs_our_pools_where_they_gain(device):
     ours, x = compiled(stock), rows(2, 3, 8, 7, device=device)
     with torch.no_grad():
         findings = findings_of(ours, stock, x, orders=0)
-        assert "torch_ops::_max_pool" in str(operators_run_by(lambda: ours(x))).replace(
-            "::max", "::_max"
-        )
+        assert "torch_ops::max_pool" in operators_run_by(lambda: ours(x))
     assert [finding.operator or finding.reason for finding in findings] == ["max_pool", AS_FAST]
 
 

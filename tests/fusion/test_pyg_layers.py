@@ -1,4 +1,4 @@
-"""PyG's layers give the same results and derivatives by either route, and those that can do fuse."""
+"""PyG's layers give the same results and derivatives by either route, and fuse if they can."""
 
 import copy
 

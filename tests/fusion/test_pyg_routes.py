@@ -196,6 +196,13 @@ def test_small_graphs_stay_with_stock(count, found):
     assert [finding.reason for finding in findings] == [found]
 
 
+def test_a_large_table_is_not_copied_for_a_few_edges():
+    layer = torch_ops.pyg.fuse(pyg.nn.SimpleConv())
+    with watched() as findings:
+        layer((torch.ones(500, 4), torch.ones(9, 4)), EDGES)
+    assert reasons(findings) == {"stock is as fast here"}
+
+
 def test_explain_shows_what_was_fused_and_why_not():
     class Mixed(Model):
         def __init__(self):
@@ -214,10 +221,12 @@ def test_explain_shows_what_was_fused_and_why_not():
 
 
 def test_importing_torch_ops_does_not_import_pyg():
-    script = "import sys, torch, torch_ops; torch_ops.pyg.fuse(torch.nn.ReLU()); print('torch_geometric' in sys.modules)"
-    assert run_python("-c", script).strip() == "False"
+    script = "import sys, torch, torch_ops; torch_ops.pyg.fuse(torch.nn.ReLU())"
+    modules = run_python("-c", f"{script}; print(*sys.modules)").split()
+    assert "torch_ops.pyg" in modules
+    assert "torch_geometric" not in modules
 
 
 def test_what_is_not_a_model_is_refused():
-    with pytest.raises(TypeError, match="fuse: model must be a torch.nn.Module, but got list"):
+    with pytest.raises(TypeError, match=r"fuse: model must be a torch.nn.Module, but got list"):
         torch_ops.pyg.fuse([Model()])

@@ -205,6 +205,7 @@ LEFT = {
     ),
     "a large epsilon": (lambda x, i, j, w: softmax(x, i, w, is_exact=False), "they go through add"),
     "integers": (lambda x, i, j, w: added(x.long(), i, x.long()[j]) * x, "its dtype"),
+    "a few rows times a number": (lambda x, i, j, w: (2 * x[j[:4]]).sum(0), "they go through mul"),
     "a padded embedding": (lambda x, i, j, w: F.embedding(bags(j), x, 1).sum(1), None),
     "a shape changed in place": (reshaped_in_place, None),
 }

@@ -168,7 +168,7 @@ def test_weights_that_change_after_weighing_are_an_error():
         return messages
 
     layer, edges = torch_ops.pyg.fuse(Custom(spoiling)), some_edges()
-    with pytest.raises(RuntimeError, match="changed the weights or the indices .* in place"):
+    with pytest.raises(RuntimeError, match=r"changed the weights or the indices .* in place"):
         layer(rows(NODES, WIDTH), edges, rows(edges.size(1), 1))
 
 
@@ -188,5 +188,5 @@ def test_a_bad_edge_is_an_error(end, error, bad):
     edges[end, 5] = bad
     with pytest.raises(error):
         pyg.nn.SAGEConv(WIDTH, 2)(rows(NODES, WIDTH).float(), edges)
-    with pytest.raises(error, match="out of (range|bounds)|invalid 'dim_size'"):
+    with pytest.raises(error, match=r"out of (range|bounds)|invalid 'dim_size'"):
         torch_ops.pyg.fuse(pyg.nn.SAGEConv(WIDTH, 2))(rows(NODES, WIDTH).float(), edges)

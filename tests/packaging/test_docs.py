@@ -80,7 +80,7 @@ def source(example):
 
 def with_marks(example):
     code, name, marks = source(example), example[0].place, []
-    if "torch.jit." in code:
+    if "torch.jit." in code or "torch_geometric" in code:
         marks.append(needs_torchscript)
     if re.search(r"""["'.]cuda\b""", code):
         marks.append(pytest.mark.skipif(not HAS_GPU, reason="no CUDA device, or no build for it"))

@@ -7,6 +7,8 @@ too. One that no rule follows first computes that tensor, so the code gets what 
 
 from collections.abc import Callable
 from functools import partial
+from itertools import starmap
+from operator import attrgetter
 from typing import Any, cast
 
 import torch
@@ -19,7 +21,7 @@ from torch_ops._fusion.eager_values import Call, EagerValue, Mode, Scope
 from torch_ops._fusion.findings import Finding
 from torch_ops._fusion.messages import Messages
 from torch_ops._fusion.softmax import Softmax, Stage, write_maxima
-from torch_ops._fusion.values import Filled, Form, Fusion, Outcome, share_memory
+from torch_ops._fusion.values import AS_FAST, Filled, Form, Fusion, share_memory
 from torch_ops._library import ops
 
 _NO_DATA = (
@@ -67,6 +69,15 @@ def watch(tensor: Tensor, scope: Scope, form: Form | None = None) -> Watched:
     return watched
 
 
+def watch_views(tree: Any, indices: list[Tensor], scope: Scope) -> Any:
+    def watched(leaf: Any) -> Any:
+        if type(leaf) is not Tensor or leaf.layout != torch.strided or leaf.is_floating_point():
+            return leaf
+        return watch(leaf, scope) if any(share_memory(leaf, x) for x in indices) else leaf
+
+    return _internals.tree_map(watched, tree)
+
+
 class _Link(torch.autograd.Function):
     """Gives a deferred tensor the history of a call, for code that takes it without our seeing.
 
@@ -80,31 +91,23 @@ class _Link(torch.autograd.Function):
         return deferred
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         if ctx.call is None:
             return None, None, grad
-        operands, needed = ctx.call.operands, ctx.needs_input_grad[2:]
-        records = torch.is_grad_enabled()
-        with torch.enable_grad():  # views, since one operand may depend on another
+        operands, records = ctx.call.operands, torch.is_grad_enabled()
+        with torch.enable_grad():  # of views, since one operand may depend on another
             views = {operand: operand.get()[...] for operand in operands}
             result = ctx.call.run(views.__getitem__)
-        wanted = {
-            views[operand]: None for operand, needs in zip(operands, needed, strict=True) if needs
-        }
-        found = dict(
-            zip(
-                wanted,
-                torch.autograd.grad(result, list(wanted), grad, create_graph=records),
-                strict=True,
-            )
-        )
-        return None, None, *(found.pop(views[operand], None) for operand in operands)
+        wanted = {operand: view for operand, view in views.items() if view.requires_grad}
+        gradients = torch.autograd.grad(result, [*wanted.values()], grad, create_graph=records)
+        found = dict(zip(wanted, gradients, strict=True))
+        return None, None, *(found.pop(operand, None) for operand in operands)
 
 
 def _link(deferred: Deferred, call: Call | None, operands: list[Tensor]) -> None:
     with _internals.DisableTorchFunctionSubclass():
         if torch.is_grad_enabled() and any(operand.requires_grad for operand in operands):
-            _Link.apply(deferred, call, *operands)  # type: ignore[no-untyped-call]
+            _Link.apply(deferred, call, *operands)
 
 
 def _redirect(deferred: Deferred, result: Tensor) -> None:
@@ -129,9 +132,8 @@ def _defer(scope: Scope, form: Form, call: Call, tensors: list[Tensor]) -> Defer
 
 def _is_plain(tensor: Tensor) -> bool:
     if isinstance(tensor, Watched):
-        return tensor.scope.is_open and (
-            tensor.value.form is None or tensor.value.mode == Mode.current()
-        )
+        is_current = tensor.value.form is None or tensor.value.mode == Mode.current()
+        return tensor.scope.is_open and is_current
     is_ordinary = type(tensor) in (Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
     return is_ordinary and not tensor.is_nested and unpack_dual(tensor).tangent is None
 
@@ -156,33 +158,39 @@ def _intercept(function: Any, arguments: tuple[Any, ...], options: dict[str, Any
         call = Call(function, (EagerValue(like), *arguments[1:]))
         return _defer(scope, Filled(tuple(shape), like.dtype, 0), call, [])
 
-    outcome: Outcome = None
-    if rules.knows(name) and all(map(_is_plain, tensors)):
-        call = Call(function, *_internals.tree_map(_value_of, (arguments, options)))
-        outcome = rules.follow(name, call.arguments, call.options)
-        if isinstance(outcome, Fusion):
-            return _fuse(scope, name, outcome, call, arguments[0])
-        if isinstance(outcome, Form) and (
-            name not in rules.UPDATES or isinstance(arguments[0], Deferred)
-        ):
-            return _put_off(scope, name, outcome, call, tensors)
-        if isinstance(outcome, Softmax) and not any(tensor.requires_grad for tensor in tensors):
-            if outcome.stage is Stage.MAXIMA and outcome.table.example.is_contiguous():
-                return watch(write_maxima(outcome), scope, outcome)
-    result = _run(scope, name, function, arguments, options, outcome)
-    return watch(result, scope, outcome) if isinstance(outcome, Form) else result
+    run = partial(_run, scope, name, function, arguments, options)
+    if not (rules.knows(name) and all(map(_is_plain, tensors))):
+        return run()
+    call = Call(function, *_internals.tree_map(_value_of, (arguments, options)))
+    match rules.follow(name, call.arguments, call.options):
+        case Fusion() as fusion:
+            return _fuse(scope, name, fusion, call, arguments[0])
+        case Messages(factors=()) as rows if rows.are_few:
+            scope.findings.append(Finding(scope.place, rows.subject, reason=AS_FAST))
+            return run()
+        case Messages(factors=()) as rows:
+            return _defer_gather(scope, rows)
+        case Softmax(stage=Stage.MAXIMA) as maxima:
+            is_ours = name in rules.UPDATES and type(arguments[0]) is Tensor
+            is_constant = not any(tensor.requires_grad for tensor in tensors)
+            return watch(write_maxima(maxima) if is_ours and is_constant else run(), scope, maxima)
+        case Form() as form:
+            return _put_off(scope, name, form, call, tensors)
+        case reason:
+            return run(reason)
+
+
+def _defer_gather(scope: Scope, rows: Messages) -> Tensor:
+    """The layer, or its caller before the backward pass, is free to change the table."""
+    table, indices = cast(EagerValue, rows.table), EagerValue(rows.sources.get())
+    table.hold_a_copy()
+    # If the rows are wanted after all, our gather wins back the time of that copy.
+    rule = {"wrap_negative": rows.sources.wraps, "out_of_range": "assert"}
+    call = Call(partial(ops.gather, axis=rows.axis, **rule), (table, indices))
+    return _defer(scope, rows, call, [table.example, indices.example])
 
 
 def _put_off(scope: Scope, name: str, form: Form, call: Call, tensors: list[Tensor]) -> Tensor:
-    if isinstance(form, Messages) and not form.factors:
-        # The layer, or its caller before the backward pass, is free to change the table.
-        table, sources = cast(EagerValue, form.table), form.sources
-        table.hold_a_copy()
-        # If the rows are wanted after all, our gather wins back the time of that copy.
-        rule = {"wrap_negative": sources.wraps, "out_of_range": "assert"}
-        indices = EagerValue(sources.get())
-        call = Call(partial(ops.gather, axis=form.axis, **rule), (table, indices))
-        tensors = [table.example, indices.example]
     if name not in rules.UPDATES:
         return _defer(scope, form, call, tensors)
     call.function = getattr(Tensor, name[:-1])
@@ -204,37 +212,31 @@ def _fuse(scope: Scope, name: str, fusion: Fusion, call: Call, first: Tensor) ->
 
 
 def _run(
-    scope: Scope, name: str, function: Any, arguments: tuple[Any, ...], options: Any, why: Outcome
+    scope: Scope,
+    name: str,
+    function: Any,
+    arguments: tuple[Any, ...],
+    options: Any,
+    why: str | None = None,
 ) -> Any:
     """As stock would."""
     read: list[tuple[Watched, Tensor, object]] = []
 
     def handed_over(tensor: Watched) -> Tensor:
         if (form := tensor.value.form) and form.subject:
-            reason = why if isinstance(why, str) else f"they go through {name}"
+            reason = why or f"they go through {name}"
             scope.findings.append(Finding(scope.place, form.subject, reason=reason))
         real = _handed_over(tensor)
         read.append((tensor, real, real.grad_fn))
         return real
 
-    given = [
-        _map_watched(
-            handed_over if rules.reads_data(name, position) else lambda x: x.value.example, argument
-        )
-        for position, argument in enumerate(arguments)
-    ]
-    result = function(*given, **_map_watched(handed_over, options))
+    def given(position: int, argument: object) -> Any:
+        needs_data = rules.reads_data(name, position)
+        return _map_watched(handed_over if needs_data else attrgetter("value.example"), argument)
+
+    result = function(*starmap(given, enumerate(arguments)), **_map_watched(handed_over, options))
     for tensor, real, history in read:
         if isinstance(tensor, Deferred) and real.grad_fn is not history:
             _redirect(tensor, real)
-    indices = [real for _, real, _ in read if not real.is_floating_point()] if scope.is_open else []
-
-    def watched_if_a_view(leaf: object) -> object:
-        is_view = (
-            type(leaf) is Tensor
-            and leaf.layout == torch.strided
-            and any(share_memory(leaf, x) for x in indices)
-        )
-        return watch(leaf, scope) if is_view else leaf
-
-    return _internals.tree_map(watched_if_a_view, result) if indices else result
+    indices = [real for _, real, _ in read if not real.is_floating_point()]
+    return watch_views(result, indices, scope) if indices and scope.is_open else result

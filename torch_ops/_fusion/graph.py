@@ -17,7 +17,16 @@ from torch_ops._fusion import rules
 from torch_ops._fusion.findings import Finding
 from torch_ops._fusion.nodes import example_of, place_of, replace_node, stock_name
 from torch_ops._fusion.softmax import Stage, at_stage
-from torch_ops._fusion.values import Filled, Form, Fusion, Operand, Repeated, share_memory
+from torch_ops._fusion.values import (
+    ITS_STRIDES,
+    Filled,
+    Form,
+    Fusion,
+    Operand,
+    Repeated,
+    shape_name,
+    share_memory,
+)
 
 
 @dataclass(eq=False)
@@ -88,19 +97,22 @@ class _Reader:
         self.subjects: dict[Node, str] = {}
         self.reasons: dict[Node, str] = {}
 
+    def _value_of(self, node: Node) -> Any:
+        return self.values.get(node, node)
+
     def read(self, node: Node) -> None:
         if (example := example_of(node)) is not None:
             self.values[node] = NodeValue(node, self.tracer, example)
         if node.op in ("placeholder", "get_attr"):
             return
         name, result = stock_name(node), self.values.get(node)
-        arguments, options = map_arg((node.args, node.kwargs), lambda n: self.values.get(n, n))
+        arguments, options = map_arg((node.args, node.kwargs), self._value_of)
         outcome = rules.follow(name, arguments, options, result)
         links = [self.values[n] for n in _data_operands(node) if n in self.values]
         chain = set().union(*(value.chain for value in links if value.form is not None))
 
         if isinstance(outcome, Fusion) and result and name not in rules.UPDATES:
-            outcome = outcome if result.example.is_contiguous() else "its strides"
+            outcome = outcome if result.example.is_contiguous() else ITS_STRIDES
         if isinstance(outcome, Fusion):
             subject = next((v.form.subject for v in links if v.form and v.form.subject), "")
             self.candidates[node] = Candidate(outcome, chain, subject)
@@ -108,13 +120,13 @@ class _Reader:
             for step in chain:
                 self.reasons.setdefault(step, outcome or _reason_for(node))
             if isinstance(outcome, str) and not chain and result and result.example.dim() > 1:
-                self.subjects[node] = f"messages of {'x'.join(map(str, result.example.shape))}"
+                self.subjects[node] = f"messages of {shape_name(result.example.shape)}"
                 self.reasons[node] = outcome
         self._forget(node)
         if isinstance(outcome, Form) and result:
             self._remember(result, outcome, chain)
             if name in rules.UPDATES:  # later nodes may know it as the destination
-                self._remember(arguments[0], outcome, chain | {node})
+                self._remember(self._value_of(node.all_input_nodes[0]), outcome, chain | {node})
 
     def _remember(self, value: NodeValue, form: Form, chain: set[Node]) -> None:
         value.form = form
@@ -133,9 +145,8 @@ class _Reader:
             if value.form is None:
                 continue
             held = [value.example, *(operand.example for operand in value.form.reads)]
-            if any(share_memory(a, b) for a in held for b in changed) or (
-                changes_mode and value.chain
-            ):
+            is_changed = any(share_memory(a, b) for a in held for b in changed)
+            if is_changed or (changes_mode and value.chain):
                 for step in value.chain:
                     self.reasons.setdefault(step, "they or their operands are changed meanwhile")
                 value.form = None

@@ -8,7 +8,9 @@ from typing import TypeAlias
 import torch
 
 from torch_ops._fusion.values import (
+    AS_FAST,
     ITS_DTYPE,
+    ITS_STRIDES,
     TOO_SMALL,
     Filled,
     Form,
@@ -20,6 +22,7 @@ from torch_ops._fusion.values import (
     Value,
     are_equal,
     is_known,
+    shape_name,
     typical,
 )
 from torch_ops._library import ops
@@ -68,7 +71,14 @@ class Messages(Form):
     @property
     def subject(self) -> str:
         has_rows = len(self.shape) > self.slice_axis
-        return f"messages of {'x'.join(map(str, self.shape))}" if has_rows else ""
+        return f"messages of {shape_name(self.shape)}" if has_rows else ""
+
+    @property
+    def are_few(self) -> bool:
+        """Then a pass over the whole table would cost more than it saves."""
+        shapes = (self.shape, self.table.example.shape)
+        own, whole = (math.prod(map(typical, shape)) for shape in shapes)
+        return own < whole
 
     def _aligned(self, factor: Value) -> tuple[Size, ...]:
         return (1,) * (len(self.shape) - factor.example.dim()) + tuple(factor.example.shape)
@@ -81,7 +91,9 @@ class Messages(Form):
 
     def times(self, factor: Factor) -> "Messages | None":
         if isinstance(factor, int | float):
-            return replace(self, factors=(*self.factors, factor))
+            return None if self.are_few else replace(self, factors=(*self.factors, factor))
+        if self.are_few and not (self._is_of_edges(factor) and factor.example.dtype == self.dtype):
+            return None
         example, shape = factor.example, self._aligned(factor)
         pairs = zip(shape, self.shape, strict=False)
         fits = len(shape) == len(self.shape) and all(
@@ -138,7 +150,8 @@ def gathered(table: Value, axis: int, sources: Index) -> Outcome:
         return None
     if objection := objection_to(shape, example):
         return objection
-    return Messages(shape, example.dtype, table, axis, sources)
+    messages = Messages(shape, example.dtype, table, axis, sources)
+    return ITS_STRIDES if messages.are_few and not example.is_contiguous() else messages
 
 
 def _extremes(table: Operand, ends: tuple[Operand, ...], axis: int, **options: Operand) -> Operand:
@@ -167,20 +180,20 @@ def scattered(
     if selects and len(messages.factors) > (0 if is_identity else 1):
         return "its weights could change which messages tie"
     if typical(destination.example.shape[axis]) > 8 * typical(targets.shape[0]) and adds:
-        return "stock is as fast here"
+        return AS_FAST
 
     def compute() -> Operand:
         table, sources, weights = messages.operands()
         size = destination.size(axis)
-        if messages.sources.wraps:
-            sources = torch.where(sources < 0, sources + table.size(axis), sources)
-        ends = (sources, targets.from_zero(size), size)
+        sources = messages.sources.from_zero(sources, table.size(axis))
+        ends = (sources, targets.from_zero(targets.get(), size), size)
         if not selects:
             return ops.gather_scatter(table, *ends, axis, weights=weights, reduce=reduce, **_ASSERT)
         if is_identity:
             counts = ops.scatter(torch.ones_like(sources), *ends[1:], **_ASSERT)
             is_empty = (counts == 0)[(..., *[None] * (len(messages.shape) - axis - 1))]
-            return _extremes_alone(table, ends, axis, reduce).masked_fill(is_empty, number)
+            extremes = _extremes_alone if messages.wants_gradient else _extremes
+            return extremes(table, ends, axis, reduce=reduce).masked_fill(is_empty, number)
         result = _extremes(table, ends, axis, weights=weights, reduce=reduce)
         if includes_self:  # unlike clamp, this passes on a tie's gradient in every release
             return result.masked_fill(result < 0 if reduce == "max" else result > 0, 0)
@@ -202,8 +215,7 @@ def in_bags(messages: Messages, reduce: str, returns_indices: bool) -> Outcome:
             operator = ops.gather_reduce_with_indices if returns_indices else ops.gather_reduce
             options = {"reduce": reduce, "weights": weights, "wrap_negative": wraps}
             return operator(table, sources, axis, **options, **_ASSERT)
-        if wraps:
-            sources = torch.where(sources < 0, sources + table.size(axis), sources)
+        sources = messages.sources.from_zero(sources, table.size(axis))
         places = torch.ones_like(sources).flatten().cumsum(0) - 1
         ends = (sources.flatten(), places // sources.size(-1), sources[..., 0].numel())
         result = _extremes_alone(table, ends, axis, reduce)

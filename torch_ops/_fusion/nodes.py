@@ -2,6 +2,7 @@
 
 import re
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,7 +20,7 @@ _RESHAPING = {
 
 def example_of(node: object) -> Tensor | None:
     """If it is a plain tensor."""
-    example = node.meta.get("example_value") if isinstance(node, Node) else None
+    example: Any = node.meta.get("example_value") if isinstance(node, Node) else None
     is_plain = type(example) is _internals.FakeTensor and example.layout == torch.strided
     return example if is_plain and not example.is_nested else None
 

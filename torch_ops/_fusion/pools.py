@@ -17,7 +17,7 @@ from torch.fx.proxy import GraphAppendingTracer
 from torch_ops._accelerate import may_stand_in
 from torch_ops._fusion.findings import Finding
 from torch_ops._fusion.nodes import example_of, place_of, replace_node, stock_name
-from torch_ops._fusion.values import TOO_SMALL, typical
+from torch_ops._fusion.values import ITS_DTYPE, ITS_STRIDES, TOO_SMALL, shape_name, typical
 from torch_ops._library import ops
 
 FEWEST_ELEMENTS = {"cpu": 1 << 15}
@@ -29,8 +29,8 @@ Swap = Callable[[Proxy], Any] | str  # ours, or why not
 
 
 def _per_axis(rank: int, sizes: Any) -> list[int]:
-    sizes = list(sizes) if isinstance(sizes, tuple | list) else [] if sizes is None else [sizes]
-    return sizes * rank if len(sizes) == 1 else sizes
+    given = list(sizes) if isinstance(sizes, tuple | list) else [] if sizes is None else [sizes]
+    return given * rank if len(given) == 1 else given
 
 
 def _overlap(kernel: list[int], stride: list[int]) -> bool:
@@ -107,11 +107,11 @@ def _swap_for(node: Node, input: Tensor, result: Tensor) -> Swap:
     if math.prod(map(typical, input.shape)) < FEWEST_ELEMENTS.get(input.device.type, math.inf):
         return TOO_SMALL if input.is_cpu else _AS_FAST
     if input.dtype != result.dtype or not input.is_floating_point():  # such as under autocast
-        return "its dtype"
+        return ITS_DTYPE
     arguments, options = map_arg((node.args, node.kwargs), lambda _: input)
     swap = _POOLS[stock_name(node)](*arguments, **options)
     keeps_layout = input.is_contiguous() == result.is_contiguous()  # as we do
-    return swap if keeps_layout or isinstance(swap, str) else "its strides"
+    return swap if keeps_layout or isinstance(swap, str) else ITS_STRIDES
 
 
 def swap_pools(module: GraphModule) -> list[Finding]:
@@ -121,7 +121,7 @@ def swap_pools(module: GraphModule) -> list[Finding]:
         input, result = example_of(source), example_of(node)
         if input is None or result is None:  # a subclass, or a pool with indices
             continue
-        finding = Finding(place_of(node), f"{name} of {'x'.join(map(str, input.shape))}")
+        finding = Finding(place_of(node), f"{name} of {shape_name(input.shape)}")
         if isinstance(swap := _swap_for(node, input, result), str):
             findings.append(finding._replace(reason=swap))
             continue

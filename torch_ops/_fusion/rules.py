@@ -91,7 +91,7 @@ def _axis(dim: object, rank: int) -> int | None:
     return dim % rank if type(dim) is int and -rank <= dim < rank else None
 
 
-def _only_tensor(subscript: object) -> tuple[int, Index] | None:
+def _only_tensor(subscript: Any) -> tuple[int, Index] | None:
     """The axis and the indices of `x[i]`, `x[:, i]` or `x[i, :]`."""
     parts = subscript if isinstance(subscript, tuple | list) else [subscript]
     places = [axis for axis, part in enumerate(parts) if _are_tensors(part)]

@@ -21,6 +21,7 @@ from torch_ops._fusion.values import (
     Value,
     are_equal,
     hold_the_same,
+    shape_name,
 )
 from torch_ops._library import ops
 
@@ -49,7 +50,7 @@ class Softmax(Form):
     @property
     def subject(self) -> str:
         is_softmax = self.stage.value >= Stage.EXPONENTIALS.value
-        return f"softmax of {'x'.join(map(str, self.values.example.shape))}" if is_softmax else ""
+        return f"softmax of {shape_name(self.values.example.shape)}" if is_softmax else ""
 
     def has_groups(self, axis: int, index: Index) -> bool:
         is_vector = are_equal(index.shape, self.index.shape)

@@ -14,6 +14,8 @@ Operand: TypeAlias = Any  # a tensor, or the proxy of one in a graph
 
 TOO_SMALL = "too small to gain"
 ITS_DTYPE = "its dtype"
+ITS_STRIDES = "its strides"
+AS_FAST = "stock is as fast here"
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +94,12 @@ def can_be_equal(first: Sequence[Size], second: Sequence[Size]) -> bool:
 
 def typical(size: Size) -> float:
     """In the call that a graph was traced on. A size that depends on data counts as large."""
-    hint = size if isinstance(size, int) else size.node.hint
-    return float("inf") if hint is None else hint
+    hint: Any = size if isinstance(size, int) else size.node.hint
+    return float("inf") if hint is None else float(hint)
+
+
+def shape_name(shape: Sequence[Size]) -> str:
+    return "x".join(map(str, shape))
 
 
 def share_memory(first: Tensor, second: Tensor) -> bool:
@@ -149,7 +155,6 @@ class Index:
         dims = range(self.value.example.dim())
         return self.value.get()[tuple(slice(None) if dim == self.axis else 0 for dim in dims)]
 
-    def from_zero(self, size: Operand) -> Operand:
+    def from_zero(self, indices: Operand, size: Operand) -> Operand:
         """For an operator that does not wrap, because its other indices must not."""
-        indices = self.get()
         return torch.where(indices < 0, indices + size, indices) if self.wraps else indices
