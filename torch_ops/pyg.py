@@ -11,6 +11,7 @@ from torch_ops._fusion.deferred import Watched, plain, watch_views
 from torch_ops._fusion.eager_values import Scope
 from torch_ops._fusion.findings import Finding, may_fuse, report
 from torch_ops._fusion.messages import objection_to
+from torch_ops._fusion.values import ITS_DTYPE, TOO_SMALL
 from torch_ops._library import call_unobserved
 
 __all__ = ["fuse"]
@@ -45,7 +46,9 @@ def _objection(layer: Any, edges: object, named: dict[str, Any]) -> str | None:
         for x in _internals.tree_leaves(named)
         if isinstance(x, Tensor) and -x.dim() <= axis < x.dim()
     }
-    return None if None in objections else max(filter(None, objections), default=None)
+    if None in objections or not objections:
+        return None
+    return TOO_SMALL if TOO_SMALL in objections else ITS_DTYPE
 
 
 # Users' pickles name these two hooks, so their names and their place are permanent.

@@ -217,7 +217,12 @@ def test_explain_shows_what_was_fused_and_why_not():
         "GATConv   messages of 35x2x2      1  runs gather_scatter(sum)",
         "",
     ]
-    assert report.accelerated_saved_bytes < report.stock_saved_bytes
+
+
+def test_explain_compares_with_the_unfused_model():
+    layer, x = torch_ops.pyg.fuse(pyg.nn.SimpleConv("max")), torch.randn(NODES, 256)
+    report = torch_ops.explain(layer, x.requires_grad_(), EDGES)
+    assert report.accelerated_saved_bytes < EDGES.size(1) * 256 * 4 < report.stock_saved_bytes
 
 
 def test_importing_torch_ops_does_not_import_pyg():

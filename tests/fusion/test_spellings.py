@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
 from tests.fusion.comparison import (
@@ -114,6 +115,10 @@ FUSED = {
         *(SUM, "scatter_softmax", "gather_dot"),
     ),
     "bag sum": (lambda x, i, j, w: (x[bags(j)] * bags(w)[..., None]).sum(1), "gather_reduce(sum)"),
+    "weights by position": (
+        lambda x, i, j, w: (x[j[None]] * w[:, None]).sum(1),
+        "gather_reduce(sum)",
+    ),
     "bag mean": (
         lambda x, i, j, w: F.embedding(bags(j), x).mean(dim=-2, keepdim=True),
         "gather_reduce(mean)",
@@ -169,6 +174,13 @@ def reshaped_in_place(x, i, j, w):
     return result, table.t_()
 
 
+def with_a_tangent(x, i, j, w):
+    with forward_ad.dual_level():
+        return forward_ad.unpack_dual(
+            forward_ad.make_dual(x.detach(), x.detach().flip(0))[bags(j)].amax(1)
+        ).tangent
+
+
 CHANGED = "they or their operands are changed meanwhile"
 LEFT = {
     "used elsewhere": (used_twice, "they are used elsewhere too"),
@@ -207,6 +219,7 @@ LEFT = {
     "integers": (lambda x, i, j, w: added(x.long(), i, x.long()[j]) * x, "its dtype"),
     "a few rows times a number": (lambda x, i, j, w: (2 * x[j[:4]]).sum(0), "they go through mul"),
     "a padded embedding": (lambda x, i, j, w: F.embedding(bags(j), x, 1).sum(1), None),
+    "a tangent": (with_a_tangent, None),
     "a shape changed in place": (reshaped_in_place, None),
 }
 
@@ -236,3 +249,19 @@ def test_left_alone(name):
     )
     assert not operators(findings)
     assert reason is None or reason in reasons(findings)
+
+
+@pytest.mark.parametrize(
+    "weigh",
+    [
+        lambda x, j, w: x.half()[j] * w * 1e5,
+        lambda x, j, w: x[j] * (300 * w).half() * (300 * w).half(),
+        lambda x, j, w: x.bfloat16()[j] * w * 0.3,
+    ],
+)
+def test_factors_are_multiplied_in_the_dtype_of_the_result(weigh):
+    def function(x, i, j, w):
+        return added(x, i, weigh(x, j, w[:, None]))
+
+    x, i, j, w = inputs("cpu")
+    assert operators(findings_of(rewritten(function), function, x, i, j, w, orders=0)) == {SUM}

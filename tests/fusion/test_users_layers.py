@@ -48,6 +48,12 @@ class Cube(torch.autograd.Function):
         return 3 * ctx.saved_tensors[0] ** 2 * grad
 
 
+def mul(a, b):
+    if torch.overrides.has_torch_function((a, b)):
+        return torch.overrides.handle_torch_function(mul, (a, b), a, b)
+    return a + b
+
+
 @torch.jit.script
 def scripted(x):
     return x.sin() * x
@@ -67,6 +73,14 @@ def changes_its_rows_after_weighing(layer, x_i, x_j, weights):
     messages = x_j * 2
     x_j.add_(1)
     return messages + x_j
+
+
+def changes_its_rows_after_a_gate(layer, x_i, x_j, weights):
+    messages = x_i * x_j.contiguous().detach().sigmoid()
+    with torch.no_grad():
+        more = x_i * x_j
+        x_j.add_(1)
+    return (messages + more).relu()
 
 
 def in_another_mode(layer, x_i, x_j, weights):
@@ -89,6 +103,7 @@ UNFUSED = {
     "a difference": lambda layer, x_i, x_j, weights: x_j - x_i,
     "a list": lambda layer, x_i, x_j, weights: torch.cat([x_i, x_j], 1),
     "dropout": lambda layer, x_i, x_j, weights: torch.nn.functional.dropout(x_j),
+    "another library's mul": lambda layer, x_i, x_j, weights: mul(x_j, weights),
     "a custom function": lambda layer, x_i, x_j, weights: Cube.apply(x_j * weights * x_i),
     "TorchScript": lambda layer, x_i, x_j, weights: scripted(x_j * weights),
     "a checkpoint": lambda layer, x_i, x_j, weights: checkpoint(
@@ -116,7 +131,10 @@ def test_anything_else_runs_as_before(device, name):
     assert not operators(compared(Custom(UNFUSED[name]), device))
 
 
-@pytest.mark.parametrize("make_message", [*FUSED.values(), *UNFUSED.values(), in_another_mode])
+@pytest.mark.parametrize(
+    "make_message",
+    [*FUSED.values(), *UNFUSED.values(), in_another_mode, changes_its_rows_after_a_gate],
+)
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
 def test_maxima_and_inference(make_message, mode):
     with mode():
@@ -161,15 +179,56 @@ def test_the_input_may_change_before_the_backward_pass():
     assert torch.autograd.grad(result.sum(), x)[0].tolist() == [[0], [1]]
 
 
-def test_weights_that_change_after_weighing_are_an_error():
-    def spoiling(layer, x_i, x_j, weights):
-        messages = x_j * weights
-        weights.zero_()
-        return messages
+def spoiling(layer, x_i, x_j, weights):
+    messages = x_j * weights
+    weights.zero_()
+    return messages
 
+
+@pytest.mark.parametrize(
+    ("mode", "width"),
+    [(torch.no_grad, 1), (torch.inference_mode, 1), (torch.inference_mode, WIDTH)],
+)
+def test_weights_may_change_after_weighing(mode, width):
+    inputs = rows(NODES, WIDTH), some_edges(), rows(some_edges().size(1), width)
+    with mode():
+        found = findings_of(
+            torch_ops.pyg.fuse(Custom(spoiling)), Custom(spoiling), *inputs, orders=0
+        )
+    assert operators(found) == {"gather_scatter(sum)"}
+
+
+def test_a_change_to_weights_that_were_too_large_to_copy_is_an_error():
     layer, edges = torch_ops.pyg.fuse(Custom(spoiling)), some_edges()
-    with pytest.raises(RuntimeError, match=r"changed the weights or the indices .* in place"):
-        layer(rows(NODES, WIDTH), edges, rows(edges.size(1), 1))
+    with pytest.raises(RuntimeError, match="multiplied by has been changed in place"):
+        layer(rows(NODES, WIDTH), edges, rows(edges.size(1), WIDTH))
+
+
+def test_kept_messages_outlive_a_step_but_have_no_gradient():
+    def keeping(layer, x_i, x_j, weights):
+        layer.kept = x_j * layer.scale
+        return layer.kept
+
+    layer, x, edges = torch_ops.pyg.fuse(Custom(keeping)), rows(NODES, WIDTH), some_edges()
+    expected, total = x[edges[0]] * layer.scale.detach(), layer(x, edges, x).sum()
+    layer.scale.data.mul_(2)
+    for ask in (layer.kept.retain_grad, lambda: torch.autograd.grad(total, layer.kept)):
+        with pytest.raises(RuntimeError, match="get no gradient of their own"):
+            ask()
+    assert_close(layer.kept.detach(), expected)
+
+
+def test_a_row_that_no_edge_reads_may_be_nan():
+    x, stock = rows(NODES, WIDTH), Custom(FUSED["each channel"])
+    x[-1] = torch.nan
+    assert operators(
+        findings_of(torch_ops.pyg.fuse(copy.deepcopy(stock)), stock, x, some_edges(), x[:1])
+    )
+
+
+def test_a_message_may_call_compiled_code():
+    multiply = torch.compile(lambda a, b: a * b, backend="aot_eager")
+    assert compared(Custom(lambda layer, x_i, x_j, weights: multiply(x_j, weights)), orders=1)
 
 
 def test_an_address_is_that_of_real_rows():

@@ -6,7 +6,8 @@ too. One that no rule follows first computes that tensor, so the code gets what 
 """
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from itertools import starmap
 from operator import attrgetter
 from typing import Any, cast
@@ -21,12 +22,16 @@ from torch_ops._fusion.eager_values import Call, EagerValue, Mode, Scope
 from torch_ops._fusion.findings import Finding
 from torch_ops._fusion.messages import Messages
 from torch_ops._fusion.softmax import Softmax, Stage, write_maxima
-from torch_ops._fusion.values import AS_FAST, Filled, Form, Fusion, share_memory
+from torch_ops._fusion.values import AS_FAST, Filled, Form, Fusion, Index, share_memory
 from torch_ops._library import ops
 
 _NO_DATA = (
     "torch_ops.pyg.fuse: a compiled extension asked for the memory of messages that were never "
     "built. Give it x_j.contiguous(), or fuse only the model's other layers."
+)
+_NO_GRADIENT = (
+    "torch_ops.pyg.fuse: these messages were reduced without being built, so they get no gradient "
+    "of their own. Call retain_grad() on them before that, or fuse only the model's other layers."
 )
 
 
@@ -38,7 +43,7 @@ class Watched(Tensor):
     def __torch_function__(
         cls, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        return _intercept(func, args, kwargs or {})
+        return _uncompiled_intercept()(func, args, kwargs or {})
 
 
 class Deferred(Watched):
@@ -144,6 +149,12 @@ def _value_of(leaf: object) -> object:
     return EagerValue(leaf) if isinstance(leaf, Tensor) else leaf
 
 
+@cache
+def _uncompiled_intercept() -> Callable[..., Any]:
+    """A layer may call compiled code. Dynamo is slow to import, so this waits for its first use."""
+    return cast(Callable[..., Any], torch.compiler.disable(_intercept))
+
+
 def _intercept(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     name = rules.name_of(function)
     tensors = [x for x in _internals.tree_leaves((arguments, options)) if isinstance(x, Tensor)]
@@ -152,6 +163,10 @@ def _intercept(function: Any, arguments: tuple[Any, ...], options: dict[str, Any
         with _internals.DisableTorchFunctionSubclass():
             return function(*arguments, **options)
     scope = watched[0].scope
+    if name in ("grad", "retain_grad", "register_hook") and any(
+        x.value.is_bypassed for x in watched
+    ):
+        raise RuntimeError(_NO_GRADIENT)
     if name in ("new_zeros", "zeros_like") and not options and isinstance(arguments[0], Deferred):
         like = arguments[0].value.example.detach()
         shape = function(torch.empty_like(like, device="meta"), *arguments[1:]).shape
@@ -182,8 +197,9 @@ def _intercept(function: Any, arguments: tuple[Any, ...], options: dict[str, Any
 
 def _defer_gather(scope: Scope, rows: Messages) -> Tensor:
     """The layer, or its caller before the backward pass, is free to change the table."""
-    table, indices = cast(EagerValue, rows.table), EagerValue(rows.sources.get())
+    table, indices = cast(EagerValue, rows.table), EagerValue(rows.sources.get().clone())
     table.hold_a_copy()
+    rows = replace(rows, sources=Index(indices, rows.sources.wraps))
     # If the rows are wanted after all, our gather wins back the time of that copy.
     rule = {"wrap_negative": rows.sources.wraps, "out_of_range": "assert"}
     call = Call(partial(ops.gather, axis=rows.axis, **rule), (table, indices))
@@ -191,6 +207,12 @@ def _defer_gather(scope: Scope, rows: Messages) -> Tensor:
 
 
 def _put_off(scope: Scope, name: str, form: Form, call: Call, tensors: list[Tensor]) -> Tensor:
+    for value in call.operands:
+        # A factor as large as the messages is only watched for changes, if it has a version.
+        is_large = isinstance(form, Messages) and value.example.shape == form.shape
+        if value.call is None and value.example.is_floating_point():
+            if not is_large or value.example.is_inference():
+                value.hold_a_copy()
     if name not in rules.UPDATES:
         return _defer(scope, form, call, tensors)
     call.function = getattr(Tensor, name[:-1])
@@ -199,9 +221,11 @@ def _put_off(scope: Scope, name: str, form: Form, call: Call, tensors: list[Tens
 
 
 def _fuse(scope: Scope, name: str, fusion: Fusion, call: Call, first: Tensor) -> Any:
-    subjects = [value.form.subject for value in call.operands if value.form]
-    scope.findings.append(Finding(scope.place, max(subjects), fusion.operator))
+    subjects = (value.form.subject for value in call.operands if value.form)
+    scope.findings.append(Finding(scope.place, next(filter(None, subjects), ""), fusion.operator))
     result = fusion.compute()
+    for value in call.operands:
+        value.bypass()
     if isinstance(result, tuple):
         return getattr(torch.return_types, name)(result)
     if fusion.adds:

@@ -77,7 +77,7 @@ class EagerValue:
     def __init__(self, example: Tensor, form: Form | None = None, call: Call | None = None) -> None:
         """Without a `call`, the example is the tensor itself."""
         self.example, self.form, self.call = example, form, call
-        self.mode = Mode.current()
+        self.mode, self.is_bypassed = Mode.current(), False
         self._version = _version_of(example)
 
     def as_it_is_now(self) -> "EagerValue":
@@ -95,10 +95,17 @@ class EagerValue:
             self.call, self._version = None, _version_of(self.example)
         if _version_of(self.example) != self._version:
             raise RuntimeError(
-                "torch_ops.pyg.fuse: a layer changed the weights or the indices of its messages in "
-                "place, between making the messages and using them. Change a copy instead."
+                "torch_ops.pyg.fuse: a tensor that messages were multiplied by has been changed in "
+                "place, and they were not yet computed. Change a copy instead."
             )
         return self.example
+
+    def bypass(self) -> None:
+        """A fusion has taken the place of its call, so no gradient will pass through it."""
+        if self.call is not None:
+            self.is_bypassed = True
+            for operand in self.call.operands:
+                operand.bypass()
 
     def size(self, axis: int) -> int:
         return self.example.size(axis)
@@ -108,7 +115,7 @@ class EagerValue:
         tensor = self.get() if self.call else self.example
         self.form = None
         for other in list(scope.deferred):
-            if other.call is not None and self in other.call.operands:
+            if other.call and any(operand.example is tensor for operand in other.call.operands):
                 other.get()
                 other.form = None
         return tensor

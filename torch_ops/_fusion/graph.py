@@ -77,8 +77,9 @@ def _changed_by(node: Node) -> list[Node]:
 
 def _changes_mode(node: Node) -> bool:
     """Such as that of gradients or of autocast. Those calls have no result to show."""
-    is_known = any(word in rules.name_of(node.target) for word in ("setitem", "assert", "check"))
-    return node.op == "call_function" and node.meta.get("example_value") is None and not is_known
+    name = getattr(node.target, "__name__", "")
+    is_harmless = name == "setitem" or name.startswith(("_assert", "_check", "_foreach_"))
+    return node.op == "call_function" and node.meta.get("example_value") is None and not is_harmless
 
 
 def _reason_for(node: Node) -> str:

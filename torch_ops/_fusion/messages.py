@@ -90,6 +90,8 @@ class Messages(Form):
         return not all(is_known(n == 1) for n in self._aligned(factor)[self.axis : self.slice_axis])
 
     def times(self, factor: Factor) -> "Messages | None":
+        if self.factors and self.dtype.itemsize == 2:  # in another order, they might overflow
+            return None
         if isinstance(factor, int | float):
             return None if self.are_few else replace(self, factors=(*self.factors, factor))
         if self.are_few and not (self._is_of_edges(factor) and factor.example.dtype == self.dtype):
@@ -120,6 +122,12 @@ class Messages(Form):
         is_valid = new.slice_axis > self.axis and are_equal(shape[:same], self.shape[:same])
         return new if is_valid else None
 
+    def _only_read(self, table: Operand, sources: Operand) -> Operand:
+        """A NaN in a row that no edge reads must not reach the gradient of a factor."""
+        is_unread = table.new_ones(table.size(self.axis), dtype=torch.bool)
+        is_unread = is_unread.index_fill(0, sources.flatten().long(), False)
+        return table.masked_fill(is_unread[(..., *[None] * (len(self.shape) - self.slice_axis))], 0)
+
     def operands(self) -> tuple[Operand, Operand, Operand | None]:
         """The table, the sources and the weights, as our operators take them."""
         table, sources, weights = self.table.get(), self.sources.get(), None
@@ -130,12 +138,18 @@ class Messages(Form):
             table = table.reshape(table.shape[: self.axis + 1] + slice_shape)
         for factor in self.factors:
             if isinstance(factor, int | float):
-                table = table * factor
-            elif not self._is_of_edges(factor):
-                table = table * factor.get()
-            else:
-                own = factor.get()[(0,) * (factor.example.dim() - len(self.shape) + self.axis)]
-                weights = own if weights is None else weights * own
+                table = table.to(self.dtype) * factor
+                continue
+            own = factor.get().to(self.dtype) if self.factors[1:] else factor.get()
+            table = table.to(self.dtype) if self.factors[1:] else table
+            if not self._is_of_edges(factor):
+                table = (
+                    self._only_read(table, sources) if factor.example.requires_grad else table
+                ) * own
+                continue
+            extra = factor.example.dim() - (len(self.shape) - self.axis)
+            own = own[(0,) * extra + (None,) * -extra]
+            weights = own if weights is None else weights * own
         return table, sources, weights
 
     @property

@@ -1,7 +1,6 @@
 """Reads and replaces the nodes of Dynamo's graphs."""
 
 import re
-from types import BuiltinFunctionType, FunctionType, MethodDescriptorType
 from typing import Any
 
 import torch
@@ -11,10 +10,9 @@ from torch.fx import GraphModule, Node, Proxy
 from torch_ops import _internals
 from torch_ops._fusion.rules import name_of
 
-_STOCK_MODULES = ("torch", "torch.nn.functional", "torch._C._nn", "torch.functional", "_operator")
-_RESHAPING = {
+_CHANGING_EXAMPLES = {
     *("t_", "transpose_", "swapaxes_", "swapdims_", "squeeze_", "unsqueeze_"),
-    *("resize_", "resize_as_", "as_strided_", "set_"),
+    *("resize_", "resize_as_", "as_strided_", "set_", "detach_"),
 }
 
 
@@ -25,25 +23,18 @@ def example_of(node: object) -> Tensor | None:
     return example if is_plain and not example.is_nested else None
 
 
-def is_stock(node: Node) -> bool:
-    """Whether it calls a function or a method of PyTorch's by its usual name."""
-    if node.op != "call_function":
-        return node.op == "call_method"
-    if node.target is getattr or isinstance(node.target, MethodDescriptorType):
-        return True
-    is_function = isinstance(node.target, BuiltinFunctionType | FunctionType)
-    return is_function and node.target.__module__ in _STOCK_MODULES
-
-
 def has_true_examples(module: GraphModule) -> bool:
-    """A node's example is as its tensor was at the end, so none may change its shape in place."""
-    return not any(stock_name(node) in _RESHAPING for node in module.graph.nodes)
+    """A node's example is as its tensor was at the end, and does not show a tangent."""
+    return not any(
+        stock_name(node) in _CHANGING_EXAMPLES or "dual" in str(node.target)
+        for node in module.graph.nodes
+    )
 
 
 def stock_name(node: Node) -> str:
     if node.target is getattr:
         return str(node.args[1])
-    return name_of(node.target) if is_stock(node) else ""
+    return name_of(node.target) if node.op in ("call_function", "call_method") else ""
 
 
 def place_of(node: Node) -> str:

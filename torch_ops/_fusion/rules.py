@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from torch import Tensor
+
 from torch_ops._fusion import messages, softmax
 from torch_ops._fusion.messages import Messages
 from torch_ops._fusion.softmax import Stage, at_stage
@@ -37,13 +39,24 @@ _OF_FIRST = {
 _OF_SECOND = {"expand_as", "view_as", "reshape_as", "type_as"}
 
 
+_STOCK_MODULES = (
+    *("torch", "torch._tensor", "torch._C._nn", "torch.functional", "torch.nn.functional"),
+    *("torch.autograd", "_operator"),
+)
+
+
 def name_of(function: Any) -> str:
-    """The same for a function, a method, a property and an operator such as `*`."""
-    if isinstance(function, str):
-        return function.strip("_") if function.endswith("__") else function
+    """The same for a function, a method, a property and an operator such as `*`.
+
+    It is empty for anything that is not PyTorch's own.
+    """
     if getattr(function, "__name__", None) == "__get__":
         function = function.__self__
-    return name_of(getattr(function, "__name__", ""))
+    if isinstance(function, str):
+        return function.strip("_") if function.endswith("__") else function
+    is_method = getattr(function, "__objclass__", None) in Tensor.__mro__
+    is_stock = is_method or getattr(function, "__module__", None) in _STOCK_MODULES
+    return name_of(getattr(function, "__name__", "")) if is_stock else ""
 
 
 def reads_data(name: str, position: int) -> bool:

@@ -42,6 +42,7 @@ class Softmax(Form):
     index: Index
     axis: int
     table: Value  # it has a slice for each group
+    terms: "Softmax | None" = None  # of totals
 
     @property
     def reads(self) -> Sequence[Value]:
@@ -104,7 +105,7 @@ def totals(softmax: Softmax, destination: Value, axis: int, index: Index) -> Out
     start = destination.form
     if not (isinstance(start, Filled) and start.number == 0 and softmax.has_groups(axis, index)):
         return None
-    return replace(softmax, shape=start.shape, stage=Stage.TOTALS)
+    return replace(softmax, shape=start.shape, stage=Stage.TOTALS, terms=softmax)
 
 
 def with_tiny(softmax: Softmax, number: object) -> Outcome:
@@ -114,7 +115,7 @@ def with_tiny(softmax: Softmax, number: object) -> Outcome:
 
 
 def quotients(exponentials: Softmax, divisors: Softmax) -> Outcome:
-    if exponentials.values is not divisors.values or exponentials.index is not divisors.index:
+    if divisors.terms is not exponentials:
         return None
 
     def compute() -> Operand:

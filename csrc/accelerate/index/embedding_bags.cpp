@@ -66,7 +66,7 @@ struct EmbeddingBagCall {
     return misses_cache ? nullptr : objections::kSlower;
   }
 
-  // Its three other results take a dozen launches.
+  // We take a dozen launches to give the three results that only the backward pass reads.
   Objection gpu_slowness(bool) const {
     if (mode == kMaxMode || input.dim() != 2) return objections::kSlower;
     return unless_at_least(static_cast<double>(indices.numel() * input.size(1)), 1 << 27);
