@@ -10,8 +10,8 @@ from torch_ops import _internals
 from torch_ops._fusion.deferred import Watched, plain, watch_views
 from torch_ops._fusion.eager_values import Scope
 from torch_ops._fusion.findings import Finding, may_fuse, report
-from torch_ops._fusion.messages import objection_to
-from torch_ops._fusion.values import ITS_DTYPE, TOO_SMALL
+from torch_ops._fusion.messages import is_too_small
+from torch_ops._fusion.values import TOO_SMALL, shape_name
 from torch_ops._library import call_unobserved
 
 __all__ = ["fuse"]
@@ -28,6 +28,13 @@ def _hooks_of(layer: torch.nn.Module) -> list[object]:
     return [hook for name in names for hook in vars(layer).get(name, {}).values()]
 
 
+def _largest_messages(layer: Any, edges: Tensor, named: dict[str, Any]) -> tuple[int, int]:
+    axis = getattr(layer, "node_dim", 0)
+    tensors = (x for x in _internals.tree_leaves(named) if isinstance(x, Tensor))
+    widths = (x.numel() // max(x.size(axis), 1) for x in tensors if -x.dim() <= axis < x.dim())
+    return edges.size(1), max(widths, default=1)
+
+
 def _objection(layer: Any, edges: object, named: dict[str, Any]) -> str | None:
     """What can be told before the layer runs."""
     if type(edges) is not Tensor or edges.layout != torch.strided or edges.dim() != 2:
@@ -40,15 +47,7 @@ def _objection(layer: Any, edges: object, named: dict[str, Any]) -> str | None:
         return "it runs under torch.func"
     if not edges.is_cpu and not (edges.is_cuda and call_unobserved("_can_accelerate_cuda")):
         return "we have no kernels for its device"
-    axis = getattr(layer, "node_dim", 0)
-    objections = {
-        objection_to([edges.size(1), x.numel() // max(x.size(axis), 1)], x)
-        for x in _internals.tree_leaves(named)
-        if isinstance(x, Tensor) and -x.dim() <= axis < x.dim()
-    }
-    if None in objections or not objections:
-        return None
-    return TOO_SMALL if TOO_SMALL in objections else ITS_DTYPE
+    return TOO_SMALL if is_too_small(_largest_messages(layer, edges, named), edges.device) else None
 
 
 # Users' pickles name these two hooks, so their names and their place are permanent.
@@ -57,7 +56,10 @@ def _begin(layer: torch.nn.Module, inputs: _Inputs) -> _Inputs | None:
         return None
     edges, size, named = inputs
     if reason := _objection(layer, edges, named):
-        report([Finding(type(layer).__name__, "messages", reason=reason)])
+        what = "messages"
+        if reason == TOO_SMALL:  # these may be the scores of a softmax
+            what = f"values of {shape_name(_largest_messages(layer, edges, named))}"
+        report([Finding(type(layer).__name__, what, reason=reason)])
         return None
     edges, named = watch_views((edges, named), [edges], Scope(type(layer).__name__))
     return edges, size, named

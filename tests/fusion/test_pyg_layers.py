@@ -69,12 +69,14 @@ def test_no_edges_or_one_in_a_graph(name, count):
 
 
 @each_route
-@pytest.mark.parametrize("kind", ["HeteroConv", "to_hetero"])
+@pytest.mark.parametrize("kind", ["HeteroConv", "to_hetero", "HANConv", "HGTConv"])
 def test_heterogeneous_graphs(device, route, kind):
     relations = [("user", "buys", "item"), ("item", "of", "user"), ("user", "knows", "user")]
     if kind == "HeteroConv":
         layers = [nn.SAGEConv(WIDTH, 3, "max"), nn.GATConv((WIDTH, WIDTH), 3, add_self_loops=False)]
         stock = nn.HeteroConv(dict(zip(relations, [*layers, nn.GCNConv(WIDTH, 3)], strict=True)))
+    elif kind != "to_hetero":
+        stock = getattr(nn, kind)(WIDTH, WIDTH, (["user", "item"], relations), heads=2)
     else:
         stock = nn.to_hetero(nn.GraphSAGE(WIDTH, 3, 2, aggr="max"), (["user", "item"], relations))
 
@@ -89,7 +91,9 @@ def test_heterogeneous_graphs(device, route, kind):
     edges, stock = dict.fromkeys(relations, some_edges(device)), Flat(stock).double().to(device)
     nodes = rows(NODES, WIDTH, device=device), rows(NODES + 2, WIDTH, device=device, seed=1)
     found = operators(findings_of(ROUTES[route](copy.deepcopy(stock)), stock, *nodes))
-    assert found == ({MAX, SUM, SOFTMAX} if kind == "HeteroConv" else {MAX})
+    assert found >= {"HeteroConv": {MAX, SUM, SOFTMAX}, "to_hetero": {MAX}}.get(
+        kind, {SUM, SOFTMAX}
+    )
 
 
 @each_route

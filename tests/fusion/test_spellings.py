@@ -91,6 +91,11 @@ FUSED = {
         lambda x, i, j, w: added(x, i, x[j].view(-1, 2, 2) * torch.stack([w, -w], 1)[..., None]),
         SUM,
     ),
+    "joined heads": (
+        lambda x, i, j, w: added(x, i, (x.view(-1, 2, 2)[j, ...] * w.view(-1, 1, 1)).flatten(1)),
+        SUM,
+    ),
+    "a mask": (lambda x, i, j, w: added(x, i, x[j] * (w > 0)[:, None]), SUM),
     "three factors": (lambda x, i, j, w: added(x, i, 2 * x[j] * x[i, :1] * w[:, None]), SUM),
     "a checkpoint": (lambda *all: checkpoint(as_a_statement, *all, use_reentrant=False), SUM),
     "mean": (lambda x, i, j, w: reduced(torch.zeros_like(x), i, x[j], "mean"), MEAN),
@@ -114,7 +119,10 @@ FUSED = {
         lambda x, i, j, w: added(x, i, x[j] * softmax(x, i, (x[i] * x[j]).sum(1))[:, None]),
         *(SUM, "scatter_softmax", "gather_dot"),
     ),
-    "bag sum": (lambda x, i, j, w: (x[bags(j)] * bags(w)[..., None]).sum(1), "gather_reduce(sum)"),
+    "bag sum": (
+        lambda x, i, j, w: (x[bags(j)] * bags(w)[..., None]).sum(axis=1),
+        "gather_reduce(sum)",
+    ),
     "weights by position": (
         lambda x, i, j, w: (x[j[None]] * w[:, None]).sum(1),
         "gather_reduce(sum)",
@@ -182,6 +190,7 @@ def with_a_tangent(x, i, j, w):
 
 
 CHANGED = "they or their operands are changed meanwhile"
+WHOLE = "it reshapes a tensor in place, or uses forward mode"
 LEFT = {
     "used elsewhere": (used_twice, "they are used elsewhere too"),
     "returned": (
@@ -200,8 +209,11 @@ LEFT = {
     "a list in place": (changing(lambda table, **_: torch._foreach_add_([table], 1)), CHANGED),
     "an out argument": (changing(lambda sources, **_: torch.mul(sources, 0, out=sources)), CHANGED),
     "changed weights": (changing(lambda weights, **_: weights.detach().data.add_(1)), CHANGED),
-    "another mode": (gathered_without_gradients, CHANGED),
-    "a start of its own": (filled_later, "its destination does not start as zeros"),
+    "another mode": (
+        gathered_without_gradients,
+        "they are made and used under different modes, such as no_grad",
+    ),
+    "a start of its own": (filled_later, "we cannot tell that the result starts as zeros"),
     "a product": (
         lambda x, i, j, w: reduced(torch.ones_like(x), i, x[j], "prod"),
         "they go through scatter_reduce",
@@ -219,8 +231,8 @@ LEFT = {
     "integers": (lambda x, i, j, w: added(x.long(), i, x.long()[j]) * x, "its dtype"),
     "a few rows times a number": (lambda x, i, j, w: (2 * x[j[:4]]).sum(0), "they go through mul"),
     "a padded embedding": (lambda x, i, j, w: F.embedding(bags(j), x, 1).sum(1), None),
-    "a tangent": (with_a_tangent, None),
-    "a shape changed in place": (reshaped_in_place, None),
+    "a tangent": (with_a_tangent, WHOLE),
+    "a shape changed in place": (reshaped_in_place, WHOLE),
 }
 
 
@@ -235,7 +247,9 @@ def inputs(device):
 def test_fused(device, name, dynamic):
     function, *expected = FUSED[name]
     ours = rewritten(function, fullgraph=True, dynamic=dynamic)
-    assert operators(findings_of(ours, function, *inputs(device), orders=2)) == {*expected}
+    findings = findings_of(ours, function, *inputs(device), orders=2)
+    assert operators(findings) == {*expected}
+    assert name in ("softmax", "three factors") or not reasons(findings)  # those build other rows
 
 
 @pytest.mark.parametrize("name", LEFT)

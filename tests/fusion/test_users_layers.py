@@ -83,6 +83,11 @@ def changes_its_rows_after_a_gate(layer, x_i, x_j, weights):
     return (messages + more).relu()
 
 
+def changes_a_view(layer, x_i, x_j, weights):
+    x_j.view(-1, 2, 2).mul_(2)
+    return x_j
+
+
 def in_another_mode(layer, x_i, x_j, weights):
     with torch.no_grad():
         doubled = x_j * 2
@@ -96,6 +101,10 @@ FUSED = {
     "each channel": lambda layer, x_i, x_j, weights: x_j * layer.scale,
     "three factors": lambda layer, x_i, x_j, weights: weights * x_j * layer.scale * weights,
     "both ends": lambda layer, x_i, x_j, weights: x_j * x_i,
+    "heads": lambda layer, x_i, x_j, weights: (x_j.view(-1, 2, 2) * weights[:, None]).view(
+        -1, WIDTH
+    ),
+    "a mask": lambda layer, x_i, x_j, weights: x_j * (weights > 0),
     "a gate": lambda layer, x_i, x_j, weights: x_j * (x_i * x_j).sum(-1, keepdim=True).sigmoid(),
     "a table that changes": changes_the_table,
 }
@@ -111,6 +120,7 @@ UNFUSED = {
     ),
     "NumPy": lambda layer, x_i, x_j, weights: x_i + float(x_j.detach().cpu().numpy().sum()),
     "rows that change": changes_its_rows,
+    "a view that changes": changes_a_view,
     "rows that change later": changes_its_rows_after_weighing,
 }
 

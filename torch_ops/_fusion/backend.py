@@ -18,9 +18,14 @@ def rewrite(module: GraphModule) -> list[Finding]:
     """Other modules in it are the bodies of checkpoints, conditions and the like."""
     findings = []
     for each in module.modules():
-        if isinstance(each, GraphModule) and has_true_examples(each):
+        if not isinstance(each, GraphModule):
+            continue
+        if has_true_examples(each):
             findings += fuse_chains(each) + swap_pools(each)
             each.recompile()
+        else:
+            reason = "it reshapes a tensor in place, or uses forward mode"
+            findings.append(Finding("", "a whole graph", reason=reason))
     return findings
 
 

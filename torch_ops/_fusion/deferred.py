@@ -177,13 +177,16 @@ def _intercept(function: Any, arguments: tuple[Any, ...], options: dict[str, Any
     if not (rules.knows(name) and all(map(_is_plain, tensors))):
         return run()
     call = Call(function, *_internals.tree_map(_value_of, (arguments, options)))
-    match rules.follow(name, call.arguments, call.options):
+    result = None
+    if name in rules.RESHAPES and isinstance(arguments[0], Deferred):
+        result = EagerValue(call.run(lambda value: torch.empty_like(value.example, device="meta")))
+    match rules.follow(name, call.arguments, call.options, result):
         case Fusion() as fusion:
             return _fuse(scope, name, fusion, call, arguments[0])
-        case Messages(factors=()) as rows if rows.are_few:
+        case Messages(factors=(), reshaped=None) as rows if rows.are_few:
             scope.findings.append(Finding(scope.place, rows.subject, reason=AS_FAST))
             return run()
-        case Messages(factors=()) as rows:
+        case Messages(factors=(), reshaped=None) as rows:
             return _defer_gather(scope, rows)
         case Softmax(stage=Stage.MAXIMA) as maxima:
             is_ours = name in rules.UPDATES and type(arguments[0]) is Tensor

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from torch_ops import _internals
 from torch_ops._fusion.findings import Finding
-from torch_ops._fusion.values import Form
+from torch_ops._fusion.values import Form, share_memory
 
 
 class Mode(NamedTuple):
@@ -112,7 +112,11 @@ class EagerValue:
 
     def hand_over(self, scope: Scope) -> Tensor:
         """To code that may change it, so what was put off and would read it is computed now."""
+        operands = self.call.operands if self.call else []
         tensor = self.get() if self.call else self.example
+        for operand in operands:
+            if share_memory(operand.example, tensor):  # this is a view of it
+                operand.hand_over(scope)
         self.form = None
         for other in list(scope.deferred):
             if other.call and any(operand.example is tensor for operand in other.call.operands):

@@ -28,6 +28,9 @@ from torch_ops._fusion.values import (
     share_memory,
 )
 
+_CHANGED = "they or their operands are changed meanwhile"
+_OTHER_MODE = "they are made and used under different modes, such as no_grad"
+
 
 @dataclass(eq=False)
 class NodeValue:
@@ -117,6 +120,8 @@ class _Reader:
         if isinstance(outcome, Fusion):
             subject = next((v.form.subject for v in links if v.form and v.form.subject), "")
             self.candidates[node] = Candidate(outcome, chain, subject)
+            for step in getattr(outcome.spares, "chain", ()):
+                self.subjects.pop(step, None)
         elif not isinstance(outcome, Form):
             for step in chain:
                 self.reasons.setdefault(step, outcome or _reason_for(node))
@@ -134,7 +139,9 @@ class _Reader:
         if isinstance(form, Filled | Repeated) or at_stage(value, Stage.MAXIMA):
             return  # these are small, so it does not matter who else uses them
         for operand in form.reads:  # which are computed either way
-            chain = chain - getattr(operand, "chain", set())
+            steps: set[Node] = getattr(operand, "chain", set())
+            self.reasons |= dict.fromkeys(steps, "other messages are made from them")
+            chain = chain - steps
         value.chain = chain | {value.node}
         if form.subject and not chain & self.subjects.keys():
             self.subjects[value.node] = form.subject
@@ -149,7 +156,7 @@ class _Reader:
             is_changed = any(share_memory(a, b) for a in held for b in changed)
             if is_changed or (changes_mode and value.chain):
                 for step in value.chain:
-                    self.reasons.setdefault(step, "they or their operands are changed meanwhile")
+                    self.reasons.setdefault(step, _CHANGED if is_changed else _OTHER_MODE)
                 value.form = None
 
 
@@ -175,9 +182,9 @@ def fuse_chains(module: GraphModule) -> list[Finding]:
 
     findings = [Finding(place_of(n), c.subject, c.fusion.operator) for n, c in chosen.items()]
     findings += [
-        Finding(place_of(node), subject, reason=reader.reasons.get(node, "nothing reduces them"))
+        Finding(place_of(node), subject, reason=reader.reasons[node])
         for node, subject in reader.subjects.items()
-        if node not in inside
+        if node in reader.reasons and node not in inside
     ]
     for node, candidate in chosen.items():
         _apply(node, candidate.fusion, reader.values)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import torch
 
@@ -36,11 +36,14 @@ FEWEST_ELEMENTS = {"cpu": 1 << 18, "cuda": 1 << 25}
 _ASSERT = {"out_of_range": "assert"}  # as stock's kernels do
 
 
+def is_too_small(shape: Sequence[Size], device: torch.device) -> bool:
+    return math.prod(map(typical, shape)) < FEWEST_ELEMENTS.get(device.type, math.inf)
+
+
 def objection_to(shape: Sequence[Size], like: torch.Tensor) -> str | None:
     if like.dtype not in FLOATS:
         return ITS_DTYPE
-    fewest = FEWEST_ELEMENTS.get(like.device.type, math.inf)
-    return None if math.prod(map(typical, shape)) >= fewest else TOO_SMALL
+    return TOO_SMALL if is_too_small(shape, like.device) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,14 +97,16 @@ class Messages(Form):
             return None
         if isinstance(factor, int | float):
             return None if self.are_few else replace(self, factors=(*self.factors, factor))
-        if self.are_few and not (self._is_of_edges(factor) and factor.example.dtype == self.dtype):
+        if self.are_few and not (
+            self._is_of_edges(factor) and factor.example.dtype in (self.dtype, torch.bool)
+        ):
             return None
         example, shape = factor.example, self._aligned(factor)
         pairs = zip(shape, self.shape, strict=False)
         fits = len(shape) == len(self.shape) and all(
             is_known(a == 1) or is_known(a == b) for a, b in pairs
         )
-        if not fits or example.dtype not in FLOATS or example.device != self.table.example.device:
+        if not fits or example.is_complex() or example.device != self.table.example.device:
             return None
         if self._is_of_edges(factor):
             leading = (1,) * self.axis + self.shape[self.axis : self.slice_axis]
@@ -112,11 +117,12 @@ class Messages(Form):
         dtype = torch.promote_types(self.dtype, example.dtype) if example.dim() else self.dtype
         return replace(self, dtype=dtype, factors=(*self.factors, factor))
 
-    def reshaped_to(self, result: Value) -> "Messages | None":
+    def reshaped_to(self, result: Value) -> Form | None:
         """Either the slices or the edges may change their shape, but not both."""
-        if self.factors or self.reshaped is not None:
-            return None
         shape = tuple(result.example.shape)
+        if self.factors or self.reshaped is not None:
+            keeps_edges = are_equal(shape[: self.slice_axis], self.shape[: self.slice_axis])
+            return Regrouped(shape, self.dtype, self) if keeps_edges else None
         new = replace(self, shape=shape, reshaped=result)
         same = self.axis if new.keeps_slices else self.slice_axis
         is_valid = new.slice_axis > self.axis and are_equal(shape[:same], self.shape[:same])
@@ -140,7 +146,8 @@ class Messages(Form):
             if isinstance(factor, int | float):
                 table = table.to(self.dtype) * factor
                 continue
-            own = factor.get().to(self.dtype) if self.factors[1:] else factor.get()
+            is_exact = len(self.factors) == 1 and factor.example.is_floating_point()
+            own = factor.get() if is_exact else factor.get().to(self.dtype)
             table = table.to(self.dtype) if self.factors[1:] else table
             if not self._is_of_edges(factor):
                 table = (
@@ -155,6 +162,21 @@ class Messages(Form):
     @property
     def wants_gradient(self) -> bool:
         return any(value.example.requires_grad for value in self.reads)
+
+
+@dataclass(frozen=True, eq=False)
+class Regrouped(Form):
+    """Weighted messages whose slices have been given another shape, as when heads are joined."""
+
+    messages: Messages
+
+    @property
+    def reads(self) -> Sequence[Value]:
+        return self.messages.reads
+
+    @property
+    def subject(self) -> str:
+        return self.messages.subject
 
 
 def gathered(table: Value, axis: int, sources: Index) -> Outcome:
@@ -190,7 +212,7 @@ def scattered(
     is_identity = selects and number == (-math.inf if reduce == "max" else math.inf)
     adds = reduce == "sum" and includes_self and number != 0
     if not (adds or number == 0 or is_identity) or (reduce == "mean" and includes_self):
-        return "its destination does not start as zeros"
+        return "we cannot tell that the result starts as zeros"
     if selects and len(messages.factors) > (0 if is_identity else 1):
         return "its weights could change which messages tie"
     if typical(destination.example.shape[axis]) > 8 * typical(targets.shape[0]) and adds:
@@ -257,4 +279,4 @@ def dotted(messages: Messages) -> Outcome:
         ends = (*replace(messages, factors=()).operands()[:2], *other.operands()[:2])
         return ops.gather_dot(*ends, messages.axis, wrap_negative=other.sources.wraps, **_ASSERT)
 
-    return Fusion("gather_dot", compute)
+    return Fusion("gather_dot", compute, spares=cast(Value, factor))

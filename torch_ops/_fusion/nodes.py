@@ -42,7 +42,7 @@ def place_of(node: Node) -> str:
     modules = node.meta.get("nn_module_stack", {}).values()
     names = [kind.__name__ for _, kind in modules if not kind.__name__.endswith("Aggregation")]
     functions = re.findall(
-        r", in (?:torch_dynamo_resume_in_)?(\w+?)(?:_at_\d+)?\n", node.stack_trace or ""
+        r", in (?:torch_dynamo_resume_in_)?(\S+?)(?:_at_\d+)?\n", node.stack_trace or ""
     )
     return names[-1] if names else f"{functions[0]}()" if functions else ""
 

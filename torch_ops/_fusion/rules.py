@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 from torch import Tensor
 
 from torch_ops._fusion import messages, softmax
-from torch_ops._fusion.messages import Messages
+from torch_ops._fusion.messages import Messages, Regrouped
 from torch_ops._fusion.softmax import Stage, at_stage
 from torch_ops._fusion.values import (
     Filled,
-    Form,
+    Fusion,
     Index,
+    Operand,
     Outcome,
     Repeated,
     Value,
@@ -28,6 +29,8 @@ _REDUCTIONS = {"sum": "sum", "mean": "mean", "amax": "max", "amin": "min"}
 
 # They change their first operand into what the call without the underscore returns.
 UPDATES = {"index_add_", "index_put_", "index_reduce_", "scatter_add_", "scatter_reduce_"}
+
+RESHAPES = ("view", "reshape", "flatten", "unflatten")
 
 # These read only the shape and the kind of a tensor: of their first operand, or of their second.
 _OF_FIRST = {
@@ -68,10 +71,11 @@ def knows(name: str) -> bool:
 
 
 def follow(name: str, arguments: Any, options: Any, result: Value | None = None) -> Outcome:
-    """Eager code does not have the `result` yet."""
+    """Eager code has a `result` only for a reshape."""
     rule, signature = _RULES.get(name[:-1] if name in UPDATES else name, (None, None))
     if rule is None or signature is None or not arguments:
         return None
+    options = {"dim" if key == "axis" else key: value for key, value in options.items()}
     if "result" in signature.parameters:
         if result is None:
             return None
@@ -107,6 +111,7 @@ def _axis(dim: object, rank: int) -> int | None:
 def _only_tensor(subscript: Any) -> tuple[int, Index] | None:
     """The axis and the indices of `x[i]`, `x[:, i]` or `x[i, :]`."""
     parts = subscript if isinstance(subscript, tuple | list) else [subscript]
+    parts = parts[:-1] if parts and parts[-1] is Ellipsis else parts
     places = [axis for axis, part in enumerate(parts) if _are_tensors(part)]
     if len(places) != 1 or not all(_are_tensors(part) or part == slice(None) for part in parts):
         return None
@@ -167,7 +172,7 @@ def _gather(input: Value, dim: object, index: Value) -> Outcome:
     return _gathered(input, axis, Index.of_elements(index, axis))
 
 
-@_rule("view", "reshape", "flatten", "unflatten", "view_as", "reshape_as")
+@_rule(*RESHAPES)
 def _reshape(input: Value, *shape: object, result: Value, **named: object) -> Outcome:
     form = _messages(input)
     return form.reshaped_to(result) if form and form.dtype == result.example.dtype else None
@@ -183,6 +188,12 @@ def _mul(input: Any, other: Any) -> Outcome:
     return None
 
 
+def _followed_by(outcome: Outcome, step: Callable[[Operand], Operand]) -> Outcome:
+    if not isinstance(outcome, Fusion):
+        return outcome
+    return replace(outcome, compute=lambda: step(outcome.compute()))
+
+
 def _updated(
     destination: Value, axis: int, index: Index | None, source: Value, reduce: str, includes: object
 ) -> Outcome:
@@ -194,9 +205,14 @@ def _updated(
         return None
     if not are_equal(index.shape, [theirs.shape[axis]]):
         return None
-    form = _messages(source)
+    form = source.form.messages if isinstance(source.form, Regrouped) else _messages(source)
     if form and (form.axis, form.slice_axis) == (axis, axis + 1):
-        return messages.scattered(form, destination, index, reduce, includes)
+        outcome = messages.scattered(form, destination, index, reduce, includes)
+        if form is source.form:
+            return outcome
+        return _followed_by(
+            outcome, lambda y: y.reshape([*map(destination.size, range(ours.dim()))])
+        )
     if reduce == "max":
         return softmax.maxima(source, destination, axis, index, includes)
     exponentials = at_stage(source, Stage.EXPONENTIALS)
@@ -266,7 +282,7 @@ def _reduction(reduce: str, returns_indices: bool = False) -> Callable[..., Outc
         form = _messages(input)
         dim = dim[0] if isinstance(dim, tuple | list) and len(dim) == 1 else dim
         axis = _axis(dim, len(form.shape)) if form else None
-        if form is None or axis is None or type(keepdim) is not bool:
+        if form is None or axis is None or (keepdim and returns_indices):
             return None
         if input.example.is_cuda and input.example.element_size() == 2:  # autocast may widen it
             return None
@@ -276,12 +292,7 @@ def _reduction(reduce: str, returns_indices: bool = False) -> Callable[..., Outc
             outcome = messages.dotted(form)
         else:
             return None
-        if not keepdim or outcome is None or isinstance(outcome, str | Form):
-            return outcome
-        reduced = outcome.compute
-        if returns_indices:
-            return None
-        return replace(outcome, compute=lambda: reduced().unsqueeze(axis))
+        return _followed_by(outcome, lambda y: y.unsqueeze(axis)) if keepdim else outcome
 
     return rule
 

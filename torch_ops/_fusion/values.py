@@ -68,6 +68,7 @@ class Fusion:
     compute: Callable[[], Operand]
     # For an update: whether the result is still to be added to the call's destination.
     adds: bool = False
+    spares: Value | None = None  # a factor that it does not build either
 
 
 # A string is why a call that looks like part of a chain is left alone.
@@ -99,7 +100,7 @@ def typical(size: Size) -> float:
 
 
 def shape_name(shape: Sequence[Size]) -> str:
-    return "x".join(map(str, shape))
+    return "x".join(f"{typical(size):.0f}".replace("inf", "?") for size in shape)
 
 
 def share_memory(first: Tensor, second: Tensor) -> bool:
@@ -142,7 +143,7 @@ class Index:
             dim == axis or is_known(size == 1) or is_known(example.stride(dim) == 0)
             for dim, size in enumerate(example.shape)
         )
-        return Index(value, axis=axis) if repeats and example.dtype == torch.int64 else None
+        return Index(value, axis=axis) if repeats and Index.of_slices(value) else None
 
     @property
     def shape(self) -> tuple[Size, ...]:
