@@ -16,6 +16,11 @@ bool is_summed_alike(const Tensor& grad) {
   return kFloats.holds(grad.scalar_type()) && (grad.is_cuda() || sums_as_stock_does(grad));
 }
 
+// Stock lacks some of a bag's gradients for it.
+bool may_be_refused(const Tensor& grad) {
+  return grad.is_cuda() && grad.dtype() == at::kBFloat16;
+}
+
 struct EmbeddingGradientCall {
   const Tensor &input, &indices;
   const SymInt &rows, &padding_idx;
@@ -74,9 +79,8 @@ struct BagGradientCall {
   Objection difference(bool) const {
     if (const Objection objection = bags_difference(input, indices, bag_numbers, mode, weights))
       return objection;
-    const bool may_be_refused =
-        mode == kMaxMode && input.is_cuda() && input.dtype() == at::kBFloat16;
-    if (!is_summed_alike(input) || may_be_refused) return objections::kDtype;
+    if (!is_summed_alike(input) || (mode == kMaxMode && may_be_refused(input)))
+      return objections::kDtype;
     // On the CPU, stock scales a row by the frequency of some other row.
     const bool fits = !scale_grad_by_freq && rows > 0 && bag_numbers.numel() == indices.numel() &&
                       (mode == kSumMode || (sizes.dim() == 1 && sizes.size(0) >= input.size(0)));
@@ -112,7 +116,7 @@ struct SampleWeightGradientCall {
   Objection difference(bool) const {
     if (const Objection objection = bags_difference(table, indices, offsets, mode, {}))
       return objection;
-    if (input.dtype() != table.dtype()) return objections::kDtype;
+    if (input.dtype() != table.dtype() || may_be_refused(input)) return objections::kDtype;
     if (table.stride(1) != 1) return objections::kStrides;  // we would copy all of it
     return mode == kSumMode && input.dim() == 2 ? nullptr : objections::kArguments;
   }

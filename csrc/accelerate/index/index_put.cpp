@@ -35,7 +35,11 @@ struct IndexPutCall {
   }
 
   Objection gpu_slowness(bool) const {
-    return accumulate ? gpu_sum_slowness(values.numel()) : objections::kSlower;
+    const Subscript subscript(input, indices);
+    // Stock sums wide rows at the speed of memory, and needs no second table.
+    if (!accumulate || subscript.difference() != nullptr || subscript.slice() > 16)
+      return objections::kSlower;
+    return gpu_sum_slowness(values.numel());
   }
 
   Objection difference(bool) const {

@@ -35,8 +35,10 @@ struct AlongAxis {  // NOLINT(bugprone-crtp-constructor-accessibility): it must 
     return scratch_objection(update, input, source, counted().numel(), shared_slice());
   }
 
-  // Stock's atomics beat our sort. In deterministic mode it sorts too.
+  // Stock's atomics beat our sort. In deterministic mode it sorts too, but is quick for wide rows.
   Objection gpu_slowness(bool) const {
+    if (difference(false) != nullptr) return nullptr;
+    if (kIndexes == Indexes::slices && shared_slice() > 64) return objections::kSlower;
     const Update update = call().update();
     const bool sorts =
         is_deterministic_on_gpu(input) && update.reduce == Reduce::sum && update.alpha.equal(1);

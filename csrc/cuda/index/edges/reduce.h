@@ -2,13 +2,12 @@
 #pragma once
 
 #include "cuda/index/edges/ends.h"
-#include "cuda/index/edges/weights.h"
+#include "cuda/index/edges/factors.h"
 #include "cuda/index/scatter/reduce.h"
 
 namespace torch_ops::cuda {
 
-// N neighbouring components of a message. An origin is the node whose row it carries, and an offset
-// is its edge's label.
+// N neighbouring components of a message. An offset is its edge's label.
 template <class Reduction, int N, class Index>
 struct MessageTerms {
   using Cell = typename Reduction::Cell;
@@ -22,23 +21,16 @@ struct MessageTerms {
     Index label;
   };
 
-  const Index* origins;
-  const Index* order;  // of the edges within each batch entry, or null if it is the given one
-  Index count;         // of those
-  bool is_reversed;
+  ListedEdges<Index> listed;
   const Cell* rows;
   EdgeWeights<Cell, Index> weights;
 
-  TORCH_OPS_DEVICE Index origin(Index place) const { return read_only(origins + place); }
+  TORCH_OPS_DEVICE Index origin(Index place) const { return listed.origin(place); }
 
-  // What is skipped, or goes to no bin, still reads something that exists.
   TORCH_OPS_DEVICE Term fetch(const Tables<Index>& tables, Index place, Index origin, Index key,
                               const typename Tables<Index>::Component& component) const {
-    const Index from = greater(origin, 0),
-                to = lesser(peel(key, tables.keys_per_entry), tables.bins - 1);
-    const Edge<Index> edge{key, order != nullptr ? key * count + read_only(order + place) : place,
-                           is_reversed ? to : from, is_reversed ? from : to};
-    Term term{load<N>(rows + tables.in_source(edge.entry, from, component)),
+    const Edge<Index> edge = listed.at(place, origin, key, tables.keys_per_entry);
+    Term term{load<N>(rows + tables.in_source(edge.entry, greater(origin, 0), component)),
               weights.weight(edge, component.element), weights.scale(edge),
               weights.label(edge.number)};
     if constexpr (N == 1 && !Reduction::kSelects)
@@ -84,17 +76,31 @@ void reduce_messages(const Reduction& reduction, const Edges& edges, bool is_rev
     order = std::exchange(origins, nodes->get());
   }
 
-  const auto reduce = [&]<int N>() {
-    reduce_runs(reduction, extents, labelled.keys.get(),
-                MessageTerms<Reduction, N, Index>{origins, order, static_cast<Index>(edges.count),
-                                                  is_reversed, static_cast<const T*>(rows.data),
-                                                  EdgeWeights<T, Index>(edges)},
+  const ListedEdges<Index> listed{origins, order, static_cast<Index>(edges.count), is_reversed};
+  const auto* const cells = static_cast<const T*>(rows.data);
+  const EdgeWeights<T, Index> weights(edges);
+  const auto reduce = [&](const auto& terms) {
+    reduce_runs(reduction, extents, labelled.keys.get(), terms,
                 Destination<T, Index>{values, winners});
   };
   if constexpr (kIsUsual<T, Index>) {
-    if (takes_packs<T>(edges, rows)) return reduce.template operator()<kPackSize<T>>();
+    constexpr int N = kPackSize<T>;
+    if (takes_packs<T>(edges, rows)) {
+      if constexpr (Reduction::kSelects) {
+        return reduce(MessageTerms<Reduction, N, Index>{listed, cells, weights});
+      } else {
+        const SourceTerms<Reduction, N, Index> plain{origins, cells};
+        if (edges.weights == nullptr && edges.scales == nullptr) return reduce(plain);
+        const int64_t count = extents.all_lookups() * edges.heads;
+        const Scratch<float> factors(count);
+        launch(count, ListFactors<T>{listed, Divider<Index>(edges.heads),
+                                     Divider<Index>(extents.keys_per_entry()), labelled.keys.get(),
+                                     weights, factors.get()});
+        return reduce(ScaledTerms<Reduction>{plain, factors.get(), weights.heads, weights.width});
+      }
+    }
   }
-  reduce.template operator()<1>();
+  reduce(MessageTerms<Reduction, 1, Index>{listed, cells, weights});
 }
 
 // Of any that reduce_messages() computes. The messages themselves are never numbered.

@@ -16,6 +16,26 @@ struct Edge {
   Index source, target;
 };
 
+// The edges in order of their keys. An origin is the node whose row an edge carries.
+template <class Index>
+struct ListedEdges {
+  const Index* origins;
+  const Index* order;  // of the edges within each batch entry, or null if it is the given one
+  Index count;         // of those
+  bool is_reversed;
+
+  TORCH_OPS_DEVICE Index origin(Index place) const { return read_only(origins + place); }
+
+  // What is skipped, or goes to no bin, still gets ends that exist.
+  TORCH_OPS_DEVICE Edge<Index> at(Index place, Index origin, Index key,
+                                  const Divider<Index>& keys_per_entry) const {
+    const Index from = greater(origin, 0),
+                to = lesser(peel(key, keys_per_entry), keys_per_entry.divisor - 2);
+    return {key, order != nullptr ? key * count + read_only(order + place) : place,
+            is_reversed ? to : from, is_reversed ? from : to};
+  }
+};
+
 template <class T, class Index>
 struct EdgeWeights {
   using Number = Compute<T>;

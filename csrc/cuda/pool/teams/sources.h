@@ -1,7 +1,7 @@
 // A *source* says what the terms of a team's window are. It has:
 //
 //   Slots, terms
-//   kFewestAbreast                               for their terms to fill an access to DRAM
+//   kFewestAbreast                               for their terms to fill a cache line
 //   reduce(shape, writer, window, first, step)   the total of every step-th term from first
 #pragma once
 
@@ -11,14 +11,14 @@
 namespace torch_ops::cuda {
 
 inline constexpr int kTermsInFlight = 8;
-inline constexpr int kDramBytes = 64;
+inline constexpr int kLineBytes = 128;
 
 // Any window. A term is one cell in each slot.
 template <class Cell, class AnySlots, class Index>
 struct WindowCells {
   using Slots = AnySlots;
   using Cells = Pack<Cell, Slots::kCount>;
-  static constexpr int kFewestAbreast = kDramBytes / (Slots::kChannels * sizeof(Cell));
+  static constexpr int kFewestAbreast = kLineBytes / (Slots::kChannels * sizeof(Cell));
 
   const Cell* input;
   Index terms;
