@@ -97,7 +97,7 @@ def report(rows: list[Row]) -> None:
         lines.append([kind, count, ends])
     print(markdown(lines), end="\n\n")
     for title, some in (("taken", taken), ("left", [row for row in rows if not row.is_taken])):
-        speeds = {row.label: row.speed for row in some}
+        speeds = {f"{row.label} ({n})": row.speed for n, row in enumerate(some)}  # labels repeat
         for line in [*mean_and_worst("speed / stock", speeds), *losses("stock", speeds)]:
             print(f"{title}, {line}")
 

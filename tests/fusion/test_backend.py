@@ -1,6 +1,7 @@
 """torch.compile(backend="torch_ops"), with Inductor."""
 
 import copy
+import re
 from functools import partial
 
 import pytest
@@ -48,6 +49,8 @@ def test_inductor_compiles_what_is_fused(device, name):
 
 @pytest.mark.parametrize("fullgraph", [False, True])
 def test_a_model_of_pyg_is_compiled_once_for_every_size(device, fullgraph):
+    if fullgraph and torch.__version__ < "2.12":
+        pytest.skip("Inductor cannot compile the unfused model either")
     nn = import_pyg().nn
     layers = [nn.GCNConv(WIDTH, 5), nn.GATConv(5, 3, heads=2), nn.SAGEConv(6, 2, "max")]
 
@@ -177,14 +180,17 @@ def test_pools(name, layout, dynamic):
     assert operators(findings) | reasons(findings) == {expected}
 
 
-def test_a_network_runs_our_pools_where_they_gain(device):
+@pytest.mark.parametrize("trains", [False, True])
+def test_a_network_runs_our_pools_where_they_gain(device, trains):
     layers = [torch.nn.Conv2d(3, 4, 1), torch.nn.MaxPool2d(3, 1), torch.nn.MaxPool2d(2)]
     stock = torch.nn.Sequential(*layers).double().to(device)
-    ours, x = compiled(stock), rows(2, 3, 8, 7, device=device)
-    with torch.no_grad():
-        findings = findings_of(ours, stock, x, orders=0)
-        assert "torch_ops::max_pool" in operators_run_by(lambda: ours(x))
-    assert [finding.operator or finding.reason for finding in findings] == ["max_pool", AS_FAST]
+    ours, x = compiled(stock), rows(2, 3, 8, 7, device=device).requires_grad_(trains)
+    with torch.set_grad_enabled(trains):
+        findings = findings_of(ours, stock, x, orders=int(trains))
+        ran = operators_run_by(lambda: ours(x))
+    swapped = [trains or device == "cpu", trains and device == "cpu"]
+    assert [finding.operator == "max_pool" for finding in findings] == swapped
+    assert any(re.match("torch_ops::_?max_pool", name) for name in ran) == any(swapped)
 
 
 @pytest.mark.usual_sizes

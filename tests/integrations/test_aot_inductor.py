@@ -70,7 +70,9 @@ def every_call(device, layout):
     yield from operator_calls(device, layout)
     modules = [(module, module_input_shape(module)) for module in MODULES]
     for stock, shape in STOCK_MODULES:
-        if len(shape) == 3:  # images
+        # On a GPU those stay with stock, whose compiled layout is not its eager one.
+        is_left = (device, layout) == ("cuda", channels_last) and "Pixel" in type(stock).__name__
+        if len(shape) == 3 and not is_left:  # images
             modules.append((torch_ops.convert(copy.deepcopy(stock)), (2, *shape)))
     for module, shape in modules:
         x = small_integers([2 * size for size in shape], torch.float32, device)

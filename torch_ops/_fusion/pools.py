@@ -20,7 +20,7 @@ from torch_ops._fusion.nodes import example_of, place_of, replace_node, stock_na
 from torch_ops._fusion.values import ITS_DTYPE, ITS_STRIDES, TOO_SMALL, shape_name, typical
 from torch_ops._library import ops
 
-FEWEST_ELEMENTS = {"cpu": 1 << 15}
+FEWEST_ELEMENTS = {"cpu": 1 << 15, "cuda": 1 << 22}
 
 _AS_FAST = "Inductor is as fast here"
 _DIFFERS = "we would answer differently"
@@ -48,7 +48,7 @@ def _max_pool(
     return_indices: bool = False,
 ) -> Swap:
     window = [_per_axis(rank, sizes) for sizes in (kernel_size, stride, padding, dilation)]
-    if not (input.requires_grad or _overlap(*window[:2])):
+    if not ((input.requires_grad and input.is_cpu) or _overlap(*window[:2])):
         return _AS_FAST
     if not may_stand_in(f"max_pool{rank}d", input, *window, ceil_mode):
         return _DIFFERS
@@ -105,7 +105,9 @@ def _swap_for(node: Node, input: Tensor, result: Tensor) -> Swap:
     if len(node.all_input_nodes) > 1:
         return "its window is computed"
     if math.prod(map(typical, input.shape)) < FEWEST_ELEMENTS.get(input.device.type, math.inf):
-        return TOO_SMALL if input.is_cpu else _AS_FAST
+        return TOO_SMALL
+    if input.is_cuda and not input.requires_grad:  # there we gain only in the backward pass
+        return _AS_FAST
     if input.dtype != result.dtype or not input.is_floating_point():  # such as under autocast
         return ITS_DTYPE
     arguments, options = map_arg((node.args, node.kwargs), lambda _: input)
