@@ -26,7 +26,7 @@ Objection gpu_window_slowness(const Tensor& input, const StockWindow& window,
     return nullptr;
   const double density = window.reads_per_element(input.sizes());
   if (density < 0.5 && !is_deterministic_on_gpu(input)) return objections::kSlower;
-  return gpu_pool_slowness(input, input.numel() * density, takes_two_launches);
+  return gpu_pool_slowness(input, static_cast<double>(input.numel()) * density, takes_two_launches);
 }
 
 bool has_contiguous_strides(const Tensor& line) {
