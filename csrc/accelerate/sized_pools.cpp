@@ -167,7 +167,6 @@ struct UnpoolCall {
   bool is_tiny() const { return has_fewer_elements(input, 4096); }
   Objection slowness(bool) const { return nullptr; }
   Objection gpu_slowness(bool) const {
-    if (!input.is_contiguous() && !is_deterministic_on_gpu(input)) return objections::kSlower;
     return gpu_pool_slowness(input, 2 * static_cast<double>(input.numel()),
                              /*takes_two_launches=*/true);
   }
@@ -184,8 +183,11 @@ struct UnpoolCall {
     if (indices.device() != input.device() || indices.sizes() != input.sizes())
       return objections::kArguments;
     const Objection objection = resizing_difference(input, kRank, output_size);
-    // On a GPU, stock's result is always contiguous, as ours is.
-    return objection == objections::kStrides && input.is_cuda() ? nullptr : objection;
+    if (!input.is_cuda() || (objection != nullptr && objection != objections::kStrides))
+      return objection;
+    // We would copy it, which pays only if stock would refuse the call. Its result is contiguous.
+    if (is_deterministic_on_gpu(input)) return nullptr;
+    return input.is_contiguous() ? objection : objections::kStrides;
   }
 
   // On a GPU, stock's kernel stops at a bad index.
