@@ -1,12 +1,13 @@
 """The suite of fused networks, at a small scale."""
 
 import pytest
+import torch
 
 from benchmarks import fused
-from tests.support.helpers import needs_torchscript
+
+pytestmark = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="PyG needs TorchScript")
 
 
-@needs_torchscript
 def test_a_row_counts_its_fusions_and_weighs_both_sides(monkeypatch):
     monkeypatch.setattr(fused, "peak_bytes", lambda side, *_: (800e6, 200e6)[side])
     (row,) = fused.measure_all("wide_gat fuse training", rounds=0.01, scale=0.02)
@@ -15,7 +16,6 @@ def test_a_row_counts_its_fusions_and_weighs_both_sides(monkeypatch):
     assert fused.summary([row])[-1].endswith("geometric mean 0.25 of 1, worst 0.25 (wide_gat)")
 
 
-@needs_torchscript
 def test_a_wrong_result_is_not_timed(monkeypatch):
     def spoil(model):
         model.convs[-1].bias.data += 1

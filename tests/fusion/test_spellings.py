@@ -71,6 +71,10 @@ FUSED = {
         lambda x, i, j, w: torch.zeros_like(x).index_put_((i,), x[j] * w[:, None], accumulate=True),
         SUM,
     ),
+    "torch.index_select": (
+        lambda x, i, j, w: added(x, i, torch.index_select(x, 0, j, out=None)),
+        SUM,
+    ),
     "negative indices": (lambda x, i, j, w: x.index_put((i - NODES,), x[j - NODES], True), SUM),
     "scatter_add_": (
         lambda x, i, j, w: torch.zeros_like(x).scatter_add_(0, across(i, x[j]), x[j]),

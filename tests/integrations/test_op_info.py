@@ -144,7 +144,8 @@ COVERED = [name for name in NAMES if not name.startswith("lp_pool")] + ["gather"
 
 
 def stock_call(name, arguments, options):
-    function = getattr(F, name, None) or getattr(torch, name)
+    # The method, because importing PyG replaces torch.index_select.
+    function = getattr(F, name, None) or getattr(torch.Tensor, name)
     return lambda x: function(x, *arguments, **options)
 
 

@@ -14,6 +14,7 @@ RUNS = {
         "build": "setup.py",
         "test-first": "pytest.* tests/operators/test_cuda.py",
         "bench": "benchmarks.gpu --filter",
+        "routing": "benchmarks.gpu_routing",
         "demo": "demo.py --device cuda",
         "test": "pytest.* --ignore=tests/operators/test_cuda.py",
     },
@@ -67,7 +68,7 @@ def test_the_stages_run_in_order_within_ten_minutes(tmp_path, run):
 
 def test_time_already_spent_shortens_every_stage(tmp_path):
     _, stages, _ = gpu_check(tmp_path, f"STARTED={int(time.time()) - 100}")
-    for (_, limit), deadline in zip(stages.values(), [150, 260, 420, 450, 570], strict=True):
+    for (_, limit), deadline in zip(stages.values(), [150, 200, 270, 360, 390, 570], strict=True):
         assert limit <= deadline - 100
 
 
@@ -76,7 +77,7 @@ def test_later_stages_run_after_one_fails_and_one_is_stopped(tmp_path):
         tmp_path, "STAGE_SECONDS=3", fails=" tests/operators/test_cuda.py", hangs="benchmarks"
     )
     assert not passed
-    assert [status for status, _ in stages.values()] == [0, 1, 124, 0, 0]
+    assert [status for status, _ in stages.values()] == [0, 1, 124, 124, 0, 0]
     assert "found so far" in logs["gpu-bench.log"]
 
 
@@ -88,7 +89,7 @@ def test_nothing_runs_after_a_failed_build(tmp_path):
 
 def test_a_build_is_kept_only_if_it_is_of_these_sources_and_runs(tmp_path):
     def builds(**trouble):
-        return "setup.py" in gpu_check(tmp_path, run="gpu-build", **trouble)[2]["gpu-build.log"]
+        return "build_ext" in gpu_check(tmp_path, run="gpu-build", **trouble)[2]["gpu-build.log"]
 
     assert builds()
     assert not builds()

@@ -70,7 +70,7 @@ def _changed_by(node: Node) -> list[Node]:
     has_side_effects = name.endswith(("setitem", "batch_norm", "instance_norm")) or (
         "embedding" in name and node.args[3:4] not in ((), (None,))  # max_norm
     )
-    if not name or has_side_effects or {"out", "max_norm"} & node.kwargs.keys():
+    if not name or has_side_effects or node.kwargs.get("out") or node.kwargs.get("max_norm"):
         return operands
     if name.endswith("_") and example is None:
         return operands

@@ -76,6 +76,8 @@ def follow(name: str, arguments: Any, options: Any, result: Value | None = None)
     if rule is None or signature is None or not arguments:
         return None
     options = {"dim" if key == "axis" else key: value for key, value in options.items()}
+    if options.get("out", False) is None:  # as PyG's replacement for torch.index_select passes it
+        del options["out"]
     if "result" in signature.parameters:
         if result is None:
             return None
