@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import torch
 from torch import Tensor
 
 from torch_ops._fusion import messages, softmax
@@ -55,6 +56,8 @@ def name_of(function: Any) -> str:
     """
     if getattr(function, "__name__", None) == "__get__":
         function = function.__self__
+    if function is torch.index_select:  # importing PyG replaces it with a function of its own
+        return "index_select"
     if isinstance(function, str):
         return function.strip("_") if function.endswith("__") else function
     is_method = getattr(function, "__objclass__", None) in Tensor.__mro__
@@ -76,7 +79,7 @@ def follow(name: str, arguments: Any, options: Any, result: Value | None = None)
     if rule is None or signature is None or not arguments:
         return None
     options = {"dim" if key == "axis" else key: value for key, value in options.items()}
-    if options.get("out", False) is None:  # as PyG's replacement for torch.index_select passes it
+    if options.get("out", False) is None:
         del options["out"]
     if "result" in signature.parameters:
         if result is None:
