@@ -131,6 +131,25 @@ def test_a_checkpoint(models, use_reentrant):
     assert operators(findings) == OPERATORS
 
 
+@pytest.mark.usefixtures("fresh_compiler")
+@pytest.mark.parametrize("route", ["fuse", "backend"])
+def test_compiled_autograd(models, route):
+    ours = models[0] if route == "fuse" else torch.compile(models[1], backend="torch_ops")
+    x, graphs = X.clone().requires_grad_(), []
+    (expected,) = torch.autograd.grad(models[1](x, EDGES).square().sum(), x)
+    with watched() as findings:
+        loss = ours(x, EDGES).square().sum()
+
+    def compiler(graph):
+        graphs.append(graph)
+        return torch.compile(graph, backend="aot_eager")
+
+    with torch._dynamo.compiled_autograd._enable(compiler):
+        loss.backward()
+    assert (operators(findings), len(graphs)) == (OPERATORS, 1)
+    assert_close(x.grad, expected)
+
+
 def test_hooks_see_real_messages(models):
     seen = []
     models[0].first.register_message_forward_hook(lambda layer, inputs, out: seen.append(type(out)))

@@ -16,6 +16,7 @@ from tests.fusion.comparison import (
     rows,
     some_edges,
 )
+from torch_ops._fusion.findings import watched
 
 pytestmark = pytest.mark.compiles
 SUM, MEAN, MAX, MIN = (f"gather_scatter({reduce})" for reduce in ("sum", "mean", "max", "min"))
@@ -283,3 +284,18 @@ def test_factors_are_multiplied_in_the_dtype_of_the_result(weigh):
 
     x, i, j, w = inputs("cpu")
     assert operators(findings_of(rewritten(function), function, x, i, j, w, orders=0)) == {SUM}
+
+
+def test_messages_that_tie_with_an_infinite_start_share_with_it():
+    def function(x, i, j):
+        return reduced(torch.full_like(x, -torch.inf), i, x[j], "amax", include_self=True)
+
+    x = torch.tensor([[-torch.inf], [-torch.inf], [1.0]], requires_grad=True)
+    ends = torch.tensor([0, 0, 1]), torch.tensor([0, 1, 2])
+    with watched() as findings:
+        results = [rewritten(function)(x, *ends), function(x, *ends)]
+    assert operators(findings) == {MAX}
+    for result in results:
+        assert result.flatten().tolist() == [-torch.inf, 1, -torch.inf]
+        (grad,) = torch.autograd.grad(result, x, torch.ones_like(x))
+        torch.testing.assert_close(grad.flatten(), torch.tensor([1 / 3, 1 / 3, 1]))

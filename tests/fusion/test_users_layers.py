@@ -241,6 +241,19 @@ def test_a_message_may_call_compiled_code():
     assert compared(Custom(lambda layer, x_i, x_j, weights: multiply(x_j, weights)), orders=1)
 
 
+def test_an_extension_that_reads_the_memory_of_messages_is_told_what_to_do():
+    def through_a_binding(prepare):
+        def message(layer, x_i, x_j, weights):
+            return torch.from_dlpack(torch.utils.dlpack.to_dlpack(prepare(x_j)))
+
+        with torch.no_grad():
+            return compared(Custom(message), orders=0)
+
+    with pytest.raises(RuntimeError, match="asked for the memory of messages"):
+        through_a_binding(lambda x_j: x_j)
+    assert reasons(through_a_binding(torch.Tensor.contiguous)) == {"they go through contiguous"}
+
+
 def test_an_address_is_that_of_real_rows():
     def peeking(layer, x_i, x_j, weights):
         return x_i * ctypes.c_double.from_address(x_j.data_ptr() + 8).value

@@ -227,9 +227,13 @@ def scattered(
             return ops.gather_scatter(table, *ends, axis, weights=weights, reduce=reduce, **_ASSERT)
         if is_identity:
             counts = ops.scatter(torch.ones_like(sources), *ends[1:], **_ASSERT)
-            is_empty = (counts == 0)[(..., *[None] * (len(messages.shape) - axis - 1))]
-            extremes = _extremes_alone if messages.wants_gradient else _extremes
-            return extremes(table, ends, axis, reduce=reduce).masked_fill(is_empty, number)
+            counts = counts[(..., *[None] * (len(messages.shape) - axis - 1))]
+            if not messages.wants_gradient:
+                return _extremes(table, ends, axis, reduce=reduce).masked_fill(counts == 0, number)
+            # Messages that only tie with the infinite start share their gradient with it.
+            result = _extremes_alone(table, ends, axis, reduce)
+            shares = counts.to(result.dtype) / (counts + 1)
+            return (result * shares.where(result == number, 1)).masked_fill(counts == 0, number)
         result = _extremes(table, ends, axis, weights=weights, reduce=reduce)
         if includes_self:  # unlike clamp, this passes on a tie's gradient in every release
             return result.masked_fill(result < 0 if reduce == "max" else result > 0, 0)
