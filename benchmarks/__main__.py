@@ -25,6 +25,8 @@ from benchmarks import (
     indexed_models,
     models,
     report,
+    scatter_cases,
+    scatters,
 )
 from benchmarks.compiled import NETWORKS
 from benchmarks.random_layers import random_cases
@@ -113,6 +115,9 @@ WHOLE_SUITES: dict[str, Callable[[argparse.Namespace], object]] = {
     "compiled": time_networks,
     "graphs": lambda given: graphs.run(given.filter, given.rounds),
     "idioms": lambda given: idioms.run(idiom_cases.idioms(), given.filter, given.rounds),
+    "torch-scatter": lambda given: scatters.run(
+        scatter_cases.scatter_cases(given.seed), given.filter, given.rounds
+    ),
     "random-idioms": lambda given: idioms.run(
         idiom_cases.random_idioms(seed=given.seed), given.filter, given.rounds
     ),

@@ -3,6 +3,7 @@
 #include "adapters/adapters.h"
 #include "autograd/derivatives.h"
 #include "core/strategy.h"
+#include "ops/index/direct_update.h"
 #include "ops/records.h"
 #include "platform/devices.h"
 
@@ -48,6 +49,7 @@ TORCH_LIBRARY(torch_ops, library) {
     register_quantized(library, record);
     register_mkldnn(library, record);
   }
+  define_direct_update(library);
 
   // Questions about the library itself, which never appear in a graph.
   library.def("_cpu_capability() -> str", [] { return std::string(cpu_capability()); });

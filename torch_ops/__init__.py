@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from torch_ops import _library, _migrations, nn, pyg, tf
+from torch_ops import _library, _migrations, nn, pyg, tf, torch_scatter
 from torch_ops._accelerate import Acceleration, accelerate
 from torch_ops._convert import convert
 from torch_ops._decompositions import decompositions
@@ -88,6 +88,7 @@ __all__ = [
     "scatter_softmax",
     "space_to_depth",
     "tf",
+    "torch_scatter",
 ]
 
 __version__ = _library.VERSION

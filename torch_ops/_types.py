@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, SupportsFloat, SupportsIndex, TypeAlias
 
 Integer: TypeAlias = SupportsIndex
+OptionalInteger: TypeAlias = SupportsIndex | None
 Size: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 OptionalSize: TypeAlias = Size | None
 OutputSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None] | None
@@ -28,6 +29,6 @@ Reduce: TypeAlias = Literal[BagReduce, "last", "LAST"]
 # TorchScript has no Literal and does not convert a tuple to a union's list, but it can narrow Any.
 IN_TORCHSCRIPT: dict[str, Any] = {
     **dict.fromkeys(["Integer", "Size", "OptionalSize", "OutputSize", "Real"], Any),
-    **dict.fromkeys(["Padding", "FlatPadding"], Any),
+    **dict.fromkeys(["OptionalInteger", "Padding", "FlatPadding"], Any),
     **dict.fromkeys(["AutoPad", "Mode", "OutOfRange", "BagReduce", "Reduce"], str),
 }

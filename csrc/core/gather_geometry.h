@@ -129,7 +129,7 @@ struct GatherGeometry {
   // A promise that no two lookups of a batch entry name the same slice.
   bool indices_are_distinct = false;
   // Whether the result's present values take part in its reduction. Only the CPU can do that,
-  // in scatter_sum, scatter_last, and gather_reduce without a mean or winners.
+  // in scatter_sum, scatter_last, multiply_in_order, and gather_reduce without a mean or winners.
   bool starts_from_result = false;
   // From one slice of the updates to the next, or 0 if they are dense. Only the CPU's scatter_sum
   // takes others, for one table.
@@ -163,5 +163,16 @@ struct GatherGeometry {
 
 // What a kernel makes of the slices of a bag, or of those that reach a bin.
 enum class Statistic : uint8_t { sum, mean, max, min };
+
+// Each bin has a total, which starts at 1, or at 0 if there are terms. Its lookups come in order.
+// Each *meets* the total, and then makes it total * factor + term.
+struct Products {
+  const void* indices;
+  const void* factors;          // shaped as a scatter's updates
+  const void* terms = nullptr;  // likewise
+  bool is_reversed = false;
+  void* met = nullptr;  // likewise. A lookup that has no bin gets 0.
+  void* totals;
+};
 
 }  // namespace torch_ops

@@ -57,7 +57,12 @@ struct Kernels {
   // Takes a mean, a max or a min.
   void (*scatter_reduce)(const GatherGeometry&, Statistic, Element, const void* updates,
                          const void* indices, void* result, int64_t* winners);
+  // Takes float32, float64 or int64, and needs a lookup.
+  void (*multiply_in_order)(const GatherGeometry&, Element, const Products&);
 
+  // Gives each lookup of each list the last bag whose offset is not beyond it, or -1.
+  void (*number_bags)(const OffsetRule&, int64_t lists, const int64_t* bag_offsets,
+                      int64_t* numbers);
   // Lists each batch entry's lookups in a stable order of their bins. Those that name no bin are
   // left out, and zeros fill the end of `order`. `offsets` gets where each bin's lookups start, and
   // where the last one's end. It needs at least one lookup.
@@ -90,9 +95,9 @@ struct Kernels {
   apply(extreme_pool) apply(window_select) apply(window_select_adjoint) apply(window_indices) \
   apply(avg_pool) apply(avg_pool_adjoint) apply(quantized_avg_pool)                           \
   apply(check_indices) apply(check_offsets) apply(gather) apply(scatter_sum)                  \
-  apply(gather_reduce) apply(scatter_reduce) apply(group) apply(reduce_edges)                 \
-  apply(dot_edges) apply(scatter_last) apply(scatter_last_adjoint)                            \
-  apply(depth_to_space) apply(space_to_depth)
+  apply(gather_reduce) apply(scatter_reduce) apply(multiply_in_order) apply(number_bags)      \
+  apply(group) apply(reduce_edges) apply(dot_edges) apply(scatter_last)                       \
+  apply(scatter_last_adjoint) apply(depth_to_space) apply(space_to_depth)
 // clang-format on
 
 // The CUDA kernels, which run on the current device and stream. cpu/runtime/builds.h has the CPU's.

@@ -19,6 +19,7 @@ Records gather_primitive_records();
 Records index_reduction_records();
 Records group_records();
 Records softmax_records();
+Records product_records();
 Records message_records();
 Records edge_primitive_records();
 Records depth_space_records();
@@ -30,7 +31,7 @@ inline Records all_records() {
        {extreme_pool_records, depthwise_max_pool_records, avg_pool_records, lp_pool_records,
         scaled_lp_pool_records, unpool_records, max_pool_grad_records, gather_records,
         scatter_records, index_check_records, gather_primitive_records, index_reduction_records,
-        group_records, softmax_records, message_records, edge_primitive_records,
+        group_records, softmax_records, product_records, message_records, edge_primitive_records,
         depth_space_records, untracked_records}) {
     std::ranges::move(some(), std::back_inserter(all));
   }

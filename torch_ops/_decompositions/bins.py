@@ -43,6 +43,9 @@ class Bins:
             totals = totals / self._scattered(torch.ones_like(self.slots), "sum", 0).clamp(min=1)
         return cast(self._without_strays(totals), values.dtype)
 
+    def product(self, values: Tensor) -> Tensor:
+        return cast(self._without_strays(self._scattered(widened(values), "prod", 1)), values.dtype)
+
     def winners(self, values: Tensor, reduce: str) -> Tensor:
         """Where the last value of each bin is, or its first extreme one."""
         order = self._arrival_order()

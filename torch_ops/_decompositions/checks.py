@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torch_ops._decompositions.tensors import Size, cast, laid_out
+from torch_ops._decompositions.tensors import Size, cast, counting, laid_out
 
 
 def _require(conditions: Tensor, message: str) -> None:
@@ -41,6 +41,15 @@ def _checked_offsets(offsets: Tensor, count: Size, caller: str) -> Tensor:
     _require(wide == wide.cummax(-1).values, f"{rule} not decrease")
     _require(wide.select(-1, -1) == count, f"{rule} end at the number of indices")
     return laid_out(wide)
+
+
+def _checked_segments(indptr: Tensor, rows: Size, caller: str, asserts: bool) -> Tensor:
+    wide = laid_out(cast(indptr, torch.int64))
+    rule = f"{caller}: indptr must"
+    _require((wide >= 0) & (wide <= rows), f"{rule} lie between 0 and the number of rows")
+    _require(wide == wide.cummax(-1).values, f"{rule} not decrease")
+    places = laid_out(counting(rows, wide).expand(*wide.shape[:-1], rows))
+    return torch.searchsorted(wide, places, right=True) - 1
 
 
 _asserted_indices, _asserted_offsets = _checked_indices, _checked_offsets

@@ -43,6 +43,11 @@ def _scatter_extreme_with_winners(updates: Tensor, reduce: str, **where: Any) ->
     return tuple(split(laid_out(result), bins.axis, where["axis_sizes"]) for result in results)
 
 
+def _scatter_product(updates: Tensor, **where: Any) -> Tensor:
+    values, bins = _binned(updates, **where)
+    return split(laid_out(bins.product(values)), bins.axis, where["axis_sizes"])
+
+
 def _gather_adjoint(grad: Tensor, distinct: bool, **where: Any) -> Tensor:
     return _scatter(grad, "sum", **where)
 

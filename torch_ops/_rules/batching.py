@@ -53,8 +53,12 @@ def _add_an_axis(call: _Call) -> tuple[Any, int]:
     """The mapped axis is one more outer axis if only the data have it, or else a batch axis."""
     axis, batch_dims = call.arguments["axis"] + 1, call.arguments["batch_dims"]
     if call.mapped_dims["indices"] is None and call.mapped_dims.get("offsets") is None:
-        data = call.examples_first(call.data).movedim(0, batch_dims)
-        return call.run(**{call.data: data}, axis=axis), batch_dims
+        data = {
+            name: call.examples_first(name).movedim(0, batch_dims)
+            for name in (call.data, "terms")
+            if call.arguments.get(name) is not None
+        }
+        return call.run(**data, axis=axis), batch_dims
     return call.run(**call.all_examples_first(), axis=axis, batch_dims=batch_dims + 1), 0
 
 

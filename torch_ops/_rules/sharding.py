@@ -95,11 +95,17 @@ def _indexing(record: Record, arguments: Arguments) -> Choices:
 
 
 def _groups(record: Record, arguments: Arguments) -> Choices:
-    choices: Choices = [([Replicate()], [Replicate(), Replicate()])]
-    for dim in range(arguments["values"].ndim):
-        if dim != arguments["axis"]:
-            indices = Shard(dim) if dim < arguments["batch_dims"] else Replicate()
-            choices.append(([Shard(dim)], [Shard(dim), indices]))
+    names = ("values", "factors", "terms")
+    data = [arguments[name] for name in names if arguments.get(name) is not None]
+    count, rank = len(data), data[0].ndim
+    axis, batch_dims, inner_dims = (
+        arguments[name] for name in ("axis", "batch_dims", "inner_dims")
+    )
+    choices: Choices = [([Replicate()], [Replicate()] * (count + 1))]
+    for dim in range(rank):
+        if dim != axis and not axis < dim <= axis + inner_dims:
+            indices = Shard(dim) if dim < batch_dims else Replicate()
+            choices.append(([Shard(dim)], [*[Shard(dim)] * count, indices]))
     return choices
 
 

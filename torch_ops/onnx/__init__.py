@@ -8,6 +8,8 @@ from torch_ops._records import RECORDS, by_name
 __all__ = ["translations"]
 
 _Function = Callable[..., Any]
+# torch_ops.tf and torch_ops.torch_scatter call these.
+_PRIVATE_IN_MODELS = ("_checked_indices", "_checked_segments", "_scatter_product")
 _NO_TRANSLATION = (
     "it has no translation. Export the model itself, and not a backward graph or a program on "
     "which run_decompositions() has been called"
@@ -35,7 +37,7 @@ def translations() -> dict[_Function, _Function]:
     functions = {name: value for module in modules for name, value in vars(module).items()}
 
     def translation(name: str) -> _Function:
-        if name in functions and (RECORDS[name].is_public or name == "_checked_indices"):
+        if name in functions and (RECORDS[name].is_public or name in _PRIVATE_IN_MODELS):
             return with_float8(name, _called_by_name(RECORDS[name].operator, functions[name]))
         return lambda *arguments, **options: refuse(name, _NO_TRANSLATION)
 

@@ -37,7 +37,7 @@ class Groups(ABC):
 
     @abstractmethod
     def _combine(self, terms: Value, dtype: DataType, how: str, start: float) -> Value:
-        """By "add", "max" or "min", where ``start`` is the total of no terms."""
+        """By "add", "mul", "max" or "min", where ``start`` is the total of no terms."""
 
     @abstractmethod
     def _spread(self, totals: Value, terms: Value) -> Value:
@@ -76,6 +76,8 @@ class Groups(ABC):
     def _totals(self, reduce: str, terms: Value, dtype: DataType) -> Value:
         if reduce == "sum":
             return self._combine(terms, dtype, "add", 0)
+        if reduce == "product":
+            return self._combine(terms, dtype, "mul", 1)
         if reduce == "mean":
             counts = op.Cast(op.Max(self.counts(), 1), to=dtype)
             return op.Div(self._combine(terms, dtype, "add", 0), counts)

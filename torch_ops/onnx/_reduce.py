@@ -120,6 +120,32 @@ def scatter_elements_with_indices(updates: Value, reduce: str, **where: Any) -> 
     return groups.selection(reduce, terms, updates.dtype)
 
 
+def _scatter_product(
+    updates: Value,
+    indices: Value,
+    axis: int,
+    batch_dims: int,
+    inner_dims: int,
+    axis_sizes: list[Value | int],
+    **rule: bool,
+) -> Value:
+    """As torch_ops.torch_scatter calls it: with checked indices, for slices or for elements."""
+    bins = cast(indices, indices.dtype, DataType.INT64)
+    shared = None if inner_dims > 0 else batch_dims
+    terms, groups = _into_bins(updates, bins, axis_sizes, range(axis, axis + 1), shared)
+    return groups.statistic("product", terms, updates.dtype)
+
+
+def _checked_segments(indptr: Value, rows: Value | int, **names: Any) -> Value:
+    given, axis = cast(indptr, indptr.dtype, DataType.INT64), len(indptr.shape) - 1
+    one_each = op.Concat(op.Shape(indptr, end=-1), ints(1), axis=0)
+    first, last = (op.Expand(ints(end), one_each) for end in (0, rows))
+    steps = op.Sub(op.Concat(given, last, axis=axis), op.Concat(first, given, axis=axis))
+    is_valid = all_along_last_axis(op.Reshape(op.GreaterOrEqual(steps, 0), ints(-1)))
+    starts = Scattered(required(is_valid, given), ints(rows), axis, 0).counts()
+    return op.Sub(op.CumSum(starts, axis), 1)
+
+
 def scatter_softmax(values: Value, log: bool, **where: Any) -> Value:
     terms, groups = _grouped_slices(values, batch_dims=0, **where)
     return groups.softmax(terms, values.dtype, log)

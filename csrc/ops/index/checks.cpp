@@ -1,6 +1,8 @@
 // The operators that raise on a bad index or offset. Each returns a copy for the next operator to
 // read, which keeps compilers from dropping or reordering it. On a GPU, those that *assert* stop
 // in their kernel instead. They are operators of their own, since only they suit a CUDA graph.
+#include <ATen/ops/constant_pad_nd.h>
+
 #include "ops/dtypes.h"
 #include "ops/index/indexing.h"
 #include "ops/layout.h"
@@ -91,6 +93,49 @@ Results checked_offsets(Arguments& arguments) {
   return {copy};
 }
 
+// Unlike a gather's offsets, these may leave out rows at either end.
+void check_pointers(std::string_view op, const Tensor& pointers, int64_t rows, bool asserts) {
+  const int64_t length = pointers.size(-1);
+  const Tensor padded = at::constant_pad_nd(pointers, {1, 1}).contiguous();
+  padded.select(-1, -1).fill_(rows);
+  const int64_t bad = kernels_for(padded).check_offsets(
+      {.length = length + 2, .lookups = rows}, pointers.numel() / length,
+      padded.const_data_ptr<int64_t>(), asserts ? op : "");
+  if (bad < 0) return;
+  const int64_t place = bad % (length + 2) - 1;
+  const auto before = padded.view(-1)[bad - 1].item<int64_t>();
+  const std::string demand = place == 0        ? "not be negative"
+                             : place == length ? c10::str("not exceed the number of rows, ", rows)
+                                               : c10::str("not decrease from ", before);
+  C10_THROW_ERROR(IndexError, c10::str(op, ": indptr must ", demand, ", but indptr",
+                                       describe_element(pointers, bad / (length + 2) * length +
+                                                                      least(place, length - 1))));
+}
+
+// The segment that each row is in. That of a row in none is out of range.
+Results checked_segments(Arguments& arguments) {
+  const Tensor& given = arguments.data();
+  const SymInt rows = arguments["rows"].toSymInt();
+  const std::string_view op = arguments["caller"].toStringView();
+  const bool asserts = arguments.flag("asserts");
+  CHECK_ARGUMENT(op, given.dim() > 0, "indptr must have rank 1 or more, but is a scalar");
+  CHECK_ARGUMENT(op, rows.sym_ge(0), "rows must not be negative, but got ", rows);
+  Sizes shape(given.sym_sizes());
+  shape.back() = rows;
+
+  const Tensor numbers = allocate(given, shape, at::kLong);
+  if (!needs_kernel(given)) return {needs_kernel(numbers) ? numbers.fill_(-1) : numbers};
+  const Tensor pointers = densify(given.to(at::kLong));
+  const OffsetRule rule{.length = pointers.size(-1), .lookups = rows.expect_int()};
+  check_pointers(op, pointers, rule.lookups, asserts);
+  if (needs_kernel(numbers)) {
+    kernels_for(numbers).number_bags(rule, pointers.numel() / rule.length,
+                                     pointers.const_data_ptr<int64_t>(),
+                                     numbers.mutable_data_ptr<int64_t>());
+  }
+  return {numbers};
+}
+
 }  // namespace
 
 Records index_check_records() {
@@ -109,6 +154,8 @@ Records index_check_records() {
   return {
       record("_checked" + indices, checked_indices<false>, Split::lookups, /*waits=*/true),
       record("_checked" + offsets, checked_offsets<false>, Split::lists, /*waits=*/true),
+      record("_checked_segments(Tensor indptr, SymInt rows, str caller, bool asserts) -> Tensor",
+             checked_segments, Split::lists, /*waits=*/true),
       record("_asserted" + indices, checked_indices<true>, Split::lookups, /*waits=*/false),
       record("_asserted" + offsets, checked_offsets<true>, Split::lists, /*waits=*/false),
   };

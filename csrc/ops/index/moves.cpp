@@ -183,6 +183,16 @@ void reduce_bins_into(const Results& results, const Indexing& indexing, const Te
                                       results[0].mutable_data_ptr(), winners_of(results));
 }
 
+void multiply_into(const Tensor& result, const Indexing& indexing, const Tensor& updates,
+                   bool keeps_contents) {
+  GatherGeometry geometry = indexing.geometry(result);
+  geometry.starts_from_result = keeps_contents;
+  kernels_for(updates).multiply_in_order(geometry, element_of(updates),
+                                         {.indices = indexing.indices.const_data_ptr(),
+                                          .factors = densify(updates).const_data_ptr(),
+                                          .totals = result.mutable_data_ptr()});
+}
+
 void keep_last_into(const Tensor& result, const Indexing& indexing, const Tensor& updates,
                     bool keeps_others) {
   GatherGeometry geometry = indexing.geometry(result);

@@ -33,7 +33,9 @@ void reduce_bags_into(const Results& results, const Indexing& indexing, const Te
                       Statistic statistic);
 void reduce_bins_into(const Results& results, const Indexing& indexing, const Tensor& updates,
                       Statistic statistic);
-// Only on the CPU can it keep what the other bins hold.
+// Only on the CPU can these two keep what the result holds.
+void multiply_into(const Tensor& result, const Indexing& indexing, const Tensor& updates,
+                   bool keeps_contents);
 void keep_last_into(const Tensor& result, const Indexing& indexing, const Tensor& updates,
                     bool keeps_others = false);
 

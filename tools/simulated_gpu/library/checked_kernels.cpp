@@ -155,6 +155,22 @@ constexpr Kernels kChecked{
                fills("the winners", winners, bins_size(g) * 8)},
               [&] { cuda::scatter_reduce(g, how, type, updates, indices, result, winners); });
         },
+    .multiply_in_order =
+        [](auto& g, auto type, auto& products) {
+          const int64_t bytes = result_size(g) * bytes_of(type);
+          run_checked(
+              {reads("the indices", products.indices, index_bytes(g)),
+               reads("the factors", products.factors, bytes),
+               reads("the terms", products.terms, bytes), fills("what is met", products.met, bytes),
+               fills("the totals", products.totals, bins_size(g) * bytes_of(type))},
+              [&] { cuda::multiply_in_order(g, type, products); });
+        },
+    .number_bags =
+        [](auto& rule, auto lists, auto offsets, auto numbers) {
+          run_checked({reads("the offsets", offsets, lists * rule.length * 8),
+                       fills("the numbers", numbers, lists * rule.lookups * 8)},
+                      [&] { cuda::number_bags(rule, lists, offsets, numbers); });
+        },
     .group =
         [](auto& g, auto indices, auto order, auto offsets) {
           run_checked({reads("the indices", indices, index_bytes(g)),

@@ -1,0 +1,136 @@
+"""Turns an index or a list of pointers into bins. Errors name the function that the user called."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.compiler import is_compiling
+
+from torch_ops._arguments import check_tensor, integer, optional_integer
+from torch_ops._library import ops
+from torch_ops.torch_scatter._bins import Bins, resized, with_axes_of
+
+
+def _check_kinds(op: str, src: Tensor, name: str, index: Tensor, out: Tensor | None) -> None:
+    if not torch.jit.is_scripting():
+        check_tensor(op, "src", src)
+        check_tensor(op, name, index)
+        if out is not None:
+            check_tensor(op, "out", out, "a size must be passed as dim_size=")
+    if index.is_floating_point() or index.is_complex() or index.dtype == torch.bool:
+        raise TypeError(f"{op}: {name} must hold integers, but has the dtype {index.dtype}")
+    if index.device != src.device:
+        raise RuntimeError(f"{op}: src is on {src.device}, but {name} is on {index.device}")
+    if out is not None and out.device != src.device:
+        raise RuntimeError(f"{op}: src is on {src.device}, but out is on {out.device}")
+    if index.dim() > src.dim():
+        raise ValueError(
+            f"{op}: {name} of shape {list(index.shape)} has more axes than src, whose shape is "
+            f"{list(src.shape)}"
+        )
+    if out is not None and out.dim() != src.dim():
+        raise ValueError(
+            f"{op}: out of shape {list(out.shape)} must have as many axes as src, whose shape is "
+            f"{list(src.shape)}"
+        )
+
+
+def _differ(first: int, second: int) -> bool:
+    """Sizes that depend on data are compared when the graph runs."""
+    if not torch.jit.is_scripting():
+        if is_compiling():
+            torch._check(first == second)
+    return first != second
+
+
+def check_out(op: str, out: Tensor, shape: list[int], dtype: torch.dtype) -> None:
+    if out.dtype != dtype:
+        raise TypeError(f"{op}: out must have the dtype {dtype}, but has {out.dtype}")
+    for axis, size in enumerate(shape):
+        if _differ(out.size(axis), size):
+            raise ValueError(f"{op}: out must have the shape {shape}, but has {list(out.shape)}")
+
+
+def check_segment_count(op: str, rows: int, segments: int) -> None:
+    if _differ(rows, segments):
+        raise ValueError(f"{op}: src has {rows} rows, but indptr has {segments} segments")
+
+
+def check_floating(op: str, src: Tensor) -> None:
+    if not src.is_floating_point():
+        raise ValueError(f"{op}: src must have a floating-point dtype, but has {src.dtype}")
+
+
+def _must_not_wait(index: Tensor) -> bool:
+    """A CUDA graph cannot hold a check that raises, so there a kernel asserts instead."""
+    if torch.jit.is_scripting():
+        return False
+    else:
+        return index.is_cuda and not is_compiling() and torch.cuda.is_current_stream_capturing()
+
+
+def _largest(index: Tensor, at_least: int) -> int:
+    if is_compiling():  # a graph must not depend on whether there are any
+        return int(torch.cat([index.flatten(), index.new_full([1], at_least).long()]).amax())
+    return max(int(index.amax()), at_least) if index.numel() > 0 else at_least
+
+
+def _laid_along(op: str, src: Tensor, name: str, index: Tensor, dim: int, length: int) -> Tensor:
+    numbers = with_axes_of(src, index, dim)
+    if not is_compiling():
+        for axis, size in enumerate(resized(list(src.shape), dim, length)):
+            if numbers.size(axis) != size and numbers.size(axis) != 1:
+                raise ValueError(
+                    f"{op}: {name} does not fit src of shape {list(src.shape)}. It must have size "
+                    f"{size} or 1 on axis {axis} of src, but has {numbers.size(axis)}"
+                )
+        if numbers.size(dim) == length:
+            return numbers
+    return numbers.expand(resized(list(numbers.shape), dim, length))
+
+
+def _indexed(op: str, src: Tensor, index: Tensor, dim: int, size: int, length: int) -> Bins:
+    if _must_not_wait(index):
+        checked = ops._asserted_indices(index, [size], False, op, True, "index")
+    else:
+        checked = ops._checked_indices(index, [size], False, op, True, "index")
+    return Bins(_laid_along(op, src, "index", checked, dim, length), dim, size, index.dim() <= 1)
+
+
+def scatter_bins(
+    op: str, src: Tensor, index: Tensor, dim: Any, out: Tensor | None, dim_size: Any
+) -> Bins:
+    _check_kinds(op, src, "index", index, out)
+    axis, size = integer(op, "dim", dim), optional_integer(op, "dim_size", dim_size)
+    if axis < -src.dim() or axis >= src.dim():
+        raise IndexError(f"{op}: dim {axis} is out of range for src of shape {list(src.shape)}")
+    axis %= src.dim()
+    if out is not None:
+        size = out.size(axis)
+    elif size is None:
+        size = _largest(index, -1) + 1
+    elif not is_compiling() and size < 0:
+        raise ValueError(f"{op}: dim_size must not be negative, but got {size}")
+    return _indexed(op, src, index, axis, size, src.size(axis))
+
+
+def segment_dim(op: str, src: Tensor, name: str, index: Tensor, out: Tensor | None) -> int:
+    _check_kinds(op, src, name, index, out)
+    if index.dim() == 0:
+        raise ValueError(f"{op}: {name} must have an axis, but is a scalar")
+    return index.dim() - 1
+
+
+def gather_bins(op: str, src: Tensor, index: Tensor, out: Tensor | None) -> Bins:
+    dim = segment_dim(op, src, "index", index, out)
+    return _indexed(op, src, index, dim, src.size(dim), index.size(dim))
+
+
+def pointer_bins(op: str, src: Tensor, indptr: Tensor, out: Tensor | None, gathers: bool) -> Bins:
+    dim = segment_dim(op, src, "indptr", indptr, out)
+    rows = src.size(dim)
+    if gathers:
+        rows = _largest(indptr[..., -1:], 0) if out is None else out.size(dim)
+    numbers = ops._checked_segments(indptr, rows, op, _must_not_wait(indptr))
+    size = indptr[..., 1:].size(-1)
+    return Bins(_laid_along(op, src, "indptr", numbers, dim, rows), dim, size, dim == 0)

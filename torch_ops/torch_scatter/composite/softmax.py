@@ -1,0 +1,57 @@
+"""The softmax within each bin."""
+
+import math
+
+from torch import Tensor
+
+from torch_ops._library import ops
+from torch_ops._types import Integer, OptionalInteger
+from torch_ops.torch_scatter._bins import Bins, reduced, spread, widened
+from torch_ops.torch_scatter._checks import check_floating, scatter_bins
+from torch_ops.torch_scatter._public import public
+from torch_ops.torch_scatter.composite._eps import with_eps
+
+
+def _softmax(bins: Bins, src: Tensor, log: bool) -> Tensor:
+    if bins.is_vector:
+        index = bins.numbers.flatten()
+        return ops.scatter_softmax(src, index, bins.size, bins.dim, log=log, out_of_range="assert")
+    # As in that operator, a maximum of +inf spoils its bin, and one of -inf does not.
+    values = widened(src)
+    shifts = reduced(bins, values.detach(), "max").nan_to_num(math.nan, math.nan, 0.0)
+    shifted = values - spread(bins, shifts)
+    terms = shifted.exp()
+    sums = reduced(bins, terms, "sum")
+    sums = sums.masked_fill(sums == 0, 1)
+    if not log:
+        return (terms / spread(bins, sums)).to(src.dtype)
+    logs = shifted - spread(bins, sums.log())
+    return logs.masked_fill(shifted == -math.inf, -math.inf).to(src.dtype)
+
+
+@public
+def scatter_softmax(
+    src: Tensor, index: Tensor, dim: Integer = -1, dim_size: OptionalInteger = None
+) -> Tensor:
+    """It never overflows. A value of -inf gets 0, even if its whole bin is -inf."""
+    op = "torch_scatter.scatter_softmax"
+    bins = scatter_bins(op, src, index, dim, None, dim_size)
+    check_floating(op, src)
+    return _softmax(bins, src, log=False)
+
+
+@public
+def scatter_log_softmax(
+    src: Tensor,
+    index: Tensor,
+    dim: Integer = -1,
+    eps: float = 1e-12,
+    dim_size: OptionalInteger = None,
+) -> Tensor:
+    """The logarithm of :func:`scatter_softmax`. ``eps`` is as in :func:`scatter_logsumexp`."""
+    op = "torch_scatter.scatter_log_softmax"
+    bins = scatter_bins(op, src, index, dim, None, dim_size)
+    check_floating(op, src)
+    more_bins, terms = with_eps(bins, src, eps)
+    logs = _softmax(more_bins, terms, log=True)
+    return logs if terms is src else logs.narrow(bins.dim, 0, src.size(bins.dim)).contiguous()
