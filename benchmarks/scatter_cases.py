@@ -96,6 +96,8 @@ def _random_case(random: Random, function: str) -> ScatterCase:
         "soft" in function or function.endswith(("std", "exp")),
     )
     layout = random.choice(SCATTER_LAYOUTS if is_scatter else SEGMENT_LAYOUTS)
+    if layout[1] == "1E" and "coo" in function:  # the peer's gather_coo does not broadcast
+        layout = ("BEW", "BE")
     width = random.choice([1, 1, 3, 8, 16, 32, 64, 128, 256])
     row = width * (BATCH if "B" in layout[0] else 1)
     elements = round(2 ** random.uniform(15, 22) / row)
@@ -115,7 +117,8 @@ def _random_case(random: Random, function: str) -> ScatterCase:
         min(bins, MOST_ELEMENTS // row),
         width,
         dtype,
-        trains="int" not in dtype and random.random() < 0.4,
+        # The peer's logsumexp has no gradient with `out`.
+        trains="int" not in dtype and random.random() < 0.4 and not (has_out and "exp" in function),
         reduce=reduce,
         has_out=has_out,
         infers_size=not (has_out or "gather" in function or "csr" in function)

@@ -22,7 +22,7 @@ CLOSE = 1.15  # a case that is lost, or won by less than this, gets four times a
 
 
 def check(case: ScatterCase, peer: ModuleType) -> None:
-    """In float64 and without `out`, since the peer is wrong in places that docs/porting.md lists."""
+    """In float64 and without `out`, which avoids the faults that docs/porting.md lists."""
     exact = replace(case, dtype="float64", has_out=False)
     actual, expected = (exact.call(package)() for package in (torch_ops.torch_scatter, peer))
     torch.testing.assert_close(actual, [e.nan_to_num() for e in expected])

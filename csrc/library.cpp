@@ -3,7 +3,7 @@
 #include "adapters/adapters.h"
 #include "autograd/derivatives.h"
 #include "core/strategy.h"
-#include "ops/index/direct_update.h"
+#include "ops/index/scatter_shortcuts.h"
 #include "ops/records.h"
 #include "platform/devices.h"
 
@@ -49,7 +49,7 @@ TORCH_LIBRARY(torch_ops, library) {
     register_quantized(library, record);
     register_mkldnn(library, record);
   }
-  define_direct_update(library);
+  define_scatter_shortcuts(library);
 
   // Questions about the library itself, which never appear in a graph.
   library.def("_cpu_capability() -> str", [] { return std::string(cpu_capability()); });

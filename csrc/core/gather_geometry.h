@@ -129,7 +129,7 @@ struct GatherGeometry {
   // A promise that no two lookups of a batch entry name the same slice.
   bool indices_are_distinct = false;
   // Whether the result's present values take part in its reduction. Only the CPU can do that,
-  // in scatter_sum, scatter_last, multiply_in_order, and gather_reduce without a mean or winners.
+  // and not for a mean, a bag's winners, or a scatter's extremes of integers under 32 bits.
   bool starts_from_result = false;
   // From one slice of the updates to the next, or 0 if they are dense. Only the CPU's scatter_sum
   // takes others, for one table.
@@ -160,6 +160,9 @@ struct GatherGeometry {
     return grouped;
   }
 };
+
+// The CPU scatters narrower slices in less time than it would take to sort them.
+inline constexpr int64_t kWideSlice = 16;
 
 // What a kernel makes of the slices of a bag, or of those that reach a bin.
 enum class Statistic : uint8_t { sum, mean, max, min };

@@ -156,7 +156,7 @@ void release_spare_pages() {
 
 cpu::Allocation cpu::allocate_large(int64_t bytes) {
   // Not PyTorch's own allocator, which a program may have replaced by one with other contexts.
-  if (static_cast<size_t>(bytes) < kHugePage)
+  if (bytes < kLargeBytes)
     return {operator new(bytes), [](void* freed) { operator delete(freed); }};
   c10::DataPtr memory = huge_page_allocator().allocate(bytes);
   const auto release = memory.get_deleter();

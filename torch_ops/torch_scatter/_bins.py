@@ -65,11 +65,9 @@ def spread(bins: Bins, table: Tensor) -> Tensor:
     return ops.gather_elements(table, each, dim, out_of_range="zero")
 
 
-def counted(bins: Bins) -> Tensor:
+def counted(bins: Bins, dtype: torch.dtype) -> Tensor:
     """In a shape that broadcasts against the result."""
-    return reduced(
-        bins, bins.numbers.new_ones((), dtype=torch.int64).expand_as(bins.numbers), "sum"
-    )
+    return reduced(bins, bins.numbers.new_ones((), dtype=dtype).expand_as(bins.numbers), "sum")
 
 
 def summed(bins: Bins, src: Tensor) -> Tensor:

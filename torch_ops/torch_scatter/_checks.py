@@ -89,8 +89,14 @@ def _laid_along(op: str, src: Tensor, name: str, index: Tensor, dim: int, length
     return numbers.expand(resized(list(numbers.shape), dim, length))
 
 
+def is_known_in_range(index: Tensor, size: int) -> bool:
+    return not is_compiling() and bool(ops._known_in_range(index, size))
+
+
 def _indexed(op: str, src: Tensor, index: Tensor, dim: int, size: int, length: int) -> Bins:
-    if _must_not_wait(index):
+    if is_known_in_range(index, size):
+        checked = index
+    elif _must_not_wait(index):
         checked = ops._asserted_indices(index, [size], False, op, True, "index")
     else:
         checked = ops._checked_indices(index, [size], False, op, True, "index")
@@ -104,7 +110,7 @@ def scatter_bins(
     axis, size = integer(op, "dim", dim), optional_integer(op, "dim_size", dim_size)
     if axis < -src.dim() or axis >= src.dim():
         raise IndexError(f"{op}: dim {axis} is out of range for src of shape {list(src.shape)}")
-    axis %= src.dim()
+    axis = axis + src.dim() if axis < 0 else axis
     if out is not None:
         size = out.size(axis)
     elif size is None:

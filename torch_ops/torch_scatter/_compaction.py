@@ -40,7 +40,9 @@ def compacted(bins: Bins) -> tuple[Bins, Bins]:
 def write_back(held: Bins, table: Tensor, out: Tensor) -> None:
     """Inductor keeps ``index_put_`` in place, but would copy ``out`` for ``scatter_``."""
     coordinates: list[Tensor | None] = []
-    for axis in range(out.dim()):
+    for axis in range(held.dim if held.is_vector else out.dim()):
         steps = with_axes_of(out, torch.arange(table.size(axis), device=out.device), axis)
-        coordinates.append(held.numbers if axis == held.dim else steps)
+        coordinates.append(None if held.is_vector else held.numbers if axis == held.dim else steps)
+    if held.is_vector:
+        coordinates.append(held.numbers.flatten())
     torch.ops.aten.index_put_(out, coordinates, table)

@@ -3,7 +3,16 @@
 import torch
 from torch import Tensor
 
-from torch_ops.torch_scatter._bins import Bins, counted, multiplied, reduced, selected, summed
+from torch_ops.torch_scatter._bins import (
+    Bins,
+    counted,
+    multiplied,
+    reduced,
+    selected,
+    spread,
+    summed,
+    widened,
+)
 
 
 def reduce_name(op: str, reduce: str, names: list[str]) -> str:
@@ -13,11 +22,30 @@ def reduce_name(op: str, reduce: str, names: list[str]) -> str:
     return "sum" if name == "add" else name
 
 
+def is_integral(src: Tensor) -> bool:
+    return not (src.is_floating_point() or src.is_complex())
+
+
+def divisors(bins: Bins, dtype: torch.dtype) -> Tensor:
+    return counted(bins, dtype).clamp_min_(1)
+
+
 def quotients(sums: Tensor, bins: Bins, rounding: str) -> Tensor:
-    counts = counted(bins).clamp(min=1)
-    if sums.is_floating_point() or sums.is_complex():
-        return sums / counts
-    return sums.div(counts, rounding_mode=rounding)
+    return sums.div(divisors(bins, torch.int64), rounding_mode=rounding)
+
+
+def ones_at_zeros(values: Tensor) -> Tensor:
+    """To add, where a zero would have an infinite derivative. A mask would take longer."""
+    return values.detach().clone().eq_(0)
+
+
+def log_sum_exp(bins: Bins, src: Tensor) -> Tensor:
+    """An empty bin is 0, as its maximum is."""
+    values = widened(src)
+    maxima = reduced(bins, values.detach(), "max")
+    terms = (values - spread(bins, maxima.nan_to_num(0.0, 0.0, 0.0))).exp_()
+    sums = reduced(bins, terms, "sum")
+    return (sums.add_(ones_at_zeros(sums)).log() + maxima).to(src.dtype)
 
 
 def statistic(bins: Bins, src: Tensor, reduce: str, rounding: str) -> Tensor:
@@ -26,13 +54,13 @@ def statistic(bins: Bins, src: Tensor, reduce: str, rounding: str) -> Tensor:
         return summed(bins, src)
     if reduce == "mul":
         return multiplied(bins, src)
-    if reduce == "mean" and not src.is_floating_point():
-        sums = summed(bins, src if src.is_complex() else src.long())
-        return quotients(sums, bins, rounding).to(src.dtype)
+    if reduce == "mean" and is_integral(src):
+        return quotients(summed(bins, src.long()), bins, rounding).to(src.dtype)
     return reduced(bins, src, reduce)
 
 
 def extremes(bins: Bins, src: Tensor, reduce: str) -> tuple[Tensor, Tensor]:
     """An empty bin's arg is the size of ``src``."""
     values, winners = selected(bins, src, reduce)
-    return values, torch.where(winners < 0, src.size(bins.dim), winners)
+    # On a CPU, torch.where() would mispredict a branch for each element.
+    return values, winners.clamp(max=0).mul_(-1 - src.size(bins.dim)).add_(winners)

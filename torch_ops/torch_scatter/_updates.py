@@ -18,15 +18,30 @@ from torch_ops.torch_scatter._bins import (
 )
 from torch_ops.torch_scatter._checks import check_out
 from torch_ops.torch_scatter._compaction import compacted, counting, write_back
-from torch_ops.torch_scatter._reductions import quotients
+from torch_ops.torch_scatter._reductions import divisors, is_integral, log_sum_exp, quotients
 
 
-def _is_worth_compacting(bins: Bins, src: Tensor) -> bool:
-    """Sorting an index costs about as much as updating 24 elements."""
+def _is_worth_compacting(bins: Bins, src: Tensor, reduce: str) -> bool:
+    """An index takes as long to sort as 16 elements do to move, and far more do to add."""
     if is_compiling():  # a graph serves every size
         return True
     width = src.numel() // max(bins.numbers.numel(), 1)
-    return (bins.size - src.size(bins.dim)) * width > 24 * src.size(bins.dim)
+    factor = 8 if reduce in ("sum", "mul", "mean") else 1
+    return bins.size * width > factor * src.size(bins.dim) * (width + 16)
+
+
+def _is_done_directly(
+    bins: Bins, src: Tensor, out: Tensor, reduce: str, args: Tensor | None = None
+) -> bool:
+    """In a crowded table, it is quicker to find the extremes first, and then to merge them."""
+    if is_compiling() or (reduce in ("max", "min") and src.size(bins.dim) > 16 * bins.size):
+        return False
+    indices, batch_dims, inner_dims = indexing(bins, src)
+    return bool(
+        ops._updated_directly(
+            out, src, indices, bins.dim, batch_dims, False, False, False, inner_dims, reduce, args
+        )
+    )
 
 
 def _contest(bins: Bins, src: Tensor, table: Tensor, reduce: str) -> Tensor:
@@ -38,42 +53,45 @@ def _contest(bins: Bins, src: Tensor, table: Tensor, reduce: str) -> Tensor:
     return torch.where(keeps, src.size(bins.dim), winners)
 
 
+def _average(bins: Bins, src: Tensor, table: Tensor, rounding: str) -> None:
+    """A table of integers or of 16-bit floats could not hold the sums."""
+    if is_integral(src):
+        table.copy_(quotients(summed(bins, src.long()) + table, bins, rounding))
+    elif src.element_size() == 2:
+        means = reduced(bins, src, "mean")
+        table.div_(divisors(bins, torch.float32)).add_(means)
+    else:
+        if not _is_done_directly(bins, src, table, "sum"):
+            table.add_(summed(bins, src))
+        table.div_(divisors(bins, src.dtype))
+
+
 def _combine(bins: Bins, src: Tensor, table: Tensor, reduce: str, rounding: str) -> None:
     if reduce == "sum":
         table.add_(summed(bins, widened(src)))
     elif reduce == "mul":
         table.mul_(multiplied(bins, widened(src)))
     elif reduce == "mean":
-        terms = widened(src) if src.is_floating_point() or src.is_complex() else src.long()
-        table.copy_(quotients(summed(bins, terms) + table, bins, rounding))
+        _average(bins, src, table, rounding)
     elif reduce == "logsumexp":
         numbers, dim, size, is_vector = bins
         both = Bins(torch.cat([counting(numbers, dim, size), numbers], dim), dim, size, is_vector)
-        table.copy_(reduced(both, torch.cat([table, src], dim), reduce))
+        table.copy_(log_sum_exp(both, torch.cat([table, src], dim)))
     else:
         _contest(bins, src, table, reduce)
 
 
-def _is_done_directly(bins: Bins, src: Tensor, out: Tensor, reduce: str) -> bool:
-    if is_compiling() or reduce in ("mean", "logsumexp"):
-        return False
-    indices, batch_dims, inner_dims = indexing(bins, src)
-    return bool(
-        ops._updated_directly(
-            out, src, indices, bins.dim, batch_dims, False, False, False, inner_dims, reduce
-        )
-    )
-
-
 def update(op: str, bins: Bins, src: Tensor, out: Tensor, reduce: str, rounding: str) -> Tensor:
     check_out(op, out, resized(list(src.shape), bins.dim, bins.size), src.dtype)
-    if _is_done_directly(bins, src, out, reduce):
+    if reduce not in ("mean", "logsumexp") and _is_done_directly(bins, src, out, reduce):
         return out
-    if _is_worth_compacting(bins, src):
+    if _is_worth_compacting(bins, src, reduce):
         held, slots = compacted(bins)
         table = spread(held, out)
         _combine(slots, src, table, reduce, rounding)
         write_back(held, table, out)
+    elif reduce in ("max", "min"):
+        update_extremes(op, bins, src, out, reduce)
     else:
         _combine(bins, src, out, reduce, rounding)
     return out
@@ -82,15 +100,12 @@ def update(op: str, bins: Bins, src: Tensor, out: Tensor, reduce: str, rounding:
 def update_extremes(op: str, bins: Bins, src: Tensor, out: Tensor, reduce: str) -> Tensor:
     """Returns the args."""
     check_out(op, out, resized(list(src.shape), bins.dim, bins.size), src.dtype)
-    if not _is_worth_compacting(bins, src):
-        return _contest(bins, src, out, reduce)
-    held, slots = compacted(bins)
-    table = spread(held, out)
-    found = _contest(slots, src, table, reduce)
-    write_back(held, table, out)
-    args = found.new_full(out.shape, src.size(bins.dim))
-    write_back(held, found, args)
-    return args
+    args = torch.full(out.shape, src.size(bins.dim), dtype=torch.int64, device=out.device)
+    return (
+        args
+        if _is_done_directly(bins, src, out, reduce, args)
+        else _contest(bins, src, out, reduce)
+    )
 
 
 def overwrite(op: str, result: Tensor, out: Tensor | None) -> Tensor:

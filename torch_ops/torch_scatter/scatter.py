@@ -24,7 +24,13 @@ def reduce_by_index(
     bins = scatter_bins(op, src, index, dim, out, dim_size)
     if out is None:
         return statistic(bins, src, reduce, rounding)
-    return update(op, bins, src, out, reduce, rounding)
+    part = out
+    if reduce == "sum":  # as in scatter_add_, `out` may be the larger
+        for axis in range(src.dim()):
+            if axis != bins.dim and part.size(axis) > src.size(axis):
+                part = part.narrow(axis, 0, src.size(axis))
+    update(op, bins, src, part, reduce, rounding)
+    return out
 
 
 def select_by_index(

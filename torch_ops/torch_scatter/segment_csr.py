@@ -4,7 +4,12 @@ import torch
 from torch import Tensor
 
 from torch_ops.torch_scatter._bins import spread
-from torch_ops.torch_scatter._checks import check_out, check_segment_count, pointer_bins
+from torch_ops.torch_scatter._checks import (
+    check_out,
+    check_segment_count,
+    is_known_in_range,
+    pointer_bins,
+)
 from torch_ops.torch_scatter._public import public
 from torch_ops.torch_scatter._reductions import extremes, reduce_name, statistic
 from torch_ops.torch_scatter._updates import overwrite
@@ -78,7 +83,7 @@ def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor
     bins = pointer_bins(op, src, indptr, out, gathers=True)
     check_segment_count(op, src.size(bins.dim), bins.size)
     rows = spread(bins, src)
-    if out is None:
-        return rows
+    if out is None or is_known_in_range(bins.numbers, bins.size):
+        return overwrite(op, rows, out)
     check_out(op, out, list(rows.shape), rows.dtype)
     return out.copy_(torch.where((bins.numbers >= 0) & (bins.numbers < bins.size), rows, out))

@@ -8,6 +8,8 @@
 
 namespace torch_ops::cpu {
 
+inline constexpr int64_t kLargeBytes = 2 << 20;  // less than this comes from operator new
+
 using Allocation = std::unique_ptr<void, void (*)(void*)>;
 TORCH_OPS_SHARED Allocation allocate_large(int64_t bytes);
 

@@ -1,6 +1,7 @@
 #include "ops/index/moves.h"
 
 #include <ATen/OpMathType.h>
+#include <ATen/ops/div.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/view_as_real.h>
 
@@ -104,9 +105,8 @@ void sum_into(const Tensor& result, const Indexing& indexing, const Tensor& upda
 }
 
 bool has_rows_with_gaps(const Tensor& updates) {
-  constexpr int64_t kWideRow = 16;  // narrower ones are quicker to copy than to sort
   return updates.is_cpu() && !updates.is_complex() && !updates.is_contiguous() &&
-         updates.stride(0) > 0 && updates.numel() >= kWideRow * updates.size(0) &&
+         updates.stride(0) > 0 && updates.numel() >= kWideSlice * updates.size(0) &&
          updates.select(0, 0).is_contiguous();
 }
 
@@ -176,11 +176,22 @@ void reduce_bags_into(const Results& results, const Indexing& indexing, const Te
 }
 
 void reduce_bins_into(const Results& results, const Indexing& indexing, const Tensor& updates,
-                      Statistic statistic) {
-  kernels_for(updates).scatter_reduce(indexing.geometry(results[0]), statistic, element_of(updates),
-                                      densify(updates).const_data_ptr(),
-                                      indexing.indices.const_data_ptr(),
-                                      results[0].mutable_data_ptr(), winners_of(results));
+                      Statistic statistic, bool keeps_contents) {
+  GatherGeometry geometry = indexing.geometry(results[0]);
+  // The CPU sums narrow slices without grouping them, and then does not know their counts.
+  if (statistic == Statistic::mean && updates.is_cpu() && geometry.slice.count() < kWideSlice) {
+    Tensor means = results[0];
+    const at::ScalarType dtype = at::toOpMathType(means.scalar_type());
+    const Tensor sums =
+        dtype == means.scalar_type() ? means : allocate(means, means.sym_sizes(), dtype);
+    sum_into(sums, indexing, updates);
+    at::div_outf(sums, count_in_bins(indexing, means.sym_sizes()).clamp_min_(1).to(dtype), means);
+    return;
+  }
+  geometry.starts_from_result = keeps_contents;
+  kernels_for(updates).scatter_reduce(
+      geometry, statistic, element_of(updates), densify(updates).const_data_ptr(),
+      indexing.indices.const_data_ptr(), results[0].mutable_data_ptr(), winners_of(results));
 }
 
 void multiply_into(const Tensor& result, const Indexing& indexing, const Tensor& updates,

@@ -31,9 +31,9 @@ Tensor divided(const Tensor& grad, const Tensor& counts);
 // For these there is a lookup, and data to read. `results` are the values, and perhaps the winners.
 void reduce_bags_into(const Results& results, const Indexing& indexing, const Tensor& params,
                       Statistic statistic);
+// Only on the CPU can these three keep what the result holds.
 void reduce_bins_into(const Results& results, const Indexing& indexing, const Tensor& updates,
-                      Statistic statistic);
-// Only on the CPU can these two keep what the result holds.
+                      Statistic statistic, bool keeps_contents = false);
 void multiply_into(const Tensor& result, const Indexing& indexing, const Tensor& updates,
                    bool keeps_contents);
 void keep_last_into(const Tensor& result, const Indexing& indexing, const Tensor& updates,

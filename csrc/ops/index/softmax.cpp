@@ -42,17 +42,29 @@ struct Softmax {
 Tensor softmax_of(const Softmax& softmax, const Tensor& values) {
   static const auto group = find_operator("_group");
   const Indexing& given = softmax.indexing;
-  const Results groups = call(group, given.indices,
-                              {{"size", softmax.axis_sizes[0]},
-                               {"clamp", given.clamp},
-                               {"wrap_negative", given.wrap_negative}});
-  const Indexing bags(
-      given.op, groups[0],
-      {.axis = given.axis, .batch_dims = given.batch_dims, .has_bags = true, .offsets = groups[1]});
   const Indexing bins = given.for_kernels(softmax.table_shape);
+  // The CPU scatters single elements in less time than it would take to group them.
+  std::optional<Indexing> bags;
+  if (!values.is_cpu() || bins.geometry(values).slice.count() > 1) {
+    const Results groups = call(group, given.indices,
+                                {{"size", softmax.axis_sizes[0]},
+                                 {"clamp", given.clamp},
+                                 {"wrap_negative", given.wrap_negative}});
+    bags = Indexing(given.op, groups[0],
+                    {.axis = given.axis,
+                     .batch_dims = given.batch_dims,
+                     .has_bags = true,
+                     .offsets = groups[1]});
+  }
   const auto reduced = [&](const Tensor& terms, Statistic statistic) {
     const Results totals{allocate(terms, softmax.table_shape, terms.scalar_type())};
-    reduce_bags_into(totals, bags, terms, statistic);
+    if (bags) {
+      reduce_bags_into(totals, *bags, terms, statistic);
+    } else if (statistic == Statistic::sum) {
+      sum_into(totals[0], bins, terms);
+    } else {
+      reduce_bins_into(totals, bins, terms, statistic);
+    }
     return totals[0];
   };
   const auto spread = [&](const Tensor& table) {

@@ -12,7 +12,7 @@ def with_eps(bins: Bins, src: Tensor, eps: float) -> tuple[Bins, Tensor]:
     if eps <= 1e-12:
         return bins, src
     _, slots = compacted(bins)
-    shares = (eps / counted(slots).double()).log().to(src.dtype)
+    shares = (eps / counted(slots, torch.float64)).log().to(src.dtype)
     extra = spread(slots, reduced(slots, src, "max") + shares)
     twice = torch.cat([bins.numbers, bins.numbers], bins.dim)
     return Bins(twice, bins.dim, bins.size, bins.is_vector), torch.cat([src, extra], bins.dim)

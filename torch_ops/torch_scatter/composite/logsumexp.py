@@ -3,9 +3,9 @@
 from torch import Tensor
 
 from torch_ops._types import Integer, OptionalInteger
-from torch_ops.torch_scatter._bins import counted, reduced
 from torch_ops.torch_scatter._checks import check_floating, scatter_bins
 from torch_ops.torch_scatter._public import public
+from torch_ops.torch_scatter._reductions import log_sum_exp
 from torch_ops.torch_scatter._updates import update
 from torch_ops.torch_scatter.composite._eps import with_eps
 
@@ -29,4 +29,4 @@ def scatter_logsumexp(
     bins, src = with_eps(bins, src, eps)
     if out is not None:
         return update(op, bins, src, out, "logsumexp", "")
-    return reduced(bins, src, "logsumexp").masked_fill(counted(bins) == 0, 0)
+    return log_sum_exp(bins, src)

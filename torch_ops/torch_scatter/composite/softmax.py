@@ -9,20 +9,22 @@ from torch_ops._types import Integer, OptionalInteger
 from torch_ops.torch_scatter._bins import Bins, reduced, spread, widened
 from torch_ops.torch_scatter._checks import check_floating, scatter_bins
 from torch_ops.torch_scatter._public import public
+from torch_ops.torch_scatter._reductions import ones_at_zeros
 from torch_ops.torch_scatter.composite._eps import with_eps
 
 
 def _softmax(bins: Bins, src: Tensor, log: bool) -> Tensor:
     if bins.is_vector:
         index = bins.numbers.flatten()
-        return ops.scatter_softmax(src, index, bins.size, bins.dim, log=log, out_of_range="assert")
+        saved = ops.scatter_softmax(src, index, bins.size, bins.dim, log=log, out_of_range="assert")
+        return saved.clone() if saved.requires_grad else saved  # which callers may change in place
     # As in that operator, a maximum of +inf spoils its bin, and one of -inf does not.
     values = widened(src)
     shifts = reduced(bins, values.detach(), "max").nan_to_num(math.nan, math.nan, 0.0)
     shifted = values - spread(bins, shifts)
     terms = shifted.exp()
     sums = reduced(bins, terms, "sum")
-    sums = sums.masked_fill(sums == 0, 1)
+    sums = sums + ones_at_zeros(sums)
     if not log:
         return (terms / spread(bins, sums)).to(src.dtype)
     logs = shifted - spread(bins, sums.log())

@@ -3,9 +3,10 @@
 from torch import Tensor
 
 from torch_ops._types import Integer, OptionalInteger
-from torch_ops.torch_scatter._bins import counted, reduced, spread, widened
+from torch_ops.torch_scatter._bins import reduced, spread, widened
 from torch_ops.torch_scatter._checks import scatter_bins
 from torch_ops.torch_scatter._public import public
+from torch_ops.torch_scatter._reductions import divisors, ones_at_zeros
 from torch_ops.torch_scatter._updates import update
 
 
@@ -26,13 +27,13 @@ def scatter_std(
     bins = scatter_bins(op, src, index, dim, out, dim_size)
     floats = src if src.is_floating_point() else src * 1.0
     values = widened(floats)
-    squares = (values - spread(bins, reduced(bins, values, "mean"))).square()
+    counts = divisors(bins, values.dtype)
+    deviations = spread(bins, reduced(bins, values, "sum").div_(counts)).sub_(values)
+    squares = deviations * deviations
     if out is None:
         sums = reduced(bins, squares, "sum")
     else:
         sums = widened(update(op, bins, squares.to(floats.dtype), out, "sum", ""))
-    degrees = (counted(bins) - (1 if unbiased else 0)).clamp(min=1).to(sums.dtype)
-    # The root's derivative at 0 is infinite, and would give a bin of one value a gradient of NaN.
-    is_zero = sums == 0
-    variances = sums.masked_fill(is_zero, 1) / (degrees + 1e-6)
-    return variances.sqrt().masked_fill(is_zero, 0).to(floats.dtype)
+    variances = sums / ((counts - 1).clamp_min_(1).add_(1e-6) if unbiased else counts + 1e-6)
+    ones = ones_at_zeros(variances)  # so that a bin of one value has a gradient of 0, and not NaN
+    return (variances.add_(ones).sqrt_() - ones).to(floats.dtype)

@@ -27,7 +27,7 @@ class BagReducer {
   static constexpr bool kCanSweep = !Totals<Reduction>::kHasSeconds;
 
   static constexpr int64_t kMaxComponents = 2048;
-  static constexpr int64_t kMostPieces = 64, kSharesPerThread = 8;
+  static constexpr int64_t kMostPieces = 64, kSharesPerThread = 8, kBagsAhead = 4;
   static constexpr int64_t kClearedBytes = 128 << 10;  // which stay in L2
 
  public:
@@ -155,6 +155,11 @@ class BagReducer {
         if (bin >= uncleared.begin) [[unlikely]] {
           const int64_t end = least(bin + cleared_at_once, uncleared.end);
           clear({std::exchange(uncleared.begin, end), end}, outer, component);
+        }
+        if (geometry_.starts_from_result && bag + kBagsAhead < beyond) [[unlikely]] {
+          const int64_t later = start + bags.bin(bag + kBagsAhead) * width_;
+          for (int64_t i = 0; i < components; i += kCacheLine / sizeof(Stored))
+            prefetch(result_, (later + i) * int64_t{sizeof(Stored)});
         }
         const Range all = bags[bag];
         const Target target{start + bin * width_, components};

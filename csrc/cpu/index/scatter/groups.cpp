@@ -1,6 +1,9 @@
 #include "cpu/index/scatter/groups.h"
 
+#include <algorithm>
+#include <cstring>
 #include <numeric>
+#include <utility>
 
 #include "core/strategy.h"
 #include "cpu/index/scatter/counting_sort.h"
@@ -154,16 +157,70 @@ std::vector<int64_t> sort_sparse(const std::vector<int64_t>& buckets, int key_bi
 
 }  // namespace
 
+// Each thread lists the runs of its chunk where that starts, and then the lists are joined.
+bool Groups::find_runs(int64_t count, Reader reader, int64_t* in_order) {
+  constexpr int64_t kSample = 64;
+  int64_t sample[kSample];
+  if (count < kSample) return false;
+  reader.read(reader.context, {0, kSample}, sample, nullptr);
+  if (!uses(Strategy::presorted, std::ranges::is_sorted(sample))) return false;
+
+  LargeArray<int64_t> starts(count + 1), bins(count);
+  const int64_t chunks = least(thread_count(), ceil_div(4 * count, kElementsPerThread));
+  std::vector<Range> runs(chunks);
+  std::vector<uint8_t> have_fallen(chunks);
+  parallel_for(chunks, kElementsPerThread, [&](Range some) {
+    int64_t found[kMostRead], members[kMostRead];
+    for (int64_t chunk = some.begin; chunk < some.end; ++chunk) {
+      const Range own{count * chunk / chunks, count * (chunk + 1) / chunks};
+      int64_t *const own_starts = starts.get(), *const own_bins = bins.get();
+      int64_t run = own.begin, previous = -1, signs = 0;
+      for (int64_t first = own.begin; first < own.end && signs >= 0; first += kMostRead) {
+        const Range block{first, least(first + kMostRead, own.end)};
+        reader.read(reader.context, block, found, members);
+        std::copy_n(members, block.size(), in_order + first);
+        for (int64_t i = 0; i < block.size(); ++i) {
+          own_starts[run] = first + i;
+          own_bins[run] = found[i];
+          run += found[i] != previous ? 1 : 0;
+          signs |= found[i] | (found[i] - std::exchange(previous, found[i]));
+        }
+      }
+      runs[chunk] = {own.begin, run};
+      have_fallen[chunk] = signs < 0 ? 1 : 0;
+    }
+  });
+
+  int64_t joined = 0;
+  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+    Range own = runs[chunk];
+    if (have_fallen[chunk] != 0 || (joined > 0 && bins[own.begin] < bins[joined - 1])) return false;
+    if (joined > 0 && bins[own.begin] == bins[joined - 1]) ++own.begin;
+    std::memmove(starts.get() + joined, starts.get() + own.begin, own.size() * sizeof(int64_t));
+    std::memmove(bins.get() + joined, bins.get() + own.begin, own.size() * sizeof(int64_t));
+    joined += own.size();
+  }
+  starts[joined] = count;
+  starts_ = std::move(starts);
+  bins_ = std::move(bins);
+  bags = {joined, 0, starts_.get(), starts_.get() + 1, bins_.get()};
+  members = in_order;
+  member_count = count;
+  return true;
+}
+
 Groups::Groups(int64_t count, int64_t bins, Reader reader, int64_t* room)
     : members_(room != nullptr ? 0 : count) {
   const bool is_sparse = takes(Strategy::sparse, bins > count);
   announce(is_sparse ? Strategy::sparse : Strategy::sorted);
+  int64_t* const listed = room != nullptr ? room : members_.get();
+  if (find_runs(count, reader, listed)) return;
   const bool is_cached = count <= (thread_count() <= kFewThreads ? kCachedItems : 2 * kBucketItems);
   const bool deals_to_bins = !is_sparse && (is_cached || bins <= kMostBuckets);
   const int bucket_bits = bits_for(least(count / kBucketItems, kMostBuckets - 1));
   const int key_bits = deals_to_bins ? 0 : std::clamp(bits_for(bins - 1) - bucket_bits, 1, 32);
   const LargeArray<uint32_t> keys(deals_to_bins ? 0 : count);
-  const Items all{keys.get(), room != nullptr ? room : members_.get()};
+  const Items all{keys.get(), listed};
   const std::vector<int64_t> buckets = deal(count, bins, key_bits, reader, all);
   members = all.members;
   member_count = buckets.back();

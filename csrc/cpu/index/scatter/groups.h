@@ -10,7 +10,7 @@
 // A counting sort deals the lookups into their bins. If that would miss the cache, or have many
 // threads writing to each of its lines, it deals them into *buckets* of neighbouring bins instead.
 // Each bucket is then sorted by one thread. The sorts are stable, so the threads do not show in the
-// result.
+// result. Lookups that are in order already are not sorted: their *runs* are the bags.
 #pragma once
 
 #include "cpu/index/bags/bags.h"
@@ -45,6 +45,8 @@ class Groups {
 
  private:
   Groups(int64_t count, int64_t bins, Reader reader, int64_t* room);
+
+  bool find_runs(int64_t count, Reader reader, int64_t* in_order);
 
   LargeArray<int64_t> members_, starts_, bins_;
 };

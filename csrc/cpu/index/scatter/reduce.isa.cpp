@@ -2,6 +2,7 @@
 // the slices are so narrow that it is quicker to follow the indices as they come.
 #include "cpu/index/bags/reduce.isa.h"
 
+#include "cpu/index/scatter/contest.isa.h"
 #include "cpu/index/scatter/group.isa.h"
 #include "cpu/index/scatter/unsorted.isa.h"
 #include "cpu/runtime/entry_points.isa.h"
@@ -20,17 +21,45 @@ struct Scatter {
   int64_t* winners;
 
   void run() const {
+    if (takes_contest()) return run_contest();
     if (!(takes_unsorted() && run_unsorted())) run_grouped();
   }
 
+  bool takes_contest() const {
+    constexpr int64_t kFewLookups = 4;  // to a bin
+    if (statistic < Statistic::max) return false;
+    if (geometry.starts_from_result) return true;
+    const bool has_kernel = element <= Element::float64 || element >= Element::int32;
+    const bool is_sparse = geometry.lookups < kFewLookups * geometry.index.bins();
+    return has_kernel && takes(Strategy::direct, geometry.slice.count() == 1 && is_sparse);
+  }
+
+  void run_contest() const {
+    with_float_type<int32_t, int64_t>(element, [&]<class T>(T) {
+      contest_in_order(geometry, statistic == Statistic::min, static_cast<const T*>(updates),
+                       indices, static_cast<T*>(result), winners);
+    });
+  }
+
   bool takes_unsorted() const {
-    constexpr int64_t kWideSlice = 16;
     const int64_t slice = geometry.slice.count();
-    const bool adds = statistic == Statistic::sum || statistic == Statistic::mean;
+    const bool can_merge =
+        statistic == Statistic::sum || (statistic >= Statistic::max && slice == 1);
     const bool has_plain_bags =
         geometry.bags == GatherGeometry::kNoBags || (geometry.bags == 1 && bag_offsets == nullptr);
-    return geometry.lookups > 0 && has_plain_bags && geometry.update_stride == 0 &&
-           (slice == 1 || adds) && takes(Strategy::unsorted, slice < kWideSlice);
+    return geometry.lookups > 0 && has_plain_bags && geometry.update_stride == 0 && can_merge &&
+           takes(Strategy::unsorted, slice == 1 || (slice < kWideSlice && !starts_in_order()));
+  }
+
+  // Lookups that are in order cost little to group, and then a bag costs about what two of them do.
+  bool starts_in_order() const {
+    constexpr int64_t kSample = 64;
+    if (geometry.lookups < greatest(kSample, 2 * geometry.index.bins())) return false;
+    int64_t bins[kSample];
+    find_bins(geometry, indices, {0, kSample}, bins);
+    bool falls = false;
+    for (int64_t i = 1; i < kSample; ++i) falls |= bins[i] < bins[i - 1];
+    return !falls;
   }
 
   bool run_unsorted() const {
@@ -44,10 +73,6 @@ struct Scatter {
     if (statistic == Statistic::sum) {
       with_float_type<int32_t, int64_t>(element,
                                         [&]<class T>(T) { run(T(), Summation<Compute<T>>()); });
-    } else if (statistic == Statistic::mean) {
-      with_float_type(element, [&](auto stored) {
-        run(stored, Reduction<CountingMean<double, VectorMath>>());
-      });
     } else {
       with_any_type(element, [&]<class T>(T) {
         using Rule =

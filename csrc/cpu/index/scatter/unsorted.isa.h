@@ -50,7 +50,8 @@ class UnsortedScatter {
 
   // Returns false if the lookups have to be grouped after all. The result is then unfinished, or
   // untouched if it was to be started from.
-  bool run() const {
+  bool run() {
+    if (plan_.counts_first) plan_.learn(all_chains_are_short());
     if (!plan_.fits) return false;
     announce(Strategy::unsorted);
     if (plan_.pieces > 1) return reduce_in_pieces();
@@ -74,6 +75,30 @@ class UnsortedScatter {
 
   int64_t address_of(Stripe stripe) const {
     return stripe.tables.begin * table_size() + stripe.columns.begin * plan_.slice;
+  }
+
+  // For a single column. It returns what ChainCounters have seen.
+  uint8_t count_chains(int64_t entry, Range rows) const {
+    const int bits = bits_for(plan_.rows / 16 + 1);
+    const Scratch<uint8_t> counters(int64_t{1} << bits, kZeroed);
+    ChainCounters chains{counters.data(), bits};
+    Positions positions(geometry_, indices_);
+    for (int64_t first = rows.begin; first < rows.end; first += Positions::kMost) {
+      const int64_t count = least(Positions::kMost, rows.end - first);
+      const int64_t* const block = positions.of(entry * plan_.rows + first, count, 1);
+      _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; ++i) chains.count(block[i]);
+    }
+    return chains.seen;
+  }
+
+  // Two threads count half of the one list each.
+  bool all_chains_are_short() const {
+    uint8_t seen[2];
+    parallel_for(2, 2 * plan_.rows, [&](Range halves) {
+      for (int64_t half = halves.begin; half < halves.end; ++half)
+        seen[half] = count_chains(0, {plan_.rows * half / 2, plan_.rows * (half + 1) / 2});
+    });
+    return (seen[0] | seen[1]) < kShortChain / 2;
   }
 
   // These two return false if a chain may have grown too long.
@@ -140,10 +165,9 @@ class UnsortedScatter {
                                             Totals<Reduction, Number> totals, int64_t pitch,
                                             bool counts_chains) const {
     if constexpr (std::is_same_v<Reduction, Summation<Short>>) {
-      if (plan_.tables * plan_.columns * plan_.slice == 1 && !counts_chains && !plan_.is_far) {
-        add_vector(rows, totals.firsts);
-        return true;
-      }
+      constexpr int64_t kManyRows = 64;
+      if (plan_.columns * plan_.slice == 1 && rows.size() >= kManyRows)
+        return add_vectors(stripe.tables, rows, totals.firsts, counts_chains);
     }
     const int bits = bits_for(rows.size() * stripe.columns.size() / 16 + 1);
     const Scratch<uint8_t> counters(counts_chains ? int64_t{1} << bits : 0, kZeroed);
@@ -172,6 +196,10 @@ class UnsortedScatter {
       using Offset = typename Reduction::template Offset<V>;
       const auto later =
           reduction.lift(load_as<V>(updates + update), Offset{static_cast<LaneOf<Offset>>(row)});
+      if constexpr (Reduction::kSelects) {  // in a crowded bin, nearly all lose
+        if (later.first[0] < totals.firsts[bin]) [[likely]]
+          return;
+      }
       totals.set(bin, reduction.merge(totals.template get<1>(bin), later));
       count_chain(bin);
     };
@@ -184,20 +212,40 @@ class UnsortedScatter {
 
   // As for a graph's degrees. The general loop runs out of registers, and takes twice as long.
   template <class Number>
-  __attribute__((noinline)) void add_vector(Range rows, Number* totals) const {
+  bool add_vectors(Range tables, Range rows, Number* totals, bool counts_chains) const {
+    constexpr int kTogether = UnsortedPlan::kTablesTogether;
+    const int64_t outers = geometry_.outer.count();
+    for (int64_t table = tables.begin; table < tables.end;) {
+      const int64_t entry = table / outers, end = least((entry + 1) * outers, tables.end);
+      if (counts_chains && count_chains(entry, rows) >= kShortChain) return false;
+      for (; table + kTogether <= end; table += kTogether, totals += kTogether * plan_.size)
+        add_together<kTogether>(entry, table, rows, totals);
+      for (; table < end; ++table, totals += plan_.size)
+        add_together<1>(entry, table, rows, totals);
+    }
+    return true;
+  }
+
+  // Tables that share their indices do not wait for each other's sums.
+  template <int kTables, class Number>
+  __attribute__((noinline)) void add_together(int64_t entry, int64_t table, Range rows,
+                                              Number* totals) const {
     const auto size = static_cast<uint64_t>(plan_.size);
-    const int64_t step = geometry_.bags == 1 ? 0 : 1;
-    const Stored* update = updates_ + rows.begin * step;
+    const int64_t step = geometry_.bags == 1 ? 0 : 1, pitch = geometry_.slices();
+    const Stored* update = updates_ + table * pitch + rows.begin * step;
     Positions positions(geometry_, indices_);
     for (int64_t first = rows.begin; first < rows.end; first += Positions::kMost) {
       const int64_t count = least(Positions::kMost, rows.end - first);
-      const int64_t* const block = positions.of(first, count, 1);
-      _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; ++i, update += step) {
+      const int64_t* const block = positions.of(entry * plan_.rows + first, count, 1);
+      _Pragma("GCC unroll 2") for (int64_t i = 0; i < count; ++i, update += step) {
         const int64_t position = load_once(block + i);
         if (static_cast<uint64_t>(position) >= size) [[unlikely]]
           continue;
-        using V = Vec<Number, 1>;
-        store(totals + position, reduction_.merge(load<V>(totals + position), load_as<V>(update)));
+        TORCH_OPS_UNROLL for (int each = 0; each < kTables; ++each) {
+          using V = Vec<Number, 1>;
+          Number* const total = totals + each * size + position;
+          store(total, reduction_.merge(load<V>(total), load_as<V>(update + each * pitch)));
+        }
       }
     }
   }

@@ -34,6 +34,10 @@ UnsortedPlan::UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place,
   if (per_table_ == 1 && (!may_be_long || rows >= size))
     stripe_tables_ =
         greatest(least(kInL1 / (greatest(size, rows) * row_size), tables / kEnoughStripes), 1);
+  const bool has_enough_tables =
+      geometry.outer.count() % kTablesTogether == 0 && tables >= kEnoughStripes;
+  if (row_size == 1 && has_enough_tables && kTablesTogether * size <= kInL2)
+    stripe_tables_ = greatest(stripe_tables_ / kTablesTogether, 1) * kTablesTogether;
   stripes = ceil_div(tables, stripe_tables_) * per_table_;
   stripe_totals = stripe_tables_ * size * row_size;
   stripe_work = stripe_tables_ * (4 * rows + size) * row_size;
@@ -51,13 +55,21 @@ UnsortedPlan::UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place,
   // Counting a crowded table's chains would cost more than float64 does. A failed attempt in place
   // would spoil values that the result started with.
   const bool is_crowded = rows >= size * (is_cached ? 1 : 2 * kLopsided);
-  const bool could_spoil = can_be_in_place && geometry.starts_from_result;
+  const bool has_one_list = geometry.batch.count() * columns == 1;
+  const bool could_spoil = can_be_in_place && geometry.starts_from_result && !has_one_list;
   tries_short =
       pieces == 1 && (!may_be_long || uses(Strategy::float32_first, !is_crowded && !could_spoil));
-  counts_chains = tries_short && may_be_long;
+  counts_first = tries_short && may_be_long && has_one_list;
+  counts_chains = tries_short && may_be_long && !has_one_list;
   may_retry = size <= 2 * rows || is_cached;
   fits = tries_short ? can_be_in_place || !is_sparse : may_retry;
   is_cleared_first = can_be_in_place && tries_short && (per_table_ > 1 || stripes < kEnoughStripes);
+}
+
+void UnsortedPlan::learn(bool chains_are_short) {
+  if (chains_are_short) return;
+  tries_short = is_cleared_first = false;
+  fits = may_retry;
 }
 
 Stripe UnsortedPlan::stripe(int64_t number) const {

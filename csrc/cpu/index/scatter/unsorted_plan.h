@@ -15,9 +15,14 @@ struct Stripe {
 };
 
 struct UnsortedPlan {
+  static constexpr int kTablesTogether = 4;  // if they have single elements and one list of indices
+
   // `can_be_in_place` says whether the result's elements can serve as totals, and `drifts` whether
   // a long chain of merges needs float64.
   UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place, bool drifts);
+
+  // What the count says, if the plan `counts_first`.
+  void learn(bool chains_are_short);
 
   Stripe stripe(int64_t number) const;
   Range rows_of(int64_t piece) const;
@@ -32,7 +37,9 @@ struct UnsortedPlan {
   // Whether to try totals of the usual precision, and whether float64 can follow if one of their
   // chains turns out too long.
   bool tries_short, may_retry;
-  bool counts_chains;
+  // Whether the chains are counted as they grow, or else once for all the tables, before any
+  // starts.
+  bool counts_chains, counts_first;
   bool is_far;  // whether totals have to be prefetched
   // Whether all the threads clear the result together. Otherwise each stripe does as it starts.
   bool is_cleared_first;

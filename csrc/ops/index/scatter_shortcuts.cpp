@@ -1,0 +1,132 @@
+// Shortcuts for torch_ops.torch_scatter, in eager code on the CPU that nothing observes. Each
+// returns false if it does not apply. The caller then takes a way that can be traced.
+//
+//   _known_in_range     checks indices without copying them.
+//   _updated_directly   reduces straight into `out`, by indices that have been checked. `winners`
+//                       gets the position of each update that ends up there.
+#include "ops/index/scatter_shortcuts.h"
+
+#include "autograd/adjoint_node.h"
+#include "autograd/derivatives.h"
+#include "ops/dtypes.h"
+#include "ops/index/moves.h"
+#include "ops/index/shortcut.h"
+#include "ops/unobserved.h"
+
+namespace torch_ops {
+namespace {
+
+enum class Fold : uint8_t { sum, mul, max, min };
+constexpr std::string_view kFoldNames[] = {"sum", "mul", "max", "min"};
+
+bool has_kernel(Fold fold, at::ScalarType dtype) {
+  if (dtype == at::kFloat || dtype == at::kDouble || dtype == at::kLong) return true;
+  return fold != Fold::mul && (kFloats.holds(dtype) || dtype == at::kInt);
+}
+
+bool can_write(const Tensor& out, const Tensor& updates, const Tensor& indices) {
+  return goes_straight_to_kernel(out) && is_plain(updates) && is_plain(indices) && out.is_cpu() &&
+         out.is_contiguous() && out.dtype() == updates.dtype() && !out.is_alias_of(updates) &&
+         !out.is_alias_of(indices) && !tangent_of(out).defined() && !tangent_of(updates).defined();
+}
+
+// PyTorch's own operators in place know what to do with views, leaves and retained gradients.
+bool can_replace_history(const Tensor& out) {
+  return !out.is_view() && !(out.requires_grad() && (out.is_leaf() || out.retains_grad()));
+}
+
+// The gradient of the contents is that of the result, and the updates gather theirs from it.
+void record_sum(Arguments& arguments, const Tensor& out, const Tensor& updates) {
+  static const auto same = find_operator("_untracked"), gather = find_operator("_gather");
+  std::vector<AdjointCall> calls;
+  if (wants_gradient(out)) calls.push_back({out, same, {IValue()}, 0});
+  if (wants_gradient(updates))
+    calls.push_back({updates, gather, arguments.passed_by_name(gather, {{"params", {}}}), 0});
+  attach_adjoints(out, "ScatterSumBackward", std::move(calls));
+}
+
+// Each element gives its gradient to its winner, if it has one.
+void record_extreme(Arguments& arguments, const Tensor& out, const Tensor& updates,
+                    const Tensor& winners) {
+  static const auto scatter = find_operator("_gather_adjoint");
+  const int64_t axis = arguments.integer("axis");
+  Stack call =
+      arguments.passed_by_name(scatter, {{"grad", {}},
+                                         {"indices", winners},
+                                         {"batch_dims", axis},
+                                         {"inner_dims", out.dim() - 1 - axis},
+                                         {"axis_sizes", updates.sym_sizes().slice(axis, 1)},
+                                         {"distinct", true}});
+  attach_adjoints(out, "ScatterExtremeBackward", {{updates, scatter, std::move(call), 0}});
+}
+
+bool update_directly(Arguments& arguments) {
+  const Tensor &out = arguments.data(), &updates = arguments.tensor("updates");
+  const Tensor winners = arguments.optional_tensor("winners");
+  const Indexing given(arguments);
+  const auto fold = static_cast<Fold>(arguments.option("reduce", kFoldNames));
+  if (!can_write(out, updates, given.indices) || !has_kernel(fold, out.scalar_type())) return false;
+  const bool has_gradient = wants_gradient(out) || wants_gradient(updates);
+  const bool has_adjoint = fold == Fold::sum || (winners.defined() && !wants_gradient(out));
+  if (has_gradient && !(has_adjoint && can_replace_history(out))) return false;
+  check_shape(given.op, "updates", updates, given.result_shape(out.sym_sizes()));
+  Results results{out};
+  if (winners.defined()) {
+    CHECK_ARGUMENT(given.op,
+                   fold >= Fold::max && is_plain(winners) && winners.is_contiguous() &&
+                       winners.dtype() == at::kLong && winners.sizes() == out.sizes(),
+                   "winners must be a dense int64 tensor like out, for a max or a min");
+    results.push_back(winners);
+  }
+  if (out.numel() == 0 || updates.numel() == 0) return false;
+
+  const Indexing indexing = given.for_kernels(out.sym_sizes());
+  const Tensor values = updates.detach();
+  out.unsafeGetTensorImpl()->bump_version();
+  if (fold == Fold::sum) {
+    add_into(out, indexing, values);
+    if (has_gradient) record_sum(arguments, out, updates);
+  } else if (fold == Fold::mul) {
+    multiply_into(out, indexing, values, /*keeps_contents=*/true);
+  } else {
+    reduce_bins_into(results, indexing, values, fold == Fold::max ? Statistic::max : Statistic::min,
+                     /*keeps_contents=*/true);
+    if (has_gradient) record_extreme(arguments, out, updates, winners);
+  }
+  return true;
+}
+
+bool are_in_range(Arguments& arguments) {
+  const Tensor& indices = arguments.data();
+  return is_plain(indices) &&
+         passes_check_in_place({arguments.op(), without_repeats(indices, {0, indices.dim()}), {}},
+                               indices, arguments["size"].toSymInt(), /*asserts=*/false);
+}
+
+template <bool (*kRun)(Arguments&)>
+void run_boxed(const OperatorHandle& op, Stack* stack) {
+  Arguments arguments("torch_scatter", op, *stack);
+  const bool applies = kRun(arguments);
+  torch::jit::drop(*stack, op.schema().arguments().size());
+  stack->emplace_back(applies);
+}
+
+template <bool (*kRun)(Arguments&)>
+void define_shortcut(torch::Library& library, const char* name, const std::string& parameters) {
+  library.def(c10::str(name, "(", parameters, ") -> bool").c_str());
+  for (const auto key : {c10::DispatchKey::CompositeImplicitAutograd,
+                         c10::DispatchKey::FuncTorchBatchedDecomposition})
+    library.impl(
+        name, torch::dispatch(key, torch::CppFunction::makeFromBoxedFunction<run_boxed<kRun>>()));
+}
+
+}  // namespace
+
+void define_scatter_shortcuts(torch::Library& library) {
+  define_shortcut<are_in_range>(library, "_known_in_range", "Tensor indices, SymInt size");
+  define_shortcut<update_directly>(library, "_updated_directly",
+                                   c10::str("Tensor(a!) out, Tensor updates, ", kIndexingSchema,
+                                            ", int inner_dims, str reduce, Tensor(b!)? winners"));
+}
+
+}  // namespace torch_ops
