@@ -1,6 +1,6 @@
 """Turns an index or a list of pointers into bins. Errors name the function that the user called."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -70,8 +70,10 @@ def _must_not_wait(index: Tensor) -> bool:
 
 
 def _largest(index: Tensor, at_least: int) -> int:
-    if is_compiling():  # a graph must not depend on whether there are any
-        return int(torch.cat([index.flatten(), index.new_full([1], at_least).long()]).amax())
+    if not torch.jit.is_scripting():
+        if is_compiling():  # a graph must not depend on whether there are any
+            floor = index.new_full([1], at_least, dtype=torch.int64)
+            return cast(int, torch.cat([index.flatten(), floor]).amax(0).item())
     return max(int(index.amax()), at_least) if index.numel() > 0 else at_least
 
 

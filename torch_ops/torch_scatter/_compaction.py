@@ -39,10 +39,10 @@ def compacted(bins: Bins) -> tuple[Bins, Bins]:
 
 def write_back(held: Bins, table: Tensor, out: Tensor) -> None:
     """Inductor keeps ``index_put_`` in place, but would copy ``out`` for ``scatter_``."""
+    shape = list(table.shape[: held.dim + 1] if held.is_vector else table.shape)
+    numbers = held.numbers.reshape(held.numbers.shape[: len(shape)])
     coordinates: list[Tensor | None] = []
-    for axis in range(held.dim if held.is_vector else out.dim()):
-        steps = with_axes_of(out, torch.arange(table.size(axis), device=out.device), axis)
-        coordinates.append(None if held.is_vector else held.numbers if axis == held.dim else steps)
-    if held.is_vector:
-        coordinates.append(held.numbers.flatten())
+    for axis, size in enumerate(shape):
+        steps = numbers if axis == held.dim else counting(numbers, axis, size)
+        coordinates.append(steps.expand(shape))
     torch.ops.aten.index_put_(out, coordinates, table)

@@ -36,7 +36,7 @@ def quotients(sums: Tensor, bins: Bins, rounding: str) -> Tensor:
 
 def ones_at_zeros(values: Tensor) -> Tensor:
     """To add, where a zero would have an infinite derivative. A mask would take longer."""
-    return values.detach().clone().eq_(0)
+    return 1 - values.detach().sign().abs_()
 
 
 def log_sum_exp(bins: Bins, src: Tensor) -> Tensor:
