@@ -115,6 +115,7 @@ struct OffsetRule {
 // way, from *updates* like that result to dense tables.
 struct GatherGeometry {
   static constexpr int64_t kNoBags = -1;
+  static constexpr int64_t kWideSlice = 16;
 
   StridedAxes batch;
   StridedAxes outer;
@@ -140,6 +141,19 @@ struct GatherGeometry {
   // For each table, in the result or in the updates.
   TORCH_OPS_INLINE int64_t slices() const { return bags == kNoBags ? lookups : bags; }
 
+  // For a sum on the CPU. Narrow slices take less time to add than to sort, unless the indices seem
+  // to be in order already, and have runs of some length.
+  __attribute__((always_inline)) bool is_worth_grouping(const void* indices) const {
+    constexpr int64_t kSample = 64;
+    if (slice.count() >= kWideSlice) return true;
+    const int64_t shortest_run = slice.count() > 1 ? 2 : 32 * outer.count();
+    bool are_in_order = index.is_plain() && index.columns == 1 && bags == kNoBags &&
+                        lookups >= greatest(kSample, shortest_run * index.bins());
+    const auto* const list = static_cast<const int64_t*>(indices);
+    for (int64_t i = 1; i < kSample && are_in_order; ++i) are_in_order = list[i - 1] <= list[i];
+    return are_in_order;
+  }
+
   // A gather of `count` slices like these, by int64 indices, from dense tables of `size`.
   TORCH_OPS_INLINE GatherGeometry dense_gather(int64_t size, int64_t count) const {
     const int64_t width = slice.count();
@@ -160,9 +174,6 @@ struct GatherGeometry {
     return grouped;
   }
 };
-
-// The CPU scatters narrower slices in less time than it would take to sort them.
-inline constexpr int64_t kWideSlice = 16;
 
 // What a kernel makes of the slices of a bag, or of those that reach a bin.
 enum class Statistic : uint8_t { sum, mean, max, min };

@@ -106,7 +106,7 @@ void sum_into(const Tensor& result, const Indexing& indexing, const Tensor& upda
 
 bool has_rows_with_gaps(const Tensor& updates) {
   return updates.is_cpu() && !updates.is_complex() && !updates.is_contiguous() &&
-         updates.stride(0) > 0 && updates.numel() >= kWideSlice * updates.size(0) &&
+         updates.stride(0) > 0 && updates.numel() >= GatherGeometry::kWideSlice * updates.size(0) &&
          updates.select(0, 0).is_contiguous();
 }
 
@@ -178,8 +178,9 @@ void reduce_bags_into(const Results& results, const Indexing& indexing, const Te
 void reduce_bins_into(const Results& results, const Indexing& indexing, const Tensor& updates,
                       Statistic statistic, bool keeps_contents) {
   GatherGeometry geometry = indexing.geometry(results[0]);
-  // The CPU sums narrow slices without grouping them, and then does not know their counts.
-  if (statistic == Statistic::mean && updates.is_cpu() && geometry.slice.count() < kWideSlice) {
+  // Without groups, the CPU has to count the lookups in a pass of its own.
+  if (statistic == Statistic::mean && updates.is_cpu() &&
+      !geometry.is_worth_grouping(indexing.indices.const_data_ptr())) {
     Tensor means = results[0];
     const at::ScalarType dtype = at::toOpMathType(means.scalar_type());
     const Tensor sums =

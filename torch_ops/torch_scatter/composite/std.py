@@ -28,7 +28,7 @@ def scatter_std(
     floats = src if src.is_floating_point() else src * 1.0
     values = widened(floats)
     counts = divisors(bins, values.dtype)
-    deviations = spread(bins, reduced(bins, values, "sum").div_(counts)).sub_(values)
+    deviations = spread(bins, reduced(bins, values, "sum").div_(-counts)).add_(values)
     squares = deviations * deviations
     if out is None:
         sums = reduced(bins, squares, "sum")

@@ -8,7 +8,7 @@
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-// Calls visit(address in the result, address in the updates, count, row) for runs of elements.
+// Calls visit(address in the result, address in the updates, count, lookup) for runs of elements.
 // Threads share out the tables, and stripes of a wide slice. The count may be a constant.
 template <class Visit>
 void for_each_in_order(const GatherGeometry& geometry, const void* indices, bool is_reversed,
@@ -21,7 +21,6 @@ void for_each_in_order(const GatherGeometry& geometry, const void* indices, bool
     const Visit visit = given;
     const int64_t pitch = slice, step = is_reversed ? -1 : 1;
     const int64_t first_lookup = table / geometry.outer.count() * lookups;
-    const int64_t columns = rule.columns;
     const int64_t to = table * rule.bins() * pitch + component;
     const int64_t from = table * lookups * pitch + component;
     int64_t bins[kBlock];
@@ -32,8 +31,7 @@ void for_each_in_order(const GatherGeometry& geometry, const void* indices, bool
       for (int64_t left = block.size(), i = is_reversed ? left - 1 : 0; left > 0;
            --left, i += step) {
         if (bins[i] != IndexRule::kNowhere) [[likely]]
-          visit(to + bins[i] * pitch, from + (first + i) * pitch, count,
-                columns == 1 ? first + i : (first + i) / columns);
+          visit(to + bins[i] * pitch, from + (first + i) * pitch, count, first + i);
       }
     }
   };

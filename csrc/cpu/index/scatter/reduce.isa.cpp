@@ -31,7 +31,8 @@ struct Scatter {
     if (geometry.starts_from_result) return true;
     const bool has_kernel = element <= Element::float64 || element >= Element::int32;
     const bool is_sparse = geometry.lookups < kFewLookups * geometry.index.bins();
-    return has_kernel && takes(Strategy::direct, geometry.slice.count() == 1 && is_sparse);
+    const bool is_single = geometry.slice.count() * geometry.index.columns == 1;
+    return has_kernel && takes(Strategy::direct, is_single && is_sparse);
   }
 
   void run_contest() const {
@@ -42,24 +43,13 @@ struct Scatter {
   }
 
   bool takes_unsorted() const {
-    const int64_t slice = geometry.slice.count();
-    const bool can_merge =
-        statistic == Statistic::sum || (statistic >= Statistic::max && slice == 1);
+    const bool adds = statistic == Statistic::sum;
+    const bool selects_elements = statistic >= Statistic::max && geometry.slice.count() == 1;
     const bool has_plain_bags =
         geometry.bags == GatherGeometry::kNoBags || (geometry.bags == 1 && bag_offsets == nullptr);
-    return geometry.lookups > 0 && has_plain_bags && geometry.update_stride == 0 && can_merge &&
-           takes(Strategy::unsorted, slice == 1 || (slice < kWideSlice && !starts_in_order()));
-  }
-
-  // Lookups that are in order cost little to group, and then a bag costs about what two of them do.
-  bool starts_in_order() const {
-    constexpr int64_t kSample = 64;
-    if (geometry.lookups < greatest(kSample, 2 * geometry.index.bins())) return false;
-    int64_t bins[kSample];
-    find_bins(geometry, indices, {0, kSample}, bins);
-    bool falls = false;
-    for (int64_t i = 1; i < kSample; ++i) falls |= bins[i] < bins[i - 1];
-    return !falls;
+    return geometry.lookups > 0 && has_plain_bags && geometry.update_stride == 0 &&
+           (adds || selects_elements) &&
+           takes(Strategy::unsorted, !adds || !geometry.is_worth_grouping(indices));
   }
 
   bool run_unsorted() const {

@@ -41,7 +41,7 @@ UnsortedPlan::UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place,
   stripes = ceil_div(tables, stripe_tables_) * per_table_;
   stripe_totals = stripe_tables_ * size * row_size;
   stripe_work = stripe_tables_ * (4 * rows + size) * row_size;
-  if (stripes < kEnoughStripes && stripe_totals <= kInL2) {
+  if (stripes < kEnoughStripes && stripe_totals <= 4 * kInL2) {
     pieces = std::min(
         {kMostJobs / stripes, 2 * rows / (kLopsided * size), rows * row_size / kElementsPerThread});
     pieces =
