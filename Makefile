@@ -13,7 +13,7 @@ BUILD_TREE := build/cmake
 COMPILE = $(BIN)/cmake --build $(BUILD_TREE) --parallel $(JOBS) --target
 
 .PHONY: build demo test test-extended test-programs test-tensorflow test-huge test-arm bench leave-one-out
-.PHONY: sanitize arm-programs lint format clean
+.PHONY: test-torch-scatter bench-torch-scatter sanitize arm-programs lint format clean
 
 # By this, `make gpu-check` on another machine knows what the libraries were built from.
 SOURCES_DIGEST = find CMakeLists.txt cmake/*.cmake csrc -type f | LC_ALL=C sort | xargs cat | sha256sum
@@ -50,6 +50,18 @@ test-huge: build $(VENV)/test.installed
 
 bench: build $(VENV)/test.installed $(VENV)/tensorflow.installed $(VENV)/peers.installed
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# The real torch_scatter, built from its source into a folder that only these two targets see.
+PEER := build/torch_scatter-for-$(TORCH)
+$(PEER)/torch_scatter: | $(VENV)/build.installed
+	FORCE_ONLY_CPU=1 MAX_JOBS=$(JOBS) PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pip install --target $(PEER) \
+	  --no-deps --no-build-isolation --no-binary torch_scatter torch_scatter==2.1.2
+
+test-torch-scatter: build $(VENV)/test.installed | $(PEER)/torch_scatter
+	PYTHONPATH=$(PEER) $(BIN)/python -m tests.torch_scatter_api.answers $(ARGS)
+
+bench-torch-scatter: build $(VENV)/test.installed | $(PEER)/torch_scatter
+	PYTHONPATH=$(PEER) OMP_PROC_BIND=true $(BIN)/python -m benchmarks --suite torch-scatter --peers $(ARGS)
 
 # A processor with AVX-512 gives a table for each. Any other gives the same one twice.
 leave-one-out: build $(VENV)/test.installed

@@ -17,6 +17,7 @@ simulated-gpu: build $(VENV)/test.installed $(VENV)/cuda.installed
 
 PATH_TESTS := tests/simulated_gpu/path_checks.py tests/simulated_gpu/rehearsals.py \
   $(addprefix tests/operators/test_,cuda.py operators.py autograd.py scratch.py) tests/pool/test_lp_pool.py \
+  $(addprefix tests/torch_scatter_api/test_,values.py errors.py out.py routes.py) \
   tests/edges/test_derivatives.py $(addprefix tests/fusion/test_,pyg_layers.py users_layers.py) \
   $(addprefix tests/accelerate/test_,cuda.py cuda_routing.py indexing.py random_calls.py random_indexing.py switch.py updates.py) \
   $(addprefix tests/integrations/test_,func.py op_info.py onnx_nodes.py python_api.py tf.py tf_scatter.py)

@@ -141,12 +141,13 @@ struct GatherGeometry {
   // For each table, in the result or in the updates.
   TORCH_OPS_INLINE int64_t slices() const { return bags == kNoBags ? lookups : bags; }
 
-  // For a sum on the CPU. Narrow slices take less time to add than to sort, unless the indices seem
-  // to be in order already, and have runs of some length.
-  __attribute__((always_inline)) bool is_worth_grouping(const void* indices) const {
+  // For a sum or a mean on the CPU. Narrow slices take less time to add than to sort, unless the
+  // indices seem to be in order already, and have runs of some length.
+  __attribute__((always_inline)) bool is_worth_grouping(const void* indices, bool is_mean) const {
     constexpr int64_t kSample = 64;
     if (slice.count() >= kWideSlice) return true;
-    const int64_t shortest_run = slice.count() > 1 ? 2 : 32 * outer.count();
+    if (slice.count() == 1 && !is_mean) return false;
+    const int64_t shortest_run = slice.count() > 1 ? 2 : 8 * outer.count();
     bool are_in_order = index.is_plain() && index.columns == 1 && bags == kNoBags &&
                         lookups >= greatest(kSample, shortest_run * index.bins());
     const auto* const list = static_cast<const int64_t*>(indices);
@@ -186,7 +187,7 @@ struct Products {
   const void* terms = nullptr;  // likewise
   bool is_reversed = false;
   void* met = nullptr;  // likewise. A lookup that has no bin gets 0.
-  void* totals;
+  void* totals = nullptr;
 };
 
 }  // namespace torch_ops

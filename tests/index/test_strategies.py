@@ -5,7 +5,8 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from tests.index.checks import check_reduction
-from tests.support.helpers import assert_same, operators_run_by, ops, small_integers
+from tests.support import reference
+from tests.support.helpers import assert_same, operators_run_by, ops, small_integers, threads
 from tests.support.moves import check_moves
 from tests.support.strategies import (
     CPU,
@@ -49,6 +50,7 @@ def test_a_forced_strategy_runs_and_is_right(device, strategy, builds, slice_sha
         ("columns", CUDA, "sum mean"),
         ("sorted", EVERYWHERE, "sum mean max min"),
         ("unsorted", CPU, "sum mean max min"),
+        ("direct", CPU, "max min"),
         ("assembled", CUDA, "sum mean"),
         ("owners", EVERYWHERE, "last"),
         ("tiles", CUDA, "last"),
@@ -209,3 +211,51 @@ def test_checked_indices_may_be_reused_before_the_backward_pass(device):
     output = ops.gather(params, indices)
     indices.zero_()
     assert torch.autograd.grad(output, params)[0].tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max", "last"])
+@pytest.mark.parametrize("disorder", [None, 100, 6000, 17_999])
+def test_indices_that_are_in_order_are_not_sorted(reduce, disorder):
+    """Three threads take 6,000 each. The order may end within one of those, or between two."""
+    indices = torch.randint(1, 700, (18_000,)).sort().values
+    if disorder is not None:
+        indices[disorder:] = indices[disorder:] // 2
+    updates = small_integers((18_000, 2), torch.float64)
+
+    def check():
+        with threads(3):
+            actual = ops.scatter(
+                updates.repeat(1, 8), indices, 20_000 * (reduce == "last") + 703, reduce=reduce
+            )
+        assert_same(
+            actual[:703, :2],
+            reference.scatter(updates.numpy(), indices.numpy(), 703, reduce=reduce),
+        )
+
+    assert_special_case_is_optional("presorted", check)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64], ids=str)
+@pytest.mark.parametrize("size", [5, 900])
+@pytest.mark.parametrize(
+    ("op", "shape", "indices_shape", "where"),
+    [
+        ("scatter", (12, 200), (200,), (1,)),
+        ("scatter", (2, 5, 200), (2, 200), (2, 1)),
+        ("scatter_elements", (2, 200, 19), (2, 200, 19), (1,)),
+        ("scatter_elements", (9, 150, 2), (9, 150, 2), (1,)),
+    ],
+)
+def test_sums_of_many_single_elements(op, shape, indices_shape, where, size, dtype):
+    """The second list has a chain that is too long for float32."""
+    for indices in (torch.randint(-1, size + 1, indices_shape), torch.zeros(indices_shape).long()):
+        with forcing("unsorted"):
+            check_reduction(
+                op,
+                small_integers(shape, dtype, limit=1),
+                indices,
+                size,
+                *where,
+                reduce="sum",
+                out_of_range="zero",
+            )

@@ -79,8 +79,13 @@ Bytes random_indices(const GatherGeometry& g) {
   const int64_t size = greatest(g.index.axes.sizes[0], 1);
   const int64_t stray = one_of({0, 0, 2, size, INT64_MAX / 4});
   const int64_t last = coin() ? size - 1 : 0;
-  return array_of(g.batch.count() * g.lookups * g.index.axes.rank, bytes_of(g.index.type),
-                  [&] { return between(-stray, last + stray); });
+  const int64_t count = g.batch.count() * g.lookups * g.index.axes.rank;
+  // Some are in order, perhaps only at first.
+  const int64_t ordered = between(0, 3) == 0 ? one_of({count, between(0, count)}) : 0;
+  int64_t done = 0;
+  return array_of(count, bytes_of(g.index.type), [&] {
+    return done < ordered ? done++ % g.lookups * size / g.lookups : between(-stray, last + stray);
+  });
 }
 
 Element any_element(Statistic statistic) {
@@ -140,6 +145,15 @@ void bags_case() {
         k.check_offsets({g.bags + 1, g.lookups}, g.batch.count(), bounds.data(), "");
   });
 
+  if (g.lookups > 0) {
+    const auto number = [&](const Kernels& k, void* to) {
+      k.number_bags({g.bags + 1, g.lookups}, g.batch.count(), bounds.data(),
+                    static_cast<int64_t*>(to));
+    };
+    compare("number_bags",
+            {g.batch.count() * g.lookups, Element::int64, std::ranges::is_sorted(bounds)}, number);
+  }
+
   const Bytes indices = random_indices(g);
   const auto statistic = static_cast<Statistic>(between(0, 3));
   const Element element = any_element(statistic);
@@ -188,6 +202,17 @@ void scatter_case() {
                         k.scatter_reduce(g, statistic, element, updates.data(), indices.data(), to,
                                          winners);
                       });
+    if (statistic >= Statistic::max && (element <= Element::float64 || element >= Element::int32)) {
+      const Bytes start = values(results, element);
+      compare("scatter_reduce", {results, element}, [&](const Kernels& k, void* to) {
+        GatherGeometry own = g;
+        own.starts_from_result = true;
+        std::ranges::copy(start, static_cast<Bytes::value_type*>(to));
+        std::vector<int64_t> winners(results);
+        k.scatter_reduce(own, statistic, element, updates.data(), indices.data(), to,
+                         winners.data());
+      });
+    }
   }
 
   if (g.lookups == 0) return;
@@ -205,6 +230,28 @@ void scatter_case() {
   });
   compare("scatter_last_adjoint", {count * size}, [&](const Kernels& k, void* to) {
     k.scatter_last_adjoint(g, size, last.data(), indices.data(), to);
+  });
+}
+
+void products_case() {
+  GatherGeometry g = any_gather_geometry();
+  if (g.lookups == 0) return;
+  const auto element = one_of<Element>({Element::float32, Element::float64, Element::int64});
+  const int64_t count = g.tables() * g.lookups * g.slice.count(), results = lay_out(g, true);
+  const Bytes indices = random_indices(g), factors = values(count, element),
+              terms = values(count, element);
+  Products products{.indices = indices.data(),
+                    .factors = factors.data(),
+                    .terms = coin() ? terms.data() : nullptr,
+                    .is_reversed = coin()};
+  Bytes totals = compare("multiply_in_order", {results, element}, [&](const Kernels& k, void* to) {
+    products.totals = to;
+    k.multiply_in_order(g, element, products);
+  });
+  products.totals = totals.data();
+  compare("multiply_in_order", {count, element}, [&](const Kernels& k, void* to) {
+    products.met = to;
+    k.multiply_in_order(g, element, products);
   });
 }
 
@@ -326,7 +373,7 @@ int main(int argc, char** argv) {
   for (case_number = 0; case_number < cases; ++case_number) {
     random_bits.seed(case_number);
     one_of<void (*)()>({extreme_pool_case, extreme_pool_case, avg_pool_case, avg_pool_case,
-                        gather_case, bags_case, scatter_case, group_case, edges_case,
+                        gather_case, bags_case, scatter_case, products_case, group_case, edges_case,
                         block_case})();
   }
   if (!every_kernel_ran() || !every_strategy_ran()) return 1;

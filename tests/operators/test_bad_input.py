@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tests.support.helpers import LAYOUTS, MOVABLE, as_tuple, assert_same, ops
 from tests.support.processes import run_script
 from tests.support.samples import SAMPLES
+from torch_ops import torch_scatter
 from torch_ops._records import RECORDS
 
 EXTREMES = [0, -1, -2, 1, 2, 3, 7, 257]
@@ -55,6 +56,19 @@ def add_weighted_calls(calls):
         calls[name] = [((grad, params, None, *rest), {}) for (params, grad, *rest), _ in gated]
 
 
+def add_product_calls(calls):
+    x = torch.ones(4, 2, requires_grad=True)
+    with Recorder(calls):
+        torch_scatter.segment_csr(x, torch.tensor([0, 1, 4]))
+        product = torch_scatter.scatter_mul(x, torch.tensor([2, 0, 1, 2]), 0, None, 3)
+        torch.autograd.grad(product.sum(), x, create_graph=True)[0].sum().backward()
+    ((updates, *where), _), *_ = calls["_scatter_product"]
+    calls["_scatter_product_adjoint"] = [((product, updates, *where, updates), {})]
+    calls["_running_product_adjoint"] = [
+        ((updates, updates, *values, True), {}) for values, _ in calls["_running_product"]
+    ]
+
+
 def valid_calls():
     """By operator: the table's calls, and the private ones that two derivatives of them make."""
     calls = {}
@@ -78,6 +92,7 @@ def valid_calls():
     for name in ("_gather_extreme", "_scatter_extreme"):
         calls[name] = calls[f"{name}_with_winners"]
     add_weighted_calls(calls)
+    add_product_calls(calls)
     calls["_edge_extreme"] = calls["_edge_extreme_with_choices"]
     norms = (torch.ones(2, 3, 5), 8.0, [2], [1])
     calls["_scaled_lp_pool_adjoint"] = [((torch.ones(2, 3, 4), *norms), {})]
@@ -132,7 +147,7 @@ def spoiled_call(random, op):
         if name == "offsets" and arguments[name] is None:
             arguments[name] = torch.tensor([0, 2])
         elif (
-            name.endswith(("weights", "targets", "counts", "params", "results"))
+            name.endswith(("weights", "targets", "counts", "params", "results", "terms"))
             and arguments[name] is None
         ):
             arguments[name] = torch.ones(2)
@@ -154,11 +169,15 @@ def outcome(op, arguments, device):
 
 
 def is_bad_value(failure):
-    return failure[0] is IndexError and re.search(r"is out of range \[|offsets must", failure[1])
+    return failure[0] is IndexError and re.search(
+        r"is out of range \[|(offsets|indptr) must (not|start|end)", failure[1]
+    )
 
 
 def may_assert(op, arguments):
-    if "assert" not in op and arguments.get("out_of_range") != "assert":
+    if not (
+        "assert" in op or arguments.get("out_of_range") == "assert" or arguments.get("asserts")
+    ):
         return False
     kind, message = failure = outcome(op, arguments, "cpu")
     # The CPU reads a gather's indices only once it has room for the result.
@@ -181,7 +200,7 @@ def test_spoiled_arguments(device, op):
     for _ in range(settings().max_examples):
         arguments = spoiled_call(random, op)
         on_meta = outcome(op, arguments, "meta")
-        has_table = "group" in op or "softmax" in op  # which is larger than their first result
+        has_table = "group" in op or "softmax" in op or "product" in op  # beside their first result
         bins = math.prod(arguments.get("axis_sizes", [arguments.get("size")])) if has_table else 0
         if on_meta[0] is None and max(math.prod(on_meta[1][0][0]), bins) > 2**20:
             continue  # valid, but too large to compute here

@@ -15,9 +15,15 @@ pytest_plugins = ["tests.simulated_gpu.census"]
 
 HERE = Path(__file__).parent
 LOW_LIMIT = 150
-RUN_TWICE = ("edges", "index", "kernels", "operators", "permute", "pool")
+RUN_TWICE = ("edges", "index", "kernels", "operators", "permute", "pool", "torch_scatter_api")
 # The low limit would change the strategies that the first expect, and the others' memory.
-RUN_ONCE = ("test_strategies.py", "test_cuda", "test_scratch.py", "test_derivatives.py")
+RUN_ONCE = (
+    "test_strategies.py",
+    "test_cuda",
+    "test_scratch.py",
+    "test_derivatives.py",
+    "test_routes.py",
+)
 
 
 def pytest_generate_tests(metafunc):

@@ -13,9 +13,10 @@ from torch_ops.torch_scatter._bins import Bins, resized, with_axes_of
 
 def _check_kinds(op: str, src: Tensor, name: str, index: Tensor, out: Tensor | None) -> None:
     if not torch.jit.is_scripting():
-        check_tensor(op, "src", src)
-        check_tensor(op, name, index)
-        if out is not None:
+        if not type(src) is type(index) is Tensor:
+            check_tensor(op, "src", src)
+            check_tensor(op, name, index)
+        if not (out is None or type(out) is Tensor):
             check_tensor(op, "out", out, "a size must be passed as dim_size=")
     if index.is_floating_point() or index.is_complex() or index.dtype == torch.bool:
         raise TypeError(f"{op}: {name} must hold integers, but has the dtype {index.dtype}")
@@ -69,6 +70,10 @@ def _must_not_wait(index: Tensor) -> bool:
         return index.is_cuda and not is_compiling() and torch.cuda.is_current_stream_capturing()
 
 
+def _larger(first: int, second: int) -> int:
+    return max(first, second) if torch.jit.is_scripting() else torch.sym_max(first, second)
+
+
 def _largest(index: Tensor, at_least: int) -> int:
     if not torch.jit.is_scripting():
         if is_compiling():  # a graph must not depend on whether there are any
@@ -80,14 +85,14 @@ def _largest(index: Tensor, at_least: int) -> int:
 def _laid_along(op: str, src: Tensor, name: str, index: Tensor, dim: int, length: int) -> Tensor:
     numbers = with_axes_of(src, index, dim)
     if not is_compiling():
+        if index.dim() == 1 and index.size(0) == length:
+            return numbers
         for axis, size in enumerate(resized(list(src.shape), dim, length)):
             if numbers.size(axis) != size and numbers.size(axis) != 1:
                 raise ValueError(
                     f"{op}: {name} does not fit src of shape {list(src.shape)}. It must have size "
                     f"{size} or 1 on axis {axis} of src, but has {numbers.size(axis)}"
                 )
-        if numbers.size(dim) == length:
-            return numbers
     return numbers.expand(resized(list(numbers.shape), dim, length))
 
 
@@ -140,5 +145,5 @@ def pointer_bins(op: str, src: Tensor, indptr: Tensor, out: Tensor | None, gathe
     if gathers:
         rows = _largest(indptr[..., -1:], 0) if out is None else out.size(dim)
     numbers = ops._checked_segments(indptr, rows, op, _must_not_wait(indptr))
-    size = indptr[..., 1:].size(-1)
+    size = _larger(indptr.size(-1) - 1, 0)
     return Bins(_laid_along(op, src, "indptr", numbers, dim, rows), dim, size, dim == 0)

@@ -180,7 +180,7 @@ void reduce_bins_into(const Results& results, const Indexing& indexing, const Te
   GatherGeometry geometry = indexing.geometry(results[0]);
   // Without groups, the CPU has to count the lookups in a pass of its own.
   if (statistic == Statistic::mean && updates.is_cpu() &&
-      !geometry.is_worth_grouping(indexing.indices.const_data_ptr())) {
+      !geometry.is_worth_grouping(indexing.indices.const_data_ptr(), /*is_mean=*/true)) {
     Tensor means = results[0];
     const at::ScalarType dtype = at::toOpMathType(means.scalar_type());
     const Tensor sums =

@@ -81,12 +81,18 @@ Tensor others_of(Arguments& arguments, const Tensor& updates) {
       .mul(running_product(arguments, factors, {}, true));
 }
 
+// `starts` has, for each update, what its bin's product started from.
 Results run_scatter_product_adjoint(Arguments& arguments) {
   static const auto gather = find_operator("_gather");
   const Tensor &grad = arguments.data(), &updates = arguments.tensor("updates");
   check_shape(arguments.op(), "grad", grad,
               Indexing(arguments).params_shape("updates", updates, arguments.sizes("axis_sizes")));
-  return {others_of(arguments, updates).mul(arguments.forward(gather, grad)[0]).to(grad.dtype())};
+  Tensor shares = arguments.forward(gather, grad)[0];
+  if (const Tensor starts = arguments.optional_tensor("starts"); starts.defined()) {
+    check_shape(arguments.op(), "starts", starts, updates.sym_sizes());
+    shares = shares.mul(starts);
+  }
+  return {others_of(arguments, updates).mul(shares).to(grad.dtype())};
 }
 
 Tensor scatter_product_tangent(Arguments& arguments, const Tensor& tangent) {
@@ -127,7 +133,8 @@ Records product_records() {
        .derivative = Differentiable{{{"updates", "_scatter_product_adjoint", nullptr,
                                       scatter_product_tangent}}},
        .constant_tensors = {"indices"}},
-      {.schema = "_scatter_product_adjoint(Tensor grad, Tensor updates, " + bins + ") -> Tensor",
+      {.schema = "_scatter_product_adjoint(Tensor grad, Tensor updates, " + bins +
+                 ", Tensor? starts=None) -> Tensor",
        .run = run_scatter_product_adjoint,
        .dtypes = kFloats,
        .split = Split::bins,

@@ -45,6 +45,17 @@ void record_sum(Arguments& arguments, const Tensor& out, const Tensor& updates) 
   attach_adjoints(out, "ScatterSumBackward", std::move(calls));
 }
 
+// Before `out` changes.
+void record_product(Arguments& arguments, const Tensor& out, const Tensor& updates) {
+  static const auto gather = find_operator("_gather");
+  static const auto adjoint = find_operator("_scatter_product_adjoint");
+  Stack call = arguments.passed_by_name(
+      adjoint, {{"grad", {}},
+                {"axis_sizes", out.sym_sizes().slice(arguments.integer("axis"), 1)},
+                {"starts", arguments.forward(gather, out)[0]}});
+  attach_adjoints(out, "ScatterProductBackward", {{updates, adjoint, std::move(call), 0}});
+}
+
 // Each element gives its gradient to its winner, if it has one.
 void record_extreme(Arguments& arguments, const Tensor& out, const Tensor& updates,
                     const Tensor& winners) {
@@ -67,7 +78,8 @@ bool update_directly(Arguments& arguments) {
   const auto fold = static_cast<Fold>(arguments.option("reduce", kFoldNames));
   if (!can_write(out, updates, given.indices) || !has_kernel(fold, out.scalar_type())) return false;
   const bool has_gradient = wants_gradient(out) || wants_gradient(updates);
-  const bool has_adjoint = fold == Fold::sum || (winners.defined() && !wants_gradient(out));
+  const bool has_adjoint =
+      fold == Fold::sum || (!wants_gradient(out) && (fold == Fold::mul || winners.defined()));
   if (has_gradient && !(has_adjoint && can_replace_history(out))) return false;
   check_shape(given.op, "updates", updates, given.result_shape(out.sym_sizes()));
   Results results{out};
@@ -87,6 +99,7 @@ bool update_directly(Arguments& arguments) {
     add_into(out, indexing, values);
     if (has_gradient) record_sum(arguments, out, updates);
   } else if (fold == Fold::mul) {
+    if (has_gradient) record_product(arguments, out, updates);
     multiply_into(out, indexing, values, /*keeps_contents=*/true);
   } else {
     reduce_bins_into(results, indexing, values, fold == Fold::max ? Statistic::max : Statistic::min,

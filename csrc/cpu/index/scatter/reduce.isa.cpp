@@ -49,7 +49,8 @@ struct Scatter {
         geometry.bags == GatherGeometry::kNoBags || (geometry.bags == 1 && bag_offsets == nullptr);
     return geometry.lookups > 0 && has_plain_bags && geometry.update_stride == 0 &&
            (adds || selects_elements) &&
-           takes(Strategy::unsorted, !adds || !geometry.is_worth_grouping(indices));
+           takes(Strategy::unsorted,
+                 !adds || !geometry.is_worth_grouping(indices, /*is_mean=*/false));
   }
 
   bool run_unsorted() const {

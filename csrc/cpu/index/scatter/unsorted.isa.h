@@ -2,29 +2,11 @@
 // takes a stripe (see unsorted_plan.h), and merges each update into its bin's total, in order.
 #pragma once
 
-#include "cpu/index/scatter/positions.isa.h"
-#include "cpu/index/scatter/unsorted_plan.h"
+#include "cpu/index/scatter/element_sums.isa.h"
 #include "cpu/reduce/elementwise.isa.h"
-#include "cpu/reduce/short_chain.h"
 #include "cpu/runtime/parallel.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
-
-// Notices if some total may have had more than kShortChain merges. Several totals hash to one
-// counter, so that the counters stay in cache. So it may report a long chain where there is none,
-// but never misses one.
-struct ChainCounters {
-  static_assert(kShortChain == 1 << 7, "a counter's top bit tells");
-
-  uint8_t* counters;  // 2^bits of them, or null
-  int bits;
-  uint8_t seen = 0;
-
-  TORCH_OPS_INLINE void count(uint64_t total) {
-    seen |= ++counters[(total ^ total >> bits) & ((uint64_t{1} << bits) - 1)];
-  }
-  TORCH_OPS_INLINE bool all_are_short() const { return seen < kShortChain; }
-};
 
 // A max or a min must be a Contest, which keeps the row that won, and needs slices of one element.
 // There are no bags, or else all of a table's lookups share one update.
@@ -51,7 +33,7 @@ class UnsortedScatter {
   // Returns false if the lookups have to be grouped after all. The result is then unfinished, or
   // untouched if it was to be started from.
   bool run() {
-    if (plan_.counts_first) plan_.learn(all_chains_are_short());
+    if (plan_.counts_first) plan_.learn(element_sums().all_chains_are_short());
     if (!plan_.fits) return false;
     announce(Strategy::unsorted);
     if (plan_.pieces > 1) return reduce_in_pieces();
@@ -71,34 +53,12 @@ class UnsortedScatter {
   }
 
  private:
+  ElementSums<Stored> element_sums() const { return {geometry_, plan_, updates_, indices_}; }
+
   int64_t table_size() const { return plan_.size * plan_.columns * plan_.slice; }
 
   int64_t address_of(Stripe stripe) const {
     return stripe.tables.begin * table_size() + stripe.columns.begin * plan_.slice;
-  }
-
-  // For a single column. It returns what ChainCounters have seen.
-  uint8_t count_chains(int64_t entry, Range rows) const {
-    const int bits = bits_for(plan_.rows / 16 + 1);
-    const Scratch<uint8_t> counters(int64_t{1} << bits, kZeroed);
-    ChainCounters chains{counters.data(), bits};
-    Positions positions(geometry_, indices_);
-    for (int64_t first = rows.begin; first < rows.end; first += Positions::kMost) {
-      const int64_t count = least(Positions::kMost, rows.end - first);
-      const int64_t* const block = positions.of(entry * plan_.rows + first, count, 1);
-      _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; ++i) chains.count(block[i]);
-    }
-    return chains.seen;
-  }
-
-  // Two threads count half of the one list each.
-  bool all_chains_are_short() const {
-    uint8_t seen[2];
-    parallel_for(2, 2 * plan_.rows, [&](Range halves) {
-      for (int64_t half = halves.begin; half < halves.end; ++half)
-        seen[half] = count_chains(0, {plan_.rows * half / 2, plan_.rows * (half + 1) / 2});
-    });
-    return (seen[0] | seen[1]) < kShortChain / 2;
   }
 
   // These two return false if a chain may have grown too long.
@@ -165,9 +125,8 @@ class UnsortedScatter {
                                             Totals<Reduction, Number> totals, int64_t pitch,
                                             bool counts_chains) const {
     if constexpr (std::is_same_v<Reduction, Summation<Short>>) {
-      constexpr int64_t kManyRows = 64;
-      if (plan_.columns * plan_.slice == 1 && rows.size() >= kManyRows)
-        return add_vectors(stripe.tables, rows, totals.firsts, counts_chains);
+      if (element_sums().suits(rows))
+        return element_sums().add(stripe, rows, totals.firsts, pitch, counts_chains);
     }
     const int bits = bits_for(rows.size() * stripe.columns.size() / 16 + 1);
     const Scratch<uint8_t> counters(counts_chains ? int64_t{1} << bits : 0, kZeroed);
@@ -181,7 +140,7 @@ class UnsortedScatter {
 
     if constexpr (!Reduction::kSelects) {
       if (slice > 1) {
-        for_each_update(stripe, rows, stripe.columns.size(), pitch, totals.firsts, chains,
+        for_each_update(stripe, rows, stripe.columns.size(), pitch, totals, chains,
                         [&](int64_t bin, int64_t update, int64_t) TORCH_OPS_LAMBDA_INLINE {
                           merge_cells(reduction, totals.from(bin * slice),
                                       updates_ + update * slice, slice, kStreamAhead);
@@ -205,62 +164,22 @@ class UnsortedScatter {
     };
     constexpr std::integral_constant<int64_t, 1> kOne;
     plan_.columns == 1
-        ? for_each_update(stripe, rows, kOne, kOne, totals.firsts, chains, merge)
-        : for_each_update(stripe, rows, stripe.columns.size(), pitch, totals.firsts, chains, merge);
+        ? for_each_update(stripe, rows, kOne, kOne, totals, chains, merge)
+        : for_each_update(stripe, rows, stripe.columns.size(), pitch, totals, chains, merge);
     return chains.all_are_short();
-  }
-
-  // As for a graph's degrees. The general loop runs out of registers, and takes twice as long.
-  template <class Number>
-  bool add_vectors(Range tables, Range rows, Number* totals, bool counts_chains) const {
-    constexpr int kTogether = UnsortedPlan::kTablesTogether;
-    const int64_t outers = geometry_.outer.count();
-    for (int64_t table = tables.begin; table < tables.end;) {
-      const int64_t entry = table / outers, end = least((entry + 1) * outers, tables.end);
-      if (counts_chains && count_chains(entry, rows) >= kShortChain) return false;
-      for (; table + kTogether <= end; table += kTogether, totals += kTogether * plan_.size)
-        add_together<kTogether>(entry, table, rows, totals);
-      for (; table < end; ++table, totals += plan_.size)
-        add_together<1>(entry, table, rows, totals);
-    }
-    return true;
-  }
-
-  // Tables that share their indices do not wait for each other's sums.
-  template <int kTables, class Number>
-  __attribute__((noinline)) void add_together(int64_t entry, int64_t table, Range rows,
-                                              Number* totals) const {
-    const auto size = static_cast<uint64_t>(plan_.size);
-    const int64_t step = geometry_.bags == 1 ? 0 : 1, pitch = geometry_.slices();
-    const Stored* update = updates_ + table * pitch + rows.begin * step;
-    Positions positions(geometry_, indices_);
-    for (int64_t first = rows.begin; first < rows.end; first += Positions::kMost) {
-      const int64_t count = least(Positions::kMost, rows.end - first);
-      const int64_t* const block = positions.of(entry * plan_.rows + first, count, 1);
-      _Pragma("GCC unroll 2") for (int64_t i = 0; i < count; ++i, update += step) {
-        const int64_t position = load_once(block + i);
-        if (static_cast<uint64_t>(position) >= size) [[unlikely]]
-          continue;
-        TORCH_OPS_UNROLL for (int each = 0; each < kTables; ++each) {
-          using V = Vec<Number, 1>;
-          Number* const total = totals + each * size + position;
-          store(total, reduction_.merge(load<V>(total), load_as<V>(update + each * pitch)));
-        }
-      }
-    }
   }
 
   // Calls merge(bin, slice of the updates, row) for each lookup that has a bin, a block of rows at
   // a time. It stops early if `chains` grow too long. The width and the pitch may be constants.
   template <class Size, class Number, class Merge>
   TORCH_OPS_INLINE void for_each_update(Stripe stripe, Range rows, Size width, Size pitch,
-                                        const Number* totals, const ChainCounters& chains,
-                                        const Merge& merge) const {
+                                        Totals<Reduction, Number> totals,
+                                        const ChainCounters& chains, const Merge& merge) const {
     const int64_t columns = plan_.columns, lookups = geometry_.lookups,
                   outers = geometry_.outer.count();
     const int64_t size = plan_.size, slice = plan_.slice, block_rows = Positions::kMost / width;
     const int64_t step = geometry_.bags == 1 ? 0 : 1;  // from one lookup's update to the next's
-    const bool is_far = plan_.is_far;
+    const bool is_far = plan_.is_far || width < columns;
     Positions positions(geometry_, indices_);
 
     // Small tables share a block. Either each has indices of its own, or all have the same.
@@ -294,7 +213,8 @@ class UnsortedScatter {
         };
         if (is_far) {
           visit([&](int64_t bin, int64_t update, int64_t) TORCH_OPS_LAMBDA_INLINE {
-            prefetch(totals + bin * slice, 0);
+            prefetch(totals.firsts + bin * slice, 0);
+            if constexpr (Reduction::kTracksOffsets) prefetch(totals.seconds + bin, 0);
             prefetch(updates_ + update * slice, 0);
           });
         }

@@ -49,7 +49,7 @@ UnsortedPlan::UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place,
   }
 
   const bool is_cached = stripe_totals <= kInL2;
-  is_far = stripe_totals > 8 * kInL2 || per_table_ > 1;
+  is_far = stripe_tables_ * size * columns * slice > 8 * kInL2;
   const bool is_sparse =
       size > kLopsided * rows * (is_cached ? kLopsided : 1) && (!is_cached || per_table_ > 1);
   // Counting a crowded table's chains would cost more than float64 does. A failed attempt in place

@@ -1,0 +1,166 @@
+// The unsorted scatter's loops for sums of single elements. Its general loop runs out of registers,
+// and takes two or three times as long.
+#pragma once
+
+#include "cpu/index/scatter/positions.isa.h"
+#include "cpu/index/scatter/unsorted_plan.h"
+#include "cpu/reduce/elementwise.isa.h"
+#include "cpu/reduce/short_chain.h"
+#include "cpu/runtime/parallel.h"
+
+namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// Notices if some total may have had more than kShortChain merges. Several totals hash to one
+// counter, so that the counters stay in cache. So it may report a long chain where there is none,
+// but never misses one.
+struct ChainCounters {
+  static_assert(kShortChain == 1 << 7, "a counter's top bit tells");
+
+  uint8_t* counters;  // 2^bits of them, or null
+  int bits;
+  uint8_t seen = 0;
+
+  TORCH_OPS_INLINE void count(uint64_t total) {
+    seen |= ++counters[(total ^ total >> bits) & ((uint64_t{1} << bits) - 1)];
+  }
+  TORCH_OPS_INLINE bool all_are_short() const { return seen < kShortChain; }
+};
+
+template <class Stored>
+class ElementSums {
+ public:
+  ElementSums(const GatherGeometry& geometry, const UnsortedPlan& plan, const Stored* updates,
+              const void* indices)
+      : geometry_(geometry), plan_(plan), updates_(updates), indices_(indices) {}
+
+  bool suits(Range rows) const {
+    constexpr int64_t kManyRows = 64;
+    return plan_.slice == 1 && rows.size() >= kManyRows &&
+           (plan_.columns == 1 || geometry_.bags != 1);
+  }
+
+  // Into totals of [tables][size][pitch]. Returns false if a chain may have grown too long.
+  template <class Number>
+  bool add(Stripe stripe, Range rows, Number* totals, int64_t pitch, bool counts_chains) const {
+    if (plan_.columns == 1) return add_vectors(stripe.tables, rows, totals, counts_chains);
+    if constexpr (std::is_same_v<Number, float>) {
+      if (counts_chains) return add_columns<true>(stripe, rows, totals, pitch);
+    }
+    return add_columns<false>(stripe, rows, totals, pitch);
+  }
+
+  // Two threads count half of the one list each.
+  bool all_chains_are_short() const {
+    uint8_t seen[2];
+    parallel_for(2, 2 * plan_.rows, [&](Range halves) {
+      for (int64_t half = halves.begin; half < halves.end; ++half)
+        seen[half] = count_chains(0, {plan_.rows * half / 2, plan_.rows * (half + 1) / 2});
+    });
+    return (seen[0] | seen[1]) < kShortChain / 2;
+  }
+
+ private:
+  // For a single column. It returns what ChainCounters have seen.
+  uint8_t count_chains(int64_t entry, Range rows) const {
+    const int bits = bits_for(plan_.rows / 16 + 1);
+    const Scratch<uint8_t> counters(int64_t{1} << bits, kZeroed);
+    ChainCounters chains{counters.data(), bits};
+    Positions positions(geometry_, indices_);
+    for (int64_t first = rows.begin; first < rows.end; first += Positions::kMost) {
+      const int64_t count = least(Positions::kMost, rows.end - first);
+      const int64_t* const block = positions.of(entry * plan_.rows + first, count, 1);
+      _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; ++i) chains.count(block[i]);
+    }
+    return chains.seen;
+  }
+
+  // With one column, as for a graph's degrees.
+  template <class Number>
+  bool add_vectors(Range tables, Range rows, Number* totals, bool counts_chains) const {
+    constexpr int kTogether = UnsortedPlan::kTablesTogether;
+    const int64_t outers = geometry_.outer.count();
+    for (int64_t table = tables.begin; table < tables.end;) {
+      const int64_t entry = table / outers, end = least((entry + 1) * outers, tables.end);
+      if (counts_chains && count_chains(entry, rows) >= kShortChain) return false;
+      for (; table + kTogether <= end; table += kTogether, totals += kTogether * plan_.size)
+        add_together<kTogether>(entry, table, rows, totals);
+      for (; table < end; ++table, totals += plan_.size)
+        add_together<1>(entry, table, rows, totals);
+    }
+    return true;
+  }
+
+  // Tables that share their indices do not wait for each other's sums.
+  template <int kTables, class Number>
+  __attribute__((noinline)) void add_together(int64_t entry, int64_t table, Range rows,
+                                              Number* totals) const {
+    const auto size = static_cast<uint64_t>(plan_.size);
+    const int64_t step = geometry_.bags == 1 ? 0 : 1, pitch = geometry_.slices();
+    const Stored* update = updates_ + table * pitch + rows.begin * step;
+    Positions positions(geometry_, indices_);
+    for (int64_t first = rows.begin; first < rows.end; first += Positions::kMost) {
+      const int64_t count = least(Positions::kMost, rows.end - first);
+      const int64_t* const block = positions.of(entry * plan_.rows + first, count, 1);
+      _Pragma("GCC unroll 2") for (int64_t i = 0; i < count; ++i, update += step) {
+        const int64_t position = load_once(block + i);
+        if (static_cast<uint64_t>(position) >= size) [[unlikely]]
+          continue;
+        TORCH_OPS_UNROLL for (int each = 0; each < kTables; ++each) {
+          using V = Vec<Number, 1>;
+          Number* const total = totals + each * size + position;
+          store(total, VectorMath::plus(load<V>(total), load_as<V>(update + each * pitch)));
+        }
+      }
+    }
+  }
+
+  // With an index for each element. A stripe's rows are short, so it prefetches them.
+  template <bool kCountsChains, class Number>
+  __attribute__((noinline)) bool add_columns(Stripe stripe, Range rows, Number* totals,
+                                             int64_t pitch) const {
+    const auto size = static_cast<uint64_t>(plan_.size);
+    const int64_t columns = plan_.columns, width = stripe.columns.size();
+    const int64_t block_rows = Positions::kMost / width, lead = 2 * block_rows * columns;
+    const int bits = bits_for(rows.size() * width / 16 + 1);
+    const Scratch<uint8_t> counters(kCountsChains ? int64_t{1} << bits : 0, kZeroed);
+    ChainCounters chains{counters.data(), bits};
+    Positions positions(geometry_, indices_);
+    for (int64_t table = stripe.tables.begin; table < stripe.tables.end; ++table) {
+      const int64_t list = table / geometry_.outer.count() * geometry_.lookups;
+      for (int64_t first = rows.begin; first < rows.end; first += block_rows) {
+        const int64_t count = least(block_rows, rows.end - first);
+        const int64_t lookup = first * columns + stripe.columns.begin;
+        const int64_t* block = positions.of(list + lookup, count, width);
+        const Stored* row = updates_ + table * geometry_.lookups + lookup;
+        for (int64_t i = 0; plan_.is_far && i < count * width; i += width) {
+          for (int64_t column = 0; column < width; ++column)
+            prefetch(totals + column,
+                     static_cast<uint64_t>(block[i + column]) * pitch * sizeof(Number));
+        }
+        for (int64_t left = count; left > 0; --left, block += width, row += columns) {
+          for (int64_t column = 0; column < width; column += kCacheLine / sizeof(Stored))
+            prefetch(row + column, lead * sizeof(Stored));
+          _Pragma("GCC unroll 2") for (int64_t column = 0; column < width; ++column) {
+            const int64_t position = load_once(block + column);
+            if (static_cast<uint64_t>(position) >= size) [[unlikely]]
+              continue;
+            using V = Vec<Number, 1>;
+            const int64_t bin = position * pitch + column;
+            store(totals + bin, VectorMath::plus(load<V>(totals + bin), load_as<V>(row + column)));
+            if constexpr (kCountsChains) chains.count(bin);
+          }
+        }
+        if (!chains.all_are_short()) return false;
+      }
+      totals += plan_.size * pitch;
+    }
+    return true;
+  }
+
+  const GatherGeometry& geometry_;
+  const UnsortedPlan& plan_;
+  const Stored* updates_;
+  const void* indices_;
+};
+
+}  // namespace torch_ops::cpu::TORCH_OPS_ISA
