@@ -115,7 +115,6 @@ struct OffsetRule {
 // way, from *updates* like that result to dense tables.
 struct GatherGeometry {
   static constexpr int64_t kNoBags = -1;
-  static constexpr int64_t kWideSlice = 16;
 
   StridedAxes batch;
   StridedAxes outer;
@@ -129,8 +128,9 @@ struct GatherGeometry {
   bool indices_rise = false;
   // A promise that no two lookups of a batch entry name the same slice.
   bool indices_are_distinct = false;
-  // Whether the result's present values take part in its reduction. Only the CPU can do that,
-  // and not for a mean, a bag's winners, or a scatter's extremes of integers under 32 bits.
+  // Whether the result's present values take part in its reduction. Only the CPU can do that: in
+  // scatter_sum, scatter_last and multiply_in_order, in scatter_reduce for a max or a min of
+  // floats, int32 or int64, and in gather_reduce without a mean or winners.
   bool starts_from_result = false;
   // From one slice of the updates to the next, or 0 if they are dense. Only the CPU's scatter_sum
   // takes others, for one table.
@@ -140,20 +140,6 @@ struct GatherGeometry {
   TORCH_OPS_INLINE int64_t rows() const { return lookups / index.columns; }
   // For each table, in the result or in the updates.
   TORCH_OPS_INLINE int64_t slices() const { return bags == kNoBags ? lookups : bags; }
-
-  // For a sum or a mean on the CPU. Narrow slices take less time to add than to sort, unless the
-  // indices seem to be in order already, and have runs of some length.
-  __attribute__((always_inline)) bool is_worth_grouping(const void* indices, bool is_mean) const {
-    constexpr int64_t kSample = 64;
-    if (slice.count() >= kWideSlice) return true;
-    if (slice.count() == 1 && !is_mean) return false;
-    const int64_t shortest_run = slice.count() > 1 ? 2 : 8 * outer.count();
-    bool are_in_order = index.is_plain() && index.columns == 1 && bags == kNoBags &&
-                        lookups >= greatest(kSample, shortest_run * index.bins());
-    const auto* const list = static_cast<const int64_t*>(indices);
-    for (int64_t i = 1; i < kSample && are_in_order; ++i) are_in_order = list[i - 1] <= list[i];
-    return are_in_order;
-  }
 
   // A gather of `count` slices like these, by int64 indices, from dense tables of `size`.
   TORCH_OPS_INLINE GatherGeometry dense_gather(int64_t size, int64_t count) const {

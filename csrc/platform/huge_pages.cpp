@@ -158,9 +158,13 @@ cpu::Allocation cpu::allocate_large(int64_t bytes) {
   // Not PyTorch's own allocator, which a program may have replaced by one with other contexts.
   if (bytes < kLargeBytes)
     return {operator new(bytes), [](void* freed) { operator delete(freed); }};
-  c10::DataPtr memory = huge_page_allocator().allocate(bytes);
-  const auto release = memory.get_deleter();
-  return {memory.release_context(), release};
+  try {
+    c10::DataPtr memory = huge_page_allocator().allocate(bytes);
+    const auto release = memory.get_deleter();
+    return {memory.release_context(), release};
+  } catch (const c10::OutOfMemoryError&) {
+    throw std::bad_alloc();  // which the operator reports as a lack of scratch
+  }
 }
 #else
 c10::Allocator& huge_page_allocator() {

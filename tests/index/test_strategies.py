@@ -225,7 +225,7 @@ def test_indices_that_are_in_order_are_not_sorted(reduce, disorder):
     def check():
         with threads(3):
             actual = ops.scatter(
-                updates.repeat(1, 8), indices, 20_000 * (reduce == "last") + 703, reduce=reduce
+                updates.repeat(1, 8), indices, 40_000 * (reduce == "last") + 703, reduce=reduce
             )
         assert_same(
             actual[:703, :2],

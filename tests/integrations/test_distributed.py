@@ -9,6 +9,7 @@ import socket
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -180,6 +181,22 @@ def check_tensorflow_style_calls(mesh):
             assert_close(call(distributed(mesh, x, dim)).full_tensor(), call(x))
 
 
+def check_torch_scatter(mesh):
+    x, index = torch.randn(6, 4, dtype=torch.float64), torch.tensor([2, 0, 0, 2, 2, 1])
+    for name, where, options in [
+        ("scatter_mul", index, {"dim": 0, "dim_size": 4}),
+        ("scatter_mul", index[:, None].repeat(1, 4), {"dim": 0, "dim_size": 4}),
+        ("scatter_max", index, {"dim": 0, "dim_size": 4}),
+        ("segment_mean_csr", torch.tensor([0, 1, 1, 6]), {}),
+    ]:
+        call = partial(getattr(torch_ops.torch_scatter, name), **options)
+        expected = results_and_derivatives(call, [x.clone(), where], nullcontext())
+        for dim in (None, 0, 1):
+            tensors = [distributed(mesh, x, dim), distributed(mesh, where, None)]
+            actual = results_and_derivatives(call, tensors, nullcontext())
+            assert_close([part.full_tensor() for part in actual], expected)
+
+
 def check_data_parallel_step(mesh):
     def step(model, images):
         model(images).square().mean().backward()
@@ -292,6 +309,7 @@ CHECKS = (
             check_ragged_bags,
             check_data_parallel_step,
             check_tensorflow_style_calls,
+            check_torch_scatter,
         )
     }
 )

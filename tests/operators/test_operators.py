@@ -54,11 +54,10 @@ def test_every_operator_on_tensors_has_a_record():
         op: str(getattr(ops, op).default._schema) for space, op in names if space == "torch_ops"
     }
     on_tensors = {op for op, schema in schemas.items() if "Tensor" in schema}
-    gives_tensors = {op for op, schema in schemas.items() if "Tensor" in schema.split("->")[-1]}
-    assert gives_tensors == set(RECORDS)
-    assert {op for op in on_tensors - gives_tensors if not op.startswith("_may_stand_in_for_")} == {
-        "_known_in_range",
-        "_updated_directly",
+    shortcuts = {"_known_in_range", "_updated_directly"}  # which return no tensor
+    assert {op for op in on_tensors if not op.startswith("_may_stand_in_for_")} == {
+        *RECORDS,
+        *shortcuts,
     }
 
 

@@ -108,6 +108,7 @@ ROWS, INDEX = torch.ones(3, 2), tensor([0, 1, 1])
         (ValueError, "indptr must have an axis", "segment_csr", ROWS, tensor(0), {}),
         (ValueError, "dim_size must not be negative", "segment_coo", ROWS, INDEX, {"dim_size": -1}),
         (ValueError, "reduce must be one of", "segment_coo", ROWS, INDEX, {"reduce": "mul"}),
+        (ValueError, "reduce must be one of", "segment_csr", ROWS, INDEX, {"reduce": None}),
         (ValueError, "reduce must be one of", "scatter", ROWS, INDEX, {"reduce": "amax"}),
         (
             ValueError,

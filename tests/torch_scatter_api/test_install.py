@@ -19,7 +19,7 @@ import torch_scatter.composite.softmax
 from torch_scatter.composite import scatter_softmax
 from torch_scatter.composite.logsumexp import scatter_logsumexp
 from torch_scatter.composite.std import scatter_std
-from torch_scatter.scatter import scatter_sum
+from torch_scatter.scatter import broadcast, scatter_sum
 from torch_scatter.segment_coo import gather_coo
 from torch_scatter.segment_csr import segment_csr
 from torch_scatter.utils import broadcast

@@ -110,17 +110,34 @@ def test_a_large_out_is_compacted(device, reduce):
     )
 
 
-def test_a_direct_sum_extends_the_history_of_out():
-    start, src = torch.ones(3, requires_grad=True), torch.ones(2, requires_grad=True)
-    out = 2 * start
+def test_sums_extend_the_history_of_out():
+    src, out = torch.ones(2, requires_grad=True), torch.zeros(3)
     view, seen = out[1:], []
-    out.register_hook(seen.append)
-    for index in ([0, 2], [2, 2]):
-        torch_scatter.scatter_sum(src, tensor(index), out=out)
+    torch_scatter.scatter_sum(src, tensor([0, 2]), out=out)
     assert out.grad_fn.name() == "ScatterSumBackward"
+    out.register_hook(seen.append)
+    torch_scatter.scatter_sum(src, tensor([2, 2]), out=out)
+    out.register_hook(lambda grad: 2 * grad)
     (view * tensor([10, 100])).sum().backward()
-    assert [src.grad.tolist(), start.grad.tolist()] == [[100, 200], [0, 20, 200]]
-    assert seen[0].tolist() == [0, 10, 100]
+    assert [src.grad.tolist(), seen[0].tolist()] == [[200, 400], [0, 20, 200]]
+
+
+def test_the_gradient_of_out_is_its_own():
+    start, other = (torch.ones(2, requires_grad=True) for _ in range(2))
+    for _ in range(2):
+        sums = torch_scatter.scatter_sum(torch.ones(1), tensor([0]), out=start.clone())
+        ((sums + (other + 1)) * tensor([1, 3])).sum().backward()
+    assert [start.grad.tolist(), other.grad.tolist()] == [[2, 6], [2, 6]]
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mul", "mean"])
+def test_an_index_that_cannot_be_saved_leaves_out_as_it_was(reduce):
+    with torch.inference_mode():
+        index = tensor([0])
+    out = torch.ones(1)
+    with pytest.raises(RuntimeError, match="Inference tensors cannot be saved"):
+        torch_scatter.scatter(tensor([2.0], requires_grad=True), index, out=out, reduce=reduce)
+    assert (out.tolist(), out.grad_fn) == ([1], None)
 
 
 @pytest.mark.parametrize("reduce", STOCK)

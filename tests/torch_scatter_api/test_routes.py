@@ -91,6 +91,13 @@ def test_a_compiled_call_refuses_a_bad_index_and_changes_nothing(function):
     assert out.tolist() == [1, 1]
 
 
+@pytest.mark.usefixtures("fresh_compiler")
+def test_a_compiled_call_names_an_index_that_does_not_fit():
+    compiled = torch.compile(torch_scatter.scatter_sum, backend="aot_eager")
+    with pytest.raises(ValueError, match="scatter_sum: index does not fit src"):
+        compiled(torch.ones(3, 2), torch.tensor([0, 1, 1]), dim_size=2)
+
+
 @pytest.mark.parametrize("model", [MODELS[0], MODELS[2]], ids=["Sized", "Updating"])
 @pytest.mark.usefixtures("fresh_compiler")
 def test_compiled_autograd(model):
@@ -142,6 +149,58 @@ def test_onnx(model):
     ]:
         with pytest.raises(Exception, match="out of data bounds"):
             exported(x, *bad, table)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.int32, torch.int64], ids=str)
+def test_onnx_in_other_dtypes(dtype):
+    """Integer means are beyond what float32 holds."""
+    from tests.support.onnx_export import Exported
+
+    def model(x, index, indptr):
+        return [
+            *(torch_scatter.scatter(x, index, reduce=r) for r in ("sum", "mean", "max")),
+            torch_scatter.scatter_mul(x.sign(), index),
+            torch_scatter.segment_mean_csr(x, indptr),
+        ]
+
+    x = torch.tensor([2**24 + 1, 2**24 + 2, -(2**29) - 1, -(2**29) - 4, 5])
+    x = (x / 2**24 if dtype.is_floating_point else x).to(dtype)
+    tensors = (x, torch.tensor([0, 0, 2, 2, 3]), torch.tensor([0, 2, 2, 4, 5]))
+    exported = Exported(model, *tensors)
+    if not dtype.is_floating_point:
+        assert exported(*tensors)[1].tolist() == [2**24 + 1, 0, -(2**29) - 3, 5]
+        assert exported(*tensors)[4].tolist() == [2**24 + 1, 0, -(2**29) - 2, 5]
+    exported.assert_runs_as_eager(*tensors)
+
+
+@needs_torchscript
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_older_onnx_exporter_is_told_what_to_do():
+    with pytest.raises(NotImplementedError, match="export to ONNX with dynamo=True"):
+        torch.onnx.export(MODELS[0], inputs(), io.BytesIO(), dynamo=False)
+
+
+class OntoPlanes(torch.nn.Module):
+    def forward(self, points, index):
+        return [
+            torch_scatter.scatter_mean(points, index, out=points.new_zeros(2, 3, 6)),
+            torch_scatter.scatter_sum(points[0], index[0, 0], out=points.new_zeros(3, 6)),
+        ]
+
+
+def test_an_exported_out_takes_any_number_of_updates():
+    def points(count):
+        return torch.randn(2, 3, count), torch.randint(6, (2, 1, count))
+
+    model, count = OntoPlanes(), Dim("count")
+    exported = torch.export.export(model, points(4), dynamic_shapes=[{2: count}] * 2).module()
+    for tensors in map(points, (0, 1, 6, 50)):
+        assert_close(exported(*tensors), model(*tensors))
+
+
+@each_model
+def test_functionalize(model):
+    assert_runs_as_eager(torch.func.functionalize(model), model)
 
 
 @needs_torchscript

@@ -186,10 +186,22 @@ def test_a_result_may_be_changed_in_place(function):
     torch.testing.assert_close(torch.autograd.grad(result.mul_(2)[1], src)[0], 2 * once)
 
 
+@pytest.mark.parametrize(("mask", "dtype"), [(-1e9, torch.float32), (-1e4, torch.bfloat16)])
+def test_eps_is_relative_to_the_maximum(mask, dtype):
+    src, index = torch.full((2,), mask, dtype=dtype, requires_grad=True), torch.tensor([0, 0])
+    logs = torch_scatter.scatter_log_softmax(src, index, eps=0.5)
+    torch.testing.assert_close(logs, torch.full_like(src, -math.log(2.5)))
+    (grad,) = torch.autograd.grad(torch_scatter.scatter_logsumexp(src, index, eps=0.5), src)
+    torch.testing.assert_close(grad, torch.tensor([0.6, 0.4], dtype=dtype))
+
+
 def test_sums_of_bools_and_of_complex_numbers(device):
     index = torch.tensor([0, 2, 2, 0], device=device)
     flags = torch.tensor([False, True, True, False], device=device)
     assert torch_scatter.scatter_sum(flags, index).tolist() == [False, False, True]
+    conjugates = torch.tensor([1j, 2j], device=device).conj()
+    torch_scatter.scatter_sum(conjugates[:1].clone(), index[:1], out=conjugates)
+    assert conjugates.tolist() == [-2j, -2j]
     waves = torch.tensor([1j, 2, 3j, 4], device=device)
     out = torch.ones(3, dtype=waves.dtype, device=device)
     assert torch_scatter.scatter_sum(waves, index, out=out).tolist() == [5 + 1j, 1, 3 + 3j]
@@ -202,4 +214,5 @@ def test_arguments_as_people_write_them():
         assert result.tolist() == [[1, 2.5]]
     assert torch_scatter.scatter_sum(src=src, index=torch.tensor(1)).tolist() == [[0, 6]]
     assert torch_scatter.segment_coo(src[0], index.flip(0)).tolist() == [3, 3]  # unsorted
+    assert torch_scatter.scatter_sum(src[:, :0], torch.tensor([]), dim_size=1).tolist() == [[0]]
     assert torch_scatter.segment_csr(src[0], index[:0]).shape == (0,)

@@ -1,6 +1,6 @@
 """Where the elements of ``src`` go, and what our operators make of those that share a bin."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -27,6 +27,14 @@ def with_axes_of(src: Tensor, index: Tensor, dim: int) -> Tensor:
 
 def resized(shape: list[int], dim: int, size: int) -> list[int]:
     return shape[:dim] + [size] + shape[dim + 1 :]
+
+
+def smaller(first: int, second: int) -> int:
+    """Of sizes that may be symbolic."""
+    if torch.jit.is_scripting():
+        return min(first, second)
+    else:
+        return cast(int, torch.sym_min(first, second))
 
 
 def widened(src: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch.compiler import is_compiling
 
 from torch_ops._arguments import check_tensor, integer, optional_integer
 from torch_ops._library import ops
-from torch_ops.torch_scatter._bins import Bins, resized, with_axes_of
+from torch_ops.torch_scatter._bins import Bins, resized, smaller, with_axes_of
 
 
 def _check_kinds(op: str, src: Tensor, name: str, index: Tensor, out: Tensor | None) -> None:
@@ -70,10 +70,6 @@ def _must_not_wait(index: Tensor) -> bool:
         return index.is_cuda and not is_compiling() and torch.cuda.is_current_stream_capturing()
 
 
-def _larger(first: int, second: int) -> int:
-    return max(first, second) if torch.jit.is_scripting() else torch.sym_max(first, second)
-
-
 def _largest(index: Tensor, at_least: int) -> int:
     if not torch.jit.is_scripting():
         if is_compiling():  # a graph must not depend on whether there are any
@@ -82,17 +78,24 @@ def _largest(index: Tensor, at_least: int) -> int:
     return max(int(index.amax()), at_least) if index.numel() > 0 else at_least
 
 
+def _surely(condition: bool) -> bool:
+    """Of sizes. If it depends on data, it is taken to be false."""
+    if not torch.jit.is_scripting():
+        if is_compiling():
+            return torch.fx.experimental.symbolic_shapes.guard_or_false(condition)
+    return condition
+
+
 def _laid_along(op: str, src: Tensor, name: str, index: Tensor, dim: int, length: int) -> Tensor:
     numbers = with_axes_of(src, index, dim)
-    if not is_compiling():
-        if index.dim() == 1 and index.size(0) == length:
-            return numbers
-        for axis, size in enumerate(resized(list(src.shape), dim, length)):
-            if numbers.size(axis) != size and numbers.size(axis) != 1:
-                raise ValueError(
-                    f"{op}: {name} does not fit src of shape {list(src.shape)}. It must have size "
-                    f"{size} or 1 on axis {axis} of src, but has {numbers.size(axis)}"
-                )
+    if index.dim() == 1 and _surely(index.size(0) == length):
+        return numbers
+    for axis, size in enumerate(resized(list(src.shape), dim, length)):
+        if _surely(numbers.size(axis) != size) and _surely(numbers.size(axis) != 1):
+            raise ValueError(
+                f"{op}: {name} does not fit src of shape {list(src.shape)}. Along axis {axis} of "
+                f"src, it has size {numbers.size(axis)}"
+            )
     return numbers.expand(resized(list(numbers.shape), dim, length))
 
 
@@ -113,6 +116,8 @@ def _indexed(op: str, src: Tensor, index: Tensor, dim: int, size: int, length: i
 def scatter_bins(
     op: str, src: Tensor, index: Tensor, dim: Any, out: Tensor | None, dim_size: Any
 ) -> Bins:
+    if isinstance(index, Tensor) and _surely(index.numel() == 0):
+        index = index.long()  # an empty list gives floats
     _check_kinds(op, src, "index", index, out)
     axis, size = integer(op, "dim", dim), optional_integer(op, "dim_size", dim_size)
     if axis < -src.dim() or axis >= src.dim():
@@ -122,7 +127,7 @@ def scatter_bins(
         size = out.size(axis)
     elif size is None:
         size = _largest(index, -1) + 1
-    elif not is_compiling() and size < 0:
+    elif _surely(size < 0):
         raise ValueError(f"{op}: dim_size must not be negative, but got {size}")
     return _indexed(op, src, index, axis, size, src.size(axis))
 
@@ -145,5 +150,5 @@ def pointer_bins(op: str, src: Tensor, indptr: Tensor, out: Tensor | None, gathe
     if gathers:
         rows = _largest(indptr[..., -1:], 0) if out is None else out.size(dim)
     numbers = ops._checked_segments(indptr, rows, op, _must_not_wait(indptr))
-    size = _larger(indptr.size(-1) - 1, 0)
+    size = indptr.size(-1) - smaller(indptr.size(-1), 1)
     return Bins(_laid_along(op, src, "indptr", numbers, dim, rows), dim, size, dim == 0)

@@ -6,7 +6,7 @@ Every size is known beforehand, so each step can be traced, mapped and different
 import torch
 from torch import Tensor
 
-from torch_ops.torch_scatter._bins import Bins, reduced, resized, with_axes_of
+from torch_ops.torch_scatter._bins import Bins, reduced, resized, smaller, with_axes_of
 
 
 def counting(like: Tensor, dim: int, count: int) -> Tensor:
@@ -22,17 +22,17 @@ def compacted(bins: Bins) -> tuple[Bins, Bins]:
     """
     numbers, dim, size, is_vector = bins
     count = numbers.size(dim)
-    slots = min(count, size) if torch.jit.is_scripting() else torch.sym_min(count, size)
+    slots = smaller(count, size)
     ordered, order = numbers.long().sort(dim)
     before = torch.cat([ordered.new_full(resized(list(ordered.shape), dim, 1), -1), ordered], dim)
     is_first = ordered != before.narrow(dim, 0, count)
     ranks = is_first.cumsum(dim) - 1
 
-    is_spare = reduced(Bins(ordered, dim, slots, is_vector), torch.ones_like(ranks), "sum") == 0
-    spare_ranks = is_spare.cumsum(dim) + (is_first.sum(dim, keepdim=True) - 1)
-    places = torch.cat([ranks, torch.where(is_spare, spare_ranks, -1)], dim)
-    candidates = torch.cat([ordered, counting(ordered, dim, slots)], dim)
-    held = reduced(Bins(places, dim, slots, is_vector), candidates, "last")
+    uses = reduced(Bins(ordered, dim, slots, is_vector), torch.ones_like(ranks), "max")
+    spares = uses.sort(dim)[1]  # of the first bins, those that are not named come first
+    after_ranks = counting(ordered, dim, slots) + is_first.sum(dim, keepdim=True)
+    places = Bins(torch.cat([ranks, after_ranks], dim), dim, slots, is_vector)
+    held = reduced(places, torch.cat([ordered, spares], dim), "last")
     chosen = reduced(Bins(order, dim, count, is_vector), ranks, "last")
     return Bins(held, dim, size, is_vector), Bins(chosen, dim, slots, is_vector)
 

@@ -4,6 +4,7 @@ import functools
 import numbers
 from typing import Any, cast
 
+import torch
 from torch.fx import Proxy
 
 from torch_ops._scripting import Function, is_tracing, scriptable, scripted
@@ -20,6 +21,11 @@ def public(function: Function) -> Function:
     @functools.wraps(scriptable(function))
     def call(*arguments: Any, **options: Any) -> Any:
         if is_tracing():
+            if torch.onnx.is_in_onnx_export():
+                raise NotImplementedError(
+                    f"torch_scatter.{function.__name__}: export to ONNX with dynamo=True and "
+                    "custom_translation_table=torch_ops.onnx.translations()"
+                )
             named = {name: _unboxed(value) for name, value in options.items()}
             return scripted(function)(*map(_unboxed, arguments), **named)
         for value in (*arguments, *options.values()):

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from torch_ops.torch_scatter._bins import (
     Bins,
@@ -16,7 +17,7 @@ from torch_ops.torch_scatter._bins import (
 
 
 def reduce_name(op: str, reduce: str, names: list[str]) -> str:
-    name = reduce.lower()
+    name = str(reduce).lower()
     if name not in names:
         raise ValueError(f"{op}: reduce must be one of {names}, but got '{reduce}'")
     return "sum" if name == "add" else name
@@ -31,7 +32,13 @@ def divisors(bins: Bins, dtype: torch.dtype) -> Tensor:
 
 
 def quotients(sums: Tensor, bins: Bins, rounding: str) -> Tensor:
-    return sums.div(divisors(bins, torch.int64), rounding_mode=rounding)
+    counts = divisors(bins, torch.int64)
+    if not is_compiling():
+        return sums.div(counts, rounding_mode=rounding)
+    # ONNX export would take that division through float32.
+    if rounding == "trunc":
+        sums = sums - sums.sign().clamp(max=0) * (counts - 1)
+    return sums // counts
 
 
 def ones_at_zeros(values: Tensor) -> Tensor:
@@ -39,13 +46,22 @@ def ones_at_zeros(values: Tensor) -> Tensor:
     return 1 - values.detach().sign().abs_()
 
 
-def log_sum_exp(bins: Bins, src: Tensor) -> Tensor:
-    """An empty bin is 0, as its maximum is."""
+def eps_counts(eps: float) -> bool:
+    """It is added to sums of at least 1, where its default is too small to matter."""
+    return eps > 1e-12
+
+
+def never_zero(sums: Tensor, eps: float) -> Tensor:
+    ones = ones_at_zeros(sums)
+    return sums.add_(ones + eps * (1 - ones) if eps_counts(eps) else ones)
+
+
+def log_sum_exp(bins: Bins, src: Tensor, eps: float = 0.0) -> Tensor:
+    """In the precision of sums. An empty bin is 0, as its maximum is."""
     values = widened(src)
-    maxima = reduced(bins, values.detach(), "max")
+    maxima = reduced(bins, values if eps_counts(eps) else values.detach(), "max")
     terms = (values - spread(bins, maxima.nan_to_num(0.0, 0.0, 0.0))).exp_()
-    sums = reduced(bins, terms, "sum")
-    return (sums.add_(ones_at_zeros(sums)).log() + maxima).to(src.dtype)
+    return never_zero(reduced(bins, terms, "sum"), eps).log() + maxima
 
 
 def statistic(bins: Bins, src: Tensor, reduce: str, rounding: str) -> Tensor:

@@ -1,5 +1,7 @@
 """Reductions into an ``out`` whose contents take part, at a cost that its size does not set."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.compiler import is_compiling
@@ -7,6 +9,7 @@ from torch.compiler import is_compiling
 from torch_ops._library import ops
 from torch_ops.torch_scatter._bins import (
     Bins,
+    counted,
     indexing,
     multiplied,
     reduced,
@@ -17,12 +20,12 @@ from torch_ops.torch_scatter._bins import (
     widened,
 )
 from torch_ops.torch_scatter._checks import check_out
-from torch_ops.torch_scatter._compaction import compacted, counting, write_back
+from torch_ops.torch_scatter._compaction import compacted, write_back
 from torch_ops.torch_scatter._reductions import divisors, is_integral, log_sum_exp, quotients
 
 
 def _is_worth_compacting(bins: Bins, src: Tensor, reduce: str) -> bool:
-    """An index takes as long to sort as 16 elements do to move, and far more do to add."""
+    """Sorting an index takes about as long as moving 16 elements. Arithmetic is cheaper still."""
     if is_compiling():  # a graph serves every size
         return True
     width = src.numel() // max(bins.numbers.numel(), 1)
@@ -66,7 +69,17 @@ def _average(bins: Bins, src: Tensor, table: Tensor, rounding: str) -> None:
         table.div_(divisors(bins, src.dtype))
 
 
-def _combine(bins: Bins, src: Tensor, table: Tensor, reduce: str, rounding: str) -> None:
+def _add_exponentials(bins: Bins, src: Tensor, table: Tensor, eps: float) -> None:
+    """Stock's ``logaddexp`` has NaN among its derivatives at -inf, where such a table starts."""
+    arrived = log_sum_exp(bins, src, eps).masked_fill(counted(bins, torch.int64) == 0, -math.inf)
+    pairs = torch.stack([widened(table), arrived])
+    together = Bins(torch.zeros([2], dtype=torch.int64, device=src.device), 0, 1, True)
+    table.copy_(log_sum_exp(together, pairs)[0])
+
+
+def _combine(
+    bins: Bins, src: Tensor, table: Tensor, reduce: str, rounding: str, eps: float
+) -> None:
     if reduce == "sum":
         table.add_(summed(bins, widened(src)))
     elif reduce == "mul":
@@ -74,26 +87,32 @@ def _combine(bins: Bins, src: Tensor, table: Tensor, reduce: str, rounding: str)
     elif reduce == "mean":
         _average(bins, src, table, rounding)
     elif reduce == "logsumexp":
-        numbers, dim, size, is_vector = bins
-        both = Bins(torch.cat([counting(numbers, dim, size), numbers], dim), dim, size, is_vector)
-        table.copy_(log_sum_exp(both, torch.cat([table, src], dim)))
+        _add_exponentials(bins, src, table, eps)
     else:
         _contest(bins, src, table, reduce)
 
 
-def update(op: str, bins: Bins, src: Tensor, out: Tensor, reduce: str, rounding: str) -> Tensor:
+def update(
+    op: str,
+    bins: Bins,
+    src: Tensor,
+    out: Tensor,
+    reduce: str,
+    rounding: str = "floor",
+    eps: float = 0.0,
+) -> Tensor:
     check_out(op, out, resized(list(src.shape), bins.dim, bins.size), src.dtype)
     if reduce not in ("mean", "logsumexp") and _is_done_directly(bins, src, out, reduce):
         return out
     if _is_worth_compacting(bins, src, reduce):
         held, slots = compacted(bins)
         table = spread(held, out)
-        _combine(slots, src, table, reduce, rounding)
+        _combine(slots, src, table, reduce, rounding, eps)
         write_back(held, table, out)
     elif reduce in ("max", "min"):
         update_extremes(op, bins, src, out, reduce)
     else:
-        _combine(bins, src, out, reduce, rounding)
+        _combine(bins, src, out, reduce, rounding, eps)
     return out
 
 

@@ -9,6 +9,7 @@ from torch_ops.torch_scatter._checks import scatter_bins
 from torch_ops.torch_scatter._public import public
 from torch_ops.torch_scatter._reductions import extremes, reduce_name, statistic
 from torch_ops.torch_scatter._updates import update, update_extremes
+from torch_ops.torch_scatter.utils import broadcast as broadcast
 
 
 def reduce_by_index(

@@ -5,6 +5,7 @@
 #include <ATen/ops/ones.h>
 #include <ATen/ops/view_as_real.h>
 
+#include "core/grouping.h"
 #include "ops/dtypes.h"
 #include "ops/layout.h"
 #include "platform/devices.h"
@@ -106,7 +107,7 @@ void sum_into(const Tensor& result, const Indexing& indexing, const Tensor& upda
 
 bool has_rows_with_gaps(const Tensor& updates) {
   return updates.is_cpu() && !updates.is_complex() && !updates.is_contiguous() &&
-         updates.stride(0) > 0 && updates.numel() >= GatherGeometry::kWideSlice * updates.size(0) &&
+         updates.stride(0) > 0 && updates.numel() >= kWideSlice * updates.size(0) &&
          updates.select(0, 0).is_contiguous();
 }
 
@@ -180,7 +181,7 @@ void reduce_bins_into(const Results& results, const Indexing& indexing, const Te
   GatherGeometry geometry = indexing.geometry(results[0]);
   // Without groups, the CPU has to count the lookups in a pass of its own.
   if (statistic == Statistic::mean && updates.is_cpu() &&
-      !geometry.is_worth_grouping(indexing.indices.const_data_ptr(), /*is_mean=*/true)) {
+      !is_worth_grouping(geometry, indexing.indices.const_data_ptr(), /*is_mean=*/true)) {
     Tensor means = results[0];
     const at::ScalarType dtype = at::toOpMathType(means.scalar_type());
     const Tensor sums =

@@ -1,5 +1,5 @@
 // The product of the updates that reach each bin. Its derivative for one update is the product of
-// those before it and of those after. That divides by nothing, so a zero is no special case.
+// those before it and of those after. It needs no division, and so is right at a zero.
 //
 // Both come from `_running_product`, which gives each lookup the total that it meets in its bin.
 // Backwards, it is its own adjoint, and that gives every higher order.

@@ -30,19 +30,15 @@ bool can_write(const Tensor& out, const Tensor& updates, const Tensor& indices) 
          !out.is_alias_of(indices) && !tangent_of(out).defined() && !tangent_of(updates).defined();
 }
 
-// PyTorch's own operators in place know what to do with views, leaves and retained gradients.
-bool can_replace_history(const Tensor& out) {
-  return !out.is_view() && !(out.requires_grad() && (out.is_leaf() || out.retains_grad()));
+// The node that is attached here has an edge only to the updates, and replaces no history.
+bool can_record(const Tensor& out, const Tensor& indices) {
+  return !out.requires_grad() && !out.is_view() && !indices.is_inference();
 }
 
-// The gradient of the contents is that of the result, and the updates gather theirs from it.
 void record_sum(Arguments& arguments, const Tensor& out, const Tensor& updates) {
-  static const auto same = find_operator("_untracked"), gather = find_operator("_gather");
-  std::vector<AdjointCall> calls;
-  if (wants_gradient(out)) calls.push_back({out, same, {IValue()}, 0});
-  if (wants_gradient(updates))
-    calls.push_back({updates, gather, arguments.passed_by_name(gather, {{"params", {}}}), 0});
-  attach_adjoints(out, "ScatterSumBackward", std::move(calls));
+  static const auto gather = find_operator("_gather");
+  attach_adjoints(out, "ScatterSumBackward",
+                  {{updates, gather, arguments.passed_by_name(gather, {{"params", {}}}), 0}});
 }
 
 // Before `out` changes.
@@ -78,9 +74,8 @@ bool update_directly(Arguments& arguments) {
   const auto fold = static_cast<Fold>(arguments.option("reduce", kFoldNames));
   if (!can_write(out, updates, given.indices) || !has_kernel(fold, out.scalar_type())) return false;
   const bool has_gradient = wants_gradient(out) || wants_gradient(updates);
-  const bool has_adjoint =
-      fold == Fold::sum || (!wants_gradient(out) && (fold == Fold::mul || winners.defined()));
-  if (has_gradient && !(has_adjoint && can_replace_history(out))) return false;
+  const bool has_adjoint = fold <= Fold::mul || winners.defined();
+  if (has_gradient && !(has_adjoint && can_record(out, given.indices))) return false;
   check_shape(given.op, "updates", updates, given.result_shape(out.sym_sizes()));
   Results results{out};
   if (winners.defined()) {
@@ -127,8 +122,10 @@ void run_boxed(const OperatorHandle& op, Stack* stack) {
 template <bool (*kRun)(Arguments&)>
 void define_shortcut(torch::Library& library, const char* name, const std::string& parameters) {
   library.def(c10::str(name, "(", parameters, ") -> bool").c_str());
-  for (const auto key : {c10::DispatchKey::CompositeImplicitAutograd,
-                         c10::DispatchKey::FuncTorchBatchedDecomposition})
+  // The fallbacks of the other keys would refuse such a schema, or copy its arguments.
+  using enum c10::DispatchKey;
+  for (const auto key : {CompositeImplicitAutograd, FuncTorchBatchedDecomposition, Functionalize,
+                         Conjugate, Negative})
     library.impl(
         name, torch::dispatch(key, torch::CppFunction::makeFromBoxedFunction<run_boxed<kRun>>()));
 }

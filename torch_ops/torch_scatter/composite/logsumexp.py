@@ -7,7 +7,6 @@ from torch_ops.torch_scatter._checks import check_floating, scatter_bins
 from torch_ops.torch_scatter._public import public
 from torch_ops.torch_scatter._reductions import log_sum_exp
 from torch_ops.torch_scatter._updates import update
-from torch_ops.torch_scatter.composite._eps import with_eps
 
 
 @public
@@ -26,7 +25,6 @@ def scatter_logsumexp(
     op = "torch_scatter.scatter_logsumexp"
     bins = scatter_bins(op, src, index, dim, out, dim_size)
     check_floating(op, src)
-    bins, src = with_eps(bins, src, eps)
     if out is not None:
-        return update(op, bins, src, out, "logsumexp", "")
-    return log_sum_exp(bins, src)
+        return update(op, bins, src, out, "logsumexp", eps=eps)
+    return log_sum_exp(bins, src, eps).to(src.dtype)

@@ -9,22 +9,20 @@ from torch_ops._types import Integer, OptionalInteger
 from torch_ops.torch_scatter._bins import Bins, reduced, spread, widened
 from torch_ops.torch_scatter._checks import check_floating, scatter_bins
 from torch_ops.torch_scatter._public import public
-from torch_ops.torch_scatter._reductions import ones_at_zeros
-from torch_ops.torch_scatter.composite._eps import with_eps
+from torch_ops.torch_scatter._reductions import eps_counts, never_zero
 
 
-def _softmax(bins: Bins, src: Tensor, log: bool) -> Tensor:
-    if bins.is_vector:
+def _softmax(bins: Bins, src: Tensor, log: bool, eps: float = 0.0) -> Tensor:
+    if bins.is_vector and not eps_counts(eps):
         index = bins.numbers.flatten()
         saved = ops.scatter_softmax(src, index, bins.size, bins.dim, log=log, out_of_range="assert")
         return saved.clone() if saved.requires_grad else saved  # which callers may change in place
     # As in that operator, a maximum of +inf spoils its bin, and one of -inf does not.
     values = widened(src)
-    shifts = reduced(bins, values.detach(), "max").nan_to_num(math.nan, math.nan, 0.0)
-    shifted = values - spread(bins, shifts)
+    maxima = reduced(bins, values if eps_counts(eps) else values.detach(), "max")
+    shifted = values - spread(bins, maxima.nan_to_num(math.nan, math.nan, 0.0))
     terms = shifted.exp()
-    sums = reduced(bins, terms, "sum")
-    sums = sums + ones_at_zeros(sums)
+    sums = never_zero(reduced(bins, terms, "sum"), eps)
     if not log:
         return (terms / spread(bins, sums)).to(src.dtype)
     logs = shifted - spread(bins, sums.log())
@@ -54,6 +52,4 @@ def scatter_log_softmax(
     op = "torch_scatter.scatter_log_softmax"
     bins = scatter_bins(op, src, index, dim, None, dim_size)
     check_floating(op, src)
-    more_bins, terms = with_eps(bins, src, eps)
-    logs = _softmax(more_bins, terms, log=True)
-    return logs if terms is src else logs.narrow(bins.dim, 0, src.size(bins.dim)).contiguous()
+    return _softmax(bins, src, log=True, eps=eps)

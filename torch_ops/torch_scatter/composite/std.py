@@ -33,7 +33,7 @@ def scatter_std(
     if out is None:
         sums = reduced(bins, squares, "sum")
     else:
-        sums = widened(update(op, bins, squares.to(floats.dtype), out, "sum", ""))
+        sums = widened(update(op, bins, squares.to(floats.dtype), out, "sum"))
     variances = sums / ((counts - 1).clamp_min_(1).add_(1e-6) if unbiased else counts + 1e-6)
     ones = ones_at_zeros(variances)  # so that a bin of one value has a gradient of 0, and not NaN
     return (variances.add_(ones).sqrt_() - ones).to(floats.dtype)

@@ -15,14 +15,14 @@ void contest_in_order(const GatherGeometry& geometry, bool is_minimum, const Sto
   announce(Strategy::direct);
   const Extreme<Compute<Stored>, VectorMath> rule(is_minimum);
   const int64_t columns = geometry.index.columns;
-  const int64_t has_no_winner = geometry.starts_from_result ? 0 : -1;  // masks a winner's sign
+  const int64_t if_empty = geometry.starts_from_result ? 0 : -1;  // all ones if a bin can be
 
   if (!geometry.starts_from_result) {
     const int64_t count = geometry.tables() * geometry.index.bins() * geometry.slice.count();
     fill_in_parallel(result, 0, count * sizeof(Stored));
     if (winners != nullptr) {
       fill_in_parallel(winners, -1, count * sizeof(int64_t));
-    } else {  // nothing tells an empty bin, so each starts from its first lookup
+    } else {  // an empty bin cannot be recognised, so each starts from its first lookup
       for_each_in_order(geometry, indices, /*is_reversed=*/true,
                         [=](int64_t to, int64_t from, auto run, int64_t) TORCH_OPS_LAMBDA_INLINE {
                           std::memcpy(result + to, updates + from, run * sizeof(Stored));
@@ -47,7 +47,7 @@ void contest_in_order(const GatherGeometry& geometry, bool is_minimum, const Sto
           convert<int64_t>(rule.keeps(rule.lift(load_as<V>(total)), rule.lift(load_as<V>(update))));
       if (winners != nullptr) {
         const Rows earlier = load<Rows>(winners + to + i);
-        kept &= ~(earlier >> 63 & has_no_winner);
+        kept &= ~(earlier >> 63 & if_empty);
         store(winners + to + i, choose(kept, earlier, splat<Rows>(row)));
       }
       store(total, choose(convert<IntFor<Stored>>(kept), load<Word>(total), load<Word>(update)));

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "core/grouping.h"
 #include "core/strategy.h"
 #include "cpu/index/scatter/counting_sort.h"
 
@@ -159,10 +160,9 @@ std::vector<int64_t> sort_sparse(const std::vector<int64_t>& buckets, int key_bi
 
 // Each thread lists the runs of its chunk where that starts, and then the lists are joined.
 bool Groups::find_runs(int64_t count, Reader reader, int64_t* in_order) {
-  constexpr int64_t kSample = 64;
-  int64_t sample[kSample];
-  if (count < kSample) return false;
-  reader.read(reader.context, {0, kSample}, sample, nullptr);
+  int64_t sample[kOrderSample];
+  if (count < kOrderSample) return false;
+  reader.read(reader.context, {0, kOrderSample}, sample, nullptr);
   if (!uses(Strategy::presorted, std::ranges::is_sorted(sample))) return false;
 
   LargeArray<int64_t> starts(count + 1), bins(count);
@@ -170,15 +170,16 @@ bool Groups::find_runs(int64_t count, Reader reader, int64_t* in_order) {
   std::vector<Range> runs(chunks);
   std::vector<uint8_t> have_fallen(chunks);
   parallel_for(chunks, kElementsPerThread, [&](Range some) {
-    int64_t found[kMostRead], members[kMostRead];
+    int64_t found[kMostRead], read_members[kMostRead];
     for (int64_t chunk = some.begin; chunk < some.end; ++chunk) {
       const Range own{count * chunk / chunks, count * (chunk + 1) / chunks};
       int64_t *const own_starts = starts.get(), *const own_bins = bins.get();
-      int64_t run = own.begin, previous = -1, signs = 0;
+      int64_t run = own.begin, previous = -1;
+      int64_t signs = 0;  // negative once a bin is nowhere, or is less than the one before
       for (int64_t first = own.begin; first < own.end && signs >= 0; first += kMostRead) {
         const Range block{first, least(first + kMostRead, own.end)};
-        reader.read(reader.context, block, found, members);
-        std::copy_n(members, block.size(), in_order + first);
+        reader.read(reader.context, block, found, read_members);
+        std::copy_n(read_members, block.size(), in_order + first);
         for (int64_t i = 0; i < block.size(); ++i) {
           own_starts[run] = first + i;
           own_bins[run] = found[i];

@@ -6,11 +6,10 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 void multiply_in_order(const GatherGeometry& geometry, Element element, const Products& products) {
   with_type<float, double, int64_t>(element, [&]<class T>(T) {
-    const auto *const factors = static_cast<const T*>(products.factors), *const terms =
-                                                                             static_cast<const T*>(
-                                                                                 products.terms);
-    auto *const met = static_cast<T*>(products.met), *const totals =
-                                                         static_cast<T*>(products.totals);
+    const auto* const factors = static_cast<const T*>(products.factors);
+    const auto* const terms = static_cast<const T*>(products.terms);
+    auto* const met = static_cast<T*>(products.met);
+    auto* const totals = static_cast<T*>(products.totals);
     const int64_t slices = geometry.tables() * geometry.slice.count();
     const auto no_prefetch = [](int64_t) {};
 

@@ -2,6 +2,7 @@
 // the slices are so narrow that it is quicker to follow the indices as they come.
 #include "cpu/index/bags/reduce.isa.h"
 
+#include "core/grouping.h"
 #include "cpu/index/scatter/contest.isa.h"
 #include "cpu/index/scatter/group.isa.h"
 #include "cpu/index/scatter/unsorted.isa.h"
@@ -29,7 +30,8 @@ struct Scatter {
     constexpr int64_t kFewLookups = 4;  // to a bin
     if (statistic < Statistic::max) return false;
     if (geometry.starts_from_result) return true;
-    const bool has_kernel = element <= Element::float64 || element >= Element::int32;
+    const bool has_kernel =
+        element != Element::uint8 && element != Element::int8 && element != Element::int16;
     const bool is_sparse = geometry.lookups < kFewLookups * geometry.index.bins();
     const bool is_single = geometry.slice.count() * geometry.index.columns == 1;
     return has_kernel && takes(Strategy::direct, is_single && is_sparse);
@@ -50,7 +52,7 @@ struct Scatter {
     return geometry.lookups > 0 && has_plain_bags && geometry.update_stride == 0 &&
            (adds || selects_elements) &&
            takes(Strategy::unsorted,
-                 !adds || !geometry.is_worth_grouping(indices, /*is_mean=*/false));
+                 !adds || !is_worth_grouping(geometry, indices, /*is_mean=*/false));
   }
 
   bool run_unsorted() const {
@@ -60,11 +62,11 @@ struct Scatter {
                                 static_cast<Stored*>(result), winners)
                     .run();
     };
-    // One element at a time, 64 bits cost no more than fewer.
     if (statistic == Statistic::sum) {
       with_float_type<int32_t, int64_t>(element,
                                         [&]<class T>(T) { run(T(), Summation<Compute<T>>()); });
     } else {
+      // One element at a time, 64 bits cost no more than fewer.
       with_any_type(element, [&]<class T>(T) {
         using Rule =
             Extreme<std::conditional_t<std::is_integral_v<T>, int64_t, double>, VectorMath>;

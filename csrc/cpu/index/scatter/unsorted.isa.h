@@ -33,7 +33,8 @@ class UnsortedScatter {
   // Returns false if the lookups have to be grouped after all. The result is then unfinished, or
   // untouched if it was to be started from.
   bool run() {
-    if (plan_.counts_first) plan_.learn(element_sums().all_chains_are_short());
+    if (plan_.fits && plan_.counts_first && !element_sums().all_chains_are_short())
+      plan_.give_up_short_totals();
     if (!plan_.fits) return false;
     announce(Strategy::unsorted);
     if (plan_.pieces > 1) return reduce_in_pieces();

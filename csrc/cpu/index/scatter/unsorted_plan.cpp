@@ -41,9 +41,10 @@ UnsortedPlan::UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place,
   stripes = ceil_div(tables, stripe_tables_) * per_table_;
   stripe_totals = stripe_tables_ * size * row_size;
   stripe_work = stripe_tables_ * (4 * rows + size) * row_size;
-  if (stripes < kEnoughStripes && stripe_totals <= 4 * kInL2) {
+  if (stripes < kEnoughStripes) {
+    const int64_t most = stripe_totals <= kInL2 ? kMostJobs : 8 * kInL2 / stripe_totals;
     pieces = std::min(
-        {kMostJobs / stripes, 2 * rows / (kLopsided * size), rows * row_size / kElementsPerThread});
+        {most / stripes, 2 * rows / (kLopsided * size), rows * row_size / kElementsPerThread});
     pieces =
         static_cast<int64_t>(std::bit_floor<uint64_t>(greatest(pieces, 1)));  // to share evenly
   }
@@ -66,8 +67,7 @@ UnsortedPlan::UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place,
   is_cleared_first = can_be_in_place && tries_short && (per_table_ > 1 || stripes < kEnoughStripes);
 }
 
-void UnsortedPlan::learn(bool chains_are_short) {
-  if (chains_are_short) return;
+void UnsortedPlan::give_up_short_totals() {
   tries_short = is_cleared_first = false;
   fits = may_retry;
 }

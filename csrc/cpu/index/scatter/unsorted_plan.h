@@ -21,8 +21,8 @@ struct UnsortedPlan {
   // a long chain of merges needs float64.
   UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place, bool drifts);
 
-  // What the count says, if the plan `counts_first`.
-  void learn(bool chains_are_short);
+  // For when a chain has been found too long for them.
+  void give_up_short_totals();
 
   Stripe stripe(int64_t number) const;
   Range rows_of(int64_t piece) const;

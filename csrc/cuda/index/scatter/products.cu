@@ -17,9 +17,8 @@ struct MultiplyInOrder {
     const int64_t* const bounds = offsets + (entry * (bins + 1) + bin);
     const Range run = Range{read_only(bounds), read_only(bounds + 1)}.shifted(entry * lookups);
     const int64_t first = table * lookups * slice + item % slice;
-    const auto *const factors = static_cast<const T*>(products.factors), *const terms =
-                                                                             static_cast<const T*>(
-                                                                                 products.terms);
+    const auto* const factors = static_cast<const T*>(products.factors);
+    const auto* const terms = static_cast<const T*>(products.terms);
     T total = terms == nullptr ? 1 : 0;
     for (int64_t i = 0; i < run.size(); ++i) {
       const int64_t place = products.is_reversed ? run.end - 1 - i : run.begin + i;
