@@ -1,7 +1,8 @@
 """The private parts of PyTorch that the package's features use.
 
 Each is looked up when it is first needed. So if a release of PyTorch lacks one, only the feature
-beside it fails. Those of Inductor, DTensor and Captum are in their own rules' modules.
+beside it fails. Those of Inductor, DTensor and Captum are in their own rules' modules. Code that
+Dynamo traces cannot come here, so torch_scatter names two helpers for symbolic sizes itself.
 """
 
 from pkgutil import resolve_name

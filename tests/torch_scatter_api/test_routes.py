@@ -18,8 +18,8 @@ from tests.torch_scatter_api.models import MODELS, inputs
 from torch_ops import torch_scatter
 
 each_model = pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
-# With more bins than rows, and fewer.
-SIZES = [(7, 5), (6, 40), (30, 4)]
+# Only the second has an `out` that is worth compacting.
+SIZES = [(7, 5), (6, 4000), (30, 4)]
 DYNAMIC = [{0: Dim.DYNAMIC}] * 5
 
 
@@ -51,7 +51,7 @@ def test_the_models_call_every_function():
 @each_model
 @pytest.mark.slow
 @pytest.mark.usefixtures("fresh_compiler")
-def test_one_whole_graph_serves_every_size(device, model):
+def test_whole_graphs_with_dynamic_sizes(device, model):
     compiled = torch.compile(model, fullgraph=True, dynamic=True)
     assert_trains_as_eager(lambda *tensors: compiled(*tensors), model, device)
     with torch.compiler.set_stance("fail_on_recompile"):
@@ -114,6 +114,7 @@ def test_compiled_autograd(model):
 def test_export(model, strict):
     program = torch.export.export(model, inputs(), dynamic_shapes=DYNAMIC, strict=strict)
     assert "_updated_directly" not in str(program.graph)
+    assert ("index_put_" in str(program.graph)) == (model is MODELS[2])
     torch.export.save(program, file := io.BytesIO())
     assert_trains_as_eager(torch.export.load(file).module(), model)
     if not strict:
@@ -183,18 +184,19 @@ def test_the_older_onnx_exporter_is_told_what_to_do():
 class OntoPlanes(torch.nn.Module):
     def forward(self, points, index):
         return [
-            torch_scatter.scatter_mean(points, index, out=points.new_zeros(2, 3, 6)),
-            torch_scatter.scatter_sum(points[0], index[0, 0], out=points.new_zeros(3, 6)),
+            torch_scatter.scatter_mean(points, index, out=points.new_zeros(2, 3, 900)),
+            torch_scatter.scatter_sum(points[0], index[0, 0], out=points.new_zeros(3, 900)),
         ]
 
 
 def test_an_exported_out_takes_any_number_of_updates():
     def points(count):
-        return torch.randn(2, 3, count), torch.randint(6, (2, 1, count))
+        return torch.randn(2, 3, count), torch.randint(900, (2, 1, count))
 
     model, count = OntoPlanes(), Dim("count")
     exported = torch.export.export(model, points(4), dynamic_shapes=[{2: count}] * 2).module()
-    for tensors in map(points, (0, 1, 6, 50)):
+    assert exported.code.count("index_put_.default") == 2
+    for tensors in map(points, (0, 1, 6, 900, 2000)):
         assert_close(exported(*tensors), model(*tensors))
 
 
@@ -205,6 +207,7 @@ def test_functionalize(model):
 
 @needs_torchscript
 @each_model
+@pytest.mark.compiles  # as its fuser does on a GPU
 def test_torchscript(device, model):
     torch.jit.save(torch.jit.script(model), file := io.BytesIO())
     file.seek(0)

@@ -78,7 +78,7 @@ def _largest(index: Tensor, at_least: int) -> int:
     return max(int(index.amax()), at_least) if index.numel() > 0 else at_least
 
 
-def _surely(condition: bool) -> bool:
+def surely(condition: bool) -> bool:
     """Of sizes. If it depends on data, it is taken to be false."""
     if not torch.jit.is_scripting():
         if is_compiling():
@@ -88,10 +88,10 @@ def _surely(condition: bool) -> bool:
 
 def _laid_along(op: str, src: Tensor, name: str, index: Tensor, dim: int, length: int) -> Tensor:
     numbers = with_axes_of(src, index, dim)
-    if index.dim() == 1 and _surely(index.size(0) == length):
+    if index.dim() == 1 and surely(index.size(0) == length):
         return numbers
     for axis, size in enumerate(resized(list(src.shape), dim, length)):
-        if _surely(numbers.size(axis) != size) and _surely(numbers.size(axis) != 1):
+        if surely(numbers.size(axis) != size) and surely(numbers.size(axis) != 1):
             raise ValueError(
                 f"{op}: {name} does not fit src of shape {list(src.shape)}. Along axis {axis} of "
                 f"src, it has size {numbers.size(axis)}"
@@ -116,7 +116,7 @@ def _indexed(op: str, src: Tensor, index: Tensor, dim: int, size: int, length: i
 def scatter_bins(
     op: str, src: Tensor, index: Tensor, dim: Any, out: Tensor | None, dim_size: Any
 ) -> Bins:
-    if isinstance(index, Tensor) and _surely(index.numel() == 0):
+    if isinstance(index, Tensor) and surely(index.numel() == 0):
         index = index.long()  # an empty list gives floats
     _check_kinds(op, src, "index", index, out)
     axis, size = integer(op, "dim", dim), optional_integer(op, "dim_size", dim_size)
@@ -127,7 +127,7 @@ def scatter_bins(
         size = out.size(axis)
     elif size is None:
         size = _largest(index, -1) + 1
-    elif _surely(size < 0):
+    elif surely(size < 0):
         raise ValueError(f"{op}: dim_size must not be negative, but got {size}")
     return _indexed(op, src, index, axis, size, src.size(axis))
 

@@ -4,7 +4,7 @@ import math
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_exporting
 
 from torch_ops._library import ops
 from torch_ops.torch_scatter._bins import (
@@ -19,18 +19,19 @@ from torch_ops.torch_scatter._bins import (
     summed,
     widened,
 )
-from torch_ops.torch_scatter._checks import check_out
+from torch_ops.torch_scatter._checks import check_out, surely
 from torch_ops.torch_scatter._compaction import compacted, write_back
 from torch_ops.torch_scatter._reductions import divisors, is_integral, log_sum_exp, quotients
 
 
-def _is_worth_compacting(bins: Bins, src: Tensor, reduce: str) -> bool:
+def _is_worth_compacting(bins: Bins, src: Tensor, out: Tensor, reduce: str) -> bool:
     """Sorting an index takes about as long as moving 16 elements. Arithmetic is cheaper still."""
-    if is_compiling():  # a graph serves every size
-        return True
-    width = src.numel() // max(bins.numbers.numel(), 1)
     factor = 8 if reduce in ("sum", "mul", "mean") else 1
-    return bins.size * width > factor * src.size(bins.dim) * (width + 16)
+    is_small = out.numel() <= factor * (src.numel() + 16 * bins.numbers.numel())
+    if not torch.jit.is_scripting():
+        if is_exporting():  # one graph has to serve every size
+            return not torch.fx.experimental.symbolic_shapes.statically_known_true(is_small)
+    return not surely(is_small)
 
 
 def _is_done_directly(
@@ -104,7 +105,7 @@ def update(
     check_out(op, out, resized(list(src.shape), bins.dim, bins.size), src.dtype)
     if reduce not in ("mean", "logsumexp") and _is_done_directly(bins, src, out, reduce):
         return out
-    if _is_worth_compacting(bins, src, reduce):
+    if _is_worth_compacting(bins, src, out, reduce):
         held, slots = compacted(bins)
         table = spread(held, out)
         _combine(slots, src, table, reduce, rounding, eps)
@@ -120,11 +121,9 @@ def update_extremes(op: str, bins: Bins, src: Tensor, out: Tensor, reduce: str) 
     """Returns the args."""
     check_out(op, out, resized(list(src.shape), bins.dim, bins.size), src.dtype)
     args = torch.full(out.shape, src.size(bins.dim), dtype=torch.int64, device=out.device)
-    return (
-        args
-        if _is_done_directly(bins, src, out, reduce, args)
-        else _contest(bins, src, out, reduce)
-    )
+    if _is_done_directly(bins, src, out, reduce, args):
+        return args
+    return _contest(bins, src, out, reduce)
 
 
 def overwrite(op: str, result: Tensor, out: Tensor | None) -> Tensor:
