@@ -19,9 +19,9 @@ void contest_in_order(const GatherGeometry& geometry, bool is_minimum, const Sto
 
   if (!geometry.starts_from_result) {
     const int64_t count = geometry.tables() * geometry.index.bins() * geometry.slice.count();
-    fill_in_parallel(result, 0, count * sizeof(Stored));
+    fill_in_parallel(result, 0, count * int64_t{sizeof(Stored)});
     if (winners != nullptr) {
-      fill_in_parallel(winners, -1, count * sizeof(int64_t));
+      fill_in_parallel(winners, -1, count * int64_t{sizeof(int64_t)});
     } else {  // an empty bin cannot be recognised, so each starts from its first lookup
       for_each_in_order(geometry, indices, /*is_reversed=*/true,
                         [=](int64_t to, int64_t from, auto run, int64_t) TORCH_OPS_LAMBDA_INLINE {

@@ -13,7 +13,7 @@ void multiply_in_order(const GatherGeometry& geometry, Element element, const Pr
     const int64_t slices = geometry.tables() * geometry.slice.count();
     const auto no_prefetch = [](int64_t) {};
 
-    if (met != nullptr) fill_in_parallel(met, 0, slices * geometry.lookups * sizeof(T));
+    if (met != nullptr) fill_in_parallel(met, 0, slices * geometry.lookups * int64_t{sizeof(T)});
     if (!geometry.starts_from_result) {
       parallel_for(slices * geometry.index.bins(), 1, [=](Range some) {
         for_each_vector<kLanes<T>>(some.size(), no_prefetch, [=](int64_t i, auto lanes) {
