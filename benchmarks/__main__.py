@@ -71,6 +71,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser.add_argument("--filter", default="", help="a regular expression for the cases' labels")
     parser.add_argument("--case", nargs="+", type=json.loads, help="as the search prints them")
     parser.add_argument("--seed", type=int, default=0, help="of the search")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="of torch-scatter")
     parser.add_argument("--peers", nargs="*", choices=peers, help="the search has only PyTorch")
     parser.add_argument("--accelerate", action="store_true", help="time stock's calls under it")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
@@ -116,7 +117,7 @@ WHOLE_SUITES: dict[str, Callable[[argparse.Namespace], object]] = {
     "graphs": lambda given: graphs.run(given.filter, given.rounds),
     "idioms": lambda given: idioms.run(idiom_cases.idioms(), given.filter, given.rounds),
     "torch-scatter": lambda given: scatters.run(
-        scatter_cases.scatter_cases(given.seed), given.filter, given.rounds
+        scatter_cases.scatter_cases(given.seed, device=given.device), given.filter, given.rounds
     ),
     "random-idioms": lambda given: idioms.run(
         idiom_cases.random_idioms(seed=given.seed), given.filter, given.rounds

@@ -12,7 +12,7 @@ from torch import Tensor
 import torch_ops
 
 FUNCTIONS = torch_ops.torch_scatter.__all__
-MOST_ELEMENTS = 1 << 23
+POWERS_OF_TWO = {"cpu": (15, 22), "cuda": (20, 27)}  # of the number of elements in src
 # The axes of src, and then those of the index: Batch, Elements and Width.
 SCATTER_LAYOUTS = [*[("EW", "E")] * 5, ("WE", "E"), ("EW", "EW"), ("BEW", "BE"), ("BWE", "B1E")]
 SEGMENT_LAYOUTS = [*[("EW", "E")] * 5, ("BEW", "1E"), ("BEW", "BE")]
@@ -32,6 +32,7 @@ class ScatterCase:
     has_out: bool = False
     infers_size: bool = False
     is_sorted: bool = False
+    device: str = "cpu"
 
     @property
     def label(self) -> str:
@@ -47,7 +48,9 @@ class ScatterCase:
         return [{"B": BATCH, "E": length, "W": self.width, "1": 1}[axis] for axis in axes]
 
     def _values(self, length: int) -> Tensor:
-        values = torch.rand(self._shape(self.layout[0], length), dtype=torch.float64)
+        values = torch.rand(
+            self._shape(self.layout[0], length), dtype=torch.float64, device=self.device
+        )
         if "int" in self.dtype:
             values = values * 1000
         elif "mul" in self.function + self.reduce:  # which must not end among the subnormals
@@ -55,12 +58,14 @@ class ScatterCase:
         return values.to(getattr(torch, self.dtype))
 
     def _index(self) -> Tensor:
-        index = torch.randint(self.bins, self._shape(self.layout[1], self.elements))
+        index = torch.randint(
+            self.bins, self._shape(self.layout[1], self.elements), device=self.device
+        )
         if self.is_sorted:
             index = index.sort(self.layout[1].index("E")).values
         if "csr" not in self.function:
             return index
-        starts = torch.arange(self.bins + 1).repeat(*index.shape[:-1], 1)
+        starts = torch.arange(self.bins + 1, device=self.device).repeat(*index.shape[:-1], 1)
         return torch.searchsorted(index, starts)
 
     def call(self, package: ModuleType) -> Callable[[], list[Tensor]]:
@@ -90,7 +95,7 @@ class ScatterCase:
         return lambda: list(torch.autograd.grad(forward()[0], src, grad))
 
 
-def _random_case(random: Random, function: str) -> ScatterCase:
+def _random_case(random: Random, function: str, device: str) -> ScatterCase:
     is_scatter, is_composite = (
         function.startswith("scatter"),
         "soft" in function or function.endswith(("std", "exp")),
@@ -100,7 +105,8 @@ def _random_case(random: Random, function: str) -> ScatterCase:
         layout = ("BEW", "BE")
     width = random.choice([1, 1, 3, 8, 16, 32, 64, 128, 256])
     row = width * (BATCH if "B" in layout[0] else 1)
-    elements = round(2 ** random.uniform(15, 22) / row)
+    fewest, most = POWERS_OF_TWO[device]
+    elements = round(2 ** random.uniform(fewest, most) / row)
     has_out = "soft" not in function and random.random() < 0.2
     bins = math.ceil(elements / 2 ** random.uniform(-3, 10))
     if has_out and "csr" not in function and random.random() < 0.3:
@@ -114,7 +120,7 @@ def _random_case(random: Random, function: str) -> ScatterCase:
         function,
         layout,
         elements,
-        min(bins, MOST_ELEMENTS // row),
+        min(bins, 2 ** (most + 1) // row),
         width,
         dtype,
         # The peer's logsumexp has no gradient with `out`.
@@ -124,10 +130,13 @@ def _random_case(random: Random, function: str) -> ScatterCase:
         infers_size=not (has_out or "gather" in function or "csr" in function)
         and random.random() < 0.3,
         is_sorted=not is_scatter or random.random() < 0.3,
+        device=device,
     )
 
 
-def scatter_cases(seed: int = 0, count: int = 1000) -> list[ScatterCase]:
+def scatter_cases(seed: int = 0, count: int = 1000, device: str = "cpu") -> list[ScatterCase]:
     """Each function has an equal share."""
     random = Random(seed)
-    return [_random_case(random, FUNCTIONS[number % len(FUNCTIONS)]) for number in range(count)]
+    return [
+        _random_case(random, FUNCTIONS[number % len(FUNCTIONS)], device) for number in range(count)
+    ]

@@ -31,6 +31,8 @@ def check(case: ScatterCase, peer: ModuleType) -> None:
 def measure(case: ScatterCase, peer: ModuleType, rounds: int) -> Seconds:
     check(case, peer)
     calls = [case.call(package) for package in (peer, torch_ops.torch_scatter)]
+    if case.device == "cuda":
+        calls = [lambda call=call: (call(), torch.cuda.synchronize()) for call in calls]
     turns: list[list[float]] = []
     for call in calls:
         call()
