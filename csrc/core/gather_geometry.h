@@ -103,10 +103,13 @@ struct IndexRule {
 // A list of `length` bag offsets, which must rise from 0 to the number of lookups.
 struct OffsetRule {
   int64_t length, lookups;
+  bool may_omit_ends = false;  // whether they may start later, and stop sooner
 
   TORCH_OPS_INLINE bool allows(const int64_t* list, int64_t place) const {
-    return (place == 0 ? list[0] == 0 : list[place] >= list[place - 1]) &&
-           (place < length - 1 || list[place] == lookups);
+    const int64_t offset = list[place];
+    const bool is_first = place == 0, is_last = place == length - 1;
+    if (offset < (is_first ? 0 : list[place - 1]) || (is_last && offset > lookups)) return false;
+    return may_omit_ends || ((!is_first || offset == 0) && (!is_last || offset == lookups));
   }
 };
 
@@ -129,9 +132,11 @@ struct GatherGeometry {
   // A promise that no two lookups of a batch entry name the same slice.
   bool indices_are_distinct = false;
   // Whether the result's present values take part in its reduction. Only the CPU can do that: in
-  // scatter_sum, scatter_last and multiply_in_order, in scatter_reduce for a max or a min of
-  // floats, int32 or int64, and in gather_reduce without a mean or winners.
+  // scatter_sum, scatter_last and multiply_in_order, in scatter_reduce of floats, int32 or
+  // int64, and in gather_reduce without a mean or winners. A mean does not count them.
   bool starts_from_result = false;
+  // Otherwise towards zero. Only the CPU's scatter_reduce takes a mean of int32 or int64.
+  bool mean_rounds_down = false;
   // From one slice of the updates to the next, or 0 if they are dense. Only the CPU's scatter_sum
   // takes others, for one table.
   int64_t update_stride = 0;
@@ -158,6 +163,7 @@ struct GatherGeometry {
     if (update_stride != 0) grouped.index.axes.strides[0] = update_stride;
     grouped.bags = index.bins();
     grouped.starts_from_result = starts_from_result;
+    grouped.mean_rounds_down = mean_rounds_down;
     return grouped;
   }
 };
@@ -169,11 +175,18 @@ enum class Statistic : uint8_t { sum, mean, max, min };
 // Each *meets* the total, and then makes it total * factor + term.
 struct Products {
   const void* indices;
-  const void* factors;          // shaped as a scatter's updates
+  const void* factors;  // shaped as a scatter's updates
+  void* totals;
+  // The rest is only for floats whose lookups record what they met.
+  void* met = nullptr;          // shaped as the factors. A lookup that has no bin gets 0.
   const void* terms = nullptr;  // likewise
   bool is_reversed = false;
-  void* met = nullptr;  // likewise. A lookup that has no bin gets 0.
-  void* totals = nullptr;
 };
+
+// For a partial product, whose infinity may be an overflow.
+template <class V>
+TORCH_OPS_INLINE V times_unless_zero(V factor, V product) {
+  return factor == 0 ? factor : factor * product;
+}
 
 }  // namespace torch_ops

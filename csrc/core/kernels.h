@@ -59,6 +59,10 @@ struct Kernels {
                          const void* indices, void* result, int64_t* winners);
   // Takes float32, float64 or int64, and needs a lookup.
   void (*multiply_in_order)(const GatherGeometry&, Element, const Products&);
+  // Gives each lookup the product of the others in its bin, or 0 if it has no bin. It takes float32
+  // or float64. The later factors are multiplied in float64, since they may overflow on their own.
+  void (*multiply_others)(const GatherGeometry&, Element, const void* factors, const void* indices,
+                          void* result);
 
   // Gives each lookup of each list the last bag whose offset is not beyond it, or -1.
   void (*number_bags)(const OffsetRule&, int64_t lists, const int64_t* bag_offsets,
@@ -95,8 +99,8 @@ struct Kernels {
   apply(extreme_pool) apply(window_select) apply(window_select_adjoint) apply(window_indices) \
   apply(avg_pool) apply(avg_pool_adjoint) apply(quantized_avg_pool)                           \
   apply(check_indices) apply(check_offsets) apply(gather) apply(scatter_sum)                  \
-  apply(gather_reduce) apply(scatter_reduce) apply(multiply_in_order) apply(number_bags)      \
-  apply(group) apply(reduce_edges) apply(dot_edges) apply(scatter_last)                       \
+  apply(gather_reduce) apply(scatter_reduce) apply(multiply_in_order) apply(multiply_others)  \
+  apply(number_bags) apply(group) apply(reduce_edges) apply(dot_edges) apply(scatter_last)    \
   apply(scatter_last_adjoint) apply(depth_to_space) apply(space_to_depth)
 // clang-format on
 

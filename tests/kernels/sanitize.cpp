@@ -175,7 +175,8 @@ void scatter_case() {
   const auto statistic = static_cast<Statistic>(between(0, 3));
   if (statistic == Statistic::sum && between(0, 19) == 0) g.lookups = 0;
   const Bytes indices = random_indices(g);
-  const Element element = any_element(statistic);
+  const Element element = any_element(statistic == Statistic::mean ? Statistic::sum : statistic);
+  g.mean_rounds_down = coin();
   const int64_t count = g.tables() * g.lookups * g.slice.count(), results = lay_out(g, true);
   const Bytes updates = values(count, element);
   if (statistic == Statistic::sum) {
@@ -196,21 +197,21 @@ void scatter_case() {
     });
   } else {
     // Strategies take a mean in different precisions.
-    const bool is_exact = statistic != Statistic::mean || element == Element::float64;
+    const bool is_exact = statistic != Statistic::mean || element >= Element::float64;
     compare_reduction("scatter_reduce", statistic, {results, element, is_exact},
                       [&](const Kernels& k, void* to, int64_t* winners) {
                         k.scatter_reduce(g, statistic, element, updates.data(), indices.data(), to,
                                          winners);
                       });
-    if (statistic >= Statistic::max && (element <= Element::float64 || element >= Element::int32)) {
+    if (element <= Element::float64 || element >= Element::int32) {
       const Bytes start = values(results, element);
-      compare("scatter_reduce", {results, element}, [&](const Kernels& k, void* to) {
+      compare("scatter_reduce", {results, element, is_exact}, [&](const Kernels& k, void* to) {
         GatherGeometry own = g;
         own.starts_from_result = true;
         std::ranges::copy(start, static_cast<Bytes::value_type*>(to));
         std::vector<int64_t> winners(results);
         k.scatter_reduce(own, statistic, element, updates.data(), indices.data(), to,
-                         winners.data());
+                         statistic == Statistic::mean ? nullptr : winners.data());
       });
     }
   }
@@ -240,18 +241,21 @@ void products_case() {
   const int64_t count = g.tables() * g.lookups * g.slice.count(), results = lay_out(g, true);
   const Bytes indices = random_indices(g), factors = values(count, element),
               terms = values(count, element);
+  Bytes totals = compare("multiply_in_order", {results, element}, [&](const Kernels& k, void* to) {
+    k.multiply_in_order(g, element, {indices.data(), factors.data(), to});
+  });
+  if (element == Element::int64) return;
   Products products{.indices = indices.data(),
                     .factors = factors.data(),
+                    .totals = totals.data(),
                     .terms = coin() ? terms.data() : nullptr,
                     .is_reversed = coin()};
-  Bytes totals = compare("multiply_in_order", {results, element}, [&](const Kernels& k, void* to) {
-    products.totals = to;
-    k.multiply_in_order(g, element, products);
-  });
-  products.totals = totals.data();
   compare("multiply_in_order", {count, element}, [&](const Kernels& k, void* to) {
     products.met = to;
     k.multiply_in_order(g, element, products);
+  });
+  compare("multiply_others", {count, element}, [&](const Kernels& k, void* to) {
+    k.multiply_others(g, element, factors.data(), indices.data(), to);
   });
 }
 

@@ -83,7 +83,7 @@ def test_the_adjoint_identity(device):
     # A public map may be left out, since gradcheck of its samples checks the same.
     maps = {name for name, r in RECORDS.items() if r.adjoints and not name.endswith("_adjoint")}
     not_linear_in_one = {"_scaled_lp_pool", "_edge_sum", "_edge_dot", "_scatter_softmax"}
-    not_linear_in_one |= {"_scatter_product", "_running_product"}
+    not_linear_in_one |= {"_scatter_product", "_product_of_others", "_running_product"}
     assert set(pairs) >= {name for name in maps if name.startswith("_")} - not_linear_in_one
     for name, (arguments, options, described) in pairs.items():
         mapped = getattr(ops, name)(x, *arguments, **options)

@@ -64,6 +64,7 @@ def add_product_calls(calls):
         torch.autograd.grad(product.sum(), x, create_graph=True)[0].sum().backward()
     ((updates, *where), _), *_ = calls["_scatter_product"]
     calls["_scatter_product_adjoint"] = [((product, updates, *where, updates), {})]
+    calls["_product_of_others_adjoint"] = [((updates, updates, *where), {})]
     calls["_running_product_adjoint"] = [
         ((updates, updates, *values, True), {}) for values, _ in calls["_running_product"]
     ]

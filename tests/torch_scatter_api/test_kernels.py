@@ -1,10 +1,13 @@
 """The kernels that only these functions use, at sizes that take several blocks and threads."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
 
-from tests.support.helpers import assert_same, ops, threads
+from tests.support.helpers import assert_same, operators_run_by, ops, small_integers, threads
+from tests.support.strategies import probe
 from torch_ops import torch_scatter
 
 SHAPES = [
@@ -69,6 +72,108 @@ def test_a_product_that_underflows_has_a_gradient(device):
     result = torch_scatter.scatter_mul(src, torch.tensor([0, 0, 1, 1], device=device))
     assert result.tolist() == [0, 0]
     assert_same(torch.autograd.grad(result.sum(), src)[0], torch.tensor([1e-30, 1e-30, 5, 0]))
+
+
+@pytest.mark.parametrize(
+    ("factors", "expected"),
+    [
+        ([0] + [2] * 199, [math.inf] + [0] * 199),
+        ([1, 0] + [2] * 199, [0, math.inf] + [0] * 199),
+        ([2**-100, 3, 2**100, 2**100], [math.inf, 2**100, 3, 3]),
+        ([2**-100, 3, 2**100, 2**100, 0], [0, 0, 0, 0, 3 * 2**100]),
+    ],
+)
+def test_an_overflow_of_some_factors_does_not_spoil_the_gradient(device, factors, expected):
+    src = torch.tensor([float(factor) for factor in factors], device=device, requires_grad=True)
+    result = torch_scatter.scatter_mul(src, torch.zeros_like(src, dtype=torch.int64))
+    assert torch.autograd.grad(result.sum(), src)[0].tolist() == expected
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_a_mean_of_narrow_rows_does_not_overflow(width):
+    src = torch.full((2, width), torch.finfo(torch.float32).min)
+    assert_same(torch_scatter.scatter_mean(src, torch.tensor([0, 0]), 0), src[:1])
+
+
+@pytest.mark.parametrize(("dtype", "limit"), [(torch.int32, 2**31), (torch.int64, 2**57)], ids=str)
+@pytest.mark.parametrize("width", [1, 3, 21])
+@pytest.mark.parametrize("has_out", [False, True])
+def test_means_of_large_integers_are_exact(dtype, limit, width, has_out):
+    src, start = (torch.randint(-limit, limit, (n, width), dtype=dtype) for n in (300, 40))
+    src[::2] >>= 20
+    index = torch.randint(39, (300,))
+    counts = np.bincount(index, minlength=40).clip(1)[:, None]
+    sums = start.numpy().astype(np.int64) * has_out
+    np.add.at(sums, index.numpy(), src.numpy())
+    for mean, expected in [
+        (lambda out: torch_scatter.scatter_mean(src, index, 0, out, 40), sums // counts),
+        (
+            lambda out: torch_scatter.segment_mean_coo(src, index, out, 40),
+            np.sign(sums) * (abs(sums) // counts),
+        ),
+    ]:
+        assert_same(mean(start.clone() if has_out else None), torch.tensor(expected).to(dtype))
+        assert "aten::div" not in operators_run_by(lambda: mean(start.clone() if has_out else None))  # noqa: B023
+
+
+def extremes_in_order(src, index, out, sign):
+    """The first NaN wins, or else the first of the extremes. `out` may hold None."""
+    values, args = list(out), [len(src)] * len(out)
+    for row, (value, bin_) in enumerate(zip(src, index, strict=True)):
+        held = values[bin_]
+        if held is None or (held == held and not sign * value <= sign * held):
+            values[bin_], args[bin_] = value, row
+    return [0 if value is None else value for value in values], args
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.float32, torch.float16, torch.bfloat16, torch.int32], ids=str
+)
+@pytest.mark.parametrize(("rows", "bins"), [(300, 211), (40_000, 50), (40_000, 3000)])
+@pytest.mark.parametrize("has_out", [False, True])
+def test_packed_extremes_keep_ties_and_special_values(dtype, rows, bins, has_out):
+    info = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
+    odd = [-0.0, math.inf, -math.inf, math.nan, -math.nan] if dtype.is_floating_point else []
+    choices = torch.tensor([-1, 0, 1, info.min, info.max, *odd], dtype=dtype)
+    chances = torch.tensor([1.0, 1, bins / rows] + [bins / rows / 4] * (len(choices) - 3))
+    chances[5:6] = 1
+    src, start = (choices[chances.multinomial(n, replacement=True)] for n in (rows, bins))
+    shuffled = torch.randint(bins - 1, (rows,))
+    for function, sign, index, count in [
+        (torch_scatter.scatter_max, 1, shuffled, 1),
+        (torch_scatter.scatter_min, -1, shuffled, 3),
+        (torch_scatter.scatter_max, 1, shuffled.sort().values, 3),
+    ]:
+        held = start.tolist() if has_out else [None] * bins
+        expected = extremes_in_order(src.tolist(), index.tolist(), held, sign)
+        with threads(count), probe() as ran:
+            values, args = function(src, index, 0, start.clone() if has_out else None, bins)
+        assert ran == {"packed"}
+        assert_same(values, torch.tensor(expected[0], dtype=dtype))
+        assert args.tolist() == expected[1]
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 2), (1, 3), (1, 4), (2, 1), (3, 1), (9, 1)], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int32], ids=str)
+def test_sums_by_an_index_with_long_runs(shape, dtype):
+    src = small_integers((shape[0], 5000, shape[1]), dtype)
+    index = torch.randint(40, (5000,)).sort().values
+    index[100::97] = 3  # each of which interrupts a run
+    with probe() as ran:
+        sums = torch_scatter.scatter_sum(src, index, 1, dim_size=40)
+    assert ran == {"unsorted"}
+    assert_same(sums, torch.zeros_like(sums).index_add(1, index, src))
+
+
+@pytest.mark.parametrize("bins", [2, 30_000])
+def test_a_long_chain_into_out_does_not_drift(bins):
+    """In float32 each of the ones would be lost."""
+    out = torch.full((bins, 8), 2.0**24)
+    index = torch.ones(1000, 8, dtype=torch.int64)
+    with probe() as ran:
+        torch_scatter.scatter_sum(torch.ones(1000, 8), index, 0, out)
+    assert ran == {"unsorted"}
+    assert out[:2].tolist() == [[2**24] * 8, [2**24 + 1000] * 8]
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,23 @@ def test_the_cpu_reduces_straight_into_out(reduce, width, is_sorted):
         assert not ran & {"aten::add_", "aten::mul_", "aten::where", "aten::index_put_"}
 
 
+@pytest.mark.parametrize("width", [1, 3, 19])
+@pytest.mark.parametrize("bins", [50, 40_000])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.float16], ids=str)
+def test_the_cpu_averages_straight_into_out(width, bins, dtype):
+    src, out = (small_integers((2, n, width), dtype, seed=n) for n in (96, bins))
+    index = torch.randperm(bins)[:24].repeat(4)
+    expected = out.double().index_add(1, index, src.double())
+    expected[:, index] /= 4
+    src.requires_grad_()
+    ran = operators_run_by(lambda: torch_scatter.scatter_mean(src, index, 1, out))
+    assert_same(out + 0, expected + 0)
+    assert "torch_ops::_updated_directly" in ran
+    assert not ran & {"aten::add_", "aten::div_", "aten::index_put_"}
+    grad = small_integers(out.shape, dtype)
+    assert_same(torch.autograd.grad(out, src, grad)[0] + 0, grad[:, index] / 4 + 0)
+
+
 def test_the_args_of_a_direct_update():
     src, out = tensor([4.0, 9, 9, 2, 7], requires_grad=True), tensor([4.0, 1, 5, 3])
     found = []

@@ -53,7 +53,7 @@ def test_where_the_original_is_wrong(name):
 def way_to_update(request, monkeypatch):
     """Small tensors would not be compacted."""
     if request.param == "compacted":
-        monkeypatch.setattr(_updates, "_is_done_directly", lambda *_: False)
+        monkeypatch.setattr(_updates, "is_done_directly", lambda *_: False)
         monkeypatch.setattr(_updates, "_is_worth_compacting", lambda *_: True)
 
 

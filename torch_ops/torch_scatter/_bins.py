@@ -4,6 +4,7 @@ from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from torch_ops._library import ops
 
@@ -96,3 +97,17 @@ def multiplied(bins: Bins, src: Tensor) -> Tensor:
     return ops._scatter_product(
         src, indices, bins.dim, batch_dims, False, False, False, inner_dims, [bins.size]
     )
+
+
+def is_done_directly(
+    bins: Bins, src: Tensor, out: Tensor, reduce: str, rounding: str, args: Tensor | None = None
+) -> bool:
+    """By a kernel that reduces straight into ``out``. It replaces any ``args``."""
+    if is_compiling():
+        return False
+    fold = "floored_mean" if reduce == "mean" and rounding == "floor" else reduce
+    indices, batch, inner = indexing(bins, src)
+    done = ops._updated_directly(
+        out, src, indices, bins.dim, batch, False, False, False, inner, [bins.size], fold, args
+    )
+    return bool(done)

@@ -7,6 +7,7 @@ from torch.compiler import is_compiling
 from torch_ops.torch_scatter._bins import (
     Bins,
     counted,
+    is_done_directly,
     multiplied,
     reduced,
     selected,
@@ -41,27 +42,27 @@ def quotients(sums: Tensor, bins: Bins, rounding: str) -> Tensor:
     return sums // counts
 
 
-def ones_at_zeros(values: Tensor) -> Tensor:
-    """To add, where a zero would have an infinite derivative. A mask would take longer."""
-    return 1 - values.detach().sign().abs_()
+def exponential_sums(bins: Bins, terms: Tensor, eps: float) -> Tensor:
+    """The largest term is about 1, beside which the default ``eps`` is too small to count."""
+    sums = reduced(bins, terms, "sum")
+    return sums.add_(reduced(bins, terms, "max"), alpha=eps) if eps_counts(eps) else sums
 
 
 def eps_counts(eps: float) -> bool:
-    """It is added to sums of at least 1, where its default is too small to matter."""
     return eps > 1e-12
 
 
-def never_zero(sums: Tensor, eps: float) -> Tensor:
-    ones = ones_at_zeros(sums)
-    return sums.add_(ones + eps * (1 - ones) if eps_counts(eps) else ones)
+def never_zero(sums: Tensor) -> Tensor:
+    """In place. An empty bin's sum becomes 1, so that no derivative is infinite."""
+    return torch.threshold_(sums, 0.0, 1.0)
 
 
-def log_sum_exp(bins: Bins, src: Tensor, eps: float = 0.0) -> Tensor:
+def log_sum_exp(bins: Bins, src: Tensor, eps: float) -> Tensor:
     """In the precision of sums. An empty bin is 0, as its maximum is."""
     values = widened(src)
-    maxima = reduced(bins, values if eps_counts(eps) else values.detach(), "max")
+    maxima = reduced(bins, values.detach(), "max")
     terms = (values - spread(bins, maxima.nan_to_num(0.0, 0.0, 0.0))).exp_()
-    return never_zero(reduced(bins, terms, "sum"), eps).log() + maxima
+    return never_zero(exponential_sums(bins, terms, eps)).log_().add_(maxima)
 
 
 def statistic(bins: Bins, src: Tensor, reduce: str, rounding: str) -> Tensor:
@@ -71,6 +72,9 @@ def statistic(bins: Bins, src: Tensor, reduce: str, rounding: str) -> Tensor:
     if reduce == "mul":
         return multiplied(bins, src)
     if reduce == "mean" and is_integral(src):
+        means = src.new_empty([0])
+        if is_done_directly(bins, src, means, reduce, rounding):
+            return means
         return quotients(summed(bins, src.long()), bins, rounding).to(src.dtype)
     return reduced(bins, src, reduce)
 
@@ -78,5 +82,6 @@ def statistic(bins: Bins, src: Tensor, reduce: str, rounding: str) -> Tensor:
 def extremes(bins: Bins, src: Tensor, reduce: str) -> tuple[Tensor, Tensor]:
     """An empty bin's arg is the size of ``src``."""
     values, winners = selected(bins, src, reduce)
-    # On a CPU, torch.where() would mispredict a branch for each element.
-    return values, winners.clamp(max=0).mul_(-1 - src.size(bins.dim)).add_(winners)
+    if is_compiling():  # where the size may be symbolic
+        return values, torch.where(winners < 0, src.size(bins.dim), winners)
+    return values, torch.threshold(winners, -1, src.size(bins.dim))  # which has no branch

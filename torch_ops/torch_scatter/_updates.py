@@ -1,16 +1,12 @@
 """Reductions into an ``out`` whose contents take part, at a cost that its size does not set."""
 
-import math
-
 import torch
 from torch import Tensor
 from torch.compiler import is_compiling, is_exporting
 
-from torch_ops._library import ops
 from torch_ops.torch_scatter._bins import (
     Bins,
-    counted,
-    indexing,
+    is_done_directly,
     multiplied,
     reduced,
     resized,
@@ -21,12 +17,18 @@ from torch_ops.torch_scatter._bins import (
 )
 from torch_ops.torch_scatter._checks import check_out, surely
 from torch_ops.torch_scatter._compaction import compacted, write_back
-from torch_ops.torch_scatter._reductions import divisors, is_integral, log_sum_exp, quotients
+from torch_ops.torch_scatter._reductions import (
+    divisors,
+    exponential_sums,
+    is_integral,
+    never_zero,
+    quotients,
+)
 
 
 def _is_worth_compacting(bins: Bins, src: Tensor, out: Tensor, reduce: str) -> bool:
     """Sorting an index takes about as long as moving 16 elements. Arithmetic is cheaper still."""
-    factor = 8 if reduce in ("sum", "mul", "mean") else 1
+    factor = 8 if reduce in ("sum", "mul", "mean") and not is_integral(src) else 1
     is_small = out.numel() <= factor * (src.numel() + 16 * bins.numbers.numel())
     if not torch.jit.is_scripting():
         if is_exporting():  # one graph has to serve every size
@@ -34,18 +36,9 @@ def _is_worth_compacting(bins: Bins, src: Tensor, out: Tensor, reduce: str) -> b
     return not surely(is_small)
 
 
-def _is_done_directly(
-    bins: Bins, src: Tensor, out: Tensor, reduce: str, args: Tensor | None = None
-) -> bool:
-    """In a crowded table, it is quicker to find the extremes first, and then to merge them."""
-    if is_compiling() or (reduce in ("max", "min") and src.size(bins.dim) > 16 * bins.size):
-        return False
-    indices, batch_dims, inner_dims = indexing(bins, src)
-    return bool(
-        ops._updated_directly(
-            out, src, indices, bins.dim, batch_dims, False, False, False, inner_dims, reduce, args
-        )
-    )
+def _is_crowded(bins: Bins, src: Tensor) -> bool:
+    """Then it is quicker to find the extremes first, and to merge them with ``out`` afterwards."""
+    return not is_compiling() and src.size(bins.dim) > 16 * bins.size
 
 
 def _contest(bins: Bins, src: Tensor, table: Tensor, reduce: str) -> Tensor:
@@ -61,21 +54,22 @@ def _average(bins: Bins, src: Tensor, table: Tensor, rounding: str) -> None:
     """A table of integers or of 16-bit floats could not hold the sums."""
     if is_integral(src):
         table.copy_(quotients(summed(bins, src.long()) + table, bins, rounding))
-    elif src.element_size() == 2:
-        means = reduced(bins, src, "mean")
-        table.div_(divisors(bins, torch.float32)).add_(means)
     else:
-        if not _is_done_directly(bins, src, table, "sum"):
-            table.add_(summed(bins, src))
-        table.div_(divisors(bins, src.dtype))
+        means = reduced(bins, src, "mean")
+        table.div_(divisors(bins, torch.float32 if src.element_size() == 2 else src.dtype)).add_(
+            means
+        )
 
 
 def _add_exponentials(bins: Bins, src: Tensor, table: Tensor, eps: float) -> None:
-    """Stock's ``logaddexp`` has NaN among its derivatives at -inf, where such a table starts."""
-    arrived = log_sum_exp(bins, src, eps).masked_fill(counted(bins, torch.int64) == 0, -math.inf)
-    pairs = torch.stack([widened(table), arrived])
-    together = Bins(torch.zeros([2], dtype=torch.int64, device=src.device), 0, 1, True)
-    table.copy_(log_sum_exp(together, pairs)[0])
+    values, held = widened(src), widened(table)
+    maxima = held.detach().clone()
+    if not is_done_directly(bins, values.detach(), maxima, "max", ""):
+        _contest(bins, values.detach(), maxima, "max")
+    shifts = maxima.nan_to_num(0.0, 0.0, 0.0)
+    sums = exponential_sums(bins, (values - spread(bins, shifts)).exp_(), eps)
+    sums.add_(shifts.neg_().add_(held).exp_())
+    table.copy_(never_zero(sums).log_().add_(maxima))
 
 
 def _combine(
@@ -103,7 +97,8 @@ def update(
     eps: float = 0.0,
 ) -> Tensor:
     check_out(op, out, resized(list(src.shape), bins.dim, bins.size), src.dtype)
-    if reduce not in ("mean", "logsumexp") and _is_done_directly(bins, src, out, reduce):
+    has_kernel = reduce != "logsumexp" and not (reduce in ("max", "min") and _is_crowded(bins, src))
+    if has_kernel and is_done_directly(bins, src, out, reduce, rounding):
         return out
     if _is_worth_compacting(bins, src, out, reduce):
         held, slots = compacted(bins)
@@ -120,8 +115,8 @@ def update(
 def update_extremes(op: str, bins: Bins, src: Tensor, out: Tensor, reduce: str) -> Tensor:
     """Returns the args."""
     check_out(op, out, resized(list(src.shape), bins.dim, bins.size), src.dtype)
-    args = torch.full(out.shape, src.size(bins.dim), dtype=torch.int64, device=out.device)
-    if _is_done_directly(bins, src, out, reduce, args):
+    args = torch.empty([0], dtype=torch.int64, device=out.device)
+    if not _is_crowded(bins, src) and is_done_directly(bins, src, out, reduce, "", args):
         return args
     return _contest(bins, src, out, reduce)
 

@@ -8,11 +8,6 @@
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 namespace {
 
-template <class V>
-TORCH_OPS_INLINE bool is_all_zero(V v) {
-  return fold_lanes(v, [](V a, V b) TORCH_OPS_LAMBDA_INLINE { return a | b; }) == 0;
-}
-
 // Locates runs of lookups. It holds copies of what it needs, so that those stay in registers.
 template <class Index>
 class Locator {
@@ -97,7 +92,7 @@ class Locator {
     }
   }
 
-  TORCH_OPS_INLINE bool found_all() const { return !missed_ && is_all_zero(misses_); }
+  TORCH_OPS_INLINE bool found_all() const { return !missed_ && !is_any_set(misses_); }
 
  private:
   const IndexRule& rule_;
@@ -143,7 +138,7 @@ bool copy_checked(const IndexRule& rule, const Index* indices, Index* copy, Rang
     axis += axis_step - (axis + axis_step < rank ? 0 : rank);
   }
   if (copy != nullptr) std::memcpy(copy + i, indices + i, (positions.end - i) * sizeof(Index));
-  return is_all_zero(misses) &&
+  return !is_any_set(misses) &&
          first_out_of_range(rule, copy != nullptr ? copy : indices, {i, positions.end}) < 0;
 }
 
@@ -221,7 +216,7 @@ int64_t check_offsets(const OffsetRule& rule, int64_t lists, const int64_t* bag_
     int64_t next = 1;
     for (; next + N < rule.length; next += N)
       falls |= load<Vec<int64_t>>(list + next) < load<Vec<int64_t>>(list + next - 1);
-    const bool starts_well = rule.allows(list, 0) && is_all_zero(falls);
+    const bool starts_well = rule.allows(list, 0) && !is_any_set(falls);
     for (int64_t place = starts_well ? next : 0; place < rule.length; ++place) {
       if (!rule.allows(list, place)) return first + place;
     }

@@ -28,6 +28,11 @@ TORCH_OPS_INLINE void for_each_vector(int64_t count, const Prepare& prepare, con
   for_each_last_vector<N / 2>(i, count, body);
 }
 
+template <int N, class Body>
+TORCH_OPS_INLINE void for_each_vector(int64_t count, const Body& body) {
+  for_each_vector<N>(count, [](int64_t) {}, body);
+}
+
 template <class Reduction, class Number>
 __attribute__((noinline)) void start_run(const Reduction& reduction,
                                          Totals<Reduction, Number> totals, int64_t count) {
@@ -36,11 +41,9 @@ __attribute__((noinline)) void start_run(const Reduction& reduction,
     std::memset(totals.firsts, 0, count * sizeof(Number));
     return;
   }
-  for_each_vector<kLanes<Number>>(
-      count, [](int64_t) {},
-      [&](int64_t i, auto lanes) TORCH_OPS_LAMBDA_INLINE {
-        totals.set(i, reduction.template identity<Vec<Number, lanes>>());
-      });
+  for_each_vector<kLanes<Number>>(count, [&](int64_t i, auto lanes) TORCH_OPS_LAMBDA_INLINE {
+    totals.set(i, reduction.template identity<Vec<Number, lanes>>());
+  });
 }
 
 // Prefetches the cells that lie `ahead` bytes further on.
@@ -69,20 +72,19 @@ void merge_totals(const Reduction& reduction, Totals<Reduction, Number> totals,
 }
 
 // Finishes `count` totals of `cells` each, which are readable for a vector beyond. A result that is
-// `started_from` counts as their first cell.
+// `started_from` comes before their first cell, and does not add to a divisor.
 template <class Reduction, class Number, class Stored>
 TORCH_OPS_INLINE void write_run(const Reduction& reduction, Totals<Reduction, Number> totals,
                                 int64_t count, int64_t cells, Stored* result, bool started_from) {
   constexpr int N = kLanes<Number>;
-  if constexpr (!Reduction::kDivides && !Reduction::kTracksOffsets) {
+  if constexpr (!Reduction::kTracksOffsets) {
     if (started_from) [[unlikely]] {
-      return for_each_vector<N>(
-          count, [](int64_t) {},
-          [&](int64_t i, auto lanes) TORCH_OPS_LAMBDA_INLINE {
-            const auto first = reduction.lift(load_as<Vec<Number, lanes>>(result + i));
-            store_as(result + i,
-                     reduction.finish(reduction.merge(first, totals.template get<lanes>(i)), 0));
-          });
+      return for_each_vector<N>(count, [&](int64_t i, auto lanes) TORCH_OPS_LAMBDA_INLINE {
+        const auto first = reduction.lift(load_as<Vec<Number, lanes>>(result + i));
+        const auto total = reduction.merge(first, totals.template get<lanes>(i));
+        store_as(result + i,
+                 reduction.finish(total, splat<Vec<Number, lanes>>(static_cast<Number>(cells))));
+      });
     }
   }
   const auto divisor = splat<Vec<Number>>(static_cast<Number>(cells));

@@ -118,6 +118,10 @@ TORCH_OPS_INLINE Vec<float, N> widen_float16(Vec<uint16_t, N> half) {
 #if defined(__AVX2__)
   if constexpr (N == 8) return _mm256_cvtph_ps(reinterpret<__m128i>(half));
   if constexpr (N == 1) return Floats{_cvtsh_ss(half[0])};
+  if constexpr (N == 2 || N == 4) {
+    const __m128 all = _mm_cvtph_ps(_mm_cvtsi64_si128(reinterpret<IntFor<decltype(half)>>(half)));
+    return load<Floats>(&all);
+  }
 #elif defined(__aarch64__)
   if constexpr (N == 4) return vcvt_f32_f16(reinterpret<float16x4_t>(half));
   if constexpr (N == 1) return Floats{widen_float16<4>(splat<Vec<uint16_t, 4>>(half[0]))[0]};
@@ -143,6 +147,12 @@ TORCH_OPS_INLINE Vec<uint16_t, N> narrow_to_float16(Vec<float, N> value) {
 #if defined(__AVX2__)
   if constexpr (N == 8) return reinterpret<Halves>(_mm256_cvtps_ph(value, 0));
   if constexpr (N == 1) return Halves{_cvtss_sh(value[0], 0)};
+  if constexpr (N == 2 || N == 4) {
+    __m128 all{};
+    store(&all, value);
+    return reinterpret<Halves>(
+        static_cast<IntFor<Halves>>(_mm_cvtsi128_si64(_mm_cvtps_ph(all, 0))));
+  }
 #elif defined(__aarch64__)
   if constexpr (N == 4) return reinterpret<Halves>(vcvt_f16_f32(value));
   if constexpr (N == 1) return Halves{narrow_to_float16<4>(splat<Vec<float>>(value[0]))[0]};

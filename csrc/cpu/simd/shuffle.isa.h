@@ -182,6 +182,11 @@ TORCH_OPS_INLINE LaneOf<V> fold_lanes(V v, const Combine& combine) {
   }
 }
 
+template <class V>
+TORCH_OPS_INLINE bool is_any_set(V v) {
+  return fold_lanes(v, [](V a, V b) TORCH_OPS_LAMBDA_INLINE { return a | b; }) != 0;
+}
+
 // For lanes of 32 or 64 bits.
 template <class Ints>
 TORCH_OPS_INLINE bool has_lane(Ints v, LaneOf<Ints> value) {

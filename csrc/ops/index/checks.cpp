@@ -93,23 +93,20 @@ Results checked_offsets(Arguments& arguments) {
   return {copy};
 }
 
-// Unlike a gather's offsets, these may leave out rows at either end.
-void check_pointers(std::string_view op, const Tensor& pointers, int64_t rows, bool asserts) {
-  const int64_t length = pointers.size(-1);
-  const Tensor padded = at::constant_pad_nd(pointers, {1, 1}).contiguous();
-  padded.select(-1, -1).fill_(rows);
-  const int64_t bad = kernels_for(padded).check_offsets(
-      {.length = length + 2, .lookups = rows}, pointers.numel() / length,
-      padded.const_data_ptr<int64_t>(), asserts ? op : "");
+void check_pointers(std::string_view op, const Tensor& pointers, const OffsetRule& rule,
+                    bool asserts) {
+  const int64_t bad = kernels_for(pointers).check_offsets(
+      rule, pointers.numel() / rule.length, pointers.const_data_ptr<int64_t>(), asserts ? op : "");
   if (bad < 0) return;
-  const int64_t place = bad % (length + 2) - 1;
-  const auto before = padded.view(-1)[bad - 1].item<int64_t>();
-  const std::string demand = place == 0        ? "not be negative"
-                             : place == length ? c10::str("not exceed the number of rows, ", rows)
-                                               : c10::str("not decrease from ", before);
+  const auto at = [&](int64_t place) { return pointers.view(-1)[place].item<int64_t>(); };
+  const bool is_first = bad % rule.length == 0;
+  const int64_t before = is_first ? 0 : at(bad - 1);
+  const std::string demand = at(bad) >= before
+                                 ? c10::str("not exceed the number of rows, ", rule.lookups)
+                             : is_first ? "not be negative"
+                                        : c10::str("not decrease from ", before);
   C10_THROW_ERROR(IndexError, c10::str(op, ": indptr must ", demand, ", but indptr",
-                                       describe_element(pointers, bad / (length + 2) * length +
-                                                                      least(place, length - 1))));
+                                       describe_element(pointers, bad)));
 }
 
 // The segment that each row is in. That of a row in none is out of range.
@@ -126,8 +123,9 @@ Results checked_segments(Arguments& arguments) {
   const Tensor numbers = allocate(given, shape, at::kLong);
   if (!needs_kernel(given)) return {needs_kernel(numbers) ? numbers.fill_(-1) : numbers};
   const Tensor pointers = densify(given.to(at::kLong));
-  const OffsetRule rule{.length = pointers.size(-1), .lookups = rows.expect_int()};
-  check_pointers(op, pointers, rule.lookups, asserts);
+  const OffsetRule rule{
+      .length = pointers.size(-1), .lookups = rows.expect_int(), .may_omit_ends = true};
+  check_pointers(op, pointers, rule, asserts);
   if (needs_kernel(numbers)) {
     kernels_for(numbers).number_bags(rule, pointers.numel() / rule.length,
                                      pointers.const_data_ptr<int64_t>(),

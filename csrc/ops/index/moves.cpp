@@ -1,11 +1,9 @@
 #include "ops/index/moves.h"
 
 #include <ATen/OpMathType.h>
-#include <ATen/ops/div.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/view_as_real.h>
 
-#include "core/grouping.h"
 #include "ops/dtypes.h"
 #include "ops/layout.h"
 #include "platform/devices.h"
@@ -106,6 +104,7 @@ void sum_into(const Tensor& result, const Indexing& indexing, const Tensor& upda
 }
 
 bool has_rows_with_gaps(const Tensor& updates) {
+  constexpr int64_t kWideSlice = 16;
   return updates.is_cpu() && !updates.is_complex() && !updates.is_contiguous() &&
          updates.stride(0) > 0 && updates.numel() >= kWideSlice * updates.size(0) &&
          updates.select(0, 0).is_contiguous();
@@ -177,19 +176,9 @@ void reduce_bags_into(const Results& results, const Indexing& indexing, const Te
 }
 
 void reduce_bins_into(const Results& results, const Indexing& indexing, const Tensor& updates,
-                      Statistic statistic, bool keeps_contents) {
+                      Statistic statistic, bool keeps_contents, bool mean_rounds_down) {
   GatherGeometry geometry = indexing.geometry(results[0]);
-  // Without groups, the CPU has to count the lookups in a pass of its own.
-  if (statistic == Statistic::mean && updates.is_cpu() &&
-      !is_worth_grouping(geometry, indexing.indices.const_data_ptr(), /*is_mean=*/true)) {
-    Tensor means = results[0];
-    const at::ScalarType dtype = at::toOpMathType(means.scalar_type());
-    const Tensor sums =
-        dtype == means.scalar_type() ? means : allocate(means, means.sym_sizes(), dtype);
-    sum_into(sums, indexing, updates);
-    at::div_outf(sums, count_in_bins(indexing, means.sym_sizes()).clamp_min_(1).to(dtype), means);
-    return;
-  }
+  geometry.mean_rounds_down = mean_rounds_down;
   geometry.starts_from_result = keeps_contents;
   kernels_for(updates).scatter_reduce(
       geometry, statistic, element_of(updates), densify(updates).const_data_ptr(),

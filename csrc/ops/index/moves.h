@@ -33,7 +33,8 @@ void reduce_bags_into(const Results& results, const Indexing& indexing, const Te
                       Statistic statistic);
 // Only on the CPU can these three keep what the result holds.
 void reduce_bins_into(const Results& results, const Indexing& indexing, const Tensor& updates,
-                      Statistic statistic, bool keeps_contents = false);
+                      Statistic statistic, bool keeps_contents = false,
+                      bool mean_rounds_down = false);
 void multiply_into(const Tensor& result, const Indexing& indexing, const Tensor& updates,
                    bool keeps_contents);
 void keep_last_into(const Tensor& result, const Indexing& indexing, const Tensor& updates,

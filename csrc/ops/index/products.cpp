@@ -1,8 +1,8 @@
-// The product of the updates that reach each bin. Its derivative for one update is the product of
-// those before it and of those after. It needs no division, and so is right at a zero.
+// The product of the updates that reach each bin. Its derivative for one update is
+// `_product_of_others`, which is right at a zero too.
 //
-// Both come from `_running_product`, which gives each lookup the total that it meets in its bin.
-// Backwards, it is its own adjoint, and that gives every higher order.
+// The next derivative comes from `_running_product`, which gives each lookup the total that it
+// meets in its bin. Backwards, that is its own adjoint, and so gives every higher order.
 #include <ATen/OpMathType.h>
 
 #include "ops/dtypes.h"
@@ -43,6 +43,22 @@ Tensor like_data(Arguments& arguments, std::string_view name) {
   return tensor;
 }
 
+Results run_product_of_others(Arguments& arguments) {
+  const Tensor& factors = arguments.data();
+  const Indexing given(arguments);
+  const Sizes shape = given.params_shape("factors", factors, arguments.sizes("axis_sizes"));
+  const Tensor others = allocate(factors, factors.sym_sizes(), factors.scalar_type());
+  if (!needs_kernel(others)) return {others};
+  const Tensor tables = allocate(factors, shape, factors.scalar_type());
+  if (tables.numel() == 0) return {others.zero_()};
+
+  const Indexing indexing = given.for_kernels(shape);
+  kernels_for(others).multiply_others(indexing.geometry(tables), element_of(others),
+                                      densify(factors).const_data_ptr(),
+                                      indexing.indices.const_data_ptr(), others.mutable_data_ptr());
+  return {others};
+}
+
 Results run_running_product(Arguments& arguments) {
   const Tensor &factors = arguments.data(), terms = like_data(arguments, "terms");
   const Indexing given(arguments);
@@ -60,10 +76,10 @@ Results run_running_product(Arguments& arguments) {
       indexing.geometry(totals), element_of(met),
       {.indices = indexing.indices.const_data_ptr(),
        .factors = dense_factors.const_data_ptr(),
-       .terms = terms.defined() ? dense_terms.const_data_ptr() : nullptr,
-       .is_reversed = is_reversed,
+       .totals = totals.mutable_data_ptr(),
        .met = met.mutable_data_ptr(),
-       .totals = totals.mutable_data_ptr()});
+       .terms = terms.defined() ? dense_terms.const_data_ptr() : nullptr,
+       .is_reversed = is_reversed});
   return {met};
 }
 
@@ -74,11 +90,26 @@ Tensor running_product(Arguments& arguments, const Tensor& factors, const IValue
   return arguments.forward(op, factors, {{"terms", terms}, {"reversed", is_reversed}})[0];
 }
 
-// For each update, the product of the others in its bin.
 Tensor others_of(Arguments& arguments, const Tensor& updates) {
-  const Tensor factors = updates.to(multiplied_as(updates.scalar_type()));
-  return running_product(arguments, factors, {}, false)
-      .mul(running_product(arguments, factors, {}, true));
+  static const auto op = find_operator("_product_of_others");
+  return arguments.forward(op, updates.to(multiplied_as(updates.scalar_type())))[0];
+}
+
+// The Jacobian is symmetric, so this serves both modes.
+Tensor change_in_others(Arguments& arguments, const Tensor& factors, const Tensor& change) {
+  const Tensor earlier = running_product(arguments, factors, {}, false),
+               later = running_product(arguments, factors, {}, true);
+  return running_product(arguments, factors, earlier.mul(change), false)
+      .mul(later)
+      .addcmul(running_product(arguments, factors, later.mul(change), true), earlier);
+}
+
+Results run_product_of_others_adjoint(Arguments& arguments) {
+  return {change_in_others(arguments, like_data(arguments, "factors"), arguments.data())};
+}
+
+Tensor others_tangent(Arguments& arguments, const Tensor& tangent) {
+  return change_in_others(arguments, arguments.data(), tangent);
 }
 
 // `starts` has, for each update, what its bin's product started from.
@@ -138,6 +169,18 @@ Records product_records() {
        .run = run_scatter_product_adjoint,
        .dtypes = kFloats,
        .split = Split::bins,
+       .derivative = Composite{}},
+      {.schema = "_product_of_others(Tensor factors, " + bins + ") -> Tensor",
+       .run = run_product_of_others,
+       .dtypes = kWideFloats,
+       .split = Split::groups,
+       .derivative =
+           Differentiable{{{"factors", "_product_of_others_adjoint", nullptr, others_tangent}}},
+       .constant_tensors = {"indices"}},
+      {.schema = "_product_of_others_adjoint(Tensor grad, Tensor factors, " + bins + ") -> Tensor",
+       .run = run_product_of_others_adjoint,
+       .dtypes = kWideFloats,
+       .split = Split::groups,
        .derivative = Composite{}},
       {.schema = "_running_product(" + steps + ") -> Tensor",
        .run = run_running_product,

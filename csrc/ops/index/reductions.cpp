@@ -15,7 +15,8 @@ namespace {
 // The values, and with `has_winners` where each came from.
 Results reduce_into_new(const Tensor& data, const Indexing& indexing, c10::SymIntArrayRef shape,
                         Reduce reduce, bool has_winners = false) {
-  if (has_winners && !data.is_floating_point() && data.scalar_type() != at::kLong) {
+  const int64_t narrowest_integer = data.is_cpu() ? 4 : 8;  // that has a kernel with winners
+  if (has_winners && !data.is_floating_point() && data.element_size() < narrowest_integer) {
     Results wide = reduce_into_new(data.to(at::kLong), indexing, shape, reduce, has_winners);
     return {wide[0].to(data.scalar_type()), wide[1]};
   }

@@ -3,7 +3,8 @@
 //
 //   _known_in_range     checks indices without copying them.
 //   _updated_directly   reduces straight into `out`, by indices that have been checked. `winners`
-//                       gets the position of each update that ends up there.
+//                       is replaced by the position of each update that ends up there, and
+//                       elsewhere by their number. For a mean, an empty `out` is replaced too.
 #include "ops/index/scatter_shortcuts.h"
 
 #include "autograd/adjoint_node.h"
@@ -11,13 +12,14 @@
 #include "ops/dtypes.h"
 #include "ops/index/moves.h"
 #include "ops/index/shortcut.h"
+#include "ops/layout.h"
 #include "ops/unobserved.h"
 
 namespace torch_ops {
 namespace {
 
-enum class Fold : uint8_t { sum, mul, max, min };
-constexpr std::string_view kFoldNames[] = {"sum", "mul", "max", "min"};
+enum class Fold : uint8_t { sum, mul, mean, floored_mean, max, min };
+constexpr std::string_view kFoldNames[] = {"sum", "mul", "mean", "floored_mean", "max", "min"};
 
 bool has_kernel(Fold fold, at::ScalarType dtype) {
   if (dtype == at::kFloat || dtype == at::kDouble || dtype == at::kLong) return true;
@@ -41,14 +43,18 @@ void record_sum(Arguments& arguments, const Tensor& out, const Tensor& updates) 
                   {{updates, gather, arguments.passed_by_name(gather, {{"params", {}}}), 0}});
 }
 
+void record_mean(Arguments& arguments, const Tensor& out, const Tensor& updates) {
+  static const auto adjoint = find_operator("_scatter_adjoint");
+  Stack call = arguments.passed_by_name(adjoint, {{"params", {}}, {"reduce", "mean"}});
+  attach_adjoints(out, "ScatterMeanBackward", {{updates, adjoint, std::move(call), 0}});
+}
+
 // Before `out` changes.
 void record_product(Arguments& arguments, const Tensor& out, const Tensor& updates) {
   static const auto gather = find_operator("_gather");
   static const auto adjoint = find_operator("_scatter_product_adjoint");
   Stack call = arguments.passed_by_name(
-      adjoint, {{"grad", {}},
-                {"axis_sizes", out.sym_sizes().slice(arguments.integer("axis"), 1)},
-                {"starts", arguments.forward(gather, out)[0]}});
+      adjoint, {{"grad", {}}, {"starts", arguments.forward(gather, out)[0]}});
   attach_adjoints(out, "ScatterProductBackward", {{updates, adjoint, std::move(call), 0}});
 }
 
@@ -74,18 +80,21 @@ bool update_directly(Arguments& arguments) {
   const auto fold = static_cast<Fold>(arguments.option("reduce", kFoldNames));
   if (!can_write(out, updates, given.indices) || !has_kernel(fold, out.scalar_type())) return false;
   const bool has_gradient = wants_gradient(out) || wants_gradient(updates);
-  const bool has_adjoint = fold <= Fold::mul || winners.defined();
+  const bool has_adjoint = fold < Fold::max || winners.defined();
   if (has_gradient && !(has_adjoint && can_record(out, given.indices))) return false;
-  check_shape(given.op, "updates", updates, given.result_shape(out.sym_sizes()));
+  const Sizes shape = given.params_shape("updates", updates, arguments.sizes("axis_sizes"));
+  if (updates.numel() == 0) return false;
+  const bool is_mean = fold == Fold::mean || fold == Fold::floored_mean;
+  const bool is_new = is_mean && out.numel() == 0 && !has_gradient;
+  if (is_new) out.set_(allocate(out, shape, out.scalar_type()));
+  check_shape(given.op, "out", out, shape);
+  if (out.numel() == 0) return false;
   Results results{out};
   if (winners.defined()) {
-    CHECK_ARGUMENT(given.op,
-                   fold >= Fold::max && is_plain(winners) && winners.is_contiguous() &&
-                       winners.dtype() == at::kLong && winners.sizes() == out.sizes(),
-                   "winners must be a dense int64 tensor like out, for a max or a min");
-    results.push_back(winners);
+    CHECK_ARGUMENT(given.op, fold >= Fold::max, "only a max or a min has winners");
+    results.push_back(winners.set_(allocate(out, out.sym_sizes(), at::kLong)));
+    winners.fill_(updates.size(given.axis));
   }
-  if (out.numel() == 0 || updates.numel() == 0) return false;
 
   const Indexing indexing = given.for_kernels(out.sym_sizes());
   const Tensor values = updates.detach();
@@ -96,6 +105,10 @@ bool update_directly(Arguments& arguments) {
   } else if (fold == Fold::mul) {
     if (has_gradient) record_product(arguments, out, updates);
     multiply_into(out, indexing, values, /*keeps_contents=*/true);
+  } else if (is_mean) {
+    reduce_bins_into(results, indexing, values, Statistic::mean, /*keeps_contents=*/!is_new,
+                     fold == Fold::floored_mean);
+    if (has_gradient) record_mean(arguments, out, updates);
   } else {
     reduce_bins_into(results, indexing, values, fold == Fold::max ? Statistic::max : Statistic::min,
                      /*keeps_contents=*/true);
@@ -134,9 +147,10 @@ void define_shortcut(torch::Library& library, const char* name, const std::strin
 
 void define_scatter_shortcuts(torch::Library& library) {
   define_shortcut<are_in_range>(library, "_known_in_range", "Tensor indices, SymInt size");
-  define_shortcut<update_directly>(library, "_updated_directly",
-                                   c10::str("Tensor(a!) out, Tensor updates, ", kIndexingSchema,
-                                            ", int inner_dims, str reduce, Tensor(b!)? winners"));
+  define_shortcut<update_directly>(
+      library, "_updated_directly",
+      c10::str("Tensor(a!) out, Tensor updates, ", kIndexingSchema,
+               ", int inner_dims, SymInt[] axis_sizes, str reduce, Tensor(b!)? winners"));
 }
 
 }  // namespace torch_ops

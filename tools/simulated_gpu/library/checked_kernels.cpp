@@ -165,6 +165,14 @@ constexpr Kernels kChecked{
                fills("the totals", products.totals, bins_size(g) * bytes_of(type))},
               [&] { cuda::multiply_in_order(g, type, products); });
         },
+    .multiply_others =
+        [](auto& g, auto type, auto factors, auto indices, auto result) {
+          const int64_t bytes = result_size(g) * bytes_of(type);
+          run_checked(
+              {reads("the factors", factors, bytes), reads("the indices", indices, index_bytes(g)),
+               fills("the result", result, bytes)},
+              [&] { cuda::multiply_others(g, type, factors, indices, result); });
+        },
     .number_bags =
         [](auto& rule, auto lists, auto offsets, auto numbers) {
           run_checked({reads("the offsets", offsets, lists * rule.length * 8),

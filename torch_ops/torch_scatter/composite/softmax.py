@@ -9,7 +9,7 @@ from torch_ops._types import Integer, OptionalInteger
 from torch_ops.torch_scatter._bins import Bins, reduced, spread, widened
 from torch_ops.torch_scatter._checks import check_floating, scatter_bins
 from torch_ops.torch_scatter._public import public
-from torch_ops.torch_scatter._reductions import eps_counts, never_zero
+from torch_ops.torch_scatter._reductions import eps_counts, exponential_sums, never_zero
 
 
 def _softmax(bins: Bins, src: Tensor, log: bool, eps: float = 0.0) -> Tensor:
@@ -19,10 +19,10 @@ def _softmax(bins: Bins, src: Tensor, log: bool, eps: float = 0.0) -> Tensor:
         return saved.clone() if saved.requires_grad else saved  # which callers may change in place
     # As in that operator, a maximum of +inf spoils its bin, and one of -inf does not.
     values = widened(src)
-    maxima = reduced(bins, values if eps_counts(eps) else values.detach(), "max")
+    maxima = reduced(bins, values.detach(), "max")
     shifted = values - spread(bins, maxima.nan_to_num(math.nan, math.nan, 0.0))
     terms = shifted.exp()
-    sums = never_zero(reduced(bins, terms, "sum"), eps)
+    sums = never_zero(exponential_sums(bins, terms, eps))
     if not log:
         return (terms / spread(bins, sums)).to(src.dtype)
     logs = shifted - spread(bins, sums.log())

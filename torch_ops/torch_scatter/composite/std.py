@@ -1,12 +1,13 @@
 """The standard deviation of each bin."""
 
+import torch
 from torch import Tensor
 
 from torch_ops._types import Integer, OptionalInteger
 from torch_ops.torch_scatter._bins import reduced, spread, widened
 from torch_ops.torch_scatter._checks import scatter_bins
 from torch_ops.torch_scatter._public import public
-from torch_ops.torch_scatter._reductions import divisors, ones_at_zeros
+from torch_ops.torch_scatter._reductions import divisors
 from torch_ops.torch_scatter._updates import update
 
 
@@ -29,11 +30,13 @@ def scatter_std(
     values = widened(floats)
     counts = divisors(bins, values.dtype)
     deviations = spread(bins, reduced(bins, values, "sum").div_(-counts)).add_(values)
-    squares = deviations * deviations
+    squares = deviations * deviations if deviations.requires_grad else deviations.pow_(2)
     if out is None:
         sums = reduced(bins, squares, "sum")
     else:
-        sums = widened(update(op, bins, squares.to(floats.dtype), out, "sum"))
-    variances = sums / ((counts - 1).clamp_min_(1).add_(1e-6) if unbiased else counts + 1e-6)
-    ones = ones_at_zeros(variances)  # so that a bin of one value has a gradient of 0, and not NaN
-    return (variances.add_(ones).sqrt_() - ones).to(floats.dtype)
+        sums = update(op, bins, squares.to(floats.dtype), out, "sum").to(values.dtype, copy=True)
+    freedoms = counts.sub_(1).clamp_min_(1) if unbiased else counts
+    # At 0, as for a bin of one value, the root's derivatives would be infinite.
+    least = 2.0**-511 if sums.dtype == torch.float64 else 2.0**-63
+    roots = sums.div_(freedoms.add_(1e-6)).add_(least * least).sqrt_()
+    return torch.threshold(roots.to(floats.dtype), least, 0.0)

@@ -37,11 +37,12 @@ void reduce_bags(const GatherGeometry& geometry, Statistic statistic, Element el
       run(T(), Reduction<Rule>{Rule(geometry.starts_from_result)});
     });
   } else if (statistic == Statistic::mean) {
-    with_float_type(element,
-                    [&]<class T>(T) { run(T(), Reduction<Mean<Compute<T>, VectorMath>>()); });
+    with_float_type<int32_t, int64_t>(
+        element, [&]<class T>(T) { run(T(), averaging<Compute<T>>(geometry.mean_rounds_down)); });
   } else if (winners != nullptr) {
-    with_float_type<int64_t>(element, [&]<class T>(T) {
-      using Rule = Extreme<Compute<T>, VectorMath>;
+    with_float_type<int32_t, int64_t>(element, [&]<class T>(T) {
+      using Number = std::conditional_t<std::is_integral_v<T>, int64_t, Compute<T>>;
+      using Rule = Extreme<Number, VectorMath>;
       run(T(), Reduction<Rule, /*kTracks=*/true>{Rule(is_minimum)});
     });
   } else {

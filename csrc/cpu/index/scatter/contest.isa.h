@@ -16,6 +16,10 @@ void contest_in_order(const GatherGeometry& geometry, bool is_minimum, const Sto
   const Extreme<Compute<Stored>, VectorMath> rule(is_minimum);
   const int64_t columns = geometry.index.columns;
   const int64_t if_empty = geometry.starts_from_result ? 0 : -1;  // all ones if a bin can be
+  const auto prepare = [=](int64_t to) TORCH_OPS_LAMBDA_INLINE {
+    prefetch(result + to);
+    if (winners != nullptr) prefetch(winners + to);
+  };
 
   if (!geometry.starts_from_result) {
     const int64_t count = geometry.tables() * geometry.index.bins() * geometry.slice.count();
@@ -23,7 +27,7 @@ void contest_in_order(const GatherGeometry& geometry, bool is_minimum, const Sto
     if (winners != nullptr) {
       fill_in_parallel(winners, -1, count * int64_t{sizeof(int64_t)});
     } else {  // an empty bin cannot be recognised, so each starts from its first lookup
-      for_each_in_order(geometry, indices, /*is_reversed=*/true,
+      for_each_in_order(geometry, indices, {.is_reversed = true}, prepare,
                         [=](int64_t to, int64_t from, auto run, int64_t) TORCH_OPS_LAMBDA_INLINE {
                           std::memcpy(result + to, updates + from, run * sizeof(Stored));
                         });
@@ -52,9 +56,9 @@ void contest_in_order(const GatherGeometry& geometry, bool is_minimum, const Sto
       }
       store(total, choose(convert<IntFor<Stored>>(kept), load<Word>(total), load<Word>(update)));
     };
-    for_each_vector<kLanes<int64_t>>(run, [](int64_t) {}, merge_vector);
+    for_each_vector<kLanes<int64_t>>(run, merge_vector);
   };
-  for_each_in_order(geometry, indices, /*is_reversed=*/false, merge);
+  for_each_in_order(geometry, indices, {}, prepare, merge);
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

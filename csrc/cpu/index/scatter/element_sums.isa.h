@@ -1,5 +1,5 @@
-// The unsorted scatter's loops for sums of single elements. Its general loop runs out of registers,
-// and takes two or three times as long.
+// The unsorted scatter's loops for sums of a few elements at a time. Its general loop runs out of
+// registers, and takes two or three times as long.
 #pragma once
 
 #include "cpu/index/scatter/positions.isa.h"
@@ -35,8 +35,8 @@ class ElementSums {
 
   bool suits(Range rows) const {
     constexpr int64_t kManyRows = 64;
-    return plan_.slice == 1 && rows.size() >= kManyRows &&
-           (plan_.columns == 1 || geometry_.bags != 1);
+    return rows.size() >= kManyRows &&
+           plan_.slice <= (plan_.columns == 1 ? UnsortedPlan::kMostTogether : 1);
   }
 
   // Into totals of [tables][size][pitch]. Returns false if a chain may have grown too long.
@@ -77,40 +77,52 @@ class ElementSums {
   // With one column, as for a graph's degrees.
   template <class Number>
   bool add_vectors(Range tables, Range rows, Number* totals, bool counts_chains) const {
-    constexpr int kTogether = UnsortedPlan::kTablesTogether;
+    constexpr int kMost = UnsortedPlan::kMostTogether;
     const int64_t outers = geometry_.outer.count();
     for (int64_t table = tables.begin; table < tables.end;) {
       const int64_t entry = table / outers, end = least((entry + 1) * outers, tables.end);
       if (counts_chains && count_chains(entry, rows) >= kShortChain) return false;
-      for (; table + kTogether <= end; table += kTogether, totals += kTogether * plan_.size)
-        add_together<kTogether>(entry, table, rows, totals);
-      for (; table < end; ++table, totals += plan_.size)
-        add_together<1>(entry, table, rows, totals);
+      while (table < end) {
+        const int64_t together = plan_.slice == 1 ? least(end - table, kMost) : 1;
+        with_constant<1, 2, 3, kMost>(greatest(together, plan_.slice), [&](auto count) {
+          together == 1 ? add_together<1, count>(entry, table, rows, totals)
+                        : add_together<count, 1>(entry, table, rows, totals);
+        });
+        table += together;
+        totals += together * plan_.size * plan_.slice;
+      }
     }
     return true;
   }
 
   // Tables that share their indices do not wait for each other's sums.
-  template <int kTables, class Number>
+  template <int kTables, int kSlice, class Number>
   __attribute__((noinline)) void add_together(int64_t entry, int64_t table, Range rows,
                                               Number* totals) const {
     const auto size = static_cast<uint64_t>(plan_.size);
-    const int64_t step = geometry_.bags == 1 ? 0 : 1, pitch = geometry_.slices();
+    const int64_t step = geometry_.bags == 1 ? 0 : kSlice, pitch = geometry_.slices() * kSlice;
     const Stored* update = updates_ + table * pitch + rows.begin * step;
+    const auto add = [&](int64_t position, int64_t, auto length) TORCH_OPS_LAMBDA_INLINE {
+      constexpr int kCount = decltype(length)::value;
+      const Stored* const own = std::exchange(update, update + kCount * step);
+      if (static_cast<uint64_t>(position) >= size) [[unlikely]]
+        return;
+      TORCH_OPS_UNROLL for (int each = 0; each < kTables; ++each) {
+        for_each_vector<kLanes<Number>>(kSlice, [&](int64_t i, auto lanes) TORCH_OPS_LAMBDA_INLINE {
+          using V = Vec<Number, lanes>;
+          V sum = load_as<V>(own + each * pitch + i);
+          TORCH_OPS_UNROLL for (int later = 1; later < kCount; ++later) {
+            sum = VectorMath::plus(sum, load_as<V>(own + each * pitch + later * step + i));
+          }
+          Number* const total = totals + (each * size + position) * kSlice + i;
+          store(total, VectorMath::plus(load<V>(total), sum));
+        });
+      }
+    };
     Positions positions(geometry_, indices_);
     for (int64_t first = rows.begin; first < rows.end; first += Positions::kMost) {
       const int64_t count = least(Positions::kMost, rows.end - first);
-      const int64_t* const block = positions.of(entry * plan_.rows + first, count, 1);
-      _Pragma("GCC unroll 2") for (int64_t i = 0; i < count; ++i, update += step) {
-        const int64_t position = load_once(block + i);
-        if (static_cast<uint64_t>(position) >= size) [[unlikely]]
-          continue;
-        TORCH_OPS_UNROLL for (int each = 0; each < kTables; ++each) {
-          using V = Vec<Number, 1>;
-          Number* const total = totals + each * size + position;
-          store(total, VectorMath::plus(load<V>(total), load_as<V>(update + each * pitch)));
-        }
-      }
+      for_each_run(positions.of(entry * plan_.rows + first, count, 1), count, add);
     }
   }
 
@@ -121,6 +133,7 @@ class ElementSums {
     const auto size = static_cast<uint64_t>(plan_.size);
     const int64_t columns = plan_.columns, width = stripe.columns.size();
     const int64_t block_rows = Positions::kMost / width, lead = 2 * block_rows * columns;
+    const int64_t step = geometry_.bags == 1 ? 0 : 1;
     const int bits = bits_for(rows.size() * width / 16 + 1);
     const Scratch<uint8_t> counters(kCountsChains ? int64_t{1} << bits : 0, kZeroed);
     ChainCounters chains{counters.data(), bits};
@@ -131,13 +144,13 @@ class ElementSums {
         const int64_t count = least(block_rows, rows.end - first);
         const int64_t lookup = first * columns + stripe.columns.begin;
         const int64_t* block = positions.of(list + lookup, count, width);
-        const Stored* row = updates_ + table * geometry_.lookups + lookup;
+        const Stored* row = updates_ + (step == 0 ? table : table * geometry_.lookups + lookup);
         for (int64_t i = 0; plan_.is_far && i < count * width; i += width) {
           for (int64_t column = 0; column < width; ++column)
             prefetch(totals + column,
                      static_cast<uint64_t>(block[i + column]) * pitch * sizeof(Number));
         }
-        for (int64_t left = count; left > 0; --left, block += width, row += columns) {
+        for (int64_t left = count; left > 0; --left, block += width, row += step * columns) {
           for (int64_t column = 0; column < width; column += kCacheLine / sizeof(Stored))
             prefetch(row + column, lead * sizeof(Stored));
           _Pragma("GCC unroll 2") for (int64_t column = 0; column < width; ++column) {
@@ -146,7 +159,8 @@ class ElementSums {
               continue;
             using V = Vec<Number, 1>;
             const int64_t bin = position * pitch + column;
-            store(totals + bin, VectorMath::plus(load<V>(totals + bin), load_as<V>(row + column)));
+            store(totals + bin,
+                  VectorMath::plus(load<V>(totals + bin), load_as<V>(row + step * column)));
             if constexpr (kCountsChains) chains.count(bin);
           }
         }

@@ -5,7 +5,6 @@
 #include <numeric>
 #include <utility>
 
-#include "core/grouping.h"
 #include "core/strategy.h"
 #include "cpu/index/scatter/counting_sort.h"
 

@@ -21,6 +21,8 @@ namespace torch_ops::cpu {
 class Groups {
  public:
   static constexpr int64_t kMostRead = 1024;
+  static constexpr int64_t kOrderSample =
+      64;  // the first lookups, which tell if all may be in order
 
   // read(lookups, bins, members) writes the bins of up to kMostRead lookups, and their members
   // unless that is null. A negative bin is nowhere. The members go in `room`, if that is given.

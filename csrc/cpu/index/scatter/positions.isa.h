@@ -1,10 +1,46 @@
+// How the scatters that do not sort read their lookups.
 #pragma once
 
 #include "core/strategy.h"
 #include "cpu/index/indices.isa.h"
+#include "cpu/index/scatter/groups.h"
 #include "cpu/simd/vector.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
+
+// By a sample of the first lookups.
+inline bool seem_in_order(const GatherGeometry& geometry, const void* indices) {
+  int64_t bins[Groups::kOrderSample];
+  if (geometry.lookups < Groups::kOrderSample) return false;
+  locate_lookups(geometry.index.in_bins(), indices, {0, Groups::kOrderSample}, bins);
+  bool are_in_order = true;
+  for (int64_t i = 1; i < Groups::kOrderSample; ++i) are_in_order &= bins[i - 1] <= bins[i];
+  return are_in_order;
+}
+
+// Calls visit(position, place, length) for a block of positions, in order. The length is a
+// constant: 1, or that of a run of equal positions, which can then be merged in registers.
+// Otherwise each would wait for the one before to come back from memory.
+template <class Visit>
+TORCH_OPS_INLINE void for_each_run(const int64_t* block, int64_t count, const Visit& visit) {
+  constexpr int kRun = 8;
+  constexpr std::integral_constant<int, 1> kOne;
+  // If the block is sorted, its ends tell how long the runs are.
+  const bool has_runs = static_cast<uint64_t>(block[count - 1]) - block[0] <
+                        static_cast<uint64_t>(count / (2 * kRun));
+  int64_t i = 0;
+  while (has_runs && i + kRun <= count) {
+    const int64_t position = load_once(block + i), end = i + kRun;
+    int64_t differences = 0;
+    TORCH_OPS_UNROLL for (int later = 1; later < kRun; ++later) {
+      differences |= block[i + later] ^ position;
+    }
+    if (differences == 0)
+      visit(position, std::exchange(i, end), std::integral_constant<int, kRun>());
+    for (; i < end; ++i) visit(load_once(block + i), i, kOne);
+  }
+  _Pragma("GCC unroll 2") for (; i < count; ++i) visit(load_once(block + i), i, kOne);
+}
 
 // Gives lookups as positions among the indexed axes. Any may be out of range, and may be changing.
 class Positions {

@@ -2,9 +2,9 @@
 // the slices are so narrow that it is quicker to follow the indices as they come.
 #include "cpu/index/bags/reduce.isa.h"
 
-#include "core/grouping.h"
 #include "cpu/index/scatter/contest.isa.h"
 #include "cpu/index/scatter/group.isa.h"
+#include "cpu/index/scatter/packed_contest.isa.h"
 #include "cpu/index/scatter/unsorted.isa.h"
 #include "cpu/runtime/entry_points.isa.h"
 
@@ -22,8 +22,26 @@ struct Scatter {
   int64_t* winners;
 
   void run() const {
+    if (takes_packed()) return run_packed();
     if (takes_contest()) return run_contest();
     if (!(takes_unsorted() && run_unsorted())) run_grouped();
+  }
+
+  bool takes_packed() const {
+    constexpr int64_t kManyRows = 64, kMostBins = 2;  // for each row
+    const bool has_kernel = element < Element::float64 || element == Element::int32;
+    const int64_t rows = geometry.lookups;
+    return statistic >= Statistic::max && has_kernel && rows > 0 && rows < INT32_MAX - 1 &&
+           geometry.slice.count() * geometry.index.columns == 1 &&
+           takes(Strategy::packed, rows >= kManyRows && geometry.index.bins() <= kMostBins * rows);
+  }
+
+  void run_packed() const {
+    with_type<float, BFloat16, Float16, int32_t>(element, [&]<class T>(T) {
+      PackedContest(geometry, statistic == Statistic::min, static_cast<const T*>(updates), indices,
+                    static_cast<T*>(result), winners)
+          .run();
+    });
   }
 
   bool takes_contest() const {
@@ -45,24 +63,34 @@ struct Scatter {
   }
 
   bool takes_unsorted() const {
-    const bool adds = statistic == Statistic::sum;
+    const bool adds = statistic == Statistic::sum ||
+                      (statistic == Statistic::mean && geometry.lookups <= INT32_MAX);
     const bool selects_elements = statistic >= Statistic::max && geometry.slice.count() == 1;
     const bool has_plain_bags =
         geometry.bags == GatherGeometry::kNoBags || (geometry.bags == 1 && bag_offsets == nullptr);
     return geometry.lookups > 0 && has_plain_bags && geometry.update_stride == 0 &&
-           (adds || selects_elements) &&
-           takes(Strategy::unsorted,
-                 !adds || !is_worth_grouping(geometry, indices, /*is_mean=*/false));
+           (adds || selects_elements) && takes(Strategy::unsorted, !adds || !is_worth_grouping());
+  }
+
+  // Narrow slices take less time to add than to sort. Those that are in order need no sort.
+  bool is_worth_grouping() const {
+    constexpr int64_t kWideSlice = 16;
+    const int64_t slice = geometry.slice.count();
+    return slice >= kWideSlice ||
+           (statistic == Statistic::sum && slice > UnsortedPlan::kMostTogether &&
+            geometry.bags == GatherGeometry::kNoBags &&
+            geometry.lookups >= 2 * geometry.index.bins() && seem_in_order(geometry, indices));
   }
 
   bool run_unsorted() const {
     bool is_done = false;
     const auto run = [&]<class Stored>(Stored, const auto& reduction) {
-      is_done = UnsortedScatter(reduction, geometry, static_cast<const Stored*>(updates), indices,
+      is_done = UnsortedScatter(reduction, statistic == Statistic::mean, geometry,
+                                static_cast<const Stored*>(updates), indices,
                                 static_cast<Stored*>(result), winners)
                     .run();
     };
-    if (statistic == Statistic::sum) {
+    if (statistic < Statistic::max) {
       with_float_type<int32_t, int64_t>(element,
                                         [&]<class T>(T) { run(T(), Summation<Compute<T>>()); });
     } else {

@@ -3,28 +3,32 @@
 #pragma once
 
 #include "cpu/index/scatter/element_sums.isa.h"
+#include "cpu/index/scatter/means.isa.h"
 #include "cpu/reduce/elementwise.isa.h"
+#include "cpu/runtime/entry_points.isa.h"
 #include "cpu/runtime/parallel.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
 // A max or a min must be a Contest, which keeps the row that won, and needs slices of one element.
-// There are no bags, or else all of a table's lookups share one update.
+// A sum may be averaged. There are no bags, or else all of a table's lookups share one update.
 template <class Reduction, class Stored>
   requires(!Reduction::kDivides && Reduction::kSelects == Reduction::kTracksOffsets)
 class UnsortedScatter {
   using Short = typename Reduction::Number;
-  using Long = std::conditional_t<Reduction::kDrifts, double, Short>;
+  using Long = std::conditional_t<std::is_integral_v<Short>, int64_t, double>;
   static_assert(!Reduction::kTracksOffsets || sizeof(Short) == sizeof(int64_t));
-  static constexpr bool kCanBeInPlace =
-      std::is_same_v<Reduction, Summation<Short>> && std::is_same_v<Short, Stored>;
+  static constexpr bool kAdds = !Reduction::kSelects;
+  static constexpr bool kCanBeInPlace = kAdds && std::is_same_v<Short, Stored>;
 
  public:
-  UnsortedScatter(const Reduction& reduction, const GatherGeometry& geometry, const Stored* updates,
-                  const void* indices, Stored* result, int64_t* winners = nullptr)
+  UnsortedScatter(const Reduction& reduction, bool averages, const GatherGeometry& geometry,
+                  const Stored* updates, const void* indices, Stored* result,
+                  int64_t* winners = nullptr)
       : reduction_(reduction),
         geometry_(geometry),
-        plan_(geometry, kCanBeInPlace, Reduction::kDrifts),
+        plan_(geometry, kCanBeInPlace && !averages, Reduction::kDrifts && !averages),
+        averages_(averages),
         updates_(updates),
         indices_(indices),
         result_(result),
@@ -37,6 +41,8 @@ class UnsortedScatter {
       plan_.give_up_short_totals();
     if (!plan_.fits) return false;
     announce(Strategy::unsorted);
+    const Scratch<int32_t> counts(averages_ ? geometry_.batch.count() * geometry_.index.bins() : 0);
+    if (averages_) count_lookups(counts_ = counts.data());
     if (plan_.pieces > 1) return reduce_in_pieces();
     if (plan_.is_cleared_first && !geometry_.starts_from_result)
       fill_in_parallel(result_, 0, plan_.tables * table_size() * sizeof(Stored));
@@ -44,8 +50,9 @@ class UnsortedScatter {
     parallel_for(plan_.stripes, plan_.stripe_work, [&](Range numbers) {
       for (int64_t number = numbers.begin; number < numbers.end; ++number) {
         const Stripe stripe = plan_.stripe(number);
-        if (plan_.tries_short && try_short(stripe)) continue;
-        if (plan_.tries_short && !plan_.may_retry && !geometry_.starts_from_result)
+        const bool tries_short = plan_.tries_short && !averages_;
+        if (tries_short && try_short(stripe)) continue;
+        if (tries_short && !plan_.may_retry && !geometry_.starts_from_result)
           return __atomic_store_n(&is_done, false, __ATOMIC_RELAXED);
         reduce_in_scratch<Long>(stripe, /*counts_chains=*/false);
       }
@@ -55,6 +62,17 @@ class UnsortedScatter {
 
  private:
   ElementSums<Stored> element_sums() const { return {geometry_, plan_, updates_, indices_}; }
+
+  // Tables that share their indices share their counts.
+  void count_lookups(int32_t* counts) const {
+    GatherGeometry thin = geometry_;
+    thin.outer = thin.slice = {};
+    thin.bags = 1;
+    thin.starts_from_result = false;
+    const Scratch<int32_t> ones(thin.tables());
+    for (int64_t table = 0; table < thin.tables(); ++table) ones[table] = 1;
+    scatter_sum(thin, Element::int32, ones.data(), indices_, /*bag_offsets=*/nullptr, counts);
+  }
 
   int64_t table_size() const { return plan_.size * plan_.columns * plan_.slice; }
 
@@ -66,6 +84,10 @@ class UnsortedScatter {
   bool try_short(Stripe stripe) const {
     if constexpr (kCanBeInPlace) {
       const Totals<Reduction> totals{result_ + address_of(stripe)};
+      // A failed attempt would spoil the values that the result started with.
+      if (geometry_.starts_from_result && plan_.counts_chains)
+        return has_short_chains(stripe, totals) &&
+               merge_rows(stripe, {0, plan_.rows}, totals, plan_.columns, false);
       if (!plan_.is_cleared_first && !geometry_.starts_from_result)
         start_run(reduction_, totals, stripe.tables.size() * table_size());
       return merge_rows(stripe, {0, plan_.rows}, totals, plan_.columns, plan_.counts_chains);
@@ -74,16 +96,25 @@ class UnsortedScatter {
     }
   }
 
+  bool has_short_chains(Stripe stripe, Totals<Reduction> totals) const {
+    if constexpr (!Reduction::kDrifts) return true;
+    const int64_t width = stripe.columns.size();
+    const int bits = bits_for(stripe.tables.size() * plan_.rows * width / 16 + 1);
+    const Scratch<uint8_t> counters(int64_t{1} << bits, kZeroed);
+    ChainCounters chains{counters.data(), bits};
+    for_each_update(stripe, {0, plan_.rows}, width, plan_.columns, totals, chains,
+                    [&](int64_t bin, int64_t, int64_t)
+                        TORCH_OPS_LAMBDA_INLINE { chains.count(bin); });
+    return chains.all_are_short();
+  }
+
   // Totals that will be added to the result start at -0, which unlike +0 changes no value.
   template <class Number>
   void start(Totals<Reduction, Number> totals, int64_t count) const {
     if (!geometry_.starts_from_result) return start_run(reduction_, totals, count);
-    for_each_vector<kLanes<Number>>(
-        count, [](int64_t) {},
-        [&](int64_t i, auto lanes) TORCH_OPS_LAMBDA_INLINE {
-          store(totals.firsts + i,
-                VectorMath::constant<Vec<Number, lanes>>(static_cast<Number>(-0.0)));
-        });
+    for_each_vector<kLanes<Number>>(count, [&](int64_t i, auto lanes) TORCH_OPS_LAMBDA_INLINE {
+      store(totals.firsts + i, VectorMath::constant<Vec<Number, lanes>>(static_cast<Number>(-0.0)));
+    });
   }
 
   template <class Number>
@@ -125,7 +156,7 @@ class UnsortedScatter {
   __attribute__((noinline)) bool merge_rows(Stripe stripe, Range rows,
                                             Totals<Reduction, Number> totals, int64_t pitch,
                                             bool counts_chains) const {
-    if constexpr (std::is_same_v<Reduction, Summation<Short>>) {
+    if constexpr (kAdds) {
       if (element_sums().suits(rows))
         return element_sums().add(stripe, rows, totals.firsts, pitch, counts_chains);
     }
@@ -139,7 +170,7 @@ class UnsortedScatter {
         chains.count(bin);
     };
 
-    if constexpr (!Reduction::kSelects) {
+    if constexpr (kAdds) {
       if (slice > 1) {
         for_each_update(stripe, rows, stripe.columns.size(), pitch, totals, chains,
                         [&](int64_t bin, int64_t update, int64_t) TORCH_OPS_LAMBDA_INLINE {
@@ -224,8 +255,25 @@ class UnsortedScatter {
     }
   }
 
+  void write_means(Stripe stripe, const Long* totals) const {
+    const int64_t columns = plan_.columns, slice = plan_.slice, width = stripe.columns.size();
+    const int64_t run = width == columns ? plan_.size * columns : width;  // of neighbouring bins
+    for (int64_t table = stripe.tables.begin; table < stripe.tables.end; ++table) {
+      for (int64_t bin = stripe.columns.begin; bin < plan_.size * columns;
+           bin += greatest(run, columns), totals += run * slice) {
+        const int32_t* const counts =
+            counts_ + table / geometry_.outer.count() * plan_.size * columns + bin;
+        Stored* const result = result_ + table * table_size() + bin * slice;
+        divide_run(geometry_, totals, counts, run, result);
+      }
+    }
+  }
+
   template <class Number>
   void write(Stripe stripe, Totals<Reduction, Number> totals) const {
+    if constexpr (kAdds && std::is_same_v<Number, Long>) {
+      if (averages_) return write_means(stripe, totals.firsts);
+    }
     const int64_t width = stripe.columns.size() * plan_.slice, pitch = plan_.columns * plan_.slice;
     const int64_t bins = stripe.tables.size() * plan_.size, run = width == pitch ? bins : 1;
     for (int64_t bin = 0; bin < bins; bin += run) {
@@ -242,6 +290,8 @@ class UnsortedScatter {
   Reduction reduction_;
   const GatherGeometry& geometry_;
   UnsortedPlan plan_;
+  bool averages_;
+  int32_t* counts_ = nullptr;  // [batch][size][columns]
   const Stored* updates_;
   const void* indices_;
   Stored* result_;

@@ -25,8 +25,14 @@ UnsortedPlan::UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place,
       size(geometry.index.axes.count()),
       columns(geometry.index.columns),
       slice(geometry.slice.count()) {
-  const int64_t wanted = round_up(ceil_div(columns, ceil_div(kEnoughStripes, tables)), kNarrowest);
-  stripe_columns_ = std::min({wanted, kWidest, columns});
+  // In a table that is far from the cache, two threads seldom want one line at the same time.
+  const bool halves = tables == 1 && size * columns > 8 * kInL2 && columns >= kNarrowest / 2;
+  const int64_t narrowest = halves ? least(ceil_div(columns, 2), kNarrowest) : kNarrowest;
+  const int64_t wanted = round_up(ceil_div(columns, ceil_div(kEnoughStripes, tables)), narrowest);
+  // Whole rows are the quickest to read. In a small table, pieces can keep the threads busy
+  // instead.
+  const bool has_pieces = rows >= 2 * kLopsided * size && size * columns * slice <= kInL2;
+  stripe_columns_ = std::min({has_pieces ? columns : wanted, kWidest, columns});
   per_table_ = ceil_div(columns, stripe_columns_);
   const int64_t row_size = stripe_columns_ * slice;
   const bool may_be_long = drifts && rows > kShortChain && !geometry.indices_are_distinct;
@@ -34,15 +40,16 @@ UnsortedPlan::UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place,
   if (per_table_ == 1 && (!may_be_long || rows >= size))
     stripe_tables_ =
         greatest(least(kInL1 / (greatest(size, rows) * row_size), tables / kEnoughStripes), 1);
-  const bool has_enough_tables =
-      geometry.outer.count() % kTablesTogether == 0 && tables >= kEnoughStripes;
-  if (row_size == 1 && has_enough_tables && kTablesTogether * size <= kInL2)
-    stripe_tables_ = greatest(stripe_tables_ / kTablesTogether, 1) * kTablesTogether;
+  const int64_t together = least(geometry.outer.count(), kMostTogether);
+  const bool has_enough_tables = geometry.outer.count() % together == 0 && tables >= kEnoughStripes;
+  if (row_size == 1 && has_enough_tables && together * size <= kInL2)
+    stripe_tables_ = greatest(stripe_tables_ / together, 1) * together;
   stripes = ceil_div(tables, stripe_tables_) * per_table_;
   stripe_totals = stripe_tables_ * size * row_size;
   stripe_work = stripe_tables_ * (4 * rows + size) * row_size;
   if (stripes < kEnoughStripes) {
-    const int64_t most = stripe_totals <= kInL2 ? kMostJobs : 8 * kInL2 / stripe_totals;
+    const int64_t most =
+        stripe_totals <= kInL2 ? kMostJobs : greatest(8 * kInL2 / stripe_totals, 2);
     pieces = std::min(
         {most / stripes, 2 * rows / (kLopsided * size), rows * row_size / kElementsPerThread});
     pieces =
@@ -53,13 +60,10 @@ UnsortedPlan::UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place,
   is_far = stripe_tables_ * size * columns * slice > 8 * kInL2;
   const bool is_sparse =
       size > kLopsided * rows * (is_cached ? kLopsided : 1) && (!is_cached || per_table_ > 1);
-  // Counting a crowded table's chains would cost more than float64 does. A failed attempt in place
-  // would spoil values that the result started with.
+  // Counting a crowded table's chains would cost more than float64 does.
   const bool is_crowded = rows >= size * (is_cached ? 1 : 2 * kLopsided);
   const bool has_one_list = geometry.batch.count() * columns == 1;
-  const bool could_spoil = can_be_in_place && geometry.starts_from_result && !has_one_list;
-  tries_short =
-      pieces == 1 && (!may_be_long || uses(Strategy::float32_first, !is_crowded && !could_spoil));
+  tries_short = pieces == 1 && (!may_be_long || uses(Strategy::float32_first, !is_crowded));
   counts_first = tries_short && may_be_long && has_one_list;
   counts_chains = tries_short && may_be_long && !has_one_list;
   may_retry = size <= 2 * rows || is_cached;

@@ -15,7 +15,9 @@ struct Stripe {
 };
 
 struct UnsortedPlan {
-  static constexpr int kTablesTogether = 4;  // if they have single elements and one list of indices
+  // The tight loops add so many elements for each lookup: a slice, or one of each of several
+  // tables.
+  static constexpr int kMostTogether = 4;
 
   // `can_be_in_place` says whether the result's elements can serve as totals, and `drifts` whether
   // a long chain of merges needs float64.

@@ -6,23 +6,49 @@
 namespace torch_ops::cuda {
 namespace {
 
-template <class T>
-struct MultiplyInOrder {
+// One component of the updates that reach one bin.
+struct Members {
+  const int64_t* order;
+  int64_t count, first, slice;
+
+  TORCH_OPS_DEVICE int64_t address(int64_t i) const { return first + read_only(order + i) * slice; }
+};
+
+template <class Follow>
+struct EachTotal {
   int64_t outer, bins, slice, lookups;
   const int64_t *order, *offsets;
-  Products products;
+  Follow follow;
 
   TORCH_OPS_DEVICE void operator()(int64_t item) const {
     const int64_t bin = item / slice % bins, table = item / slice / bins, entry = table / outer;
     const int64_t* const bounds = offsets + (entry * (bins + 1) + bin);
     const Range run = Range{read_only(bounds), read_only(bounds + 1)}.shifted(entry * lookups);
-    const int64_t first = table * lookups * slice + item % slice;
+    follow(item, {order + run.begin, run.size(), table * lookups * slice + item % slice, slice});
+  }
+};
+
+template <class Follow>
+void follow_bins(const GatherGeometry& geometry, const void* indices, const Follow& follow) {
+  const int64_t batch = geometry.batch.count(), bins = geometry.index.bins();
+  const int64_t slice = geometry.slice.count(), lookups = geometry.lookups;
+  const Scratch<int64_t> order(batch * lookups), offsets(batch * (bins + 1));
+  group(geometry, indices, order.get(), offsets.get());
+  launch(geometry.tables() * bins * slice,
+         EachTotal<Follow>{geometry.outer.count(), bins, slice, lookups, order.get(), offsets.get(),
+                           follow});
+}
+
+template <class T>
+struct MultiplyInOrder {
+  Products products;
+
+  TORCH_OPS_DEVICE void operator()(int64_t item, Members members) const {
     const auto* const factors = static_cast<const T*>(products.factors);
     const auto* const terms = static_cast<const T*>(products.terms);
     T total = terms == nullptr ? 1 : 0;
-    for (int64_t i = 0; i < run.size(); ++i) {
-      const int64_t place = products.is_reversed ? run.end - 1 - i : run.begin + i;
-      const int64_t address = first + read_only(order + place) * slice;
+    for (int64_t i = 0; i < members.count; ++i) {
+      const int64_t address = members.address(products.is_reversed ? members.count - 1 - i : i);
       if (products.met != nullptr) static_cast<T*>(products.met)[address] = total;
       total *= factors[address];
       if (terms != nullptr) total += terms[address];
@@ -31,23 +57,53 @@ struct MultiplyInOrder {
   }
 };
 
+template <class T>
+struct MultiplyOthers {
+  const T* factors;
+  T* others;
+
+  TORCH_OPS_DEVICE void operator()(int64_t, Members members) const {
+    T earlier = 1;
+    for (int64_t i = 0; i < members.count; ++i) {
+      const int64_t address = members.address(i);
+      others[address] = earlier;
+      earlier *= read_only(factors + address);
+    }
+    double later = 1;
+    for (int64_t i = members.count - 1; i >= 0; --i) {
+      const int64_t address = members.address(i);
+      others[address] = static_cast<T>(times_unless_zero<double>(others[address], later));
+      later = times_unless_zero<double>(read_only(factors + address), later);
+    }
+  }
+};
+
+int64_t update_count(const GatherGeometry& geometry) {
+  return geometry.tables() * geometry.lookups * geometry.slice.count();
+}
+
 }  // namespace
 
 void multiply_in_order(const GatherGeometry& geometry, Element element, const Products& products) {
-  const int64_t batch = geometry.batch.count(), bins = geometry.index.bins();
-  const int64_t slice = geometry.slice.count(), lookups = geometry.lookups;
-  const Scratch<int64_t> order(batch * lookups), offsets(batch * (bins + 1));
-  group(geometry, products.indices, order.get(), offsets.get());
   const auto run = [&]<class T>(T) {
-    if (products.met != nullptr)
-      fill_bytes(products.met, 0, geometry.tables() * lookups * slice * sizeof(T));
-    launch(geometry.tables() * bins * slice,
-           MultiplyInOrder<T>{geometry.outer.count(), bins, slice, lookups, order.get(),
-                              offsets.get(), products});
+    if (products.met != nullptr) fill_bytes(products.met, 0, update_count(geometry) * sizeof(T));
+    follow_bins(geometry, products.indices, MultiplyInOrder<T>{products});
   };
   if (element == Element::float32) return run(float{});
   if (element == Element::float64) return run(double{});
   if (element == Element::int64) return run(uint64_t{});  // whose overflow is defined
+  no_kernel_for_element();
+}
+
+void multiply_others(const GatherGeometry& geometry, Element element, const void* factors,
+                     const void* indices, void* result) {
+  const auto run = [&]<class T>(T) {
+    fill_bytes(result, 0, update_count(geometry) * sizeof(T));
+    follow_bins(geometry, indices,
+                MultiplyOthers<T>{static_cast<const T*>(factors), static_cast<T*>(result)});
+  };
+  if (element == Element::float32) return run(float{});
+  if (element == Element::float64) return run(double{});
   no_kernel_for_element();
 }
 
