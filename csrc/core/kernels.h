@@ -57,7 +57,7 @@ struct Kernels {
   // Takes a mean, a max or a min.
   void (*scatter_reduce)(const GatherGeometry&, Statistic, Element, const void* updates,
                          const void* indices, void* result, int64_t* winners);
-  // Takes float32, float64 or int64, and needs a lookup.
+  // Takes float32, float64, int64 or on the CPU int32, and needs a lookup.
   void (*multiply_in_order)(const GatherGeometry&, Element, const Products&);
   // Gives each lookup the product of the others in its bin, or 0 if it has no bin. It takes float32
   // or float64. The later factors are multiplied in float64, since they may overflow on their own.

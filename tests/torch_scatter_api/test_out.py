@@ -63,8 +63,8 @@ def test_a_huge_out_is_not_written_or_copied():
 @pytest.mark.parametrize("width", [1, 3, 19, 300])
 @pytest.mark.parametrize("is_sorted", [False, True])
 def test_the_cpu_reduces_straight_into_out(reduce, width, is_sorted):
-    dtypes = [torch.float32, torch.float64, torch.int64]
-    for dtype in dtypes + [torch.bfloat16, torch.float16, torch.int32] * (reduce != "mul"):
+    dtypes = [torch.float32, torch.float64, torch.int32, torch.int64]
+    for dtype in dtypes + [torch.bfloat16, torch.float16] * (reduce != "mul"):
         src, out = (small_integers((2, n, width), dtype, seed=n, limit=2) for n in (700, 400))
         index = torch.randint(400, (2, 700))
         index = index.sort().values if is_sorted else index

@@ -22,8 +22,8 @@ enum class Fold : uint8_t { sum, mul, mean, floored_mean, max, min };
 constexpr std::string_view kFoldNames[] = {"sum", "mul", "mean", "floored_mean", "max", "min"};
 
 bool has_kernel(Fold fold, at::ScalarType dtype) {
-  if (dtype == at::kFloat || dtype == at::kDouble || dtype == at::kLong) return true;
-  return fold != Fold::mul && (kFloats.holds(dtype) || dtype == at::kInt);
+  if (dtype == at::kHalf || dtype == at::kBFloat16) return fold != Fold::mul;
+  return kFloats.holds(dtype) || dtype == at::kInt || dtype == at::kLong;
 }
 
 bool can_write(const Tensor& out, const Tensor& updates, const Tensor& indices) {

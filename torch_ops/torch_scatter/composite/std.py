@@ -11,6 +11,13 @@ from torch_ops.torch_scatter._reductions import divisors
 from torch_ops.torch_scatter._updates import update
 
 
+def _roots(sums: Tensor) -> Tensor:
+    """It overwrites ``sums``. At 0, as for a bin of one value, its derivatives are 0."""
+    power = -511 if sums.dtype == torch.float64 else -12 if sums.dtype == torch.float16 else -63
+    least = 2.0**power  # whose square the dtype can just hold
+    return torch.threshold(sums.add_(least * least).sqrt_(), least, 0.0)
+
+
 @public
 def scatter_std(
     src: Tensor,
@@ -31,12 +38,9 @@ def scatter_std(
     counts = divisors(bins, values.dtype)
     deviations = spread(bins, reduced(bins, values, "sum").div_(-counts)).add_(values)
     squares = deviations * deviations if deviations.requires_grad else deviations.pow_(2)
+    freedoms = (counts.sub_(1).clamp_min_(1) if unbiased else counts).add_(1e-6)
     if out is None:
-        sums = reduced(bins, squares, "sum")
-    else:
-        sums = update(op, bins, squares.to(floats.dtype), out, "sum").to(values.dtype, copy=True)
-    freedoms = counts.sub_(1).clamp_min_(1) if unbiased else counts
-    # At 0, as for a bin of one value, the root's derivatives would be infinite.
-    least = 2.0**-511 if sums.dtype == torch.float64 else 2.0**-63
-    roots = sums.div_(freedoms.add_(1e-6)).add_(least * least).sqrt_()
-    return torch.threshold(roots.to(floats.dtype), least, 0.0)
+        return _roots(reduced(bins, squares, "sum").div_(freedoms)).to(floats.dtype)
+    # The root comes first, since a variance may be too small for `out`'s dtype.
+    sums = update(op, bins, squares.to(floats.dtype), out, "sum").clone()
+    return _roots(sums).mul_(freedoms.rsqrt_().to(sums.dtype))

@@ -119,10 +119,14 @@ class ElementSums {
         });
       }
     };
+    const bool is_cold = plan_.is_far || (geometry_.starts_from_result && plan_.size > plan_.rows);
     Positions positions(geometry_, indices_);
     for (int64_t first = rows.begin; first < rows.end; first += Positions::kMost) {
       const int64_t count = least(Positions::kMost, rows.end - first);
-      for_each_run(positions.of(entry * plan_.rows + first, count, 1), count, add);
+      const int64_t* const block = positions.of(entry * plan_.rows + first, count, 1);
+      for (int64_t i = 0; is_cold && i < count; ++i)
+        prefetch(totals, static_cast<uint64_t>(block[i]) * kSlice * sizeof(Number));
+      for_each_run(block, count, add);
     }
   }
 

@@ -92,7 +92,7 @@ bool divide_totals(const GatherGeometry& geometry, const void* indices, const T*
 }  // namespace
 
 void multiply_in_order(const GatherGeometry& geometry, Element element, const Products& products) {
-  with_type<float, double, int64_t>(element, [&]<class T>(T) {
+  with_type<float, double, int32_t, int64_t>(element, [&]<class T>(T) {
     auto* const totals = static_cast<T*>(products.totals);
     if (!geometry.starts_from_result)
       fill<T>(totals, total_count(geometry), products.terms == nullptr ? 1 : 0);

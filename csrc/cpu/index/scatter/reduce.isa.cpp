@@ -45,7 +45,7 @@ struct Scatter {
   }
 
   bool takes_contest() const {
-    constexpr int64_t kFewLookups = 4;  // to a bin
+    constexpr int64_t kFewLookups = 8;  // to a bin
     if (statistic < Statistic::max) return false;
     if (geometry.starts_from_result) return true;
     const bool has_kernel =
