@@ -32,10 +32,10 @@ def resized(shape: list[int], dim: int, size: int) -> list[int]:
 
 def smaller(first: int, second: int) -> int:
     """Of sizes that may be symbolic."""
-    if torch.jit.is_scripting():
-        return min(first, second)
-    else:
-        return cast(int, torch.sym_min(first, second))
+    if not torch.jit.is_scripting():
+        if not type(first) is type(second) is int:  # for which PyTorch 2.11 compiles only min()
+            return cast(int, torch.sym_min(first, second))
+    return min(first, second)
 
 
 def widened(src: Tensor) -> Tensor:

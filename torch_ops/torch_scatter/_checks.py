@@ -70,12 +70,16 @@ def _must_not_wait(index: Tensor) -> bool:
         return index.is_cuda and not is_compiling() and torch.cuda.is_current_stream_capturing()
 
 
-def _largest(index: Tensor, at_least: int) -> int:
+def _size_from(index: Tensor, beyond: int) -> int:
+    """So far beyond the largest index, and not negative.
+
+    In a graph it is one symbol, since PyTorch 2.11 cannot compile a backward pass for ``u + 1``.
+    """
     if not torch.jit.is_scripting():
         if is_compiling():  # a graph must not depend on whether there are any
-            floor = index.new_full([1], at_least, dtype=torch.int64)
-            return cast(int, torch.cat([index.flatten(), floor]).amax(0).item())
-    return max(int(index.amax()), at_least) if index.numel() > 0 else at_least
+            floor = index.new_full([1], -beyond, dtype=torch.int64)
+            return cast(int, (torch.cat([index.flatten(), floor]).amax(0) + beyond).item())
+    return max(int(index.amax()) + beyond, 0) if index.numel() > 0 else 0
 
 
 def surely(condition: bool) -> bool:
@@ -126,7 +130,7 @@ def scatter_bins(
     if out is not None:
         size = out.size(axis)
     elif size is None:
-        size = _largest(index, -1) + 1
+        size = _size_from(index, 1)
     elif surely(size < 0):
         raise ValueError(f"{op}: dim_size must not be negative, but got {size}")
     return _indexed(op, src, index, axis, size, src.size(axis))
@@ -148,7 +152,7 @@ def pointer_bins(op: str, src: Tensor, indptr: Tensor, out: Tensor | None, gathe
     dim = segment_dim(op, src, "indptr", indptr, out)
     rows = src.size(dim)
     if gathers:
-        rows = _largest(indptr[..., -1:], 0) if out is None else out.size(dim)
+        rows = _size_from(indptr[..., -1:], 0) if out is None else out.size(dim)
     numbers = ops._checked_segments(indptr, rows, op, _must_not_wait(indptr))
     size = indptr.size(-1) - smaller(indptr.size(-1), 1)
     return Bins(_laid_along(op, src, "indptr", numbers, dim, rows), dim, size, dim == 0)
