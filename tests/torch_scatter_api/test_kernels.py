@@ -177,7 +177,8 @@ def test_a_long_chain_into_out_does_not_drift(bins):
 
 
 @pytest.mark.parametrize(
-    ("lists", "segments", "rows"), [(1, 3, 70_000), (3, 900, 2000), (2, 9000, 50)]
+    ("lists", "segments", "rows"),
+    [(1, 3, 70_000), (3, 900, 2000), (2, 9000, 50), (2, 9000, 4096), (700, 3, 5)],
 )
 def test_each_row_gets_its_segment(device, lists, segments, rows):
     indptr = torch.randint(rows + 1, (lists, segments + 1)).sort().values
