@@ -28,15 +28,17 @@ struct EachTotal {
   }
 };
 
-template <class Follow>
-void follow_bins(const GatherGeometry& geometry, const void* indices, const Follow& follow) {
+// Groups once, and then makes one launch for each pass.
+template <class... Follow>
+void follow_bins(const GatherGeometry& geometry, const void* indices, const Follow&... passes) {
   const int64_t batch = geometry.batch.count(), bins = geometry.index.bins();
   const int64_t slice = geometry.slice.count(), lookups = geometry.lookups;
   const Scratch<int64_t> order(batch * lookups), offsets(batch * (bins + 1));
   group(geometry, indices, order.get(), offsets.get());
-  launch(geometry.tables() * bins * slice,
-         EachTotal<Follow>{geometry.outer.count(), bins, slice, lookups, order.get(), offsets.get(),
-                           follow});
+  (launch(geometry.tables() * bins * slice,
+          EachTotal<Follow>{geometry.outer.count(), bins, slice, lookups, order.get(),
+                            offsets.get(), passes}),
+   ...);
 }
 
 template <class T>
@@ -53,22 +55,17 @@ struct MultiplyInOrder {
       total *= factors[address];
       if (terms != nullptr) total += terms[address];
     }
-    static_cast<T*>(products.totals)[item] = total;
+    if (products.totals != nullptr) static_cast<T*>(products.totals)[item] = total;
   }
 };
 
+// `others` holds the product of the earlier factors.
 template <class T>
-struct MultiplyOthers {
+struct MultiplyByLater {
   const T* factors;
   T* others;
 
   TORCH_OPS_DEVICE void operator()(int64_t, Members members) const {
-    T earlier = 1;
-    for (int64_t i = 0; i < members.count; ++i) {
-      const int64_t address = members.address(i);
-      others[address] = earlier;
-      earlier *= read_only(factors + address);
-    }
     double later = 1;
     for (int64_t i = members.count - 1; i >= 0; --i) {
       const int64_t address = members.address(i);
@@ -99,8 +96,10 @@ void multiply_others(const GatherGeometry& geometry, Element element, const void
                      const void* indices, void* result) {
   const auto run = [&]<class T>(T) {
     fill_bytes(result, 0, update_count(geometry) * sizeof(T));
-    follow_bins(geometry, indices,
-                MultiplyOthers<T>{static_cast<const T*>(factors), static_cast<T*>(result)});
+    const Products earlier{
+        .indices = indices, .factors = factors, .totals = nullptr, .met = result};
+    follow_bins(geometry, indices, MultiplyInOrder<T>{earlier},
+                MultiplyByLater<T>{static_cast<const T*>(factors), static_cast<T*>(result)});
   };
   if (element == Element::float32) return run(float{});
   if (element == Element::float64) return run(double{});
