@@ -24,7 +24,8 @@ struct Cpu {
                       const void* indices, float* result) {
     const Reduction<R> reduction{reducer};
     if (geometry.lookups > 0 && geometry.bags <= 1 && takes(Strategy::unsorted) &&
-        kernels::UnsortedScatter(reduction, geometry, source, indices, result).run())
+        kernels::UnsortedScatter(reduction, /*averages=*/false, geometry, source, indices, result)
+            .run())
       return;
     scatter_in_groups(reduction, geometry, source, indices, result, nullptr);
   }

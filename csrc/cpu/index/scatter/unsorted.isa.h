@@ -18,7 +18,7 @@ class UnsortedScatter {
   using Short = typename Reduction::Number;
   using Long = std::conditional_t<std::is_integral_v<Short>, int64_t, double>;
   static_assert(!Reduction::kTracksOffsets || sizeof(Short) == sizeof(int64_t));
-  static constexpr bool kAdds = !Reduction::kSelects;
+  static constexpr bool kAdds = std::is_same_v<Reduction, Summation<Short>>;
   static constexpr bool kCanBeInPlace = kAdds && std::is_same_v<Short, Stored>;
 
  public:
@@ -170,7 +170,7 @@ class UnsortedScatter {
         chains.count(bin);
     };
 
-    if constexpr (kAdds) {
+    if constexpr (!Reduction::kSelects) {
       if (slice > 1) {
         for_each_update(stripe, rows, stripe.columns.size(), pitch, totals, chains,
                         [&](int64_t bin, int64_t update, int64_t) TORCH_OPS_LAMBDA_INLINE {
