@@ -176,7 +176,7 @@ enum class Statistic : uint8_t { sum, mean, max, min };
 struct Products {
   const void* indices;
   const void* factors;  // shaped as a scatter's updates
-  void* totals;
+  void* totals;         // on CUDA, null if only `met` is wanted
   // The rest is only for floats whose lookups record what they met.
   void* met = nullptr;          // shaped as the factors. A lookup that has no bin gets 0.
   const void* terms = nullptr;  // likewise
