@@ -95,6 +95,22 @@ def test_a_mean_of_narrow_rows_does_not_overflow(width):
     assert_same(torch_scatter.scatter_mean(src, torch.tensor([0, 0]), 0), src[:1])
 
 
+@pytest.mark.parametrize(
+    ("rows", "width", "is_grouped"), [(2**16, 1, True), (2**16, 3, True), (2**20, 1, False)]
+)
+def test_a_mean_keeps_no_totals_for_a_large_table_of_empty_bins(rows, width, is_grouped):
+    bins = 2**20 + 1
+    src, index = small_integers((rows, width), torch.float32), torch.randint(bins, (rows,))
+    sums = np.zeros((bins, width))
+    np.add.at(sums, index.numpy(), src.numpy())
+    with probe() as ran:
+        means = torch_scatter.scatter_mean(src, index, 0, dim_size=bins)
+    assert ran == {"sparse" if is_grouped else "unsorted"}
+    assert_same(
+        means, torch.tensor(sums / np.bincount(index, minlength=bins).clip(1)[:, None]).float()
+    )
+
+
 @pytest.mark.parametrize(("dtype", "limit"), [(torch.int32, 2**31), (torch.int64, 2**57)], ids=str)
 @pytest.mark.parametrize("width", [1, 3, 21])
 @pytest.mark.parametrize("has_out", [False, True])

@@ -39,7 +39,7 @@ class UnsortedScatter {
   bool run() {
     if (plan_.fits && plan_.counts_first && !element_sums().all_chains_are_short())
       plan_.give_up_short_totals();
-    if (!plan_.fits) return false;
+    if (!plan_.fits || (averages_ && plan_.means_outweigh_groups())) return false;
     announce(Strategy::unsorted);
     const Scratch<int32_t> counts(averages_ ? geometry_.batch.count() * geometry_.index.bins() : 0);
     if (averages_) count_lookups(counts_ = counts.data());

@@ -76,6 +76,12 @@ void UnsortedPlan::give_up_short_totals() {
   fits = may_retry;
 }
 
+bool UnsortedPlan::means_outweigh_groups() const {
+  constexpr int64_t kManyTotals = 1 << 20, kBytesToGroupOneRow = 24;
+  const int64_t bytes_per_bin = slice * sizeof(double) + sizeof(int32_t);
+  return stripe_totals > kManyTotals && size * bytes_per_bin > rows * kBytesToGroupOneRow;
+}
+
 Stripe UnsortedPlan::stripe(int64_t number) const {
   return {
       Range{0, stripe_tables_}.shifted(number / per_table_ * stripe_tables_).clipped(tables),

@@ -26,6 +26,9 @@ struct UnsortedPlan {
   // For when a chain has been found too long for them.
   void give_up_short_totals();
 
+  // Whether the totals and counts of a mean are large, and take more memory than grouping would.
+  bool means_outweigh_groups() const;
+
   Stripe stripe(int64_t number) const;
   Range rows_of(int64_t piece) const;
 
