@@ -77,9 +77,9 @@ void UnsortedPlan::give_up_short_totals() {
 }
 
 bool UnsortedPlan::means_outweigh_groups() const {
-  constexpr int64_t kManyTotals = 1 << 20, kBytesToGroupOneRow = 24;
-  const int64_t bytes_per_bin = slice * sizeof(double) + sizeof(int32_t);
-  return stripe_totals > kManyTotals && size * bytes_per_bin > rows * kBytesToGroupOneRow;
+  constexpr int64_t kManyTotals = 1 << 20, kTotalBytes = 8, kCountBytes = 4, kGroupedRowBytes = 24;
+  return stripe_totals > kManyTotals &&
+         size * (slice * kTotalBytes + kCountBytes) > rows * kGroupedRowBytes;
 }
 
 Stripe UnsortedPlan::stripe(int64_t number) const {
