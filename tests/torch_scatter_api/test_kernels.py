@@ -90,9 +90,12 @@ def test_an_overflow_of_some_factors_does_not_spoil_the_gradient(device, factors
 
 
 @pytest.mark.parametrize("width", [1, 3])
-def test_a_mean_of_narrow_rows_does_not_overflow(width):
+def test_an_ungrouped_mean_has_totals_wider_than_float32(width):
     src = torch.full((2, width), torch.finfo(torch.float32).min)
-    assert_same(torch_scatter.scatter_mean(src, torch.tensor([0, 0]), 0), src[:1])
+    with probe() as ran:
+        means = torch_scatter.scatter_mean(src, torch.tensor([0, 0]), 0)
+    assert ran == {"unsorted"}
+    assert_same(means, src[:1])
 
 
 @pytest.mark.parametrize(
