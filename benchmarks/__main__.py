@@ -74,6 +74,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="of torch-scatter")
     parser.add_argument("--peers", nargs="*", choices=peers, help="the search has only PyTorch")
     parser.add_argument("--accelerate", action="store_true", help="time stock's calls under it")
+    parser.add_argument("--baseline", type=Path, help="another built checkout, to take turns with")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--rounds", type=int, default=3, help="how many turns a runtime gets")
     parser.add_argument("--json", type=Path, help="write every time to this file")
@@ -147,7 +148,9 @@ def main() -> None:
         turn = SEARCH_TURN_SECONDS if suite in report.SEARCHES else TURN_SECONDS
         accelerates = arguments.accelerate or suite in UNDER_ACCELERATE
         contenders = [report.COPY, report.ACCELERATED, report.STOCK] if accelerates else runtimes
-        rows = time_cases(chosen, contenders, arguments.threads, arguments.rounds, turn)
+        rows = time_cases(
+            chosen, contenders, arguments.threads, arguments.rounds, turn, arguments.baseline
+        )
         failures += sum(report.OURS not in row.seconds for row in rows)
         rows = [row for row in rows if report.OURS in row.seconds]
         shown = report.worst_cases(rows) if suite in report.SEARCHES else report.table(rows)

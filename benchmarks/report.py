@@ -8,6 +8,7 @@ from benchmarks.cases import Case
 
 OURS, STOCK, COPY = "torch_ops", "PyTorch", "copy"
 ACCELERATED = "accelerate"  # stock's call under accelerate(), which is reported as ours
+BASELINE = "baseline"  # torch_ops, as another checkout has built it
 SEARCHES = ("search", "routing")  # the suites with too many cases to print
 LOSS = 0.95  # a speed between this and 1 is a tie
 LOSSES_NAMED = 10
@@ -20,7 +21,12 @@ class Row:
 
     @property
     def peers(self) -> dict[str, float]:
-        return {name: time for name, time in self.seconds.items() if name not in (OURS, COPY)}
+        others = (OURS, COPY, BASELINE)
+        return {name: time for name, time in self.seconds.items() if name not in others}
+
+    @property
+    def over_baseline(self) -> float | None:
+        return self.seconds[BASELINE] / self.seconds[OURS] if BASELINE in self.seconds else None
 
     @property
     def over_copy(self) -> float:
@@ -153,6 +159,8 @@ def summary(suite: str, rows: list[Row]) -> list[str]:
     lines += mean_and_worst("time / copy", _each(rows, "over_copy"), max)
     trained = [row for row in rows if row.case.trains]
     lines += mean_and_worst("time / copy, training", _each(trained, "over_copy"), max)
+    lines += mean_and_worst("speed / baseline", _each(rows, "over_baseline"))
+    lines += losses("the baseline", _each(rows, "over_baseline"))
     lines += losses("stock", _each(rows, "over_stock"))
     if any(set(row.peers) - {STOCK} for row in rows):
         speeds = _each(rows, "over_best_peer")

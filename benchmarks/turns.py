@@ -12,11 +12,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from operator import truediv
+from pathlib import Path
 from statistics import median
 from typing import Any
 
 from benchmarks.cases import Case
-from benchmarks.report import ACCELERATED, OURS, Row
+from benchmarks.report import ACCELERATED, BASELINE, OURS, Row
 from benchmarks.worker import OWN_THREADS, PREFIX
 
 # A case that is lost, or won by less than this, is timed for four times as many turns.
@@ -44,7 +45,7 @@ class Contender:
 
 
 @contextmanager
-def _started(runtime: str, threads: int) -> Iterator[Contender]:
+def _started(runtime: str, threads: int, checkout: Path | None = None) -> Iterator[Contender]:
     environment = {
         **os.environ,
         "TF_CPP_MIN_LOG_LEVEL": "3",
@@ -54,11 +55,11 @@ def _started(runtime: str, threads: int) -> Iterator[Contender]:
         "OMP_PROC_BIND": str(runtime not in OWN_THREADS),
     }
     command = [sys.executable, "-m", "benchmarks.worker", runtime, str(threads)]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
-    ) as process:
+    name = BASELINE if checkout else OURS if runtime == ACCELERATED else runtime
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=checkout, env=environment, **pipes) as process:
         try:
-            yield Contender(OURS if runtime == ACCELERATED else runtime, process)
+            yield Contender(name, process)
         finally:
             process.send_signal(signal.SIGCONT)
 
@@ -82,12 +83,20 @@ def _race(case: Case, contenders: list[Contender], rounds: int, turn: float) -> 
 
 
 def time_cases(
-    cases: list[Case], runtimes: list[str], threads: int, rounds: int, turn: float
+    cases: list[Case],
+    runtimes: list[str],
+    threads: int,
+    rounds: int,
+    turn: float,
+    baseline: Path | None = None,
 ) -> list[Row]:
     """A turn lasts at least `turn` seconds, and gives the median of its calls."""
     rows = []
     with ExitStack() as stack:
         contenders = [stack.enter_context(_started(runtime, threads)) for runtime in runtimes]
+        if baseline:
+            ours = ACCELERATED if ACCELERATED in runtimes else OURS
+            contenders.append(stack.enter_context(_started(ours, threads, baseline)))
         for case in cases:
             rows.append(_race(case, contenders, rounds, turn))
             if sys.stderr.isatty():
