@@ -24,7 +24,7 @@ namespace torch_ops {
   /* Special cases within a CPU strategy, from kFirstSpecialCase on */                           \
   apply(shared_rows) apply(joined_rows) apply(across_planes) apply(transposed)                   \
   apply(swept_bags) apply(direct_indices) apply(float32_first) apply(prefetched_writes)    \
-  apply(packed_edges) apply(presorted)
+  apply(packed_edges) apply(presorted) apply(striped)
 // clang-format on
 
 #define TORCH_OPS_ENUMERATOR(name) name,

@@ -1,5 +1,6 @@
 #include "cpu/pool/axes/adjoint.isa.h"
 #include "cpu/pool/direct/adjoint.isa.h"
+#include "cpu/pool/rows/adjoint.isa.h"
 #include "cpu/pool/scatter/planes.isa.h"
 #include "cpu/pool/scatter/selected.isa.h"
 #include "cpu/pool/scatter/shares.isa.h"
@@ -20,7 +21,12 @@ void run_adjoint(const PoolGeometry& geometry, Element element, const void* grad
                                        static_cast<Stored*>(grad_input)};
     const PoolJob job{geometry, kSelects ? Task::select_adjoint : Task::mean_adjoint,
                       sizeof(Number), kLanes<Number>};
-    const Strategy strategy = choose_strategy(job);
+    constexpr bool kHasRows = kSelects && std::is_same_v<Number, float>;
+    const Strategy strategy =
+        choose_strategy(job, {.row_windows = kHasRows ? kCommonRowWindows : 0});
+    if constexpr (kHasRows) {
+      if (strategy == Strategy::rows) return select_adjoint_rows(geometry, arrays);
+    }
     if (strategy == Strategy::staged) {
       adjoint_staged<kSelects>(job, arrays);
     } else if (strategy == Strategy::direct) {

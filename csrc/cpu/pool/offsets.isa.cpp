@@ -1,122 +1,220 @@
-// Kernels that follow saved offsets one element at a time, at the same cost for any window.
 #include "cpu/pool/offsets.isa.h"
 
-#include "cpu/pool/arrays.isa.h"
+#include "cpu/pool/axes/plan.h"
+#include "cpu/reduce/elementwise.isa.h"
 #include "cpu/runtime/entry_points.isa.h"
 #include "cpu/runtime/parallel.h"
+#include "cpu/simd/shuffle.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 namespace {
 
-Range uncut_windows(const PoolGeometry& geometry, int a) {
-  return geometry.is_adaptive ? Range{} : geometry.axes[a].uncut_windows();
-}
+// Below this, multiplying by a rounded reciprocal in float32 finds the exact quotient.
+constexpr int64_t kSmallDividend = 1 << 20;
 
-int64_t cut_windows(const PoolGeometry& geometry) {
-  int64_t count = 0;
-  for (int a = 0; a < kPoolAxes; ++a)
-    count += geometry.axes[a].output - uncut_windows(geometry, a).size();
-  return count;
-}
+template <class V>
+class Divider {
+ public:
+  explicit Divider(int64_t divisor)
+      : divisor_(divisor), reciprocal_(1 / static_cast<float>(divisor)) {}
 
-// How many offsets get an entry. A small output would not repay the making of a large table, and
-// the margins of a kernel beyond `longest_kernel` would overflow their fields.
-int64_t tabled_offsets(const PoolGeometry& geometry, int64_t longest_kernel) {
-  constexpr int64_t kMostTabled = 4096;
-  for (const PoolAxis& axis : geometry.axes) {
-    if (axis.kernel > longest_kernel) return 0;
+  TORCH_OPS_INLINE V operator()(V dividend) const {
+    if constexpr (sizeof(LaneOf<V>) == 8) {
+      return dividend / divisor_;
+    } else {
+      const auto real = convert<float>(reinterpret<IntsFor<V>>(dividend));
+      return reinterpret<V>(convert<int32_t>((real + 0.5f) * reciprocal_));
+    }
   }
-  return least(geometry.window_cells(), least(kMostTabled, 4 * geometry.output_size()));
-}
 
+ private:
+  uint64_t divisor_;
+  float reciprocal_;
+};
+
+// Calls body(outputs, places, numbering) for all the outputs.
 template <class Body>
-void for_each_selected(const PoolGeometry& geometry, const void* offsets, int64_t scale,
+void for_each_selected(const PoolGeometry& geometry, const void* offsets, bool counts_pixels,
                        const Body& body) {
-  const OffsetDecoder decoder(geometry, scale);
   const Bands bands = Bands::of_output(geometry);
-  Offsets(geometry, offsets).visit([&](const auto* typed) {
-    parallel_for(bands.count, 4 * bands.most_elements, [&](Range numbers) {
-      for (int64_t number = numbers.begin; number < numbers.end; ++number)
-        decoder.for_each(typed, bands[number], body);
+  const int64_t plane_size = geometry.input_pixels() * geometry.channels;
+  parallel_for(bands.count, 4 * bands.most_elements, [&](Range numbers) {
+    with_decoder(geometry, offsets, [&](auto&& decoder) {
+      for (int64_t number = numbers.begin; number < numbers.end; ++number) {
+        const Band band = bands[number];
+        const Numbering numbering{counts_pixels, counts_pixels ? 0 : band.planes.begin * plane_size,
+                                  band.planes.size() * plane_size};
+        decoder.for_each(band, numbering, [&](Range outputs, const auto* places) {
+          body(outputs, places, numbering);
+        });
+      }
     });
   });
 }
 
 }  // namespace
 
-OffsetDecoder::OffsetDecoder(const PoolGeometry& geometry, int64_t scale)
-    : geometry_(geometry),
-      tabled_(tabled_offsets(geometry, kGuard)),
-      taps_(tabled_),
-      listed_(cut_windows(geometry)) {
-  Part* next = listed_.data();
-  Part tap_steps[kPoolAxes];
-  for (int a = kPoolAxes - 1; a >= 0; --a) {
-    const PoolAxis& axis = geometry.axes[a];
-    pitches_[a] = a == kPoolAxes - 1 ? scale : pitches_[a + 1] * geometry.axes[a + 1].input;
-    const Range uncut = uncut_windows(geometry, a);
-    axes_[a] = {uncut, part_of(a, axis.start(0), {0, axis.kernel}), axis.stride * pitches_[a],
-                next};
-    for (const Range cut : {Range{0, uncut.begin}, Range{uncut.end, axis.output}}) {
-      for (int64_t o = cut.begin; o < cut.end; ++o)
-        *next++ = part_of(a, geometry.start(a, o), geometry.real_taps(a, o));
-    }
-    // The next tap adds 1 to the axis's lower field, and takes 1 from its upper one.
-    tap_steps[a] = {axis.dilation * pitches_[a], (uint64_t{1} - (1 << kFieldBits))
-                                                     << 2 * a * kFieldBits};
-    last_margins_ += (axis.kernel - 1) * tap_steps[a].margins;
+bool has_narrow_places(const PoolGeometry& geometry) {
+  constexpr int64_t kFar = 1 << 29;
+  const PoolAxis& width = geometry.axes[2];
+  // Bands of the output may have many planes.
+  const int64_t planes = ceil_div(Bands::kTargetElements, geometry.output_pixels());
+  const int64_t cells = geometry.input_pixels() * geometry.channels;
+  return greatest(geometry.window_cells(), geometry.channels + 2 * kMostDecoded) < kSmallDividend &&
+         cells < kFar / least(planes, geometry.planes) && width.extent() < kFar &&
+         width.pad_before < kFar;
+}
+
+template <class Place>
+void OffsetDecoder<Place>::walk(const WindowBox& box, Numbering numbering, const void* body,
+                                void (*call)(const void*, Range, const Place*)) {
+  const PoolGeometry& geometry = geometry_;
+  const Pitches outputs(geometry, &PoolAxis::output);
+  Pitches pitches(geometry, &PoolAxis::input);
+  if (numbering.counts_pixels) {
+    pitches.plane = 0;
+    for (int64_t& pitch : pitches.axis) pitch /= geometry.channels;
   }
-  int64_t offset = 0;
-  Part deep{};
-  for (; offset < tabled_; deep = deep + tap_steps[0]) {
-    Part high = deep;
-    for (int64_t h = 0; h < geometry.axes[1].kernel && offset < tabled_; ++h) {
-      Part tap = high;
-      for (int64_t w = 0; w < geometry.axes[2].kernel && offset < tabled_; ++w) {
-        taps_[offset++] = tap;
-        tap = tap + tap_steps[2];
+  // A visit's offset is a tap, and it is at tap 0, in pixels.
+  const auto visit = [&](CachedVisits<int>& visits, int a, int64_t o) TORCH_OPS_LAMBDA_INLINE {
+    return visits.at(o, box.windows[a].end, [&](int64_t window) {
+      const Range taps = geometry.real_taps(a, window);
+      return Visit<int>{taps.size(), geometry.start(a, window), taps.begin};
+    });
+  };
+
+  const Range whole{box.windows[2].begin * geometry.channels,
+                    box.windows[2].end * geometry.channels};
+  if (whole.size() == 0) return;
+  const int64_t most_rows = least(kMostDecoded / whole.size(), kMostRows);
+  int64_t rows = 0, first_row = 0;
+  const auto flush = [&] {
+    for (int64_t first = whole.begin; rows > 0 && first < whole.end; first += kMostDecoded) {
+      const Range part{first, least(first + kMostDecoded, whole.end)};
+      geometry.axes[0].kernel > 1
+          ? decode<true>(first_row + first, rows, part, pitches, numbering)
+          : decode<false>(first_row + first, rows, part, pitches, numbering);
+      call(body, Range{0, rows * part.size()}.shifted(first_row + first), places_);
+    }
+    rows = 0;
+  };
+  for (int64_t plane = box.planes.begin; plane < box.planes.end; ++plane) {
+    for (int64_t od = box.windows[0].begin; od < box.windows[0].end; ++od) {
+      const Visit<int> d = visit(depths_, 0, od);
+      const Word place =
+          plane * pitches.plane - numbering.origin + static_cast<uint64_t>(d.at) * pitches.axis[0];
+      for (int64_t oh = box.windows[1].begin; oh < box.windows[1].end; ++oh) {
+        const int64_t row = plane * outputs.plane + od * outputs.axis[0] + oh * outputs.axis[1];
+        if (rows >= most_rows || row != first_row + rows * whole.size()) [[unlikely]] {
+          flush();
+          first_row = row;
+        }
+        const Visit<int> h = visit(heights_, 1, oh);
+        rows_[rows++] = {static_cast<Word>(place + static_cast<uint64_t>(h.at) * pitches.axis[1]),
+                         {static_cast<Word>(d.offset), static_cast<Word>(d.count)},
+                         {static_cast<Word>(h.offset), static_cast<Word>(h.count)}};
       }
-      high = high + tap_steps[1];
+    }
+  }
+  flush();
+}
+
+template <class Place>
+template <bool kHasDepth>
+void OffsetDecoder<Place>::decode(int64_t first_output, int64_t rows, Range part,
+                                  const Pitches& pitches, Numbering numbering) {
+  using V = Vec<Word>;
+  const int64_t length = part.size();
+  offsets_.visit([&](const auto* offsets) {
+    for_each_vector<N>(rows * length, [&](int64_t i, auto lanes) TORCH_OPS_LAMBDA_INLINE {
+      prefetch(offsets + first_output + i, kStreamAhead);
+      store(given_ + i, convert<Place>(load_once<lanes>(offsets + first_output + i)));
+    });
+  });
+
+  const auto words = [](int64_t value)
+                         TORCH_OPS_LAMBDA_INLINE { return splat<V>(static_cast<Word>(value)); };
+  const auto& [depth, height, width] = geometry_.axes;
+  const int64_t channels = geometry_.channels;
+  const Divider<V> by_channels(channels), by_width(width.kernel),
+      by_area(height.kernel * width.kernel);
+  const V cells = words(geometry_.window_cells()), limit = words(numbering.limit);
+  const V kernel_width = words(width.kernel), kernel_height = words(height.kernel);
+  const V dilation = words(width.dilation), column_step = words(pitches.axis[2]);
+  const V height_step = words(height.dilation) * words(pitches.axis[1]);
+  const V depth_step = words(depth.dilation) * words(pitches.axis[0]);
+  const V first_window = words(part.begin / channels), first_channel = words(part.begin % channels);
+
+  Word starts[kMostDecoded + 3 * N], ends[kMostDecoded + 3 * N];  // of adaptive windows
+  if (geometry_.is_adaptive) {
+    const int64_t first = part.begin / channels, origin = geometry_.start(2, first);
+    WindowWalk windows({width.input, width.output}, first);
+    for (int64_t i = 0; i <= (length + N) / channels + 1; ++i) {
+      const Range span = windows.next().shifted(origin);
+      starts[i] = static_cast<Word>(span.begin);
+      ends[i] = static_cast<Word>(span.end);
+    }
+  }
+
+  // A row's last vector spills onto the start of the next row, so that one comes later.
+  for (int64_t i = (length - 1) / N * N; i >= 0; i -= N) {
+    const V element = lane_numbers<V>() + words(i) + first_channel, pixel = by_channels(element);
+    const V channel = numbering.counts_pixels ? V{} : element - pixel * words(channels);
+    const V window = first_window + pixel;
+    V start = window * words(width.stride) - words(width.pad_before), end = words(width.input);
+    if (geometry_.is_adaptive) {
+      const auto picks = reinterpret<IntsFor<V>>(pixel - pixel[0]);
+      start = permute(load<V>(starts + pixel[0]), picks);
+      end = permute(load<V>(ends + pixel[0]), picks);
+    }
+    const Row* row = rows_;
+    for (int64_t at = i; at < rows * length; at += length, ++row) {
+      V offset = load<V>(given_ + at);
+      offset = offset < cells ? offset : cells;  // which is beyond the last tap of the first axis
+      V height_tap = by_width(offset);
+      const V column = start + (offset - height_tap * kernel_width) * dilation;
+      V place = row->place + channel + column * column_step;
+      if constexpr (kHasDepth) {
+        const V depth_tap = by_area(offset);
+        height_tap -= depth_tap * kernel_height;
+        place += depth_tap * depth_step;
+        height_tap = depth_tap - row->depth.first < row->depth.count ? height_tap : kernel_height;
+      }
+      place += height_tap * height_step;
+      place = height_tap - row->height.first < row->height.count ? place : limit;
+      place = column < end ? place : limit;
+      store(places_ + at, place < limit ? place : limit + lane_numbers<V>());
     }
   }
 }
 
-OffsetDecoder::Part OffsetDecoder::part_of(int a, int64_t start, Range real_taps) const {
-  const uint64_t margins =
-      (kGuard - real_taps.begin) + ((kGuard + real_taps.end - 1) << kFieldBits);
-  return {start * pitches_[a], margins << 2 * a * kFieldBits};
-}
-
-int64_t OffsetDecoder::place_by_division(int64_t offset, int64_t od, int64_t oh, int64_t ow) const {
-  if (offset < 0 || offset >= geometry_.window_cells()) return kNowhere;
-  const int64_t windows[] = {od, oh, ow};
-  uint64_t place = 0;
-  for (int a = kPoolAxes - 1; a >= 0; --a) {
-    const PoolAxis& axis = geometry_.axes[a];
-    const int64_t tap = offset % axis.kernel;
-    offset /= axis.kernel;
-    if (!geometry_.real_taps(a, windows[a]).contains(tap)) return kNowhere;
-    place += axes_[a][windows[a]].place + tap * axis.dilation * pitches_[a];
-  }
-  return static_cast<int64_t>(place);
-}
+template class OffsetDecoder<int32_t>;
+template class OffsetDecoder<int64_t>;
 
 void window_select(const PoolGeometry& geometry, Element element, const void* input,
                    const void* offsets, void* output) {
   const auto run = [&]<class Word>(Word) {
-    for_each_selected(geometry, offsets, geometry.channels,
-                      [from = static_cast<const Word*>(input), to = static_cast<Word*>(output)](
-                          int64_t at, int64_t first, int64_t place) {
-                        to[at] =
-                            place == OffsetDecoder::kNowhere ? 0 : load<Word>(from + first + place);
+    for_each_selected(geometry, offsets, /*counts_pixels=*/false,
+                      [=](Range outputs, const auto* places, Numbering numbering) {
+                        const Word* const from = static_cast<const Word*>(input) + numbering.origin;
+                        Word* const to = static_cast<Word*>(output) + outputs.begin;
+                        for (int64_t i = 0; i < outputs.size(); ++i)
+                          to[i] = places[i] < numbering.limit ? load<Word>(from + places[i]) : 0;
                       });
   };
   with_float_type(element, [&]<class Stored>(Stored) { run(IntFor<Stored>()); });
 }
 
 void window_indices(const PoolGeometry& geometry, const void* offsets, int64_t* indices) {
-  for_each_selected(geometry, offsets, 1,
-                    [=](int64_t at, int64_t, int64_t pixel) { indices[at] = pixel; });
+  for_each_selected(geometry, offsets, /*counts_pixels=*/true,
+                    [=](Range outputs, const auto* places, Numbering numbering) {
+                      for_each_vector<kLanes<int64_t>>(
+                          outputs.size(), [&](int64_t i, auto lanes) TORCH_OPS_LAMBDA_INLINE {
+                            const auto pixels = load_as<Vec<int64_t, lanes>>(places + i);
+                            store(indices + outputs.begin + i,
+                                  pixels | (pixels >= numbering.limit));
+                          });
+                    });
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -133,14 +133,16 @@ Strategy choose_mean_adjoint(const PoolJob& job) {
 }
 
 // The others compare every window's offset with each of its cells. Scattering does not.
-Strategy choose_select_adjoint(const PoolJob& job) {
+Strategy choose_select_adjoint(const PoolJob& job, Repertoire built) {
   const Shape shape(job);
   if (!has_byte_offsets(job.geometry)) return scatter;
+  if (fits_rows(job, built.row_windows) && has_square_windows(job.geometry) && takes(rows))
+    return rows;
   if (fits_direct(job) &&
-      takes(direct, shape.channels >= 4 * job.lanes && shape.overlap <= kModestOverlap))
+      takes(direct, shape.channels >= 4 * job.lanes && shape.overlap <= kModestOverlap &&
+                        shape.shrinkage < 20))
     return direct;
-  const bool is_small =
-      shape.cells <= 27 && shape.shrinkage <= 9 && shape.width.stride <= kMaxShuffledStride;
+  const bool is_small = shape.cells <= 9 && shape.shrinkage <= 3;
   return takes(staged, is_small) && TilePlan(job).fits ? staged : scatter;
 }
 
@@ -148,7 +150,8 @@ Strategy choose_select_adjoint(const PoolJob& job) {
 
 Strategy choose_strategy(const PoolJob& job, Repertoire repertoire) {
   if (job.is_forward()) return choose_forward(job, repertoire);
-  return job.task == Task::mean_adjoint ? choose_mean_adjoint(job) : choose_select_adjoint(job);
+  return job.task == Task::mean_adjoint ? choose_mean_adjoint(job)
+                                        : choose_select_adjoint(job, repertoire);
 }
 
 }  // namespace torch_ops::cpu

@@ -14,6 +14,8 @@ namespace {
 // Two tables, the one in use and the one arriving, should fit in L2.
 constexpr int64_t kMaxStreamedTableBytes = 256 << 10;
 
+constexpr int64_t kStripeBytes = 32 << 10;
+
 // Wider slices are cut into pieces, so that even one is shared between threads.
 constexpr int64_t kPieceBytes = 256 << 10;
 
@@ -26,6 +28,7 @@ struct Move : Block {
 // It prefetches the slice that is `lead` further on.
 template <class Copy>
 TORCH_OPS_INLINE void copy_slices(const Move block, Copy copy, int64_t lead) {
+  for (int64_t i = 0; i < least(lead, block.count); ++i) prefetch(block.params, block.addresses[i]);
   char* to = block.result;
 #pragma GCC unroll 4
   for (int64_t i = 0; i < block.count; ++i, to += copy.bytes) {
@@ -79,7 +82,13 @@ std::optional<bool> gather_streamed(const GatherGeometry& geometry, int64_t elem
   // table than to ask for each line several times, in random order.
   const int64_t sweep = ceil_div(table_bytes, geometry.lookups);
   const bool sweeps = sweep <= kCacheLine && table_bytes <= kMaxStreamedTableBytes;
-  const bool is_best = sweeps || (geometry.lookups < kFewLookups && geometry.tables() > 1);
+  const int64_t width = greatest(kStripeBytes / greatest(rule.axes.sizes[0], 1), 2 * kCacheLine) /
+                        kCacheLine * kCacheLine / element_bytes;
+  const bool has_stripes = !sweeps && rule.column_stride == 1 && rule.columns > width &&
+                           geometry.lookups > 0 && rule.axes.sizes[0] <= 8 * geometry.rows() &&
+                           rule.axes.sizes[0] * width * element_bytes <= kMaxStreamedTableBytes;
+  const bool is_best =
+      sweeps || has_stripes || (geometry.lookups < kFewLookups && geometry.tables() > 1);
   if (!fits || !takes(Strategy::streamed, is_best)) return {};
 
   announce(Strategy::streamed);
@@ -95,14 +104,22 @@ std::optional<bool> gather_streamed(const GatherGeometry& geometry, int64_t elem
       sweeps && geometry.lookups <= table_bytes ? geometry.tables() - lead : 0};
   bool in_range = true;
   const int64_t read_bytes = sweeps ? slice_bytes : kCacheLine;
-  parallel_for(geometry.tables() * geometry.lookups, read_bytes / 4 + 4, [&](Range slices) {
+  const bool stripes = uses(Strategy::striped, has_stripes);
+  const int64_t items =
+      geometry.tables() * (stripes ? ceil_div(rule.columns, width) : geometry.lookups);
+  parallel_for(items, stripes ? 4 * width * geometry.rows() : read_bytes / 4 + 4, [&](Range some) {
     with_copier(slice_bytes, [&]<class Copy>(Copy copy) {
       with_type<int64_t, int32_t>(rule.type, [&]<class Index>(Index) {
+        bool all_are_in_range = true;
         if constexpr (Copy::kIsShort) {
-          if (!(rule.columns > 1 ? job.run<Index, Copy::kIsWord>(slices, copy)
-                                 : job.run<Index, false>(slices, copy)))
-            __atomic_store_n(&in_range, false, __ATOMIC_RELAXED);
+          if (rule.columns == 1) {
+            all_are_in_range = job.run<Index, false>(some, copy);
+          } else if constexpr (Copy::kIsWord) {
+            all_are_in_range = stripes ? job.run_stripes<Index>(some, width, copy)
+                                       : job.run<Index, true>(some, copy);
+          }
         }
+        if (!all_are_in_range) __atomic_store_n(&in_range, false, __ATOMIC_RELAXED);
       });
     });
   });

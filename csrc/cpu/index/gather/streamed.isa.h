@@ -3,11 +3,12 @@
 #pragma once
 
 #include "core/gather_geometry.h"
-#include "cpu/simd/vector.isa.h"
+#include "cpu/runtime/copy.isa.h"
+#include "cpu/runtime/scratch.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
-// Sizes are in bytes.
+// Sizes are in bytes. The functions return whether every index was in range.
 struct StreamedGather {
   const GatherGeometry& geometry;
   int64_t element_bytes;
@@ -19,60 +20,121 @@ struct StreamedGather {
   // The first tables, which have one that far beyond. Prefetching an absent page is a page walk.
   int64_t leading;
 
-  // Returns whether every index was in range.
   template <class Index, bool kHasColumns, class Copy>
   __attribute__((noinline)) bool run(Range slices, const Copy copy) const {
     const IndexRule& rule = geometry.index;
     const int64_t lookups = geometry.lookups, outers = geometry.outer.count();
-    const uint64_t size = rule.axes.sizes[0];
-    const int64_t stride = rule.axes.strides[0] * element_bytes;
-    const int64_t column_step = rule.column_stride * element_bytes;
-    const int64_t row_step = rule.columns * column_step;
     const auto spaced = (outers > 1 ? geometry.outer : geometry.batch).innermost();
     const int64_t table_step = spaced.stride * element_bytes;
-    const int64_t shared = outers > 1 ? lookups : 0;
-
-    bool in_range = true;
-    char* to = result + slices.begin * copy.size();
+    const int64_t shared = outers > 1 ? lookups : 0, row = kHasColumns ? rule.columns : lookups;
+    Walk<Index, kHasColumns, Copy> walk{rule, copy, rule.axes.strides[0] * element_bytes,
+                                        rule.column_stride * element_bytes};
+    walk.to = result + slices.begin * copy.size();
     for (int64_t slice = slices.begin; slice < slices.end;) {
-      const int64_t number = slice / lookups, batch = number / outers, outer = number % outers;
-      const int64_t lookup = slice % lookups;
+      const int64_t number = slice / lookups, batch = number / outers;
+      int64_t lookup = slice % lookups, column = lookup % row;
       const bool leads = number < leading;
-      const int64_t own_sweep = leads ? sweep : 0, own_lead = leads ? lead : 0;
-      const int64_t last = leads ? least(leading * lookups, slices.end) : slices.end;
-      const int64_t count =
-          least((spaced.size - number % spaced.size) * lookups - lookup, last - slice);
-      const char* from =
-          params + (geometry.batch.address(batch) + geometry.outer.address(outer)) * element_bytes;
-      int64_t column = kHasColumns ? lookup % rule.columns * column_step : 0;
-      int64_t ahead = own_lead + lookup * own_sweep;
-      const Index* index = static_cast<const Index*>(indices) + batch * lookups + lookup;
-      const Index* table_end = index + (lookups - lookup);
-      slice += count;
-      for (char* const end = to + count * copy.size(); to != end; ++index, to += copy.size()) {
-        if (index == table_end) {
-          index -= shared;
-          table_end = index + lookups;
-          from += table_step;
-          ahead = own_lead;
-        }
-        prefetch(from, ahead);
-        ahead += own_sweep;
-        int64_t position = load_once(index);
-        if (static_cast<uint64_t>(position) >= size) [[unlikely]]
-          position = rule.position(position, rule.axes.sizes[0]);
-        if (position != IndexRule::kNowhere) [[likely]] {
-          copy(to, from + position * stride + column);
-        } else {
-          std::memset(to, 0, copy.size());
-          in_range = false;
-        }
-        if constexpr (kHasColumns)
-          column = column + column_step == row_step ? 0 : column + column_step;
+      const int64_t own_lead = leads ? lead : 0;
+      const int64_t end = least(leads ? least(leading * lookups, slices.end) : slices.end,
+                                (number - number % spaced.size + spaced.size) * lookups);
+      const char* from = table(number);
+      walk.index = static_cast<const Index*>(indices) + batch * lookups + lookup;
+      walk.sweep = leads ? sweep : 0;
+      walk.swept = from + own_lead + lookup * walk.sweep;
+      while (slice < end) {
+        const int64_t count = least(row - column, end - slice);
+        walk.copy_from(kHasColumns ? from + column * walk.column_step : from, count);
+        slice += count;
+        column = 0;
+        if (kHasColumns && (lookup += count) < lookups) continue;
+        lookup = 0;
+        walk.index -= shared;
+        from += table_step;
+        walk.swept = from + own_lead;
       }
     }
-    return in_range;
+    return walk.in_range;
   }
+
+  // For a large table of dense rows, which have an index for each element. A *stripe* of its
+  // columns is copied to where it stays in cache, and serves all the rows of the result.
+  template <class Index, class Copy>
+  __attribute__((noinline)) bool run_stripes(Range stripes, int64_t width, const Copy copy) const {
+    constexpr int64_t kRowsAhead = 2;
+    const IndexRule& rule = geometry.index;
+    const int64_t columns = rule.columns, size = rule.axes.sizes[0];
+    const int64_t per_table = ceil_div(columns, width), stride = rule.axes.strides[0] * copy.size();
+    const int64_t pitch = width * copy.size();
+    const Scratch<char> kept(size * pitch);
+    Walk<Index, true, Copy> walk{rule, copy, pitch, copy.size(), kRowsAhead * columns};
+    for (int64_t stripe = stripes.begin; stripe < stripes.end; ++stripe) {
+      // The last stripe of a table overlaps the one before, but writes only its own columns.
+      const int64_t number = stripe / per_table, own = stripe % per_table * width;
+      const int64_t first = least(own, columns - width), count = first + width - own;
+      const char* const from = table(number) + first * copy.size();
+      for (int64_t i = 0; i < size; ++i)
+        LongCopy{pitch}(&kept[i * pitch], from + i * stride, 4 * kRowsAhead * stride);
+      const int64_t list = number / geometry.outer.count() * geometry.lookups;
+      for (int64_t lookup = own; lookup < geometry.lookups; lookup += columns) {
+        walk.index = static_cast<const Index*>(indices) + list + lookup;
+        walk.to = result + (number * geometry.lookups + lookup) * copy.size();
+        walk.copy_from(&kept[(own - first) * copy.size()], count);
+      }
+    }
+    return walk.in_range;
+  }
+
+ private:
+  static constexpr char kZeros[kCacheLine] = {};
+
+  TORCH_OPS_INLINE const char* table(int64_t number) const {
+    const int64_t outers = geometry.outer.count();
+    return params +
+           (geometry.batch.address(number / outers) + geometry.outer.address(number % outers)) *
+               element_bytes;
+  }
+
+  // Goes along the indices and the result.
+  template <class Index, bool kHasColumns, class Copy>
+  struct Walk {
+    const IndexRule& rule;
+    const Copy copy;
+    const int64_t stride, column_step;
+    const int64_t lookups_ahead = kStreamAhead / sizeof(Index);
+    const uint64_t size = rule.axes.sizes[0];
+    const Index* index = nullptr;
+    char* to = nullptr;
+    const char* swept = nullptr;
+    int64_t sweep = 0;
+    bool in_range = true;
+
+    TORCH_OPS_INLINE void copy_from(const char* from, int64_t count) {
+      constexpr int kGroup = 8;
+      const auto copy_one = [&]() TORCH_OPS_LAMBDA_INLINE {
+        int64_t position = load_once(index++);
+        if (static_cast<uint64_t>(position) < size) [[likely]] {
+          copy(to, from + position * stride);
+        } else {
+          position = rule.position(position, rule.axes.sizes[0]);
+          in_range &= position != IndexRule::kNowhere;
+          copy(to, position == IndexRule::kNowhere ? kZeros : from + position * stride);
+        }
+        to += copy.size();
+        if constexpr (kHasColumns) from += column_step;
+      };
+      for (; count >= kGroup; count -= kGroup) {
+        prefetch(index, lookups_ahead * sizeof(Index));
+        prefetch(to, lookups_ahead * copy.size());
+        for (int64_t i = 0; i < kGroup * sweep; i += kCacheLine) prefetch(swept, i);
+        swept += kGroup * sweep;
+        TORCH_OPS_UNROLL for (int i = 0; i < kGroup; ++i) copy_one();
+      }
+      for (; count > 0; --count, swept += sweep) {
+        prefetch(swept);
+        copy_one();
+      }
+    }
+  };
 };
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -33,9 +33,9 @@ class ElementSums {
               const void* indices)
       : geometry_(geometry), plan_(plan), updates_(updates), indices_(indices) {}
 
-  bool suits(Range rows) const {
-    constexpr int64_t kManyRows = 64;
-    return rows.size() >= kManyRows &&
+  bool suits(Stripe stripe, Range rows) const {
+    constexpr int64_t kManyRows = 64, kManyLookups = 1024;
+    return (rows.size() >= kManyRows || rows.size() * stripe.columns.size() >= kManyLookups) &&
            plan_.slice <= (plan_.columns == 1 ? UnsortedPlan::kMostTogether : 1);
   }
 
@@ -136,37 +136,46 @@ class ElementSums {
                                              int64_t pitch) const {
     const auto size = static_cast<uint64_t>(plan_.size);
     const int64_t columns = plan_.columns, width = stripe.columns.size();
-    const int64_t block_rows = Positions::kMost / width, lead = 2 * block_rows * columns;
+    const int64_t block_rows = Positions::kMost / width, lead = 3 * block_rows * columns;
     const int64_t step = geometry_.bags == 1 ? 0 : 1;
     const int bits = bits_for(rows.size() * width / 16 + 1);
     const Scratch<uint8_t> counters(kCountsChains ? int64_t{1} << bits : 0, kZeroed);
     ChainCounters chains{counters.data(), bits};
-    Positions positions(geometry_, indices_);
+    Positions positions(geometry_, indices_), upcoming(geometry_, indices_);
     for (int64_t table = stripe.tables.begin; table < stripe.tables.end; ++table) {
       const int64_t list = table / geometry_.outer.count() * geometry_.lookups;
       for (int64_t first = rows.begin; first < rows.end; first += block_rows) {
         const int64_t count = least(block_rows, rows.end - first);
         const int64_t lookup = first * columns + stripe.columns.begin;
-        const int64_t* block = positions.of(list + lookup, count, width);
+        const auto [block, next] = positions.rows_of(list + lookup, count, width);
         const Stored* row = updates_ + (step == 0 ? table : table * geometry_.lookups + lookup);
-        for (int64_t i = 0; plan_.is_far && i < count * width; i += width) {
-          for (int64_t column = 0; column < width; ++column)
-            prefetch(totals + column,
-                     static_cast<uint64_t>(block[i + column]) * pitch * sizeof(Number));
-        }
-        for (int64_t left = count; left > 0; --left, block += width, row += step * columns) {
-          for (int64_t column = 0; column < width; column += kCacheLine / sizeof(Stored))
-            prefetch(row + column, lead * sizeof(Stored));
-          _Pragma("GCC unroll 2") for (int64_t column = 0; column < width; ++column) {
-            const int64_t position = load_once(block + column);
+        const int64_t later_count = plan_.is_far ? least(block_rows, rows.end - first - count) : 0;
+        const auto later = upcoming.rows_of(list + lookup + count * columns, later_count, width);
+        for (int64_t i = 0; i < count; ++i, row += step * columns) {
+          const int64_t* const own = block + i * next;
+          if (i < later_count) {
+            const int64_t* const far = later.positions + i * later.pitch;
+            _Pragma("GCC unroll 4") for (int64_t column = 0; column < width; ++column) prefetch(
+                totals + column, static_cast<uint64_t>(far[column]) * pitch * sizeof(Number));
+          }
+          const auto add = [&](int64_t column) TORCH_OPS_LAMBDA_INLINE {
+            const int64_t position = load_once(own + column);
             if (static_cast<uint64_t>(position) >= size) [[unlikely]]
-              continue;
-            using V = Vec<Number, 1>;
+              return;
             const int64_t bin = position * pitch + column;
+            using V = Vec<Number, 1>;
             store(totals + bin,
                   VectorMath::plus(load<V>(totals + bin), load_as<V>(row + step * column)));
             if constexpr (kCountsChains) chains.count(bin);
+          };
+          constexpr int kGroup = kCacheLine / sizeof(int64_t);
+          int64_t column = 0;
+          for (; column + kGroup <= width; column += kGroup) {
+            prefetch(row + step * column, lead * sizeof(Stored));
+            prefetch(own + column, lead * sizeof(int64_t));
+            TORCH_OPS_UNROLL for (int j = 0; j < kGroup; ++j) add(column + j);
           }
+          for (; column < width; ++column) add(column);
         }
         if (!chains.all_are_short()) return false;
       }

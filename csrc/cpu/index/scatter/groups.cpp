@@ -73,6 +73,76 @@ std::vector<int64_t> deal(int64_t count, int64_t bins, int key_bits, Groups::Rea
       });
 }
 
+// For few items in each of many bins. Threads that dealt those to their places would fight over
+// every cache line, so each sorts a chunk by itself. Returns where each bin starts.
+LargeArray<int64_t> sort_in_chunks(int64_t count, int64_t bins, Groups::Reader reader,
+                                   int64_t* sorted) {
+  constexpr int64_t kCopiedAtOnce = 8, kLineItems = 8;
+  const int64_t chunks =
+      std::clamp<int64_t>(count / greatest(kElementsPerThread / 4, bins / 2), 1, thread_count());
+  const int64_t chunk_size = ceil_div(count, chunks), pitch = bins + 3;
+  const LargeArray<uint32_t> all_keys(count), all_starts(chunks * pitch);
+  const LargeArray<int64_t> lists(chunks == 1 ? 0 : count + kCopiedAtOnce);
+  parallel_for(chunks, kElementsPerThread, [&](Range some) {
+    int64_t found[Groups::kMostRead], members[Groups::kMostRead];
+    for (int64_t chunk = some.begin; chunk < some.end; ++chunk) {
+      const Range own = Range{0, chunk_size}.shifted(chunk * chunk_size).clipped(count);
+      const auto for_each_block = [&](int64_t* read_members, const auto& visit) {
+        for (int64_t first = own.begin; first < own.end; first += Groups::kMostRead) {
+          const Range block{first, least(first + Groups::kMostRead, own.end)};
+          reader.read(reader.context, block, found, read_members);
+          uint32_t* const keys = all_keys.get() + first;
+          for (int64_t i = 0; i < block.size(); ++i) visit(keys[i], i);
+        }
+      };
+      // Items that point nowhere come last. Placing the items moves each count down to its start.
+      uint32_t* const starts = all_starts.get() + chunk * pitch;
+      std::fill_n(starts, pitch, 0);
+      for_each_block(nullptr, [&, starts, bins](uint32_t& key, int64_t i) {
+        key = static_cast<uint32_t>(std::min<uint64_t>(found[i], bins));
+        ++starts[key + 2];
+      });
+      std::partial_sum(starts, starts + pitch, starts);
+      int64_t* const list = chunks == 1 ? sorted : lists.get() + own.begin;
+      for (int64_t i = 0; i < own.size(); i += kLineItems) __builtin_prefetch(list + i, 1, 2);
+      for_each_block(members, [&, starts, list](uint32_t key, int64_t i) {
+        list[starts[key + 1]++] = members[i];
+      });
+    }
+  });
+
+  LargeArray<int64_t> starts(bins + 1);
+  const auto start_of = [&](int64_t bin) {
+    int64_t start = 0;
+    for (int64_t chunk = 0; chunk < chunks; ++chunk) start += all_starts[chunk * pitch + bin];
+    return start;
+  };
+  starts[bins] = start_of(bins);
+  if (chunks == 1) {
+    std::copy_n(all_starts.get(), bins, starts.get());
+    return starts;
+  }
+  parallel_for(bins, 4 * count / bins, [&, chunks, chunk_size, pitch](Range some) {
+    const int64_t end = start_of(some.end);
+    for (int64_t bin = some.begin, place = start_of(bin); bin < some.end; ++bin) {
+      starts[bin] = place;
+      for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+        const uint32_t* const bounds = all_starts.get() + chunk * pitch + bin;
+        const int64_t* const from = lists.get() + chunk * chunk_size + bounds[0];
+        const int64_t size = bounds[1] - bounds[0];
+        // Copying too many saves a branch on the size.
+        if (size <= kCopiedAtOnce && place + kCopiedAtOnce <= end) {
+          std::memcpy(sorted + place, from, kCopiedAtOnce * sizeof(int64_t));
+        } else {
+          std::copy_n(from, size, sorted + place);
+        }
+        place += size;
+      }
+    }
+  });
+  return starts;
+}
+
 // By `bits` of the keys, from bit `shift` up. Only if it `moves_keys` do they follow their members.
 std::vector<int64_t> sort_by_digit(int64_t count, int shift, int bits, int64_t most_chunks,
                                    Items from, Items to, bool moves_keys) {
@@ -216,13 +286,19 @@ Groups::Groups(int64_t count, int64_t bins, Reader reader, int64_t* room)
   int64_t* const listed = room != nullptr ? room : members_.get();
   if (find_runs(count, reader, listed)) return;
   const bool is_cached = count <= (thread_count() <= kFewThreads ? kCachedItems : 2 * kBucketItems);
-  const bool deals_to_bins = !is_sparse && (is_cached || bins <= kMostBuckets);
+  members = listed;
+  if (!is_sparse && is_cached && bins > kMostBuckets && bins <= kCachedItems) {
+    starts_ = sort_in_chunks(count, bins, reader, listed);
+    bags = {bins, 0, starts_.get(), starts_.get() + 1};
+    member_count = starts_[bins];
+    return;
+  }
+  const bool deals_to_bins = !is_sparse && bins <= kMostBuckets;
   const int bucket_bits = bits_for(least(count / kBucketItems, kMostBuckets - 1));
   const int key_bits = deals_to_bins ? 0 : std::clamp(bits_for(bins - 1) - bucket_bits, 1, 32);
   const LargeArray<uint32_t> keys(deals_to_bins ? 0 : count);
   const Items all{keys.get(), listed};
   const std::vector<int64_t> buckets = deal(count, bins, key_bits, reader, all);
-  members = all.members;
   member_count = buckets.back();
 
   if (!is_sparse) {

@@ -70,6 +70,17 @@ class Positions {
     return positions_ + (first - known_.begin);
   }
 
+  // The same, but the rows may have gaps between them, which saves a copy.
+  struct Rows {
+    const int64_t* positions;
+    int64_t pitch;
+  };
+  TORCH_OPS_INLINE Rows rows_of(int64_t first, int64_t rows, int64_t width) {
+    if (rows == 0) return {};
+    if (are_plain_) return {static_cast<const int64_t*>(indices_) + first, columns_};
+    return {of(first, rows, width), width};
+  }
+
  private:
   const int64_t* of_some_columns(int64_t first, int64_t rows, int64_t width) {
     for (int64_t* to = positions_; to != positions_ + rows * width;

@@ -46,6 +46,9 @@ struct UnsortedPlan {
   // starts.
   bool counts_chains, counts_first;
   bool is_far;  // whether totals have to be prefetched
+  // Whether totals of the usual precision are the result's own elements. If the indices are
+  // distinct, even the pieces share those.
+  bool is_in_place;
   // Whether all the threads clear the result together. Otherwise each stripe does as it starts.
   bool is_cleared_first;
 

@@ -5,6 +5,7 @@
 #include "cpu/pool/arrays.isa.h"
 #include "cpu/pool/direct/pixels.isa.h"
 #include "cpu/pool/direct/taps.isa.h"
+#include "cpu/simd/masked.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
@@ -52,49 +53,51 @@ class DirectAdjoint {
       }
       if (w->count != taps.width) taps = box_.sized(d.count, h.count, w->count);
       const Number shared_divisor = d.divisor * h.divisor * w->divisor;
-      const auto first_offset = static_cast<IntFor<Number>>(d.offset + h.offset + w->offset);
+      const int64_t first_offset = d.offset + h.offset + w->offset;
       for_each_channel_block<N>(channels, [&](int64_t channel,
                                               auto vectors) TORCH_OPS_LAMBDA_INLINE {
         constexpr int kVectors = decltype(vectors)::value;
         constexpr int kBytes = kVectors * N * sizeof(Stored);
         const int64_t corner = row + w->at + channel;
         V totals[kVectors] = {};
-        // `adder(tap)` gives the function that adds one vector of that tap's gradients.
-        const auto sum = [&](const auto& adder) TORCH_OPS_LAMBDA_INLINE {
+        // Calls add(tap, its address, its gradients) for each.
+        const auto sum = [&](const auto& add) TORCH_OPS_LAMBDA_INLINE {
           for (const BoxTaps::Tap& tap : taps) {
             const int64_t at = corner + tap.at;
             if (tap.is_fresh) {
               prefetch_span<kBytes>(arrays.grad + at, kStreamAhead);
               if constexpr (kSelects) prefetch(arrays.offsets + at, kStreamAhead / 2);
             }
-            const auto add = adder(tap);
+            V grads[kVectors];
             TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-              totals[v] = add(totals[v], load_as<V>(arrays.grad + at + v * N), at + v * N);
+              grads[v] = load_as<V>(arrays.grad + at + v * N);
             }
+            add(tap, at, grads);
           }
         };
         if constexpr (kSelects) {
-          sum([&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
+          sum([&](const BoxTaps::Tap& tap, int64_t at, const auto& grads) TORCH_OPS_LAMBDA_INLINE {
             // Where adaptive windows meet, the cell is the later one's first.
-            const auto offset =
-                static_cast<IntFor<Number>>(is_adaptive ? (tap.steps[0] == 0 ? d.offset : 0) +
-                                                              (tap.steps[1] == 0 ? h.offset : 0) +
-                                                              (tap.steps[2] == 0 ? w->offset : 0)
-                                                        : first_offset + tap.offset);
-            return [&, offset](V total, V grad, int64_t at) TORCH_OPS_LAMBDA_INLINE {
-              return total + (load_as<IntsFor<V>>(arrays.offsets + at) == offset ? grad : V{});
-            };
+            const int64_t offset = is_adaptive ? (tap.steps[0] == 0 ? d.offset : 0) +
+                                                     (tap.steps[1] == 0 ? h.offset : 0) +
+                                                     (tap.steps[2] == 0 ? w->offset : 0)
+                                               : first_offset + tap.offset;
+            TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
+              totals[v] = add_if_equal(totals[v], grads[v],
+                                       load_as<IntsFor<V>>(arrays.offsets + at + v * N),
+                                       static_cast<IntFor<Number>>(offset));
+            }
           });
         } else if (shared_divisor != 0) {
-          sum([](const BoxTaps::Tap&) {
-            return [](V total, V grad, int64_t) { return total + grad; };
+          sum([&](const BoxTaps::Tap&, int64_t, const auto& grads) TORCH_OPS_LAMBDA_INLINE {
+            TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] += grads[v];
           });
           TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] /= shared_divisor;
         } else {
-          sum([&](const BoxTaps::Tap& tap) TORCH_OPS_LAMBDA_INLINE {
+          sum([&](const BoxTaps::Tap& tap, int64_t, const auto& grads) TORCH_OPS_LAMBDA_INLINE {
             const Number weight = 1 / (divisor(0, d, tap.steps[0]) * divisor(1, h, tap.steps[1]) *
                                        divisor(2, *w, tap.steps[2]));
-            return [weight](V total, V grad, int64_t) { return total + grad * weight; };
+            TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] += grads[v] * weight;
           });
         }
         prefetch_span<kBytes>(result + channel, kStreamAhead);

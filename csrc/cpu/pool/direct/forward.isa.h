@@ -4,8 +4,10 @@
 
 #include "core/strategy.h"
 #include "cpu/pool/arrays.isa.h"
+#include "cpu/pool/bounds.h"
 #include "cpu/pool/direct/pixels.isa.h"
 #include "cpu/pool/direct/taps.isa.h"
+#include "cpu/reduce/order.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
@@ -23,18 +25,23 @@ class DirectPool {
         geometry_(geometry),
         arrays_(arrays),
         pitches_(geometry, &PoolAxis::input) {
+    constexpr int64_t kManyTaps = 24;
+    int64_t window_step = pitches_.plane, fresh_taps = 1;
     for (int a = 0; a < kPoolAxes; ++a) {
       const PoolAxis& axis = geometry.axes[a];
       box_.at_steps[a] = tap_pitch(geometry, pitches_, a);
       box_.offset_steps[a] = geometry.offset_step(a);
       box_.fresh[a] = axis.output == 1 ? axis.kernel : axis.stride;
+      fresh_taps *= least(box_.fresh[a], most_real_taps(axis));
+      if (axis.output > 1) window_step = least(axis.stride, axis.input) * pitches_.axis[a];
     }
+    if (fresh_taps >= kManyTaps) next_window_ = window_step;
   }
 
   void operator()(const PixelRun& run) {
     const Reduction reduction = reduction_;
     const PoolArrays<Stored> arrays = arrays_;
-    const int64_t pitch = geometry_.channels;
+    const int64_t pitch = geometry_.channels, next_window = next_window_;
     const Range channels = run.channels;
     const Visit<Divisor> d = find(0, run.d);
     const Visit<Divisor> h = find(1, run.h);
@@ -52,16 +59,21 @@ class DirectPool {
           channels, [&](int64_t channel, auto vectors) TORCH_OPS_LAMBDA_INLINE {
             constexpr int kVectors = decltype(vectors)::value;
             constexpr int kBytes = kVectors * N * sizeof(Stored);
+            const int64_t lead = next_window == 0 ? kStreamAhead
+                                 : channel + kVectors * N < channels.end
+                                     ? kBytes
+                                     : (next_window + channels.begin - channel) * sizeof(Stored);
             const Stored* const corner = pixel + channel;
             typename Reduction::template Total<V> totals[kVectors];
             TORCH_OPS_UNROLL for (auto& total : totals) total = reduction.template identity<V>();
-            for (const BoxTaps::Tap& tap : taps) {
+            for (int64_t i = 0; i < taps.total; ++i) {
+              const BoxTaps::Tap& tap = taps.begin()[in_merge_order<Reduction>(i, taps.total)];
               const Stored* from = corner + tap.at;
-              if (tap.is_fresh) prefetch_span<kBytes>(from, kStreamAhead);
+              if (tap.is_fresh) prefetch_span<kBytes>(from, lead);
               const auto offset = splat<IntsFor<V>>(static_cast<Offset>(tap.offset));
               TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-                totals[v] =
-                    reduction.merge(totals[v], reduction.lift(load_as<V>(from + v * N), offset));
+                totals[v] = merge_next(reduction, totals[v],
+                                       reduction.lift(load_as<V>(from + v * N), offset));
               }
             }
             prefetch_span<kBytes>(arrays.output + out + channel, kStreamAhead);
@@ -82,6 +94,9 @@ class DirectPool {
   const PoolGeometry& geometry_;
   PoolArrays<Stored> arrays_;
   Pitches pitches_;
+  // A large window is not read in anything like memory order. So its taps prefetch the next block
+  // of channels, or else the next window, which is this far on.
+  int64_t next_window_ = 0;
   BoxTaps box_;
   CachedVisits<Divisor> columns_;
 };

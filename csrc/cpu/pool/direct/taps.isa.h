@@ -17,7 +17,7 @@ class BoxTaps {
     int64_t at;  // both relative to the box's first pixel
     int32_t offset;
     int32_t steps[kPoolAxes];
-    bool is_fresh;  // no earlier pixel of the result has visited it
+    bool is_fresh;  // no recent pixel of the result has visited it
   };
 
   struct List {
@@ -68,7 +68,7 @@ class BoxTaps {
               d * at_steps[0] + h * at_steps[1] + w * at_steps[2],
               static_cast<int32_t>(d * offset_steps[0] + h * offset_steps[1] + w * offset_steps[2]),
               {d, h, w},
-              d + fresh[0] >= depth && h + fresh[1] >= height && w + fresh[2] >= width};
+              h + fresh[1] >= height && w + fresh[2] >= width};
         }
       }
     }

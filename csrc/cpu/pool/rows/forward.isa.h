@@ -8,6 +8,7 @@
 #include "cpu/pool/rows/taps.isa.h"
 #include "cpu/pool/rows/vectors.isa.h"
 #include "cpu/pool/visits.isa.h"
+#include "cpu/reduce/order.isa.h"
 #include "cpu/runtime/lookahead.isa.h"
 #include "cpu/runtime/parallel.h"
 
@@ -48,7 +49,7 @@ class RowPool {
     const auto find = [&geometry = geometry_, &pitches](int axis, int64_t o) {
       return window_visit<Divisor, Reduction::kDivides>(geometry, pitches, axis, o);
     };
-    const bool slides = uses(Strategy::shared_rows, windows_slide_down(geometry_));
+    const bool slides = uses(Strategy::shared_rows, kOverlap > 0 && has_square_windows(geometry_));
     // Going down reads a band out of order, so it should stay in L1. The last takes the remainder.
     const int64_t band_rows = greatest(kBandBytes / (kStride * pitches.axis[1] * kBytes), 8);
 
@@ -151,11 +152,10 @@ class RowPool {
         TORCH_OPS_UNROLL for (int i = kOverlap; i < kKernel; ++i) read_next(parts[i]);
         TORCH_OPS_UNROLL for (int line = 0; line < kLines; ++line) reads.step();
         writes.step();
-        Total total = parts[0];
-        TORCH_OPS_UNROLL for (int i = 1; i < kKernel; ++i) {
-          total = merge(total, parts[i], i * kKernel);
-        }
-        if constexpr (Reduction::kTracksOffsets)
+        Total total = fold<kKernel>([&](int i) TORCH_OPS_LAMBDA_INLINE {
+          return reduction_.shifted(parts[i], static_cast<LaneOf<Ints>>(i * kKernel));
+        });
+        if (Reduction::kTracksOffsets && (vector.kIsEdge || h->offset > 0))
           total = merge(opening(vector, band.depth, *h), total, 0);
         write(vector, row, total, band.depth, *h);
         TORCH_OPS_UNROLL for (int i = 0; i < kOverlap; ++i) parts[i] = parts[i + kStride];
@@ -176,6 +176,16 @@ class RowPool {
     return reduction_.merge(total, reduction_.shifted(row, static_cast<LaneOf<Ints>>(row_offset)));
   }
 
+  // Merges get(0) to get(kCount - 1).
+  template <int kCount, class Get>
+  TORCH_OPS_INLINE Total fold(const Get& get) const {
+    Total total = get(in_merge_order<Reduction>(0, kCount));
+    TORCH_OPS_UNROLL for (int i = 1; i < kCount; ++i) {
+      total = merge_next(reduction_, total, get(in_merge_order<Reduction>(i, kCount)));
+    }
+    return total;
+  }
+
   template <class Vector>
   TORCH_OPS_INLINE Total reduce_row(const Vector& vector, int64_t at) const {
     const Stored* from = arrays_.input;
@@ -193,9 +203,9 @@ class RowPool {
       const Total cell = reduction_.lift(cells[tap], splat<Ints>(tap));
       return Vector::kIsEdge ? without_padding(reduction_, vector.is_real[tap], cell) : cell;
     };
-    Total total = lift(0);
-    TORCH_OPS_UNROLL for (int tap = 1; tap < kKernel; ++tap) {
-      if (tap < kFewestTaps || tap < taps()) total = reduction_.merge(total, lift(tap));
+    Total total = fold<kFewestTaps>(lift);
+    TORCH_OPS_UNROLL for (int tap = kFewestTaps; tap < kKernel; ++tap) {
+      if (tap < taps()) total = reduction_.merge(total, lift(tap));
     }
     return total;
   }

@@ -19,11 +19,11 @@ inline constexpr RowWindow kRowWindows[] = {{2, 1}, {2, 2}, {3, 1}, {3, 2}, {3, 
 inline constexpr size_t kCommonRowWindows = 4;  // the first ones
 inline constexpr int kWidestRowWindow = 4;
 
-// Whether the rows strategy can reduce once the rows that neighbouring windows share.
-TORCH_OPS_INLINE bool windows_slide_down(const PoolGeometry& geometry) {
+// Whether the windows are alike along the height and the width, and have no depth.
+TORCH_OPS_INLINE bool has_square_windows(const PoolGeometry& geometry) {
   const auto& [depth, height, width] = geometry.axes;
-  return width.kernel > width.stride && depth.kernel == 1 && height.kernel == width.kernel &&
-         height.stride == width.stride && height.dilation == 1;
+  return depth.is_identity() && height.kernel == width.kernel && height.stride == width.stride &&
+         height.dilation == 1;
 }
 
 }  // namespace torch_ops::cpu

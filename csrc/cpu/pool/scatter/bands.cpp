@@ -14,7 +14,6 @@ Bands Bands::of_output(const PoolGeometry& geometry) {
 
 Bands::Bands(const PoolGeometry& geometry, bool is_input)
     : geometry_(geometry), is_input_(is_input), sizes_{geometry.planes} {
-  constexpr int64_t kTargetElements = 4096, kMostElements = 1 << 18;  // to stay in L1, and in L2
   for (int a = 0; a < kPoolAxes; ++a)
     sizes_[1 + a] = is_input ? geometry.axes[a].input : geometry.axes[a].output;
   const int64_t all = is_input ? geometry.input_size() : geometry.output_size();
@@ -22,11 +21,13 @@ Bands::Bands(const PoolGeometry& geometry, bool is_input)
   const int64_t most = least(share, kMostElements);
 
   // A window that straddles bands is looked at by each, so a band is several windows thick.
+  constexpr int64_t kWindowsInBand = 8;
   int64_t layer = all / sizes_[0], wanted = 1;
   while (cut_ < kPoolAxes) {
     const PoolAxis& next = geometry.axes[cut_];
-    const int64_t next_wanted = is_input ? 4 * least(next.extent(), next.input) : 1;
-    const bool is_thin_enough = layer <= kTargetElements || next_wanted >= sizes_[cut_ + 1];
+    const int64_t next_wanted = is_input ? kWindowsInBand * least(next.extent(), next.input) : 1;
+    const bool is_thin_enough =
+        layer <= kTargetElements || next_wanted >= sizes_[cut_ + 1] || wanted > kWindowsInBand;
     if (layer <= most && is_thin_enough) break;
     layer /= sizes_[++cut_];
     wanted = next_wanted;

@@ -21,6 +21,8 @@ struct Band : WindowBox {
 // Cuts an array [planes][depth][height][width] of pixels across one of those four axes.
 class Bands {
  public:
+  static constexpr int64_t kTargetElements = 4096, kMostElements = 1 << 18;  // for L1, and for L2
+
   static Bands of_input(const PoolGeometry& geometry);
   static Bands of_output(const PoolGeometry& geometry);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/pool/staged/lookahead.isa.h"
+#include "cpu/reduce/order.isa.h"
 #include "cpu/reduce/totals.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
@@ -39,14 +40,15 @@ void reduce_pass(const Reduction reduction, const TilePlan& plan, const Pass& pa
   using V = Vec<typename Reduction::Number>;
   using Total = typename Reduction::template Total<V>;
   constexpr int N = kWidth<V>;
-  const Tap* const first = plan.taps.data() + pass.taps.begin;
-  const Tap* const last = plan.taps.data() + pass.taps.end;
+  const Tap* const taps = plan.taps.data() + pass.taps.begin;
+  const int64_t count = pass.taps.size();
   const int64_t length = pass.length;
   const bool is_last = &pass == &plan.passes.back();
   Lookaheads ahead = lookaheads;
 
   for (int64_t i = 0; i < length; i += kPassVectors * N) {
-    const auto term = [&](Tap tap, int v) TORCH_OPS_LAMBDA_INLINE -> Total {
+    const auto term = [&](int64_t step, int v) TORCH_OPS_LAMBDA_INLINE -> Total {
+      const Tap& tap = taps[in_merge_order<Reduction>(step, count)];
       const int64_t at = i + tap.distance + v * N;
       if constexpr (Reduction::kTracksOffsets && !kHasOffsets) {
         return {load<V>(tile.totals.firsts + at), splat<IntsFor<V>>(tap.offset)};
@@ -56,11 +58,11 @@ void reduce_pass(const Reduction reduction, const TilePlan& plan, const Pass& pa
     };
     Total totals[kPassVectors];
     ahead.step();
-    TORCH_OPS_UNROLL for (int v = 0; v < kPassVectors; ++v) totals[v] = term(*first, v);
-    for (const Tap* tap = first + 1; tap != last; ++tap) {
+    TORCH_OPS_UNROLL for (int v = 0; v < kPassVectors; ++v) totals[v] = term(0, v);
+    for (int64_t step = 1; step < count; ++step) {
       ahead.step();
       TORCH_OPS_UNROLL for (int v = 0; v < kPassVectors; ++v) {
-        totals[v] = reduction.merge(totals[v], term(*tap, v));
+        totals[v] = merge_next(reduction, totals[v], term(step, v));
       }
     }
     TORCH_OPS_UNROLL for (int v = 0; v < kPassVectors; ++v) {
