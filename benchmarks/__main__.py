@@ -134,6 +134,7 @@ def main() -> None:
     print(info)
     recorded, failures = {}, 0
     suites = SUITES | {
+        "random": lambda: random_cases(seed=arguments.seed),
         "search": lambda: search_cases(seed=arguments.seed),
         "routing": lambda: routing_cases(seed=arguments.seed),
         "given": lambda: [cases.Case(**{"name": "", **fields}) for fields in arguments.case],

@@ -66,9 +66,9 @@ def _random_gather(rng: random.Random, op: str) -> Case:
     return Case(f"{op} {count}", op, shape, indices_shape=[count], axis=1)
 
 
-def random_cases(count: int = 200) -> list[Case]:
+def random_cases(count: int = 200, seed: int = 0) -> list[Case]:
     """Seeded cases of 1 to 64 MB that stock PyTorch can run. They keep the tuning general."""
-    rng = random.Random(0)
+    rng = random.Random(seed)
     makers = {
         "max_pool": _random_pooling,
         "avg_pool": _random_pooling,

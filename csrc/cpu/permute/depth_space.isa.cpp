@@ -3,9 +3,10 @@
 //   copied   runs stay together: whole rows, or in channels-last DCR, block width * channels
 //   zipped   a channels-first space row interleaves several depth rows, and a channels-last CRD
 //            depth pixel interleaves the pixels of its block: zip.isa.h
-//   tabled   anything else: element by element, through a table of addresses
+//   tabled   anything else, and short rows: by a table of shuffles
 #include "core/strategy.h"
 #include "cpu/permute/rearrangement.h"
+#include "cpu/permute/tabled.isa.h"
 #include "cpu/permute/zip.isa.h"
 #include "cpu/runtime/copy.isa.h"
 #include "cpu/runtime/entry_points.isa.h"
@@ -67,79 +68,34 @@ bool zip(const Rearrangement& job) {
   return true;
 }
 
-// The table holds the depth addresses of a few pixels' worth of a space row.
-template <bool kToSpace, class Word>
-void follow_table(const Rearrangement& job, Rearrangement::Rows rows, const int64_t* table,
-                  int64_t tabled_pixels) {
-  job.for_each<Word>(rows, [=, row = job.along(rows)](const Word* from, Word* to, int64_t pixels) {
-    for (int64_t pixel = 0; pixel < pixels; pixel += tabled_pixels) {
-      const Word* const source = from + pixel * (kToSpace ? row.depth_step : row.space_step);
-      Word* const target = to + pixel * (kToSpace ? row.space_step : row.depth_step);
-      const int64_t count = least(tabled_pixels, pixels - pixel) * row.space_step;
-      const auto move = [&](int64_t i) TORCH_OPS_LAMBDA_INLINE {
-        store(target + (kToSpace ? i : table[i]), load<Word>(source + (kToSpace ? table[i] : i)));
-      };
-      constexpr int kUnroll = 8;
-      int64_t i = 0;
-      for (; i + kUnroll <= count; i += kUnroll) {
-        prefetch(source + (kToSpace ? table[i] : i), kStreamAhead);
-        prefetch(target + (kToSpace ? i : table[i]), kStreamAhead);
-        TORCH_OPS_UNROLL for (int j = 0; j < kUnroll; ++j) move(i + j);
-      }
-      for (; i < count; ++i) move(i);
-    }
-  });
-}
-
-// Whether a row is too short to be worth a call, and a table can hold a whole plane.
-bool has_small_planes(const Rearrangement& job) {
-  constexpr int64_t kShortRow = 8, kShortSpaceRow = 40, kSmallPlane = 2048;
-  return !job.geometry.channels_last && job.row().count < kShortRow &&
-         job.row().count * job.row().space_step < kShortSpaceRow &&
-         job.channel.space_step <= kSmallPlane;
-}
-
-void move_by_table(const Rearrangement& job) {
-  announce(Strategy::tabled);
-  constexpr int64_t kTableElements = 256;
-  const Rearrangement::Rows rows = has_small_planes(job) ? of_channels : of_space;
-  const Loop row = job.along(rows);
-  const int64_t pixels = least(ceil_div(kTableElements, row.space_step), row.count);
-  const Scratch<int64_t> table(pixels * row.space_step);
-  // From the innermost loop outwards, each repeats what the table has so far.
-  int64_t size = 1;
-  table[0] = 0;
-  const auto repeat = [&](const Loop& loop) {
-    for (int64_t i = size; i < size * loop.count; ++i) table[i] = table[i - size] + loop.depth_step;
-    size *= loop.count;
-  };
-  if (job.geometry.channels_last) repeat(job.channel);
-  if (rows == of_space) repeat(job.block[2]);
-  for (int a = kBlockAxes - 1; a >= 0 && rows == of_channels; --a) {
-    repeat(job.block[a]);
-    repeat(job.pixel[a]);
-  }
-  repeat({pixels, row.depth_step});
-  with_word(job.element_bytes, [&]<class Word>(Word) {
-    (job.to_space ? follow_table<true, Word> : follow_table<false, Word>)(job, rows, table.data(),
-                                                                          pixels);
-  });
+// Whether the others would move only a small part of a vector at a time, and a table can do better.
+template <class Word>
+bool suits_table(const Rearrangement& job, bool has_runs) {
+  constexpr int64_t kLeastBytes = 128 << 10, kShortRow = 8, kShortSpaceRow = 40;
+  constexpr int N = kPermutedLanes<Word>;
+  const BlockGeometry& g = job.geometry;
+  const Loop& row = job.row();
+  const bool repays = job.batch.count * job.batch.space_step * job.element_bytes >= kLeastBytes;
+  if (g.channels_last) return repays && has_runs && g.block_cells() > 1 && 8 * row.space_step <= N;
+  if (row.count < kShortRow && row.count * row.space_step < kShortSpaceRow) return true;
+  // Between 4 and 8 ways, a zipper's tiles are 4 by 4.
+  const bool has_small_tiles = N > 16 && g.blocks[2] > 4 && g.blocks[2] < 8;
+  return repays && !has_runs && (row.count < N || has_small_tiles);
 }
 
 void rearrange(const Rearrangement& job) {
   const BlockGeometry& g = job.geometry;
   const bool has_runs =
       g.channels_last ? g.block_major || g.channels == 1 || g.block_cells() == 1 : g.blocks[2] == 1;
-  if (has_runs && takes(Strategy::copied, !has_small_planes(job)))
-    return g.channels_last && g.block_cells() > 1 ? copy_runs(job) : copy_rows(job);
-
-  bool is_done = false;
-  if (!has_runs && takes(Strategy::zipped, !has_small_planes(job))) {
-    with_word(job.element_bytes, [&]<class Word>(Word) {
-      if constexpr (std::is_integral_v<Word>) is_done = zip<Word>(job);
-    });
-  }
-  if (!is_done) move_by_table(job);
+  with_word(job.element_bytes, [&]<class Word>(Word) {
+    const bool is_best = !suits_table<Word>(job, has_runs);
+    if (has_runs && takes(Strategy::copied, is_best))
+      return g.channels_last && g.block_cells() > 1 ? copy_runs(job) : copy_rows(job);
+    if constexpr (std::is_integral_v<Word>) {
+      if (!has_runs && takes(Strategy::zipped, is_best) && zip<Word>(job)) return;
+    }
+    move_by_table<Word>(job);
+  });
 }
 
 }  // namespace

@@ -8,8 +8,8 @@ Rearrangement::Rearrangement(const BlockGeometry& g, int64_t element_bytes, bool
     : geometry(g),
       element_bytes(element_bytes),
       to_space(to_space),
-      from_(static_cast<const char*>(from)),
-      to_(static_cast<char*>(to)) {
+      from(static_cast<const char*>(from)),
+      to(static_cast<char*>(to)) {
   const int64_t depth_channel_step = g.channels_last ? 1 : g.depth_pixels();
   int64_t depth_step = g.channels_last ? g.channels * g.block_cells() : 1;
   int64_t space_step = g.channels_last ? g.channels : 1;
@@ -54,12 +54,12 @@ void Rearrangement::walk(Rows rows, const void* body, Call call) const {
     total *= loop.count;
   };
   add(batch);
-  if (!geometry.channels_last && rows != Rows::of_channels) add(channel);
-  for (int a = 0; a < 2 && rows != Rows::of_channels; ++a) {
+  if (!geometry.channels_last) add(channel);
+  for (int a = 0; a < 2; ++a) {
     add(pixel[a]);
     if (rows == Rows::of_space) add(block[a]);
   }
-  const Loop& run = along(rows);
+  const Loop& run = row();
   const int64_t piece = shortest_piece(run);
   const int64_t pieces = run.count / piece;
   const int64_t last_piece = run.count - (pieces - 1) * piece;
@@ -67,19 +67,19 @@ void Rearrangement::walk(Rows rows, const void* body, Call call) const {
 
   parallel_for(total, piece * run.space_step, [&](Range items) {
     int64_t counters[kMostLoops];
-    const char* from = from_;
-    char* to = to_;
+    const char* source = from;
+    char* target = to;
     for (int64_t i = rank - 1, rest = items.begin; i >= 0; rest /= loops[i--].count) {
       counters[i] = rest % loops[i].count;
-      from += counters[i] * loops[i].from_bytes;
-      to += counters[i] * loops[i].to_bytes;
+      source += counters[i] * loops[i].from_bytes;
+      target += counters[i] * loops[i].to_bytes;
     }
     for (int64_t item = items.begin; item < items.end; ++item) {
-      call(body, from, to, pieces == 1 || counters[rank - 1] + 1 == pieces ? last_piece : piece);
+      call(body, source, target, pieces == 1 || counters[rank - 1] + 1 == pieces ? last_piece : piece);
       for (int i = rank - 1; i >= 0; --i) {
         const int64_t moved = ++counters[i] < loops[i].count ? 1 : 1 - loops[i].count;
-        from += moved * loops[i].from_bytes;
-        to += moved * loops[i].to_bytes;
+        source += moved * loops[i].from_bytes;
+        target += moved * loops[i].to_bytes;
         if (moved == 1) break;
         counters[i] = 0;
       }

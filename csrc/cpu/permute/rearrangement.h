@@ -30,34 +30,28 @@ class Rearrangement {
   // Where a row-major cell of a block is in the space form, relative to the block's first.
   int64_t space_address(int64_t cell) const;
 
-  // The rows of the space form in its memory order, or those of a channels-last depth form. In
-  // channels-first, a row may also be an image's channels, each of which then counts as a pixel.
-  enum class Rows : uint8_t { of_space, of_depth, of_channels };
-
-  TORCH_OPS_INLINE const Loop& along(Rows rows) const {
-    return rows == Rows::of_channels ? channel : row();
-  }
+  // The rows of the space form in its memory order, or those of a channels-last depth form.
+  enum class Rows : uint8_t { of_space, of_depth };
 
   // Calls body(from, to, depth pixels) on every piece of every row, in parallel.
   template <class Word, class Body>
   TORCH_OPS_INLINE void for_each(Rows rows, const Body& body) const {
-    walk(rows, &body, [](const void* erased, const char* from, char* to, int64_t pixels) {
+    walk(rows, &body, [](const void* erased, const char* source, char* target, int64_t pixels) {
       const Body own = *static_cast<const Body*>(erased);  // which the stores cannot alias
-      own(reinterpret_cast<const Word*>(from), reinterpret_cast<Word*>(to), pixels);
+      own(reinterpret_cast<const Word*>(source), reinterpret_cast<Word*>(target), pixels);
     });
   }
 
   const BlockGeometry& geometry;
   int64_t element_bytes;
   bool to_space;
+  const char* from;
+  char* to;
   Loop batch, channel, pixel[kBlockAxes], block[kBlockAxes];
 
  private:
   using Call = void (*)(const void* body, const char* from, char* to, int64_t pixels);
   void walk(Rows rows, const void* body, Call call) const;
-
-  const char* from_;
-  char* to_;
 };
 
 }  // namespace torch_ops::cpu

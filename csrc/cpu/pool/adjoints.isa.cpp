@@ -6,6 +6,7 @@
 #include "cpu/pool/scatter/shares.isa.h"
 #include "cpu/pool/staged/adjoint.isa.h"
 #include "cpu/pool/strategy.h"
+#include "cpu/pool/tabled/tiles.isa.h"
 #include "cpu/runtime/entry_points.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
@@ -22,10 +23,14 @@ void run_adjoint(const PoolGeometry& geometry, Element element, const void* grad
     const PoolJob job{geometry, kSelects ? Task::select_adjoint : Task::mean_adjoint,
                       sizeof(Number), kLanes<Number>};
     constexpr bool kHasRows = kSelects && std::is_same_v<Number, float>;
+    constexpr bool kHasTabled = !kSelects && std::is_same_v<Number, float> && kPermutedLanes<float> > 1;
     const Strategy strategy =
-        choose_strategy(job, {.row_windows = kHasRows ? kCommonRowWindows : 0});
+        choose_strategy(job, {.has_tabled = kHasTabled, .row_windows = kHasRows ? kCommonRowWindows : 0});
     if constexpr (kHasRows) {
       if (strategy == Strategy::rows) return select_adjoint_rows(geometry, arrays);
+    }
+    if constexpr (kHasTabled) {
+      if (strategy == Strategy::tabled) return mean_adjoint_tabled(job, arrays);
     }
     if (strategy == Strategy::staged) {
       adjoint_staged<kSelects>(job, arrays);

@@ -8,6 +8,7 @@
 #include "cpu/pool/sliding/forward.isa.h"
 #include "cpu/pool/staged/forward.isa.h"
 #include "cpu/pool/strategy.h"
+#include "cpu/pool/tabled/tiles.isa.h"
 
 namespace torch_ops::cpu::TORCH_OPS_ISA {
 
@@ -24,6 +25,7 @@ constexpr Repertoire repertoire_for() {
 #else
   constexpr bool kHasFloatLanes = std::is_same_v<Number, float>;
   return {.has_sliding = kHasFloatLanes,
+          .has_tabled = kHasFloatLanes && kPermutedLanes<float> > 1,
           .row_windows = kIsFloat32                   ? std::size(kRowWindows)
                          : kIsBytes || kHasFloatLanes ? kCommonRowWindows
                                                       : 0};
@@ -53,6 +55,9 @@ void pool(const Reduction& reduction, const General& general, const PoolGeometry
   }
   if constexpr (kRepertoire.has_sliding) {
     if (strategy == Strategy::sliding) return pool_sliding(reduction, geometry, arrays);
+  }
+  if constexpr (kRepertoire.has_tabled) {
+    if (strategy == Strategy::tabled) return pool_tabled(reduction, job, arrays);
   }
   if constexpr (kRepertoire.has_staged) {
     if (strategy == Strategy::staged) return pool_staged(reduction, job, arrays);

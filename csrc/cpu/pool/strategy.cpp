@@ -9,6 +9,7 @@
 #include "cpu/pool/rows/windows.h"
 #include "cpu/pool/sliding/plan.h"
 #include "cpu/pool/staged/tile_plan.h"
+#include "cpu/pool/tabled/plan.h"
 #include "cpu/reduce/short_chain.h"
 
 namespace torch_ops::cpu {
@@ -72,6 +73,14 @@ struct Shape {
   bool has_one_window;
 };
 
+// A table has to be used many times over to repay its making, and to stay in cache.
+bool takes_tabled(const PoolJob& job, Repertoire built, bool suits) {
+  const PoolGeometry& geometry = job.geometry;
+  return built.has_tabled && TabledPlan::fits(job) &&
+         takes(tabled, suits && geometry.input_pixels() * geometry.channels <= 4096 &&
+                           geometry.planes >= greatest(64 * TabledPlan::planes_in_group(job), 512));
+}
+
 // Up to a 3x3x3 window of stride 1, it pays to read each window whole.
 constexpr double kModestOverlap = 27;
 
@@ -94,9 +103,16 @@ Strategy choose_forward(const PoolJob& job, Repertoire built) {
   const bool is_small = geometry.input_pixels() <= 1024;
   const bool has_short_rows = channels == 1 && 2 * width.output <= job.lanes;
   if (slides(is_small && has_short_rows && overlap > 3)) return sliding;
+  const bool has_small_windows = !has_one_window && shrinkage <= 50;
+  if (takes_tabled(job, built, has_small_windows && 4 * width.output * channels <= job.lanes))
+    return tabled;
   if (fits_rows(job, built.row_windows) &&
       takes(rows, overlap <= 9 && 4 * width.output >= job.lanes))
     return rows;
+  const bool has_few_channels =
+      channels > 1 && 2 * channels < job.lanes && width.output * channels <= 3 * job.lanes;
+  if (takes_tabled(job, built, has_small_windows && (has_short_rows || has_few_channels)))
+    return tabled;
   if (slides(overlap > (!is_small ? 64 : has_direct ? 20 : 3))) return sliding;
   // With stride 1, a few channels are quicker as the plain runs of a staged tile.
   if (has_direct &&
@@ -119,10 +135,11 @@ Strategy choose_forward(const PoolJob& job, Repertoire built) {
   return has_direct && takes(direct, !has_one_window || cells <= 48) ? direct : runs;
 }
 
-Strategy choose_mean_adjoint(const PoolJob& job) {
+Strategy choose_mean_adjoint(const PoolJob& job, Repertoire built) {
   const Shape shape(job);
   const bool is_global = shape.has_one_window && job.geometry.cuts_evenly();
   if (is_global && shape.channels == 1 && takes(global)) return global;
+  if (takes_tabled(job, built, shape.width.input * shape.channels <= 4 * job.lanes)) return tabled;
   if (fits_direct(job) &&
       takes(direct, shape.channels >= 4 * job.lanes && shape.overlap <= kModestOverlap))
     return direct;
@@ -132,7 +149,8 @@ Strategy choose_mean_adjoint(const PoolJob& job) {
   return fits_direct(job) && takes(direct) ? direct : scatter;
 }
 
-// The others compare every window's offset with each of its cells. Scattering does not.
+// Scattering takes a step for each window. The others take one for each cell of each window, but
+// for a whole vector of windows.
 Strategy choose_select_adjoint(const PoolJob& job, Repertoire built) {
   const Shape shape(job);
   if (!has_byte_offsets(job.geometry)) return scatter;
@@ -142,7 +160,7 @@ Strategy choose_select_adjoint(const PoolJob& job, Repertoire built) {
       takes(direct, shape.channels >= 4 * job.lanes && shape.overlap <= kModestOverlap &&
                         shape.shrinkage < 20))
     return direct;
-  const bool is_small = shape.cells <= 9 && shape.shrinkage <= 3;
+  const bool is_small = shape.cells <= 9 && shape.shrinkage <= 4 && shape.width.stride <= kMaxShuffledStride;
   return takes(staged, is_small) && TilePlan(job).fits ? staged : scatter;
 }
 
@@ -150,7 +168,7 @@ Strategy choose_select_adjoint(const PoolJob& job, Repertoire built) {
 
 Strategy choose_strategy(const PoolJob& job, Repertoire repertoire) {
   if (job.is_forward()) return choose_forward(job, repertoire);
-  return job.task == Task::mean_adjoint ? choose_mean_adjoint(job)
+  return job.task == Task::mean_adjoint ? choose_mean_adjoint(job, repertoire)
                                         : choose_select_adjoint(job, repertoire);
 }
 

@@ -13,6 +13,7 @@ inline constexpr int64_t kDirectListTaps = 128;
 struct Repertoire {
   bool has_staged = true;
   bool has_sliding = false;
+  bool has_tabled = false;
   size_t row_windows = 0;  // how many of kRowWindows
 };
 

@@ -38,6 +38,15 @@ TORCH_OPS_INLINE V permute(V v, IntsFor<V> picks) {
 #endif
 }
 
+// The most lanes that permute() can take in one instruction.
+template <class T>
+inline constexpr int kPermutedLanes =
+#if defined(__AVX2__) || defined(__aarch64__)
+    sizeof(T) > 8 ? 1 : sizeof(T) >= (kVectorBytes == 64 ? 2 : 4) ? kLanes<T> : 16 / sizeof(T);
+#else
+    1;
+#endif
+
 // Lane i of the result is lane `Pick()(i)` of all the vectors laid end to end.
 template <class Pick, class V, int kCount>
 TORCH_OPS_INLINE V shuffle_many(const V (&vectors)[kCount]) {
