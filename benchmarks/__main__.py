@@ -25,12 +25,13 @@ from benchmarks import (
     indexed_models,
     models,
     report,
+    routing,
     scatter_cases,
     scatters,
 )
 from benchmarks.compiled import NETWORKS
 from benchmarks.random_layers import random_cases
-from benchmarks.search import is_covered, routing_cases, search_cases
+from benchmarks.search import is_covered, search_cases
 from benchmarks.turns import time_cases
 from benchmarks.worker import RUNTIMES
 
@@ -46,10 +47,8 @@ SUITES = {
     "sliding": extremes.sliding,
     "tiny": extremes.tiny,
     "scaling": extremes.scaling,
-    "routing": routing_cases,
     "passed": lambda: list(filter(is_covered, extremes.tiny())),
 }
-UNDER_ACCELERATE = ("routing", "passed")
 MODULES = {
     "ONNX Runtime": ["onnx", "onnxruntime"],
     "OpenVINO": ["onnx", "openvino"],
@@ -120,8 +119,8 @@ WHOLE_SUITES: dict[str, Callable[[argparse.Namespace], object]] = {
     "torch-scatter": lambda given: scatters.run(
         scatter_cases.scatter_cases(given.seed, device=given.device), given.filter, given.rounds
     ),
-    "random-idioms": lambda given: idioms.run(
-        idiom_cases.random_idioms(seed=given.seed), given.filter, given.rounds
+    "routing": lambda given: routing.run(
+        routing.drawn_calls(seed=given.seed), given.filter, given.rounds
     ),
 }
 
@@ -136,7 +135,6 @@ def main() -> None:
     suites = SUITES | {
         "random": lambda: random_cases(seed=arguments.seed),
         "search": lambda: search_cases(seed=arguments.seed),
-        "routing": lambda: routing_cases(seed=arguments.seed),
         "given": lambda: [cases.Case(**{"name": "", **fields}) for fields in arguments.case],
     }
     for suite in ["given"] if arguments.case else arguments.suite:
@@ -146,15 +144,15 @@ def main() -> None:
         chosen = [case for case in suites[suite]() if re.search(arguments.filter, case.label)]
         if not chosen:
             continue
-        turn = SEARCH_TURN_SECONDS if suite in report.SEARCHES else TURN_SECONDS
-        accelerates = arguments.accelerate or suite in UNDER_ACCELERATE
+        turn = SEARCH_TURN_SECONDS if suite == "search" else TURN_SECONDS
+        accelerates = arguments.accelerate or suite == "passed"
         contenders = [report.COPY, report.ACCELERATED, report.STOCK] if accelerates else runtimes
         rows = time_cases(
             chosen, contenders, arguments.threads, arguments.rounds, turn, arguments.baseline
         )
         failures += sum(report.OURS not in row.seconds for row in rows)
         rows = [row for row in rows if report.OURS in row.seconds]
-        shown = report.worst_cases(rows) if suite in report.SEARCHES else report.table(rows)
+        shown = report.worst_cases(rows) if suite == "search" else report.table(rows)
         print(f"\n{suite}, in milliseconds\n\n{shown}\n")
         print(*report.summary(suite, rows), sep="\n", flush=True)
         recorded[suite] = {row.case.label: row.seconds for row in rows}

@@ -47,10 +47,7 @@ def summary(rows: dict[Idiom, Seconds]) -> list[str]:
     return lines
 
 
-def run(idioms: list[Idiom], pattern: str, rounds: int, most_shown: int = 60) -> dict[str, Seconds]:
-    """Of more idioms than `most_shown`, it prints the slowest."""
+def run(idioms: list[Idiom], pattern: str, rounds: int) -> dict[str, Seconds]:
     rows = {idiom: measure(idiom, rounds) for idiom in idioms if re.search(pattern, idiom.label)}
-    slowest = sorted(rows, key=lambda idiom: truediv(*rows[idiom]))[:most_shown]
-    shown = rows if len(rows) <= most_shown else {idiom: rows[idiom] for idiom in slowest}
-    print(f"\n{table(shown)}\n", *summary(rows), sep="\n", flush=True)
+    print(f"\n{table(rows)}\n", *summary(rows), sep="\n", flush=True)
     return {idiom.label: seconds for idiom, seconds in rows.items()}

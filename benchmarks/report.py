@@ -9,7 +9,6 @@ from benchmarks.cases import Case
 OURS, STOCK, COPY = "torch_ops", "PyTorch", "copy"
 ACCELERATED = "accelerate"  # stock's call under accelerate(), which is reported as ours
 BASELINE = "baseline"  # torch_ops, as another checkout has built it
-SEARCHES = ("search", "routing")  # the suites with too many cases to print
 LOSS = 0.95  # a speed between this and 1 is a tie
 LOSSES_NAMED = 10
 
@@ -148,7 +147,7 @@ def summary(suite: str, rows: list[Row]) -> list[str]:
         return mean_and_worst("time / max pooling", ratios, max)
     if suite == "scaling":
         return _growth(rows)
-    if suite in SEARCHES:
+    if suite == "search":
         rows = _beyond_overhead(rows)
 
     lines = mean_and_worst("speed / stock", _each(rows, "over_stock"))

@@ -1,5 +1,6 @@
 // Adaptive pooling and unpooling, which are given their result's size. In 1-D, stock uses the 2-D.
 #include <ATen/Context.h>
+#include <ATen/Parallel.h>
 #include <ATen/ops/_adaptive_avg_pool2d.h>
 #include <ATen/ops/_adaptive_avg_pool3d.h>
 #include <ATen/ops/adaptive_max_pool2d.h>
@@ -37,13 +38,16 @@ Objection adaptive_difference(const Tensor& input, int64_t rank, c10::SymIntArra
 
 // Our quick strategy cannot take a call in which one axis grows much and another shrinks.
 Objection adaptive_slowness(const Tensor& input, at::IntArrayRef output_size) {
-  bool grows = false, shrinks = false;
+  double cells = 1, windows = 1, between = 1;
   for (int64_t axis = 1; axis <= least(input.dim(), std::ssize(output_size)); ++axis) {
-    const int64_t size = output_size.end()[-axis];
-    grows |= size / 2 >= input.size(-axis);
-    shrinks |= size < input.size(-axis);
+    cells *= static_cast<double>(input.size(-axis));
+    windows *= static_cast<double>(output_size.end()[-axis]);
+    between *= static_cast<double>(greatest(input.size(-axis), output_size.end()[-axis]));
   }
-  return grows && shrinks ? objections::kSlower : nullptr;
+  if (between > cells + windows) return objections::kSlower;
+  // In 3-D we would first copy it, which 64-bit lanes do not repay.
+  const bool is_copied = output_size.size() == 3 && !input.is_contiguous();
+  return is_copied && input.element_size() == 8 ? objections::kSlower : nullptr;
 }
 
 // Stock's adaptive kernels take about four times as long for a cell as its others.
@@ -127,14 +131,18 @@ struct GlobalAvgPoolCall {
   int64_t rank() const { return std::ssize(*dims); }
   std::string description() const { return c10::str("adaptive_avg_pool", rank(), "d(1)"); }
   bool is_tiny() const { return false; }  // a mean takes longer still to set up
-  Objection slowness(bool) const { return nullptr; }
 
   // Stock's reduction runs at the speed of memory, except along short rows.
+  bool has_short_planes() const {
+    return input.dim() > rank() && input.is_contiguous() && input.stride(-rank() - 1) <= 256;
+  }
+  Objection slowness(bool) const {
+    const bool is_streamed = input.is_contiguous() && !has_short_planes();
+    return is_streamed && input.element_size() == 8 ? objections::kSlower : nullptr;
+  }
   Objection gpu_slowness(bool) const {
-    const bool has_short_planes =
-        input.dim() > rank() && input.is_contiguous() && input.stride(-rank() - 1) <= 256;
-    return has_short_planes ? unless_at_least(static_cast<double>(input.numel()), 1 << 23)
-                            : objections::kSlower;
+    return has_short_planes() ? unless_at_least(static_cast<double>(input.numel()), 1 << 23)
+                              : objections::kSlower;
   }
 
   Objection difference(bool) const {
@@ -165,7 +173,13 @@ struct UnpoolCall {
   }
 
   bool is_tiny() const { return has_fewer_elements(input, 4096); }
-  Objection slowness(bool) const { return nullptr; }
+  // Stock's threads share a channels-last image, at the price of a race between equal indices.
+  Objection slowness(bool) const {
+    const bool has_idle_threads = kRank == 2 && input.dim() == 4 &&
+                                  is_channels_last(input, kRank) &&
+                                  input.size(0) < at::get_num_threads();
+    return has_idle_threads ? objections::kSlower : nullptr;
+  }
   Objection gpu_slowness(bool) const {
     return gpu_pool_slowness(input, 2 * static_cast<double>(input.numel()),
                              /*takes_two_launches=*/true);

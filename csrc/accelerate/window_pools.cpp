@@ -29,6 +29,17 @@ Objection gpu_window_slowness(const Tensor& input, const StockWindow& window,
   return gpu_pool_slowness(input, static_cast<double>(input.numel()) * density, takes_two_launches);
 }
 
+// It is mostly zeros, which stock writes as quickly.
+bool is_sparse_gradient(double reads_per_element, bool differentiates) {
+  return differentiates && reads_per_element < 0.35;
+}
+
+// A few windows that are as wide as the input leave most of our lanes with nothing to read.
+bool is_mostly_padding(const Tensor& input, const StockWindow& window, int rank) {
+  const StockWindow::Axis width = window.axis(rank - 1);
+  return width.padding > 0 && width.kernel >= input.size(-1) && width.stride > 1;
+}
+
 bool has_contiguous_strides(const Tensor& line) {
   return line.is_contiguous() && line.sym_stride(-1) == 1 &&
          line.sym_stride(-2) == line.sym_size(-1);
@@ -49,7 +60,10 @@ struct MaxPoolCall {
   bool is_tiny() const { return has_fewer_elements(input, 2048); }
   Objection slowness(bool differentiates) const {
     if (!window().is_well_formed(input.dim())) return nullptr;
-    const double reads = input.numel() * window().reads_per_element(input.sizes());
+    const double density = window().reads_per_element(input.sizes());
+    const double reads = input.numel() * density;
+    if (is_sparse_gradient(density, differentiates) || is_mostly_padding(input, window(), kRank))
+      return objections::kSlower;
     if (kWithIndices) {
       // Stock finds indices a vector of channels at a time, and we have to work them out.
       if (!has_channels_innermost(input, kRank)) return unless_at_least(reads, 1 << 15);
@@ -112,15 +126,18 @@ struct AvgPoolCall {
   }
 
   bool is_tiny() const { return has_fewer_elements(input, 4096); }
-  Objection slowness(bool) const {
+  Objection slowness(bool differentiates) const {
     if (!window().is_well_formed(input.dim())) return nullptr;
     const double density = window().reads_per_element(input.sizes());
     if (const Objection size = unless_at_least(input.numel() * density, 1 << 16)) return size;
     // We would read cells that no window wants, or leave lanes empty at every ragged edge.
-    const StockWindow::Axis width = window().axis(kRank - 1);
-    const bool has_ragged_tiles =
-        width.padding > 0 && width.kernel > 4 && width.stride >= width.kernel;
-    return density < 0.125 || has_ragged_tiles ? objections::kSlower : nullptr;
+    bool has_ragged_tiles = false;
+    for (int a = 0; a < kRank; ++a) {
+      const StockWindow::Axis axis = window().axis(a);
+      has_ragged_tiles |= axis.padding > 0 && axis.stride >= axis.kernel + (axis.kernel <= 4);
+    }
+    const bool is_sparse = density < 0.2 || is_sparse_gradient(density, differentiates);
+    return is_sparse || has_ragged_tiles ? objections::kSlower : nullptr;
   }
 
   Objection gpu_slowness(bool differentiates) const {

@@ -68,7 +68,8 @@ struct BagGradientCall {
 
   // Stock skips the empty bags of a max.
   Objection slowness(bool) const {
-    return mode == kMaxMode && indices.numel() < 2 * sizes.numel() ? objections::kSlower : nullptr;
+    const int64_t fewest = mode == kMaxMode ? 2 * sizes.numel() : sizes.numel();
+    return indices.numel() < fewest ? objections::kSlower : nullptr;
   }
 
   Objection gpu_slowness(bool) const {

@@ -88,7 +88,16 @@ struct GatherCall {
   std::string description() const { return describe_gather("gather", dim, index); }
 
   bool is_tiny() const { return has_fewer_elements(index, 8192); }
-  Objection slowness(bool) const { return input.is_contiguous() ? nullptr : objections::kSlower; }
+
+  // Stock's loop is as quick as ours, if a table gets only a few lookups or has only a few columns.
+  Objection slowness(bool) const {
+    if (!input.is_contiguous()) return objections::kSlower;
+    if (!has_axis(input, dim) || index.dim() != input.dim()) return nullptr;
+    const int64_t columns = input.stride(dim);
+    const bool has_short_runs =
+        columns > 1 ? columns < 4 && index.stride(-1) != 0 : index.size(dim) < 32;
+    return has_short_runs ? objections::kSlower : nullptr;
+  }
 
   Objection difference(bool) const {
     if (const Objection objection = gather_difference(input, dim, index, input.dim()))

@@ -75,7 +75,8 @@ void Rearrangement::walk(Rows rows, const void* body, Call call) const {
       target += counters[i] * loops[i].to_bytes;
     }
     for (int64_t item = items.begin; item < items.end; ++item) {
-      call(body, source, target, pieces == 1 || counters[rank - 1] + 1 == pieces ? last_piece : piece);
+      call(body, source, target,
+           pieces == 1 || counters[rank - 1] + 1 == pieces ? last_piece : piece);
       for (int i = rank - 1; i >= 0; --i) {
         const int64_t moved = ++counters[i] < loops[i].count ? 1 : 1 - loops[i].count;
         source += moved * loops[i].from_bytes;

@@ -44,7 +44,9 @@ UnitParts cut_into_units(const Rearrangement& job) {
   Units most, rest;
   bool is_cut = false;
   for (const auto& [count, from_step, to_step] : std::span(all.loops, all.rank)) {
-    const int64_t part = is_cut || most.within.count > wanted ? 1 : part_of(count, greatest(wanted / most.within.count, 1));
+    const int64_t part = is_cut || most.within.count > wanted
+                             ? 1
+                             : part_of(count, greatest(wanted / most.within.count, 1));
     const int64_t parts = count / part;
     if (!is_cut && part < count) {
       is_cut = true;
@@ -76,7 +78,7 @@ MoveTable::MoveTable(const MoveLoops& unit, int64_t lanes)
     vectors.push_back(vector);
   }
   const MoveLoops as_read = sorted_by(unit, &MoveLoops::Loop::from_step);
-  for (int64_t i = 0; Vector & vector : vectors)
+  for (int64_t i = 0; Vector& vector : vectors)
     vector.prefetched = as_read.place_of(i++ * unit.count / std::ssize(vectors)).from;
 }
 

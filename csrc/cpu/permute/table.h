@@ -24,7 +24,8 @@ struct MoveLoops {
 
   Place place_of(int64_t number) const;
 
-  // `counters` start at 0, or where place_of() would have them. The last place is followed by the first.
+  // `counters` start at 0, or where place_of() would have them. The last place is followed by the
+  // first.
   TORCH_OPS_INLINE void advance(int64_t (&counters)[kMost], Place& place) const {
     for (int i = 0; i < rank; ++i) {
       const int64_t moved = ++counters[i] < loops[i].count ? 1 : 1 - loops[i].count;

@@ -21,8 +21,8 @@ void follow_table(const Units& units, const Word* from, Word* to) {
   parallel_for(units.between.count, units.within.count, [&, from, to](Range some) {
     const MoveLoops between = units.between;
     const std::span vectors(table.vectors.data(), table.vectors.size());
-    const int64_t *const bounds = table.shuffles.bounds.data(),
-                  *const starts = table.shuffles.starts.data();
+    const int64_t *const bounds = table.shuffles.bounds.data(), *const starts =
+                                                                    table.shuffles.starts.data();
     const Pick* const picks_of_steps = all_picks.data();
     int64_t counters[MoveLoops::kMost], number = some.begin;
     for (int64_t i = 0, rest = number; i < between.rank; rest /= between.loops[i++].count)
@@ -74,9 +74,11 @@ void move_by_table(const Rearrangement& job) {
   constexpr int N = kPermutedLanes<Word>;
   for (const Units& units : cut_into_units(job).parts) {
     if (units.within.count == 0) continue;
-    (units.within.count >= N ? follow_table<N, Word> : follow_table<1, Word>)(
-        units, reinterpret_cast<const Word*>(job.from) + units.origin.from,
-        reinterpret_cast<Word*>(job.to) + units.origin.to);
+    (units.within.count >= N
+         ? follow_table<N, Word>
+         : follow_table<1, Word>)(units,
+                                  reinterpret_cast<const Word*>(job.from) + units.origin.from,
+                                  reinterpret_cast<Word*>(job.to) + units.origin.to);
   }
 }
 

@@ -23,9 +23,10 @@ void run_adjoint(const PoolGeometry& geometry, Element element, const void* grad
     const PoolJob job{geometry, kSelects ? Task::select_adjoint : Task::mean_adjoint,
                       sizeof(Number), kLanes<Number>};
     constexpr bool kHasRows = kSelects && std::is_same_v<Number, float>;
-    constexpr bool kHasTabled = !kSelects && std::is_same_v<Number, float> && kPermutedLanes<float> > 1;
-    const Strategy strategy =
-        choose_strategy(job, {.has_tabled = kHasTabled, .row_windows = kHasRows ? kCommonRowWindows : 0});
+    constexpr bool kHasTabled =
+        !kSelects && std::is_same_v<Number, float> && kPermutedLanes<float> > 1;
+    const Strategy strategy = choose_strategy(
+        job, {.has_tabled = kHasTabled, .row_windows = kHasRows ? kCommonRowWindows : 0});
     if constexpr (kHasRows) {
       if (strategy == Strategy::rows) return select_adjoint_rows(geometry, arrays);
     }

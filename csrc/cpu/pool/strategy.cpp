@@ -145,7 +145,9 @@ Strategy choose_mean_adjoint(const PoolJob& job, Repertoire built) {
     return direct;
   if (takes(staged, shape.shrinkage <= 20) && TilePlan(job).fits) return staged;
   // Its tiles hold whole rows of the input. The scatter strategy fills long windows as quickly.
-  if (fits_axes(job) && takes(axes, shape.width.kernel * shape.channels < 4096)) return axes;
+  const bool has_single_rows = job.geometry.input_pixels() == shape.width.input;
+  const int64_t longest_row = has_single_rows && shape.channels == 1 ? job.lanes : 4096;
+  if (fits_axes(job) && takes(axes, shape.width.kernel * shape.channels < longest_row)) return axes;
   return fits_direct(job) && takes(direct) ? direct : scatter;
 }
 
@@ -157,10 +159,10 @@ Strategy choose_select_adjoint(const PoolJob& job, Repertoire built) {
   if (fits_rows(job, built.row_windows) && has_square_windows(job.geometry) && takes(rows))
     return rows;
   if (fits_direct(job) &&
-      takes(direct, shape.channels >= 4 * job.lanes && shape.overlap <= kModestOverlap &&
-                        shape.shrinkage < 20))
+      takes(direct, shape.channels >= 4 * job.lanes && shape.overlap <= kModestOverlap))
     return direct;
-  const bool is_small = shape.cells <= 9 && shape.shrinkage <= 4 && shape.width.stride <= kMaxShuffledStride;
+  const bool is_small =
+      shape.cells <= 9 && shape.shrinkage <= 4 && shape.width.stride <= kMaxShuffledStride;
   return takes(staged, is_small) && TilePlan(job).fits ? staged : scatter;
 }
 

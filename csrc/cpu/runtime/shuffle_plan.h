@@ -33,8 +33,8 @@ class ShufflePlan {
   // The lanes that are left over have no sources.
   void add_vector(std::span<const Sources> sources);
 
-  std::vector<int64_t> bounds{0};  // where each vector's steps start, and where the last one's end
-  std::vector<int64_t> starts;     // of each step's load
+  std::vector<int64_t> bounds{0};   // where each vector's steps start, and where the last one's end
+  std::vector<int64_t> starts;      // of each step's load
   std::vector<int8_t> picks, taps;  // for each lane of each step
 
  private:

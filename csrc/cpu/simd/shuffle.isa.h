@@ -42,7 +42,9 @@ TORCH_OPS_INLINE V permute(V v, IntsFor<V> picks) {
 template <class T>
 inline constexpr int kPermutedLanes =
 #if defined(__AVX2__) || defined(__aarch64__)
-    sizeof(T) > 8 ? 1 : sizeof(T) >= (kVectorBytes == 64 ? 2 : 4) ? kLanes<T> : 16 / sizeof(T);
+    sizeof(T) > 8                               ? 1
+    : sizeof(T) >= (kVectorBytes == 64 ? 2 : 4) ? kLanes<T>
+                                                : 16 / sizeof(T);
 #else
     1;
 #endif

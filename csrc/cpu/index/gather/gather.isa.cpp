@@ -14,8 +14,6 @@ namespace {
 // Two tables, the one in use and the one arriving, should fit in L2.
 constexpr int64_t kMaxStreamedTableBytes = 256 << 10;
 
-constexpr int64_t kStripeBytes = 32 << 10;
-
 // Wider slices are cut into pieces, so that even one is shared between threads.
 constexpr int64_t kPieceBytes = 256 << 10;
 
@@ -68,6 +66,29 @@ void copy_part(const Move& block, const StridedAxes& slice, int64_t element_byte
   }
 }
 
+// Whether a sample of the lookups are so near each other that they need no prefetching.
+bool seem_near(const GatherGeometry& geometry, int64_t element_bytes, const void* indices) {
+  constexpr int64_t kSample = 32;
+  if (geometry.lookups < kSample) return false;
+  int64_t addresses[kSample], distance = 0;
+  const int64_t first = (geometry.lookups - kSample) / 2;
+  locate_lookups(geometry.index, indices, {first, first + kSample}, addresses);
+  for (const int64_t address : addresses)
+    distance = greatest(distance, greatest(address - addresses[0], addresses[0] - address));
+  return distance * element_bytes < kSample * kCacheLine / 2;
+}
+
+// How many columns the streamed strategy should take at a time, or 0 for all.
+int64_t stripe_width(const GatherGeometry& geometry, int64_t element_bytes) {
+  constexpr int64_t kStripeBytes = 32 << 10, kSparsest = 8;
+  const IndexRule& rule = geometry.index;
+  const int64_t size = rule.axes.sizes[0];
+  if (size == 0 || rule.column_stride != 1 || size > kSparsest * geometry.rows()) return 0;
+  const int64_t bytes = greatest(kStripeBytes / size / kCacheLine, 2) * kCacheLine;
+  const bool helps = rule.columns * element_bytes > bytes && size * bytes <= kMaxStreamedTableBytes;
+  return uses(Strategy::striped, helps) ? bytes / element_bytes : 0;
+}
+
 // Returns nothing if the streamed strategy is not for this call.
 std::optional<bool> gather_streamed(const GatherGeometry& geometry, int64_t element_bytes,
                                     const void* params, const void* indices, void* result) {
@@ -78,18 +99,16 @@ std::optional<bool> gather_streamed(const GatherGeometry& geometry, int64_t elem
   const bool fits = rule.axes.rank == 1 && rule.type != Element::int16 &&
                     geometry.slice.is_contiguous() && slice_bytes < kCacheLine &&
                     (rule.columns == 1 || slice_bytes == element_bytes);
+  if (!fits) return {};
   // When the indices touch most cache lines of a small table, it is quicker to stream in the next
   // table than to ask for each line several times, in random order.
   const int64_t sweep = ceil_div(table_bytes, geometry.lookups);
   const bool sweeps = sweep <= kCacheLine && table_bytes <= kMaxStreamedTableBytes;
-  const int64_t width = greatest(kStripeBytes / greatest(rule.axes.sizes[0], 1), 2 * kCacheLine) /
-                        kCacheLine * kCacheLine / element_bytes;
-  const bool has_stripes = !sweeps && rule.column_stride == 1 && rule.columns > width &&
-                           geometry.lookups > 0 && rule.axes.sizes[0] <= 8 * geometry.rows() &&
-                           rule.axes.sizes[0] * width * element_bytes <= kMaxStreamedTableBytes;
-  const bool is_best =
-      sweeps || has_stripes || (geometry.lookups < kFewLookups && geometry.tables() > 1);
-  if (!fits || !takes(Strategy::streamed, is_best)) return {};
+  const int64_t width = sweeps ? 0 : stripe_width(geometry, element_bytes);
+  const bool is_best = sweeps || width > 0 ||
+                       (geometry.lookups < kFewLookups && geometry.tables() > 1) ||
+                       seem_near(geometry, element_bytes, indices);
+  if (!takes(Strategy::streamed, is_best)) return {};
 
   announce(Strategy::streamed);
   const int64_t lead = ceil_div(kStreamAhead, greatest(table_bytes, 1));  // in tables
@@ -104,7 +123,7 @@ std::optional<bool> gather_streamed(const GatherGeometry& geometry, int64_t elem
       sweeps && geometry.lookups <= table_bytes ? geometry.tables() - lead : 0};
   bool in_range = true;
   const int64_t read_bytes = sweeps ? slice_bytes : kCacheLine;
-  const bool stripes = uses(Strategy::striped, has_stripes);
+  const bool stripes = width > 0;
   const int64_t items =
       geometry.tables() * (stripes ? ceil_div(rule.columns, width) : geometry.lookups);
   parallel_for(items, stripes ? 4 * width * geometry.rows() : read_bytes / 4 + 4, [&](Range some) {

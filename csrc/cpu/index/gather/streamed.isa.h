@@ -41,16 +41,24 @@ struct StreamedGather {
       walk.index = static_cast<const Index*>(indices) + batch * lookups + lookup;
       walk.sweep = leads ? sweep : 0;
       walk.swept = from + own_lead + lookup * walk.sweep;
-      while (slice < end) {
-        const int64_t count = least(row - column, end - slice);
-        walk.copy_from(kHasColumns ? from + column * walk.column_step : from, count);
-        slice += count;
+      lookup -= column;
+      const auto end_row = [&]() TORCH_OPS_LAMBDA_INLINE {
         column = 0;
-        if (kHasColumns && (lookup += count) < lookups) continue;
+        if (kHasColumns && (lookup += row) < lookups) return;
         lookup = 0;
         walk.index -= shared;
         from += table_step;
         walk.swept = from + own_lead;
+      };
+      // Short rows would not repay a loop each.
+      for (; row < kGroup && slice < end; ++slice) {
+        walk.sweep_and_copy(kHasColumns ? from + column * walk.column_step : from);
+        if (++column == row) end_row();
+      }
+      for (; slice < end; end_row()) {
+        const int64_t count = least(row - column, end - slice);
+        walk.copy_run(kHasColumns ? from + column * walk.column_step : from, count);
+        slice += count;
       }
     }
     return walk.in_range;
@@ -78,13 +86,14 @@ struct StreamedGather {
       for (int64_t lookup = own; lookup < geometry.lookups; lookup += columns) {
         walk.index = static_cast<const Index*>(indices) + list + lookup;
         walk.to = result + (number * geometry.lookups + lookup) * copy.size();
-        walk.copy_from(&kept[(own - first) * copy.size()], count);
+        walk.copy_run(&kept[(own - first) * copy.size()], count);
       }
     }
     return walk.in_range;
   }
 
  private:
+  static constexpr int kGroup = 8;  // of lookups, which share their prefetches
   static constexpr char kZeros[kCacheLine] = {};
 
   TORCH_OPS_INLINE const char* table(int64_t number) const {
@@ -108,31 +117,34 @@ struct StreamedGather {
     int64_t sweep = 0;
     bool in_range = true;
 
-    TORCH_OPS_INLINE void copy_from(const char* from, int64_t count) {
-      constexpr int kGroup = 8;
-      const auto copy_one = [&]() TORCH_OPS_LAMBDA_INLINE {
-        int64_t position = load_once(index++);
-        if (static_cast<uint64_t>(position) < size) [[likely]] {
-          copy(to, from + position * stride);
-        } else {
-          position = rule.position(position, rule.axes.sizes[0]);
-          in_range &= position != IndexRule::kNowhere;
-          copy(to, position == IndexRule::kNowhere ? kZeros : from + position * stride);
-        }
-        to += copy.size();
-        if constexpr (kHasColumns) from += column_step;
-      };
+    TORCH_OPS_INLINE void copy_one(const char* from) {
+      int64_t position = load_once(index++);
+      if (static_cast<uint64_t>(position) < size) [[likely]] {
+        copy(to, from + position * stride);
+      } else {
+        position = rule.position(position, rule.axes.sizes[0]);
+        in_range &= position != IndexRule::kNowhere;
+        copy(to, position == IndexRule::kNowhere ? kZeros : from + position * stride);
+      }
+      to += copy.size();
+    }
+
+    TORCH_OPS_INLINE void sweep_and_copy(const char* from) {
+      prefetch(swept);
+      swept += sweep;
+      copy_one(from);
+    }
+
+    TORCH_OPS_INLINE void copy_run(const char* from, int64_t count) {
+      const int64_t step = kHasColumns ? column_step : 0;
       for (; count >= kGroup; count -= kGroup) {
         prefetch(index, lookups_ahead * sizeof(Index));
         prefetch(to, lookups_ahead * copy.size());
         for (int64_t i = 0; i < kGroup * sweep; i += kCacheLine) prefetch(swept, i);
         swept += kGroup * sweep;
-        TORCH_OPS_UNROLL for (int i = 0; i < kGroup; ++i) copy_one();
+        TORCH_OPS_UNROLL for (int i = 0; i < kGroup; ++i, from += step) copy_one(from);
       }
-      for (; count > 0; --count, swept += sweep) {
-        prefetch(swept);
-        copy_one();
-      }
+      for (; count > 0; --count, from += step) sweep_and_copy(from);
     }
   };
 };

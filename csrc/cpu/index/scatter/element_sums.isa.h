@@ -35,7 +35,10 @@ class ElementSums {
 
   bool suits(Stripe stripe, Range rows) const {
     constexpr int64_t kManyRows = 64, kManyLookups = 1024;
-    return (rows.size() >= kManyRows || rows.size() * stripe.columns.size() >= kManyLookups) &&
+    const int64_t together =
+        plan_.slice == 1 ? least(geometry_.outer.count(), UnsortedPlan::kMostTogether) : 1;
+    return (rows.size() * together >= kManyRows ||
+            rows.size() * stripe.columns.size() >= kManyLookups) &&
            plan_.slice <= (plan_.columns == 1 ? UnsortedPlan::kMostTogether : 1);
   }
 

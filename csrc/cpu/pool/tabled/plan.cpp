@@ -14,7 +14,7 @@ std::vector<ShufflePlan::Sources> sources_along(const PoolJob& job, int a) {
   const PoolAxis& axis = geometry.axes[a];
   const AxisReaders readers(axis);
   std::vector<ShufflePlan::Sources> all(job.is_forward() ? axis.output : axis.input);
-  for (int64_t i = 0; ShufflePlan::Sources & own : all) {
+  for (int64_t i = 0; ShufflePlan::Sources& own : all) {
     if (job.is_forward()) {
       const Range taps = geometry.real_taps(a, i);
       own = {geometry.start(a, i) + taps.begin * axis.dilation, taps.size(), taps.begin};
@@ -99,9 +99,10 @@ void TabledPlan::add_pass(const PoolJob& job, int a, int64_t lines, int64_t inne
   const PoolAxis& axis = job.geometry.axes[a];
   const std::vector<ShufflePlan::Sources> along = sources_along(job, a);
   const int64_t line_size = (job.is_forward() ? axis.input : axis.output) * inner;
-  const int64_t spacing = job.is_forward()           ? least(axis.dilation, axis.input)
-                          : job.geometry.is_adaptive ? 1
-                                                     : least(AxisReaders(axis).window_step, axis.output);
+  const int64_t spacing = job.is_forward() ? least(axis.dilation, axis.input)
+                          : job.geometry.is_adaptive
+                              ? 1
+                              : least(AxisReaders(axis).window_step, axis.output);
   Pass& pass = passes[pass_count++];
   pass.sources = lines * line_size;
   pass.targets = lines * std::ssize(along) * inner;
