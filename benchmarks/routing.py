@@ -42,15 +42,16 @@ def _keep_freed_memory() -> None:
     libc.mallopt(mmap_max, 0)
 
 
-def _pair(call: Call) -> tuple[float, float]:
-    stock = median_seconds(call, TURN_SECONDS)
+def _pair(call: Call, turn: float = TURN_SECONDS) -> tuple[float, float]:
+    call()
+    stock = median_seconds(call, turn)
     with torch_ops.accelerate():
         call()  # the last block's end has freed what a loop would reuse
-        return stock, median_seconds(call, TURN_SECONDS)
+        return stock, median_seconds(call, turn)
 
 
 def measure(drawn: Case | Idiom, rounds: int) -> Measurement:
-    """A call that seems to lose is timed for five times as many turns."""
+    """A call that seems to lose is timed again, in more and longer turns."""
     if isinstance(drawn, Idiom):
         label, call = drawn.label, drawn.call()
     else:
@@ -60,7 +61,7 @@ def measure(drawn: Case | Idiom, rounds: int) -> Measurement:
     is_clear = truediv(*pairs[0]) > 2 or pairs[0][0] < SHORTEST_SECONDS / 2
     pairs += [_pair(call) for _ in range(0 if is_clear else rounds - 1)]
     if not is_clear and median(truediv(*pair) for pair in pairs) < (1 + FLOOR) / 2:
-        pairs += [_pair(call) for _ in range(4 * rounds)]
+        pairs = [_pair(call, 5 * TURN_SECONDS) for _ in range(5 * rounds)]
     return Measurement(label, median(s for s, _ in pairs), median(truediv(*p) for p in pairs))
 
 

@@ -13,7 +13,7 @@ import torch_ops
 from benchmarks import cases, extremes, models, pytorch, worker
 from benchmarks.__main__ import parse_arguments
 from benchmarks.cases import Case
-from benchmarks.report import COPY, OURS, STOCK, Row, rounded, summary, table, worst_cases
+from benchmarks.report import BASELINE, COPY, OURS, STOCK, Row, rounded, summary, table, worst_cases
 from benchmarks.search import search_cases
 
 ROOT = Path(__file__).parents[2]
@@ -79,6 +79,12 @@ def test_the_summary_gives_means_worst_cases_and_losses():
     ]
     last = [cell.strip() for cell in table(rows).splitlines()[-1].strip("|").split("|")]
     assert last == ["topk_logits", "2000", "2000", "1000", "", "1.0", "0.50", "0.50"]
+
+
+def test_a_baseline_is_no_peer():
+    row = Row(cases.workloads()[0], {COPY: 1, OURS: 2, BASELINE: 3})
+    assert row.over_best_peer is None
+    assert "speed / baseline: geometric mean 1.5 of 1" in "".join(summary("workloads", [row]))
 
 
 def test_the_summaries_of_overhead_and_of_growth():

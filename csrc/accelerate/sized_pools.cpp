@@ -65,8 +65,13 @@ struct AdaptiveMaxPoolCall {
   }
 
   bool is_tiny() const { return has_fewer_elements(input, 1 << 16); }
-  Objection slowness(bool) const {
-    if (has_channels_innermost(input, kRank) && input.numel() < 1 << 17) return objections::kSmall;
+  Objection slowness(bool differentiates) const {
+    if (has_channels_innermost(input, kRank)) {
+      if (input.numel() < 1 << 17) return objections::kSmall;
+      // The gradient of a few large windows is mostly zeros, which stock writes as quickly.
+      const auto is_few = [](int64_t size) { return size <= 4; };
+      if (differentiates && std::ranges::all_of(output_size, is_few)) return objections::kSlower;
+    }
     return adaptive_slowness(input, output_size);
   }
   Objection gpu_slowness(bool differentiates) const {
@@ -133,16 +138,16 @@ struct GlobalAvgPoolCall {
   bool is_tiny() const { return false; }  // a mean takes longer still to set up
 
   // Stock's reduction runs at the speed of memory, except along short rows.
-  bool has_short_planes() const {
-    return input.dim() > rank() && input.is_contiguous() && input.stride(-rank() - 1) <= 256;
+  int64_t row_length() const {
+    return input.dim() > rank() && input.is_contiguous() ? input.stride(-rank() - 1) : 0;
   }
   Objection slowness(bool) const {
-    const bool is_streamed = input.is_contiguous() && !has_short_planes();
-    return is_streamed && input.element_size() == 8 ? objections::kSlower : nullptr;
+    return row_length() >= 1024 && input.element_size() == 8 ? objections::kSlower : nullptr;
   }
   Objection gpu_slowness(bool) const {
-    return has_short_planes() ? unless_at_least(static_cast<double>(input.numel()), 1 << 23)
-                              : objections::kSlower;
+    const bool has_short_planes = row_length() > 0 && row_length() <= 256;
+    return has_short_planes ? unless_at_least(static_cast<double>(input.numel()), 1 << 23)
+                            : objections::kSlower;
   }
 
   Objection difference(bool) const {

@@ -29,15 +29,23 @@ Objection gpu_window_slowness(const Tensor& input, const StockWindow& window,
   return gpu_pool_slowness(input, static_cast<double>(input.numel()) * density, takes_two_launches);
 }
 
-// It is mostly zeros, which stock writes as quickly.
+// The gradient of windows that skip most cells is mostly zeros, which stock writes as quickly.
 bool is_sparse_gradient(double reads_per_element, bool differentiates) {
   return differentiates && reads_per_element < 0.35;
 }
 
 // A few windows that are as wide as the input leave most of our lanes with nothing to read.
-bool is_mostly_padding(const Tensor& input, const StockWindow& window, int rank) {
-  const StockWindow::Axis width = window.axis(rank - 1);
+bool is_mostly_padding(const Tensor& input, const StockWindow& window) {
+  const StockWindow::Axis width = window.axis(window.rank - 1);
   return width.padding > 0 && width.kernel >= input.size(-1) && width.stride > 1;
+}
+
+// If windows do not overlap, stock reads each cell once too. We then gain only by our lanes, which
+// are few in 64 bits, and mostly idle in the short rows of a tall window.
+bool fills_few_lanes(const Tensor& input, const StockWindow& window, double reads_per_element) {
+  if (reads_per_element > 2 || window.cells() <= 16) return false;
+  const int64_t width = window.axis(window.rank - 1).kernel;
+  return input.element_size() == 8 || (width < 4 && window.cells() > 64 && input.stride(-1) == 1);
 }
 
 bool has_contiguous_strides(const Tensor& line) {
@@ -62,7 +70,8 @@ struct MaxPoolCall {
     if (!window().is_well_formed(input.dim())) return nullptr;
     const double density = window().reads_per_element(input.sizes());
     const double reads = input.numel() * density;
-    if (is_sparse_gradient(density, differentiates) || is_mostly_padding(input, window(), kRank))
+    if (is_sparse_gradient(density, differentiates || kWithIndices) ||
+        is_mostly_padding(input, window()) || fills_few_lanes(input, window(), density))
       return objections::kSlower;
     if (kWithIndices) {
       // Stock finds indices a vector of channels at a time, and we have to work them out.
@@ -134,10 +143,13 @@ struct AvgPoolCall {
     bool has_ragged_tiles = false;
     for (int a = 0; a < kRank; ++a) {
       const StockWindow::Axis axis = window().axis(a);
-      has_ragged_tiles |= axis.padding > 0 && axis.stride >= axis.kernel + (axis.kernel <= 4);
+      const bool long_ones_abut = axis.kernel > 4 && axis.stride == axis.kernel;
+      has_ragged_tiles |= axis.padding > 0 && (axis.stride > axis.kernel || long_ones_abut);
     }
     const bool is_sparse = density < 0.2 || is_sparse_gradient(density, differentiates);
-    return is_sparse || has_ragged_tiles ? objections::kSlower : nullptr;
+    return is_sparse || has_ragged_tiles || fills_few_lanes(input, window(), density)
+               ? objections::kSlower
+               : nullptr;
   }
 
   Objection gpu_slowness(bool differentiates) const {

@@ -259,3 +259,41 @@ def test_sums_of_many_single_elements(op, shape, indices_shape, where, size, dty
                 reduce="sum",
                 out_of_range="zero",
             )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64], ids=str)
+def test_stripes_of_columns_change_no_result(dtype):
+    """The last stripe of a table is narrower than the others."""
+    params = small_integers((2, 70, 2001), dtype)
+    indices = torch.randint(-72, 72, (2, 20, 2001))
+    options = {"out_of_range": "zero", "wrap_negative": True}
+    assert_special_case_is_optional(
+        "striped", lambda: check_moves("gather_elements", params, indices, 1, **options)
+    )
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+@pytest.mark.parametrize("bins", [300, 20_000])
+def test_threads_that_sort_chunks_keep_the_lookups_in_order(count, bins):
+    """The order of a bin's lookups decides which of its equal maxima gets the gradient."""
+    indices = torch.randint(-1, bins + 1, (40_001,))
+    indices[::3] = 7
+    updates = small_integers((len(indices), 2), torch.float32)
+    with threads(count), forcing("sorted"):
+        check_reduction("scatter", updates, indices, bins, reduce="max", out_of_range="zero")
+
+
+@pytest.mark.parametrize("width", [48, 300])
+def test_threads_share_the_gradient_of_distinct_winners(width):
+    updates = torch.randperm(9000 * width).view(9000, width).float().requires_grad_()
+    indices = torch.randint(3000, (9000,))
+    grad = small_integers((3000, width), torch.float32)
+    stock = torch.zeros(3000, width).scatter_reduce(
+        0, indices[:, None].expand_as(updates), updates + 1, "amax"
+    )
+    with threads(3), probe() as ran:
+        (ours,) = torch.autograd.grad(
+            ops.scatter(updates, indices, 3000, reduce="max"), updates, grad
+        )
+    assert "unsorted" in ran
+    assert ours.equal(*torch.autograd.grad(stock, updates, grad))

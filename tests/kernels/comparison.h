@@ -18,7 +18,7 @@ namespace tests {
 
 using enum Strategy;
 
-inline const std::vector<Strategy> kForward{direct, rows, staged, axes, runs, sliding};
+inline const std::vector<Strategy> kForward{direct, rows, staged, axes, runs, sliding, tabled};
 inline const std::vector<Strategy> kPermutations{copied, zipped, tabled};
 inline const std::map<std::string, std::vector<Strategy>> kStrategies{
     {"extreme_pool", kForward},
@@ -27,8 +27,8 @@ inline const std::map<std::string, std::vector<Strategy>> kStrategies{
     {"quantized_avg_pool", kForward},
     {"window_indices", {}},
     {"window_select", {}},
-    {"window_select_adjoint", {direct, staged, scatter}},
-    {"avg_pool_adjoint", {direct, scatter, global, staged, axes}},
+    {"window_select_adjoint", {direct, rows, staged, scatter}},
+    {"avg_pool_adjoint", {direct, scatter, global, staged, axes, tabled}},
     {"check_indices", {}},
     {"check_offsets", {}},
     {"gather", {plain, streamed, strided}},
@@ -110,8 +110,10 @@ inline Bytes compare(const char* kernel, Result shape,
 
 inline bool is_built(Strategy strategy, const std::string& kernel,
                      [[maybe_unused]] const cpu::Build& build) {
-  if (strategy == sliding && kernel == "quantized_avg_pool") return false;
+  if ((strategy == sliding || strategy == tabled) && kernel == "quantized_avg_pool") return false;
 #ifdef __x86_64__
+  if (strategy == tabled && kStrategies.at(kernel) != kPermutations)
+    return build.vector_bytes >= 32;
   if (strategy == rows && kernel == "quantized_avg_pool") return build.vector_bytes >= 32;
 #endif
   return true;

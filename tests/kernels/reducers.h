@@ -214,7 +214,7 @@ inline Window window_at(const PoolGeometry& g, const Floats& input, int64_t elem
 
 // Runs `one_case` with each strategy forced, until that has really run in enough of them.
 template <class Case>
-void force_in_turn(std::initializer_list<Strategy> strategies, int enough, const Case& one_case) {
+void force_in_turn(const std::vector<Strategy>& strategies, int enough, const Case& one_case) {
   for (const Strategy strategy : strategies) {
     for (int ran = 0; ran < enough; ++case_number) {
       CHECK_THAT(case_number < 1000 * enough);
@@ -259,8 +259,7 @@ struct IndexCase {
 
 // Device has pool<kTracks>(), scatter(), scatter_selection() and reduce_bags(), to run the kernels.
 template <class Device>
-void test_reducers(std::initializer_list<Strategy> pooling,
-                   std::initializer_list<Strategy> scattering) {
+void test_reducers(const std::vector<Strategy>& pooling, const std::vector<Strategy>& scattering) {
   using Math = typename Device::Math;
   static_assert(sizeof(ConceptChecks<Math>) > 0);
   constexpr int kEnough = 50;

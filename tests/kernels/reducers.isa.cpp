@@ -114,7 +114,8 @@ void weighted_bags_are_added_to_a_destination() {
 
 int main() {
   using enum Strategy;
-  tests::test_reducers<Cpu>({direct, rows, staged, axes, runs, sliding},
-                            {sorted, sparse, unsorted});
+  std::vector pooling{direct, rows, staged, axes, runs, sliding};
+  if (cpu::TORCH_OPS_ISA::repertoire_for<float, float>().has_tabled) pooling.push_back(tabled);
+  tests::test_reducers<Cpu>(pooling, {sorted, sparse, unsorted});
   tests::run("weighted bags, added to a destination", weighted_bags_are_added_to_a_destination);
 }

@@ -33,3 +33,16 @@ def test_a_forced_strategy_runs_and_is_right(
         with probe(strategy) as ran:  # the gradient goes the other way
             check_moves("space_to_depth", layout(x), blocks, mode)
         assert ran == {strategy}
+
+
+@pytest.mark.parametrize("layout", [contiguous, channels_last])
+@pytest.mark.parametrize("mode", ["DCR", "CRD"])
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 2, 3), (137, 5, 6, 9), (1, 2, 2, 3 * 1009), (2, 331, 2, 3)], ids=str
+)
+def test_a_table_serves_sizes_that_no_unit_divides(shape, mode, layout):
+    for dtype in (torch.uint8, torch.int16, torch.float32, torch.int64, torch.complex128):
+        with probe("tabled") as ran:
+            x = layout(small_integers(shape, dtype, limit=100))
+            check_moves("space_to_depth", x, [2, 3], mode)
+        assert ran == {"tabled"}

@@ -157,7 +157,7 @@ LARGE_CASES = {
     "separable in 3-D": ((1, 35, 9, 10, 11), [5, 4, 6], [1, 2, 1], [1, 1, 1], "same"),
     "exactly 256 offsets": ((1, 17, 20, 20), [16, 16], [1, 2], [1, 1], "same"),
     "32-bit offsets": ((1, 70, 20, 21), [17, 17], [2, 1], [1, 1], "same"),
-    "more offsets than are tabled": ((1, 2, 80, 80), [70, 70], [5, 5], [1, 1], "valid"),
+    "thousands of offsets": ((1, 2, 80, 80), [70, 70], [5, 5], [1, 1], "valid"),
     "global": ((2, 33, 7, 7), [7, 7], [1, 1], [1, 1], "valid"),
     "global, large": ((2, 3, 31, 33), [31, 33], [1, 1], [1, 1], "valid"),
     "global, many channels": ((1, 1100, 3, 3), [3, 3], [1, 1], [1, 1], "valid"),

@@ -33,6 +33,7 @@ SLIDING = {"kernel_size": [5, 4], "stride": [1, 1], "padding": [2, 1]}
 PYRAMID = {"kernel_size": [13, 13], "stride": [1, 1], "padding": [6, 6]}
 WHOLE = {"kernel_size": [9, 37]}
 ADAPTIVE = {"output_size": [4, 10]}
+WIDE = ("AVX2", "AVX512")
 FORWARD, SELECT, MEAN = "forward", "max pool's adjoint", "the average's adjoint"
 
 # A strategy, the builds that have it, a call that it can do, and the passes that it does of that.
@@ -48,7 +49,10 @@ CASES = [
     ("sliding", CPU, contiguous, SLIDING, {FORWARD}),
     ("sliding", CPU, channels_last, SLIDING, {FORWARD}),
     ("sliding", CPU, contiguous, STEM, {FORWARD}),
-    ("rows", CPU, contiguous, STEM, {FORWARD}),
+    ("rows", CPU, contiguous, STEM, {FORWARD, SELECT}),
+    ("rows", CPU, contiguous, {"kernel_size": [2, 3], "stride": [2, 2]}, {FORWARD}),
+    ("tabled", WIDE, contiguous, STEM, {FORWARD, MEAN}),
+    ("tabled", WIDE, contiguous, ADAPTIVE, {FORWARD, MEAN}),
     ("staged", CPU, contiguous, STEM, {FORWARD, SELECT, MEAN}),
     ("staged", CPU, channels_last, STEM, {FORWARD, SELECT, MEAN}),
     ("axes", CPU, contiguous, {"kernel_size": [3, 37]}, {FORWARD, MEAN}),
@@ -114,6 +118,7 @@ def test_every_forward_strategy_takes_minima(device, strategy, builds, layout, w
         for strategies, builds in [
             (["direct"], EVERYWHERE),
             (["rows", "runs", "scatter", "sliding", "staged"], CPU),
+            (["tabled"], WIDE),
             (["strips", "teams", "tiles", "wide"], CUDA),
         ]
         for strategy, layout in itertools.product(strategies, [contiguous, channels_last])
@@ -140,6 +145,8 @@ def test_an_axis_whose_only_window_leaves_cells_unread(device, strategy, builds,
         ("runs", CPU, [*FLOATS, torch.int8], []),
         ("sliding", CPU, [torch.float32, torch.float16, torch.bfloat16], ["dilation"]),
         ("staged", CPU, [*FLOATS, torch.int8], []),
+        ("scatter", CPU, FLOATS, []),
+        ("tabled", WIDE, [torch.float32, torch.float16, torch.bfloat16], []),
     ],
 )
 def test_a_forced_strategy_on_any_window(device, strategy, builds, dtypes, must_be_one):
@@ -200,6 +207,7 @@ def test_a_window_with_fewer_cells_than_the_others_have_pieces(device, channels)
         ("direct", CPU, channels_last, (1, 512, 60, 60), {"kernel_size": [10, 10]}),
         ("runs", CPU, channels_last, (1, 2, 512, 512), {"kernel_size": [512, 512]}),
         ("runs", CPU, contiguous, (1, 1, 512, 512), {"kernel_size": [300, 300]}),
+        ("tabled", WIDE, contiguous, (8, 512, 4, 4), {"kernel_size": [2, 2]}),
         ("strips", CUDA, contiguous, (1, 8, 112, 112), STEM),
         ("cubes", CUDA, contiguous, (1, 8, 6, 7, 7), {"kernel_size": [3] * 3, "stride": [1] * 3}),
         ("tiles", CUDA, contiguous, (1, 8, 20, 20), {"kernel_size": [13, 13], "stride": [1, 1]}),
@@ -213,6 +221,33 @@ def test_common_layers_get_the_strategy_made_for_them(
     skip_unless_among(builds, device)
     x = layout(torch.zeros(shape, device=device))
     assert strategies_of(lambda: ops.max_pool(x, **window)) == {strategy}
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(2, 1), (2, 2), (3, 1), (3, 2)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_the_adjoint_by_rows_at_every_border(kernel, stride, dtype):
+    """The larger planes are cut into bands of rows, and the longest rows into bands of columns."""
+    shapes = [(1, 1, 5, 5), (2, 3, 5, 16), (1, 2, 6, 33), (1, 2, 8, 66), (1, 1, 90, 130)]
+    for shape, padding in itertools.product([*shapes, (1, 1, 5, 270_001)], [0, 1]):
+        window = {"kernel_size": [kernel] * 2, "stride": [stride] * 2, "padding": [padding] * 2}
+        x = small_integers(shape, dtype).requires_grad_()
+        for ceil_mode in (False, True):
+            maxima = ops.max_pool(x, **window, ceil_mode=ceil_mode)
+            grad = small_integers(maxima.shape, dtype)
+            with forcing("rows"):
+                (ours,) = torch.autograd.grad(maxima, x, grad)
+            wide = x.detach().double().requires_grad_()
+            torch.max_pool2d(wide, **window, ceil_mode=ceil_mode).backward(grad.double())
+            assert ours.double().equal(wide.grad), (shape, padding, ceil_mode)
+
+
+@pytest.mark.parametrize("planes", [1, 63, 64, 257, 1500])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_tables_serve_any_number_of_planes(planes, channels):
+    skip_unless_among(WIDE, "cpu")
+    for window in (STEM, {"kernel_size": [2, 2], "stride": [4, 3]}, {"output_size": [2, 7]}):
+        with forcing("tabled"):
+            check_both((planes, channels, 5, 6), window, channels_last, torch.float32, "cpu")
 
 
 @pytest.mark.parametrize("side", [3, 16])

@@ -59,7 +59,8 @@ struct EmbeddingBagCall {
     constexpr int64_t kUncachedBytes = 32 << 20;
     if (indices.numel() < offsets.numel()) return objections::kSlower;
     if (mode == kMaxMode || !has_generated_loop()) return nullptr;
-    if (indices.numel() < 8 * offsets.numel() || input.size(-1) == 1) return objections::kSlower;
+    const bool is_narrow = input.dim() == 2 && input.size(1) == 1;
+    if (indices.numel() < 8 * offsets.numel() || is_narrow) return objections::kSlower;
     if (mode == kMeanMode) return unless_at_least(static_cast<double>(indices.numel()), 1 << 15);
     const bool misses_cache =
         input.numel() * input.element_size() >= kUncachedBytes && indices.numel() >= 1 << 16;

@@ -45,11 +45,13 @@ struct IndexSelectCall {
   bool is_tiny() const {
     return has_fewer_elements(index, 512) && (dim == 0 || has_fewer_elements(input, 4096));
   }
-  Objection slowness(bool) const {
+  Objection slowness(bool differentiates) const {
     if (!has_axis(input, dim)) return nullptr;
     if (!input.is_contiguous()) return objections::kSlower;  // we might copy all of it
     const int64_t axis = c10::maybe_wrap_dim(dim, input.dim());
     const auto tables = static_cast<double>(c10::multiply_integers(input.sizes().slice(0, axis)));
+    // Stock adds up the gradients of a few single elements as quickly.
+    if (differentiates && input.stride(axis) == 1 && index.numel() < 16) return objections::kSlower;
     return unless_at_least(tables * static_cast<double>(index.numel()),
                            input.stride(axis) == 1 ? 8192 : 512);
   }

@@ -3,7 +3,7 @@
 //   copied   runs stay together: whole rows, or in channels-last DCR, block width * channels
 //   zipped   a channels-first space row interleaves several depth rows, and a channels-last CRD
 //            depth pixel interleaves the pixels of its block: zip.isa.h
-//   tabled   anything else, and short rows: by a table of shuffles
+//   tabled   anything else, and short rows: by a table of shuffles, or of addresses
 #include "core/strategy.h"
 #include "cpu/permute/rearrangement.h"
 #include "cpu/permute/tabled.isa.h"
@@ -49,7 +49,7 @@ bool zip(const Rearrangement& job) {
   const BlockGeometry& g = job.geometry;
   const bool by_pixel = g.channels_last;
   const int64_t ways = by_pixel ? g.block_cells() : g.blocks[2];
-  const int64_t length = by_pixel ? g.channels : job.shortest_piece(job.row());
+  const int64_t length = by_pixel ? g.channels : job.shortest_piece();
   const Zipper<Word> zipper = job.to_space != by_pixel
                                   ? widest_zipper<true, Word>(ways, length, by_pixel)
                                   : widest_zipper<false, Word>(ways, length, by_pixel);
@@ -77,6 +77,7 @@ bool suits_table(const Rearrangement& job, bool has_runs) {
   const Loop& row = job.row();
   const bool repays = job.batch.count * job.batch.space_step * job.element_bytes >= kLeastBytes;
   if (g.channels_last) return repays && has_runs && g.block_cells() > 1 && 8 * row.space_step <= N;
+  if (g.blocks[2] >= 8 && row.count >= 8 && 2 * g.blocks[2] >= N) return false;
   if (row.count < kShortRow && row.count * row.space_step < kShortSpaceRow) return true;
   // Between 4 and 8 ways, a zipper's tiles are 4 by 4.
   const bool has_small_tiles = N > 16 && g.blocks[2] > 4 && g.blocks[2] < 8;

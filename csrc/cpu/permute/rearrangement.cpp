@@ -27,9 +27,9 @@ Rearrangement::Rearrangement(const BlockGeometry& g, int64_t element_bytes, bool
   batch = {g.batch, image, image};
 }
 
-int64_t Rearrangement::shortest_piece(const Loop& along) const {
+int64_t Rearrangement::shortest_piece() const {
   constexpr int64_t kPieceElements = 16384;
-  return least(ceil_div(kPieceElements, along.space_step), along.count);
+  return least(ceil_div(kPieceElements, row().space_step), row().count);
 }
 
 int64_t Rearrangement::space_address(int64_t cell) const {
@@ -60,7 +60,7 @@ void Rearrangement::walk(Rows rows, const void* body, Call call) const {
     if (rows == Rows::of_space) add(block[a]);
   }
   const Loop& run = row();
-  const int64_t piece = shortest_piece(run);
+  const int64_t piece = shortest_piece();
   const int64_t pieces = run.count / piece;
   const int64_t last_piece = run.count - (pieces - 1) * piece;
   add({pieces, piece * run.depth_step, piece * run.space_step});

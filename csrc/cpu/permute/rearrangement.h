@@ -25,7 +25,7 @@ class Rearrangement {
   }
 
   // Longer rows are cut up, so that even one is shared between threads.
-  int64_t shortest_piece(const Loop& along) const;
+  int64_t shortest_piece() const;
 
   // Where a row-major cell of a block is in the space form, relative to the block's first.
   int64_t space_address(int64_t cell) const;

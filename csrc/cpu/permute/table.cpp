@@ -21,13 +21,12 @@ int64_t part_of(int64_t all, int64_t wanted) {
 
 }  // namespace
 
-MoveLoops::Place MoveLoops::place_of(int64_t number) const {
-  Place place;
-  for (int i = 0; i < rank; number /= loops[i++].count) {
-    place.from += number % loops[i].count * loops[i].from_step;
-    place.to += number % loops[i].count * loops[i].to_step;
+MoveWalk::MoveWalk(const MoveLoops& nest, int64_t first) : nest_(nest) {
+  for (int i = 0; i < nest.rank; first /= nest.loops[i++].count) {
+    counters_[i] = first % nest.loops[i].count;
+    place.from += counters_[i] * nest.loops[i].from_step;
+    place.to += counters_[i] * nest.loops[i].to_step;
   }
-  return place;
 }
 
 // A unit is a run of the space form. A small job gets small ones, since its table is used less.
@@ -63,23 +62,22 @@ UnitParts cut_into_units(const Rearrangement& job) {
 }
 
 MoveTable::MoveTable(const MoveLoops& unit, int64_t lanes)
-    : shuffles(lanes, /*spacing=*/0, unit.place_of(unit.count - 1).from + 1 - lanes) {
-  const MoveLoops as_written = sorted_by(unit, &MoveLoops::Loop::to_step);
+    : shuffles(lanes, /*spacing=*/0, MoveWalk(unit, unit.count - 1).place.from + 1 - lanes) {
+  MoveWalk walk(sorted_by(unit, &MoveLoops::Loop::to_step), 0);
   ShufflePlan::Sources sources[ShufflePlan::kMostLanes];
-  int64_t counters[MoveLoops::kMost] = {};
-  MoveLoops::Place place;
+  const MoveLoops::Place& place = walk.place;
   for (int64_t left = unit.count; left > 0;) {
     Vector vector{place.to, 0};
     for (; left > 0 && vector.lanes < lanes && place.to == vector.to + vector.lanes; --left) {
       sources[vector.lanes++] = {place.from, 1};
-      as_written.advance(counters, place);
+      walk.advance();
     }
     shuffles.add_vector(std::span(sources, vector.lanes));
     vectors.push_back(vector);
   }
   const MoveLoops as_read = sorted_by(unit, &MoveLoops::Loop::from_step);
   for (int64_t i = 0; Vector& vector : vectors)
-    vector.prefetched = as_read.place_of(i++ * unit.count / std::ssize(vectors)).from;
+    vector.prefetched = MoveWalk(as_read, i++ * unit.count / std::ssize(vectors)).place.from;
 }
 
 // Out of line, as ShufflePlan's is.

@@ -22,22 +22,31 @@ struct MoveLoops {
     count *= loop.count;
   }
 
-  Place place_of(int64_t number) const;
-
-  // `counters` start at 0, or where place_of() would have them. The last place is followed by the
-  // first.
-  TORCH_OPS_INLINE void advance(int64_t (&counters)[kMost], Place& place) const {
-    for (int i = 0; i < rank; ++i) {
-      const int64_t moved = ++counters[i] < loops[i].count ? 1 : 1 - loops[i].count;
-      place = {place.from + moved * loops[i].from_step, place.to + moved * loops[i].to_step};
-      if (moved == 1) return;
-      counters[i] = 0;
-    }
-  }
-
   Loop loops[kMost];
   int rank = 0;
   int64_t count = 1;
+};
+
+// Goes through the places of some loops. The last is followed by the first.
+class MoveWalk {
+ public:
+  MoveWalk(const MoveLoops& nest, int64_t first);
+
+  TORCH_OPS_INLINE void advance() {
+    for (int i = 0; i < nest_.rank; ++i) {
+      const MoveLoops::Loop& loop = nest_.loops[i];
+      const int64_t moved = ++counters_[i] < loop.count ? 1 : 1 - loop.count;
+      place = {place.from + moved * loop.from_step, place.to + moved * loop.to_step};
+      if (moved == 1) return;
+      counters_[i] = 0;
+    }
+  }
+
+  MoveLoops::Place place;
+
+ private:
+  MoveLoops nest_;
+  int64_t counters_[MoveLoops::kMost] = {};
 };
 
 // Some units of one shape.

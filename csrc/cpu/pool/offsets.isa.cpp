@@ -75,7 +75,7 @@ void OffsetDecoder<Place>::walk(const WindowBox& box, Numbering numbering, const
     pitches.plane = 0;
     for (int64_t& pitch : pitches.axis) pitch /= geometry.channels;
   }
-  // A visit's offset is a tap, and it is at tap 0, in pixels.
+  // Here a visit's `at` is the position of tap 0, and its `offset` is the first real tap.
   const auto visit = [&](CachedVisits<int>& visits, int a, int64_t o) TORCH_OPS_LAMBDA_INLINE {
     return visits.at(o, box.windows[a].end, [&](int64_t window) {
       const Range taps = geometry.real_taps(a, window);
@@ -156,7 +156,7 @@ void OffsetDecoder<Place>::decode(int64_t first_output, int64_t rows, Range part
     }
   }
 
-  // A row's last vector spills onto the start of the next row, so that one comes later.
+  // A row's last vector spills onto the start of the next row, so the columns go backwards.
   for (int64_t i = (length - 1) / N * N; i >= 0; i -= N) {
     const V element = lane_numbers<V>() + words(i) + first_channel, pixel = by_channels(element);
     const V channel = numbering.counts_pixels ? V{} : element - pixel * words(channels);

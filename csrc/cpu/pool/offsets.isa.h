@@ -11,8 +11,8 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 struct Numbering {
   bool counts_pixels;  // of one plane, and not the elements of the input
   int64_t origin;
-  // Places go up to this. An offset that names any other, or padding, or no tap at all, gets one of
-  // the next kSparePlaces instead.
+  // Places are below this. An offset that names any other, or padding, or no tap at all, gets one
+  // of the next kSparePlaces instead.
   int64_t limit;
 };
 

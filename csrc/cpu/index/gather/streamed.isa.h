@@ -1,4 +1,5 @@
-// The streamed gather, for short slices of tables that are small or get few lookups. Finding the
+// The streamed gather, for short slices that need no prefetch of their own: their table is small,
+// or can be taken in small stripes, or gets few lookups, or those are near each other. Finding the
 // addresses first would cost more than the copies, so one loop reads, checks and copies.
 #pragma once
 

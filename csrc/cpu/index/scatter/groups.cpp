@@ -95,7 +95,8 @@ LargeArray<int64_t> sort_in_chunks(int64_t count, int64_t bins, Groups::Reader r
           for (int64_t i = 0; i < block.size(); ++i) visit(keys[i], i);
         }
       };
-      // Items that point nowhere come last. Placing the items moves each count down to its start.
+      // Items that point nowhere come last. Key k is counted at k + 2, so that its cursor is at k +
+      // 1, and ends up as the start of the next key.
       uint32_t* const starts = all_starts.get() + chunk * pitch;
       std::fill_n(starts, pitch, 0);
       for_each_block(nullptr, [&, starts, bins](uint32_t& key, int64_t i) {

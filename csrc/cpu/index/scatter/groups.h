@@ -7,10 +7,11 @@
 // If the lookups outnumber the bins, every bin has a bag. Otherwise they are *sparse*, and an empty
 // bin has no bag and no cost.
 //
-// A counting sort deals the lookups into their bins. If that would miss the cache, or have many
-// threads writing to each of its lines, it deals them into *buckets* of neighbouring bins instead.
-// Each bucket is then sorted by one thread. The sorts are stable, so the threads do not show in the
-// result. Lookups that are in order already are not sorted: their *runs* are the bags.
+// A counting sort deals the lookups into a few bins. With more bins, each thread sorts a chunk of
+// the lookups, and the chunks are then joined. If that would miss the cache, the lookups are dealt
+// into *buckets* of neighbouring bins, each of which one thread sorts. The sorts are stable, so the
+// threads do not show in the result. Lookups that are in order already are not sorted: their *runs*
+// are the bags.
 #pragma once
 
 #include "cpu/index/bags/bags.h"

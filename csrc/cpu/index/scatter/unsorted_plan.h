@@ -3,7 +3,8 @@
 //
 // A *stripe* is some columns of a table, or a few whole tables. Stripes share no bin, so threads
 // need no atomics. If there are few stripes and many rows, each is cut again into *pieces* of rows,
-// which have totals of their own. No cut depends on the number of threads.
+// which have totals of their own unless the indices are distinct. No cut depends on the number of
+// threads.
 #pragma once
 
 #include "core/gather_geometry.h"

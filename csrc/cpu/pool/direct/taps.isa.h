@@ -40,7 +40,9 @@ class BoxTaps {
   // What a step along each axis adds.
   int64_t at_steps[kPoolAxes];
   int64_t offset_steps[kPoolAxes];
-  int64_t fresh[kPoolAxes];  // how many of the box's last steps are new on each axis
+  // How many of the box's last steps are new on each axis. What an earlier depth read is no longer
+  // in cache, so counts as new.
+  int64_t fresh[kPoolAxes];
 
   TORCH_OPS_INLINE Box sized(int64_t depth, int64_t height, int64_t width) {
     List& list = lists_[(width + 3 * height + 9 * depth) % kLists];

@@ -109,7 +109,7 @@ void select_down(const PoolGeometry& geometry, const AdjointArrays<Stored> array
   }
 }
 
-// One of the common row windows must be the geometry's, on both axes.
+// The windows must be square, and one of the common kRowWindows must serve them.
 template <class Stored>
 void select_adjoint_rows(const PoolGeometry& geometry, const AdjointArrays<Stored>& arrays) {
   announce(Strategy::rows);

@@ -123,7 +123,13 @@ void pool_tabled(const Reduction& reduction, const PoolJob& job, const PoolArray
             count < kWidth<V> ? padded.view().at(first) : arrays.input + first;
         cover(count, [=](int64_t i) TORCH_OPS_LAMBDA_INLINE {
           prefetch(cells + i, kStreamAhead);
-          store(totals.firsts + i, lift(load_as<V>(cells + i)));
+          const auto total = lift(load_as<V>(cells + i));
+          // Offsets come from the first pass.
+          if constexpr (Reduction::kTracksOffsets) {
+            store(totals.firsts + i, total);
+          } else {
+            totals.set(i, total);
+          }
         });
       },
       [&](int64_t first, int64_t count, Totals<Reduction> totals) TORCH_OPS_LAMBDA_INLINE {
@@ -137,7 +143,7 @@ void pool_tabled(const Reduction& reduction, const PoolJob& job, const PoolArray
                 }
                 prefetch(arrays.output + first + i, kStreamAhead);
                 arrays.put_first(first + i, reduction, total,
-                                 Reduction::kDivides ? load<V>(divisors + i) : V{}, count);
+                                 Reduction::kDivides ? load<V>(divisors + i) : V{}, count - i);
               });
       });
 }
