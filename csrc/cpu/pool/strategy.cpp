@@ -103,7 +103,7 @@ Strategy choose_forward(const PoolJob& job, Repertoire built) {
   const bool is_small = geometry.input_pixels() <= 1024;
   const bool has_short_rows = channels == 1 && 2 * width.output <= job.lanes;
   if (slides(is_small && has_short_rows && overlap > 3)) return sliding;
-  const bool has_small_windows = !has_one_window && shrinkage <= 50;
+  const bool has_small_windows = !has_one_window && shrinkage <= 50 && width.input <= 2 * job.lanes;
   if (takes_tabled(job, built, has_small_windows && 4 * width.output * channels <= job.lanes))
     return tabled;
   if (fits_rows(job, built.row_windows) &&
@@ -139,7 +139,9 @@ Strategy choose_mean_adjoint(const PoolJob& job, Repertoire built) {
   const Shape shape(job);
   const bool is_global = shape.has_one_window && job.geometry.cuts_evenly();
   if (is_global && shape.channels == 1 && takes(global)) return global;
-  if (takes_tabled(job, built, shape.width.input * shape.channels <= 4 * job.lanes)) return tabled;
+  const bool has_short_rows =
+      shape.width.input <= 2 * job.lanes && shape.width.input * shape.channels <= 3 * job.lanes;
+  if (takes_tabled(job, built, has_short_rows)) return tabled;
   if (fits_direct(job) &&
       takes(direct, shape.channels >= 4 * job.lanes && shape.overlap <= kModestOverlap))
     return direct;

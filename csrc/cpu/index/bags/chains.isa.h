@@ -30,7 +30,7 @@ inline constexpr Unweighted kUnweighted;
 
 // How far ahead slices are prefetched, in lookups. A wide slice is read in several passes over its
 // chain, so this must be longer than most bags.
-inline constexpr int64_t kLead = 64;
+inline constexpr int64_t kLead = 48;
 
 // Only the lookups that name a slice.
 template <class Entry>

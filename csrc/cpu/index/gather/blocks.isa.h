@@ -9,7 +9,7 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 // Some neighbouring slices of a gather's result, or of a scatter's updates.
 struct Block {
   static constexpr int64_t kMost = 2048;
-  static constexpr int64_t kReadableBeyond = 192;  // addresses, which are kNowhere
+  static constexpr int64_t kReadableBeyond = 128;  // addresses, which are kNowhere
 
   int64_t first_slice, count;
   int64_t base;              // of the addresses

@@ -69,7 +69,9 @@ class DirectPool {
             for (int64_t i = 0; i < taps.total; ++i) {
               const BoxTaps::Tap& tap = taps.begin()[in_merge_order<Reduction>(i, taps.total)];
               const Stored* from = corner + tap.at;
-              if (tap.is_fresh) prefetch_span<kBytes>(from, lead);
+              // Memory prefers its order, whichever way the taps are merged.
+              if (taps.begin()[i].is_fresh)
+                prefetch_span<kBytes>(corner + taps.begin()[i].at, lead);
               const auto offset = splat<IntsFor<V>>(static_cast<Offset>(tap.offset));
               TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
                 totals[v] = merge_next(reduction, totals[v],

@@ -7,6 +7,7 @@
 #include "cpu/pool/arrays.isa.h"
 #include "cpu/pool/rows/windows.h"
 #include "cpu/pool/scatter/bands.h"
+#include "cpu/runtime/lookahead.isa.h"
 #include "cpu/runtime/parallel.h"
 #include "cpu/simd/masked.isa.h"
 #include "cpu/simd/shuffle.isa.h"
@@ -27,7 +28,7 @@ TORCH_OPS_INLINE V load_clamped(const Stored* array, int64_t at, int64_t size) {
 // spills onto the next, so the columns must come from last to first.
 template <int kKernel, int kStride, class Stored>
 void select_down(const PoolGeometry& geometry, const AdjointArrays<Stored> arrays, const Band& band,
-                 int64_t column) {
+                 int64_t column, Lookahead& lookahead) {
   static_assert(kStride <= 2, "the padding can only swap the phases");
   using V = Vec<float>;
   using Ints = IntsFor<V>;
@@ -51,7 +52,7 @@ void select_down(const PoolGeometry& geometry, const AdjointArrays<Stored> array
   const Range rows = band.cells[1];
   const int64_t top = greatest(ceil_div(rows.begin + height.pad_before + 1 - kKernel, kStride), 0);
   const int64_t end = band.elements.end;
-  const int64_t lead = end < geometry.input_size() ? band.elements.size() * sizeof(Stored) : 0;
+  Lookahead ahead = lookahead;
 
   for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
     V sums[kKernel][kStride] = {};
@@ -61,7 +62,7 @@ void select_down(const PoolGeometry& geometry, const AdjointArrays<Stored> array
     // Takes in a row of windows, and writes the rows of cells that no later one reads.
     const auto step = [&](auto is_inner) TORCH_OPS_LAMBDA_INLINE {
       const auto read = [&]<class Any>(Any, const auto* array, int tap) TORCH_OPS_LAMBDA_INLINE {
-        if (tap == 0) prefetch(array + from, kStreamAhead);
+        if (tap == 0) prefetch(array + from + windows[0], kStreamAhead);
         return is_inner ? load_as<Any>(array + from + windows[tap])
                         : load_clamped<Any>(array, from + windows[tap], outputs);
       };
@@ -80,7 +81,7 @@ void select_down(const PoolGeometry& geometry, const AdjointArrays<Stored> array
         TORCH_OPS_UNROLL for (int part = 0; part < kStride; ++part) {
           if (part == parts) break;
           const int64_t at = to + part * N;
-          prefetch(arrays.grad_input + at, lead);
+          ahead.step();
           store_first_as(arrays.grad_input + at, sums[i][part],
                          is_inner ? N : greatest(end - at, 0));
         }
@@ -107,6 +108,7 @@ void select_down(const PoolGeometry& geometry, const AdjointArrays<Stored> array
       row += kStride;
     }
   }
+  lookahead = ahead;
 }
 
 // The windows must be square, and one of the common kRowWindows must serve them.
@@ -126,8 +128,12 @@ void select_adjoint_rows(const PoolGeometry& geometry, const AdjointArrays<Store
     for (int64_t number = numbers.begin; number < numbers.end; ++number) {
       const Band band = bands[number];
       const Range columns = band.cells[2];
+      const int64_t stores = band.elements.size() / columns.size() * ceil_div(columns.size(), N);
+      Lookahead ahead = Lookahead(arrays.grad_input, band.elements.end * sizeof(Stored),
+                                  band.elements.size() * sizeof(Stored), stores)
+                            .within(geometry.input_size() * sizeof(Stored));
       for (int64_t i = (columns.size() - 1) / step * step; i >= 0; i -= step)
-        select(geometry, arrays, band, columns.begin + i);
+        select(geometry, arrays, band, columns.begin + i, ahead);
     }
   });
 }
