@@ -1,4 +1,4 @@
-"""Random calls of stock's, with and without accelerate(), by turns in one process. None may lose."""
+"""Random calls of stock's, with and without accelerate(), by turns in one process."""
 
 import ctypes
 import re

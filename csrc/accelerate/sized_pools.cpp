@@ -45,9 +45,10 @@ Objection adaptive_slowness(const Tensor& input, at::IntArrayRef output_size) {
     between *= static_cast<double>(greatest(input.size(-axis), output_size.end()[-axis]));
   }
   if (between > cells + windows) return objections::kSlower;
-  // In 3-D we would first copy it, which 64-bit lanes do not repay.
-  const bool is_copied = output_size.size() == 3 && !input.is_contiguous();
-  return is_copied && input.element_size() == 8 ? objections::kSlower : nullptr;
+  // In 3-D we would first copy it, which takes many cells and narrow lanes to repay.
+  if (output_size.size() < 3 || input.is_contiguous()) return nullptr;
+  return input.element_size() == 8 ? objections::kSlower
+                                   : unless_at_least(static_cast<double>(input.numel()), 1 << 19);
 }
 
 // Stock's adaptive kernels take about four times as long for a cell as its others.
@@ -66,11 +67,12 @@ struct AdaptiveMaxPoolCall {
 
   bool is_tiny() const { return has_fewer_elements(input, 1 << 16); }
   Objection slowness(bool differentiates) const {
-    if (has_channels_innermost(input, kRank)) {
-      if (input.numel() < 1 << 17) return objections::kSmall;
-      // The gradient of a few large windows is mostly zeros, which stock writes as quickly.
-      const auto is_few = [](int64_t size) { return size <= 4; };
-      if (differentiates && std::ranges::all_of(output_size, is_few)) return objections::kSlower;
+    const bool has_channels = has_channels_innermost(input, kRank);
+    if (has_channels && input.numel() < 1 << 17) return objections::kSmall;
+    // In a few large windows, stock's branches are predictable and a gradient is mostly zeros.
+    if (std::ranges::all_of(output_size, [](int64_t size) { return size <= 4; })) {
+      if (input.element_size() == 8 || (has_channels && differentiates)) return objections::kSlower;
+      if (!has_channels && input.numel() < 1 << 19) return objections::kSmall;
     }
     return adaptive_slowness(input, output_size);
   }

@@ -51,7 +51,7 @@ struct AlongAxis {  // NOLINT(bugprone-crtp-constructor-accessibility): it must 
     const bool is_direct = update.is_direct(input);
     // Here stock calls a whole operator for each index.
     if (kIndexes == Indexes::slices && input.dim() > 1 && !call().becomes_scatter_add())
-      return count <= 64 * lookups() || per_bin >= 2;
+      return count <= 64 * lookups() || (per_bin >= 2 && slice * lookups() >= 16);
     // It sorts wide rows as we do, so our set-up and any second table have to be repaid.
     if (slice > 1 && is_direct) return per_bin >= (slice < 16 ? 4 : 2);
     if (slice > 1) return per_bin >= 4 && count >= (slice < 16 ? 1 << 15 : 1 << 19);
