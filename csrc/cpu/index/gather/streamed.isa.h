@@ -45,7 +45,8 @@ struct StreamedGather {
       lookup -= column;
       const auto end_row = [&]() TORCH_OPS_LAMBDA_INLINE {
         column = 0;
-        if (kHasColumns && (lookup += row) < lookups) return;
+        lookup += row;
+        if (kHasColumns && lookup < lookups) return;
         lookup = 0;
         walk.index -= shared;
         from += table_step;

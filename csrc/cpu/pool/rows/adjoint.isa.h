@@ -51,7 +51,7 @@ void select_down(const PoolGeometry& geometry, const AdjointArrays<Stored> array
                      (band.planes.end - 1) * depth + band.cells[0].end};
   const Range rows = band.cells[1];
   const int64_t top = greatest(ceil_div(rows.begin + height.pad_before + 1 - kKernel, kStride), 0);
-  const int64_t end = band.elements.end;
+  const int64_t end = band.elements.end, to_step = kStride * width.input;
   Lookahead ahead = lookahead;
 
   for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
@@ -74,13 +74,13 @@ void select_down(const PoolGeometry& geometry, const AdjointArrays<Stored> array
           sums[i][tap % kStride] = add_if_equal(sums[i][tap % kStride], grad, rest, i * kKernel);
         }
       }
-      TORCH_OPS_UNROLL for (int i = 0; i < kStride; ++i, to += width.input) {
+      TORCH_OPS_UNROLL for (int i = 0; i < kStride; ++i) {
         if (!is_inner && !rows.contains(row + i)) continue;
         if (are_swapped) std::swap(sums[i][0], sums[i][kStride - 1]);
         interleave(sums[i]);
         TORCH_OPS_UNROLL for (int part = 0; part < kStride; ++part) {
           if (part == parts) break;
-          const int64_t at = to + part * N;
+          const int64_t at = to + i * width.input + part * N;
           ahead.step();
           store_first_as(arrays.grad_input + at, sums[i][part],
                          is_inner ? N : greatest(end - at, 0));
@@ -91,7 +91,6 @@ void select_down(const PoolGeometry& geometry, const AdjointArrays<Stored> array
           sums[i][phase] = i + kStride < kKernel ? sums[i + kStride][phase] : V{};
         }
       }
-      from += width.output;
     };
     while (row < rows.end) {
       // Inner steps stay within the windows, the band and the arrays.
@@ -100,12 +99,18 @@ void select_down(const PoolGeometry& geometry, const AdjointArrays<Stored> array
           from + width.output * (least(height.output - window, (rows.end - row) / kStride) - 1));
       const int64_t last_to = end - (kStride - 1) * width.input - kStride * N;
       if (row >= rows.begin && from + windows[kKernel - 1] >= 0) {
-        for (; from <= last_from && to <= last_to; ++window, row += kStride) step(std::true_type());
+        for (; from <= last_from && to <= last_to; from += width.output, to += to_step) {
+          step(std::true_type());
+          ++window;
+          row += kStride;
+        }
         if (row >= rows.end) break;
       }
       step(std::false_type());
       ++window;
       row += kStride;
+      from += width.output;
+      to += to_step;
     }
   }
   lookahead = ahead;

@@ -109,7 +109,8 @@ void TabledPlan::add_pass(const PoolJob& job, int a, int64_t lines, int64_t inne
   pass.offset_step = job.geometry.offset_step(a);
   group_pitch = greatest(group_pitch, round_up(greatest(pass.sources, pass.targets), job.lanes));
 
-  ShufflePlan& shuffles = pass.shuffles.emplace(job.lanes, spacing * inner, pass.sources);
+  pass.shuffles = std::make_unique<ShufflePlan>(job.lanes, spacing * inner, pass.sources);
+  ShufflePlan& shuffles = *pass.shuffles;
   ShufflePlan::Sources lanes[ShufflePlan::kMostLanes];
   int64_t filled = 0;
   for (int64_t line = 0; line < lines; ++line) {

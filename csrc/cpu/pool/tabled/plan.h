@@ -6,7 +6,7 @@
 // average's adjoint is the same job backwards: a cell's sources are the windows that read it.
 #pragma once
 
-#include <optional>
+#include <memory>
 
 #include "cpu/pool/job.h"
 #include "cpu/runtime/shuffle_plan.h"
@@ -24,7 +24,7 @@ class TabledPlan {
   ~TabledPlan();
 
   struct Pass {
-    std::optional<ShufflePlan> shuffles;
+    std::unique_ptr<ShufflePlan> shuffles;
     int64_t sources, targets;  // in a group
     int64_t offset_step;
   };
