@@ -41,6 +41,7 @@ SUITES = {
     "minima": cases.minima,
     "adaptive": cases.adaptive,
     "indexing": cases.indexing,
+    "backward": cases.backward,
     "random": random_cases,
     "search": search_cases,
     "cliffs": extremes.cliffs,

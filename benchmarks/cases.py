@@ -227,7 +227,6 @@ def adaptive() -> list[Case]:
         *((f"psp_{n}", "adaptive_avg_pool", [2, 512, 60, 60], [n, n]) for n in (1, 2, 3, 6)),
         ("vgg_head", "adaptive_avg_pool", [16, 512, 13, 17], [7, 7]),
         ("roi_pool", "adaptive_max_pool", [16, 512, 13, 17], [7, 7]),
-        ("spp_level", "adaptive_max_pool", [8, 256, 37, 50], [7, 7]),
         ("area_resize", "adaptive_avg_pool", [1, 3, 1080, 1920], [224, 224]),
         ("video_head", "adaptive_avg_pool", [2, 128, 10, 30, 40], [4, 7, 7]),
         ("segnet_unpool", "max_unpool", [2, 64, 112, 112], [224, 224]),
@@ -243,8 +242,6 @@ def adaptive() -> list[Case]:
 def indexing() -> list[Case]:
     """Element gathers, scatters, and gathers that reduce."""
     messages = Case("", "scatter", [400_000, 64], indices_shape=[400_000], size=50_000)
-    edges = Case("", "scatter", [150_000, 48], indices_shape=[150_000], size=20_000)
-    volume = [8, 48, 96, 96]
     bags = Case("", "gather_reduce", [500_000, 64], reduce="sum")
     layers = [
         # Indices that lack the last axes are expanded along them.
@@ -252,9 +249,6 @@ def indexing() -> list[Case]:
         Case(
             "middle_axis", "gather_elements", [64, 512, 128], indices_shape=[64, 256, 128], axis=1
         ),
-        Case("channel_picks", "gather_elements", volume, indices_shape=volume, axis=1),
-        Case("row_picks", "gather_elements", volume, indices_shape=volume, axis=2),
-        *(replace(edges, name=f"edges_{reduce}", reduce=reduce) for reduce in ("sum", "max")),
         *(
             replace(messages, name=f"messages_{reduce}_{how}", reduce=reduce, distribution=how)
             for reduce in ("sum", "max")
@@ -273,3 +267,23 @@ def indexing() -> list[Case]:
         replace(bags, name="bags_ragged", indices_shape=[8192 * 32], bags=8192),
     ]
     return [replace(case, timed=timed) for case in layers for timed in ("forward", "train")]
+
+
+def backward() -> list[Case]:
+    """Backward passes and scatters that are hard to bring to the speed of the copy."""
+    named = {case.label: case for case in workloads()}
+    labels = ["inception_maxpool3 CF train", "i3d_branch CF train", "i3d_branch CL train"]
+    pyramid = Case("spp_level", "adaptive_max_pool", [8, 256, 37, 50], output_size=[7, 7])
+    edges = Case("edges_max", "scatter", [150_000, 48], indices_shape=[150_000], size=20_000)
+    volume = [8, 48, 96, 96]
+    picks = Case("", "gather_elements", volume, timed="train", indices_shape=volume)
+    return [
+        *(named[label] for label in labels),
+        replace(pyramid, layout="channels_last", timed="train"),
+        named["recsys_rows"],
+        replace(edges, name="edges_sum", reduce="sum"),
+        replace(edges, reduce="max"),
+        replace(edges, reduce="max", timed="train"),
+        replace(picks, name="channel_picks", axis=1),
+        replace(picks, name="row_picks", axis=2),
+    ]

@@ -22,6 +22,7 @@ SUITES = {
     "workloads": cases.workloads,
     "adaptive": cases.adaptive,
     "indexing": cases.indexing,
+    "backward": cases.backward,
     "random": random_cases,
     "cliffs": extremes.cliffs,
     "sliding": extremes.sliding,
