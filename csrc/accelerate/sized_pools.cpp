@@ -144,7 +144,8 @@ struct GlobalAvgPoolCall {
     return input.dim() > rank() && input.is_contiguous() ? input.stride(-rank() - 1) : 0;
   }
   Objection slowness(bool) const {
-    return row_length() >= 1024 && input.element_size() == 8 ? objections::kSlower : nullptr;
+    const bool is_streamed = row_length() >= 1024 && input.numel() >= 1 << 19;
+    return is_streamed && input.element_size() == 8 ? objections::kSlower : nullptr;
   }
   Objection gpu_slowness(bool) const {
     const bool has_short_planes = row_length() > 0 && row_length() <= 256;

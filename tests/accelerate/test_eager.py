@@ -69,7 +69,7 @@ def test_a_penalty_gives_zeros_to_what_it_reaches_only_through_a_pool(pool):
 
     def penalty_gradients():
         x = X.clone().requires_grad_()
-        (slope,) = torch.autograd.grad(pool(convolution(x), 3).sum(), x, create_graph=True)
+        (slope,) = torch.autograd.grad(pool(convolution(x), 5).sum(), x, create_graph=True)
         return torch.autograd.grad(slope.square().sum(), [x, *convolution.parameters()])
 
     assert_invisible(penalty_gradients)
