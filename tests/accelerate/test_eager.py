@@ -62,14 +62,16 @@ def test_a_max_pool_saves_one_byte_for_each_output():
         assert saved_bytes(lambda: pool(x), pool) == 2 * 8 * 16 * 16
 
 
-@pytest.mark.parametrize("pool", [F.max_pool2d, F.avg_pool2d, F.adaptive_max_pool2d])
-def test_a_penalty_gives_zeros_to_what_it_reaches_only_through_a_pool(pool):
+@pytest.mark.parametrize(
+    ("pool", "size"), [(F.max_pool2d, 3), (F.avg_pool2d, 3), (F.adaptive_max_pool2d, 5)]
+)
+def test_a_penalty_gives_zeros_to_what_it_reaches_only_through_a_pool(pool, size):
     """None would stop autograd.grad, and make an optimizer skip the bias."""
     convolution = torch.nn.Conv2d(3, 8, 3).double()
 
     def penalty_gradients():
         x = X.clone().requires_grad_()
-        (slope,) = torch.autograd.grad(pool(convolution(x), 5).sum(), x, create_graph=True)
+        (slope,) = torch.autograd.grad(pool(convolution(x), size).sum(), x, create_graph=True)
         return torch.autograd.grad(slope.square().sum(), [x, *convolution.parameters()])
 
     assert_invisible(penalty_gradients)
