@@ -77,6 +77,7 @@ bool suits_table(const Rearrangement& job, bool has_runs) {
   const Loop& row = job.row();
   const bool repays = job.batch.count * job.batch.space_step * job.element_bytes >= kLeastBytes;
   if (g.channels_last) return repays && has_runs && g.block_cells() > 1 && 8 * row.space_step <= N;
+  // Here a table's step would serve only a lane or two, and a zipper has tiles of 8 by 8.
   if (g.blocks[2] >= 8 && row.count >= 8 && 2 * g.blocks[2] >= N) return false;
   if (row.count < kShortRow && row.count * row.space_step < kShortSpaceRow) return true;
   // Between 4 and 8 ways, a zipper's tiles are 4 by 4.

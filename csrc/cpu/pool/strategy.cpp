@@ -103,15 +103,15 @@ Strategy choose_forward(const PoolJob& job, Repertoire built) {
   const bool is_small = geometry.input_pixels() <= 1024;
   const bool has_short_rows = channels == 1 && 2 * width.output <= job.lanes;
   if (slides(is_small && has_short_rows && overlap > 3)) return sliding;
-  const bool has_small_windows = !has_one_window && shrinkage <= 50 && width.input <= 2 * job.lanes;
-  if (takes_tabled(job, built, has_small_windows && 4 * width.output * channels <= job.lanes))
+  const bool suits_shuffles = !has_one_window && shrinkage <= 50 && width.input <= 2 * job.lanes;
+  if (takes_tabled(job, built, suits_shuffles && 4 * width.output * channels <= job.lanes))
     return tabled;
   if (fits_rows(job, built.row_windows) &&
       takes(rows, overlap <= 9 && 4 * width.output >= job.lanes))
     return rows;
   const bool has_few_channels =
       channels > 1 && 2 * channels < job.lanes && width.output * channels <= 3 * job.lanes;
-  if (takes_tabled(job, built, has_small_windows && (has_short_rows || has_few_channels)))
+  if (takes_tabled(job, built, suits_shuffles && (has_short_rows || has_few_channels)))
     return tabled;
   if (slides(overlap > (!is_small ? 64 : has_direct ? 20 : 3))) return sliding;
   // With stride 1, a few channels are quicker as the plain runs of a staged tile.
