@@ -55,8 +55,8 @@ class DirectAdjoint {
       const Number shared_divisor = d.divisor * h.divisor * w->divisor;
       const int64_t first_offset = d.offset + h.offset + w->offset;
       for_each_channel_block<N>(channels, [&](int64_t channel,
-                                              auto vectors) TORCH_OPS_LAMBDA_INLINE {
-        constexpr int kVectors = decltype(vectors)::value;
+                                              auto block) TORCH_OPS_LAMBDA_INLINE {
+        constexpr int kVectors = decltype(block)::kVectors;
         constexpr int kBytes = kVectors * N * sizeof(Stored);
         const int64_t corner = row + w->at + channel;
         V totals[kVectors] = {};
@@ -70,7 +70,7 @@ class DirectAdjoint {
             }
             V grads[kVectors];
             TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-              grads[v] = load_as<V>(arrays.grad + at + v * N);
+              grads[v] = load_as<V>(arrays.grad + at + block[v]);
             }
             add(tap, at, grads);
           }
@@ -84,7 +84,7 @@ class DirectAdjoint {
                                                : first_offset + tap.offset;
             TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
               totals[v] = add_if_equal(totals[v], grads[v],
-                                       load_as<IntsFor<V>>(arrays.offsets + at + v * N),
+                                       load_as<IntsFor<V>>(arrays.offsets + at + block[v]),
                                        static_cast<IntFor<Number>>(offset));
             }
           });
@@ -102,7 +102,7 @@ class DirectAdjoint {
         }
         prefetch_span<kBytes>(result + channel, kStreamAhead);
         TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-          store_as(result + channel + v * N, totals[v]);
+          store_as(result + channel + block[v], totals[v]);
         }
       });
     }

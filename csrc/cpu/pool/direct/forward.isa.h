@@ -56,8 +56,8 @@ class DirectPool {
       const Stored* const pixel = row + w->at;
       const auto first_real = static_cast<Offset>(d.offset + h.offset + w->offset);
       for_each_channel_block<N>(
-          channels, [&](int64_t channel, auto vectors) TORCH_OPS_LAMBDA_INLINE {
-            constexpr int kVectors = decltype(vectors)::value;
+          channels, [&](int64_t channel, auto block) TORCH_OPS_LAMBDA_INLINE {
+            constexpr int kVectors = decltype(block)::kVectors;
             constexpr int kBytes = kVectors * N * sizeof(Stored);
             const int64_t lead = next_window == 0 ? kStreamAhead
                                  : channel + kVectors * N < channels.end
@@ -75,12 +75,12 @@ class DirectPool {
               const auto offset = splat<IntsFor<V>>(static_cast<Offset>(tap.offset));
               TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
                 totals[v] = merge_next(reduction, totals[v],
-                                       reduction.lift(load_as<V>(from + v * N), offset));
+                                       reduction.lift(load_as<V>(from + block[v]), offset));
               }
             }
             prefetch_span<kBytes>(arrays.output + out + channel, kStreamAhead);
             TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-              arrays.put(out + channel + v * N, reduction, reduction.shifted(totals[v], first_real),
+              arrays.put(out + channel + block[v], reduction, reduction.shifted(totals[v], first_real),
                          divisor);
             }
           });

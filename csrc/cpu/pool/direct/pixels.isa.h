@@ -72,19 +72,24 @@ class PixelRuns {
   int64_t stripes_;  // channels are split only if there are too few pixels to share out
 };
 
-// Calls body(channel, vectors) on blocks that cover `channels`, which are at least N. The last may
-// overlap.
+// Where the vectors of a block of channels start, from its first. The last may overlap.
+template <int kCount, int N>
+struct ChannelBlock {
+  static constexpr int kVectors = kCount;
+  int64_t last = (kCount - 1) * N;
+
+  TORCH_OPS_INLINE int64_t operator[](int v) const { return v + 1 < kCount ? v * N : last; }
+};
+
+// Calls body(channel, block) on blocks that cover `channels`, which are at least N.
 template <int N, class Body>
 TORCH_OPS_INLINE void for_each_channel_block(Range channels, const Body& body) {
   int64_t channel = channels.begin;
   for (; channel + kDirectVectors * N <= channels.end; channel += kDirectVectors * N)
-    body(channel, std::integral_constant<int, kDirectVectors>());
-  if (channel + 2 * N <= channels.end) {
-    body(channel, std::integral_constant<int, 2>());
-    channel += 2 * N;
-  }
-  for (; channel < channels.end; channel += N)
-    body(least(channel, channels.end - N), std::integral_constant<int, 1>());
+    body(channel, ChannelBlock<kDirectVectors, N>());
+  for (; channel + N < channels.end; channel += 2 * N)
+    body(channel, ChannelBlock<2, N>{least(channels.end - channel - N, N)});
+  if (channel < channels.end) body(channels.end - N, ChannelBlock<1, N>());
 }
 
 }  // namespace torch_ops::cpu::TORCH_OPS_ISA

@@ -42,7 +42,7 @@ void reduce_pass(const Reduction reduction, const TilePlan& plan, const Pass& pa
   constexpr int N = kWidth<V>;
   const Tap* const taps = plan.taps.data() + pass.taps.begin;
   const int64_t count = pass.taps.size();
-  const int64_t length = pass.length;
+  const int64_t length = pass.length, target = pass.target;
   const bool is_last = &pass == &plan.passes.back();
   Lookaheads ahead = lookaheads;
 
@@ -66,7 +66,7 @@ void reduce_pass(const Reduction reduction, const TilePlan& plan, const Pass& pa
       }
     }
     TORCH_OPS_UNROLL for (int v = 0; v < kPassVectors; ++v) {
-      tile.put(reduction, is_last, i + v * N, totals[v]);
+      tile.put(reduction, is_last, target + i + v * N, totals[v]);
     }
   }
   lookaheads = ahead;

@@ -129,8 +129,13 @@ void stage(const TileRows& tile, const Stored* array, Number* buffer, Number ide
   const bool is_done = with_shuffled_ways(tile, [&](auto ways) {
     stage_shuffled<decltype(ways)::value>(tile, inner, array, buffer, identity, lift, lookahead);
   });
+  constexpr int kFew = least(N, 4), kSome = least(N, 8);
   if (!is_done && tile.channels == 1) {
     stage_exactly(inner);
+  } else if (!is_done && tile.channels <= kFew) {
+    stage_pixels<Vec<Number, kFew>>(tile, inner, array, buffer, identity, lift, lookahead);
+  } else if (!is_done && tile.channels <= kSome) {
+    stage_pixels<Vec<Number, kSome>>(tile, inner, array, buffer, identity, lift, lookahead);
   } else if (!is_done) {
     stage_pixels<Vec<Number>>(tile, inner, array, buffer, identity, lift, lookahead);
   }

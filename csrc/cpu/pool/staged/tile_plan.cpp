@@ -1,6 +1,7 @@
 #include "cpu/pool/staged/tile_plan.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "cpu/reduce/short_chain.h"
 
@@ -176,8 +177,10 @@ void TilePlan::add_taps(Range axes, const int64_t* only_phases) {
   add_from(add_from, axes.begin, 0, 0);
 }
 
-// In place: a pass never reads behind the cell that it writes.
+// A pass may write where it reads, since it never reads behind the cell that it writes.
 void TilePlan::schedule_forward() {
+  buffer_size = phase_count({0, kPoolAxes}) * layout.phase_pitch + kPassVectors * job_.lanes;
+  const int64_t spare = buffer_size;
   int64_t unneeded = layout.phase_pitch - layout.planes * cell_pitch(-1);
   for (const Range group : groups_) {
     for (int64_t a = group.begin; a < group.end; ++a) unneeded += axes_[a].reach() * cell_pitch(a);
@@ -185,8 +188,48 @@ void TilePlan::schedule_forward() {
     add_taps(group, nullptr);
     const int64_t length = phase_count({0, group.begin}) * layout.phase_pitch - unneeded;
     passes.push_back({0, 0, length, {first, std::ssize(taps)}});
+    factor_last_pass(spare);
   }
-  buffer_size = phase_count({0, kPoolAxes}) * layout.phase_pitch + kPassVectors * job_.lanes;
+}
+
+// A long list of taps repeats itself further on. One pass can then total the first few, and another
+// the repeats of that total: 25 taps become 5 and 5. If some are left over, a maximum's repeats
+// take them in by overlapping. A sum reads them from the cells, so its totals go to `spare`.
+void TilePlan::factor_last_pass(int64_t spare) {
+  const Pass whole = passes.back();
+  const std::vector<Tap> listed(taps.begin() + whole.taps.begin, taps.end());
+  const int64_t count = std::ssize(listed);
+  const auto step_at = [&](int64_t i, int64_t period) {
+    return Tap{listed[i + period].distance - listed[i].distance,
+               listed[i + period].offset - listed[i].offset};
+  };
+  const auto length_for = [&](int64_t period) {
+    return whole.length + (count / period - 1) * step_at(0, period).distance;
+  };
+  int64_t period = 0, least_cost = count * whole.length;
+  for (int64_t tried = 2; 2 * tried <= count; ++tried) {
+    const int64_t cost = (tried + count % tried + kPassOverhead) * length_for(tried) +
+                         count / tried * whole.length;
+    const auto repeats = [&](int64_t i) { return step_at(i, tried) == step_at(0, tried); };
+    if (cost < least_cost && length_for(tried) > whole.length &&
+        std::ranges::all_of(std::views::iota(int64_t{0}, count - tried), repeats)) {
+      period = tried;
+      least_cost = cost;
+    }
+  }
+  if (period == 0) return;
+
+  const int64_t left_over = count % period, kept = job_.task == Task::sum ? left_over : 0;
+  const int64_t target = kept > 0 ? spare : 0;
+  taps.resize(whole.taps.begin + period + left_over - kept);
+  const int64_t second = std::ssize(taps);
+  const Tap step = step_at(0, period);
+  for (int32_t i = 0; i < count / period; ++i)
+    taps.push_back({static_cast<int32_t>(target + i * step.distance), i * step.offset});
+  taps.insert(taps.end(), listed.end() - kept, listed.end());
+  passes.back() = {0, target, length_for(period), {whole.taps.begin, second}};
+  passes.push_back({0, 0, whole.length, {second, std::ssize(taps)}});
+  buffer_size = std::max(buffer_size, target + length_for(period) + kPassVectors * job_.lanes);
 }
 
 // Not in place: a group of axes has one pass for each of its phases. They all read the previous

@@ -20,7 +20,7 @@
 namespace torch_ops::cpu {
 
 // Passes work on this many vectors at a time, and may overrun their length by as much.
-inline constexpr int kPassVectors = 4;
+inline constexpr int kPassVectors = 8;
 
 // Strides up to this are dealt with constant shuffles, and larger ones a pixel at a time.
 inline constexpr int kMaxShuffledStride = 4;
@@ -28,6 +28,8 @@ inline constexpr int kMaxShuffledStride = 4;
 struct Tap {
   int32_t distance;
   int32_t offset;  // what it adds to a window offset
+
+  bool operator==(const Tap&) const = default;
 };
 
 struct Pass {
@@ -99,6 +101,7 @@ class TilePlan {
   void choose_groups();
   void add_taps(Range axes, const int64_t* only_phases);
   void schedule_forward();
+  void factor_last_pass(int64_t spare);
   void schedule_adjoint();
   int64_t cell_pitch(int64_t axis) const;
 
