@@ -28,14 +28,13 @@ struct EdgeReduction {
     const bool packs =
         uses(Strategy::packed_edges, from.nodes() <= INT32_MAX && count <= UINT32_MAX);
     const GatherGeometry scatter = edges.as_scatter(to);
-    const Groups groups(count, edges.batch * to.nodes(),
-                        [&](Range lookups, int64_t* bins, int64_t* members) {
-                          find_bins(scatter, to.indices, lookups, bins);
-                          if (members == nullptr) return;
-                          if (packs) return pack(given, lookups, members);
-                          for (int64_t i = 0; i < lookups.size(); ++i)
-                            members[i] = lookups.begin + i;
-                        });
+    const auto read = [&](Range lookups, int64_t* bins, int64_t* members) {
+      find_bins(scatter, to.indices, lookups, bins);
+      if (members == nullptr) return;
+      if (packs) return pack(given, lookups, members);
+      for (int64_t i = 0; i < lookups.size(); ++i) members[i] = lookups.begin + i;
+    };
+    const Groups groups(count, edges.batch * to.nodes(), reader_of(read));
     GatherGeometry grouped = geometry;
     if (packs) grouped.index = {.axes = geometry.index.axes};
     reduce(grouped, {packs ? nullptr : from.indices, groups.members, packs, edges.period},

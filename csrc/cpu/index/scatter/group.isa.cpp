@@ -28,6 +28,37 @@ void find_bins(const GatherGeometry& geometry, const void* indices, Range lookup
                           });
 }
 
+void sift(Sieve& sieve, int64_t count, const int64_t* bins, const int64_t* members) {
+  const auto first = static_cast<uint64_t>(sieve.bins.begin),
+             size = static_cast<uint64_t>(sieve.bins.size());
+  Sieve own = sieve;
+  int64_t i = 0;
+#ifdef __AVX512F__
+  using V = Vec<uint64_t>;
+  static_assert(kWidth<V> <= Sieve::kSpill);
+  const auto less = [](V v, uint64_t limit) TORCH_OPS_LAMBDA_INLINE {
+    return _mm512_cmplt_epu64_mask(reinterpret<__m512i>(v), _mm512_set1_epi64(limit));
+  };
+  for (; i + kWidth<V> <= count; i += kWidth<V>) {
+    const V bin = load<V>(bins + i);
+    const __mmask8 keeps = less(bin - first, size);
+    const auto keys = reinterpret<__m256i>(convert<uint32_t>(bin - first));
+    store(own.keys + own.kept, _mm256_maskz_compress_epi32(keeps, keys));
+    store(own.members + own.kept, _mm512_maskz_compress_epi64(keeps, _mm512_loadu_si512(members + i)));
+    own.kept += __builtin_popcount(keeps);
+    own.below += __builtin_popcount(less(bin, first));
+  }
+#endif
+  _Pragma("GCC unroll 4") for (; i < count; ++i) {
+    const auto bin = static_cast<uint64_t>(bins[i]);
+    own.keys[own.kept] = static_cast<uint32_t>(bin - first);
+    own.members[own.kept] = members[i];
+    own.kept += bin - first < size ? 1 : 0;
+    own.below += bin < first ? 1 : 0;
+  }
+  sieve = own;
+}
+
 Groups group_lookups(const GatherGeometry& geometry, const void* indices,
                      const int64_t* bag_offsets, int64_t* room) {
   using V = Vec<int64_t>;
@@ -51,7 +82,7 @@ Groups group_lookups(const GatherGeometry& geometry, const void* indices,
                             });
   };
   const int64_t batch = geometry.batch.count();
-  return {batch * geometry.lookups, batch * geometry.index.bins(), read, room};
+  return {batch * geometry.lookups, batch * geometry.index.bins(), reader_of(read), room};
 }
 
 void group(const GatherGeometry& geometry, const void* indices, int64_t* order, int64_t* offsets) {

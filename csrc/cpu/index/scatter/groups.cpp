@@ -73,74 +73,67 @@ std::vector<int64_t> deal(int64_t count, int64_t bins, int key_bits, Groups::Rea
       });
 }
 
-// For few items in each of many bins. Threads that dealt those to their places would fight over
-// every cache line, so each sorts a chunk by itself. Returns where each bin starts.
-LargeArray<int64_t> sort_in_chunks(int64_t count, int64_t bins, Groups::Reader reader,
-                                   int64_t* sorted) {
-  constexpr int64_t kCopiedAtOnce = 8, kLineItems = 8;
-  const int64_t chunks =
-      std::clamp<int64_t>(count / greatest(kElementsPerThread / 4, bins / 2), 1, thread_count());
-  const int64_t chunk_size = ceil_div(count, chunks), pitch = bins + 3;
-  const LargeArray<uint32_t> all_keys(count), all_starts(chunks * pitch);
-  const LargeArray<int64_t> lists(chunks == 1 ? 0 : count + kCopiedAtOnce);
-  parallel_for(chunks, kElementsPerThread, [&](Range some) {
-    int64_t found[Groups::kMostRead], members[Groups::kMostRead];
-    for (int64_t chunk = some.begin; chunk < some.end; ++chunk) {
-      const Range own = Range{0, chunk_size}.shifted(chunk * chunk_size).clipped(count);
-      const auto for_each_block = [&](int64_t* read_members, const auto& visit) {
-        for (int64_t first = own.begin; first < own.end; first += Groups::kMostRead) {
-          const Range block{first, least(first + Groups::kMostRead, own.end)};
-          reader.read(reader.context, block, found, read_members);
-          uint32_t* const keys = all_keys.get() + first;
-          for (int64_t i = 0; i < block.size(); ++i) visit(keys[i], i);
-        }
-      };
-      // Items that point nowhere come last. Key k is counted at k + 2, so that its cursor is at k +
-      // 1, and ends up as the start of the next key.
-      uint32_t* const starts = all_starts.get() + chunk * pitch;
-      std::fill_n(starts, pitch, 0);
-      for_each_block(nullptr, [&, starts, bins](uint32_t& key, int64_t i) {
-        key = static_cast<uint32_t>(std::min<uint64_t>(found[i], bins));
-        ++starts[key + 2];
-      });
-      std::partial_sum(starts, starts + pitch, starts);
-      int64_t* const list = chunks == 1 ? sorted : lists.get() + own.begin;
-      for (int64_t i = 0; i < own.size(); i += kLineItems) __builtin_prefetch(list + i, 1, 2);
-      for_each_block(members, [&, starts, list](uint32_t key, int64_t i) {
-        list[starts[key + 1]++] = members[i];
-      });
-    }
-  });
-
-  LargeArray<int64_t> starts(bins + 1);
-  const auto start_of = [&](int64_t bin) {
-    int64_t start = 0;
-    for (int64_t chunk = 0; chunk < chunks; ++chunk) start += all_starts[chunk * pitch + bin];
-    return start;
-  };
-  starts[bins] = start_of(bins);
-  if (chunks == 1) {
-    std::copy_n(all_starts.get(), bins, starts.get());
-    return starts;
+// Cuts the bins into ranges that hold about as many of a sample of the lookups.
+std::vector<int64_t> even_cuts(int64_t count, int64_t bins, int64_t parts, Groups::Reader reader) {
+  constexpr int64_t kPlaces = 32, kAtEach = 8;
+  std::vector<int64_t> cuts(parts + 1, bins);
+  cuts[0] = 0;
+  if (parts == 1) return cuts;
+  int64_t sample[kPlaces * kAtEach];
+  for (int64_t place = 0; place < kPlaces; ++place) {
+    reader.read(reader.context, Range{0, kAtEach}.shifted(count * place / kPlaces),
+                sample + place * kAtEach, nullptr);
   }
-  parallel_for(bins, 4 * count / bins, [&, chunks, chunk_size, pitch](Range some) {
-    const int64_t end = start_of(some.end);
-    for (int64_t bin = some.begin, place = start_of(bin); bin < some.end; ++bin) {
-      starts[bin] = place;
-      for (int64_t chunk = 0; chunk < chunks; ++chunk) {
-        const uint32_t* const bounds = all_starts.get() + chunk * pitch + bin;
-        const int64_t* const from = lists.get() + chunk * chunk_size + bounds[0];
-        const int64_t size = bounds[1] - bounds[0];
-        // Copying too many saves a branch on the size.
-        if (size <= kCopiedAtOnce && place + kCopiedAtOnce <= end) {
-          std::memcpy(sorted + place, from, kCopiedAtOnce * sizeof(int64_t));
-        } else {
-          std::copy_n(from, size, sorted + place);
-        }
-        place += size;
-      }
+  int64_t* uncut = sample;
+  for (int64_t part = 1; part < parts; ++part) {
+    int64_t* const cut = sample + std::ssize(sample) * part / parts;
+    std::nth_element(std::exchange(uncut, cut), cut, std::end(sample));
+    cuts[part] = greatest(*cut, 0);
+  }
+  return cuts;
+}
+
+// For few items in each of many bins. Threads that dealt those to their places would fight over
+// every cache line. So each reads all the lookups, and sorts those in its own range of the bins.
+// Returns where each bin starts. If threads disagree, as the indices are changing, those are all 0.
+LargeArray<int64_t> sort_by_ranges(int64_t count, int64_t bins, Groups::Reader reader,
+                                   int64_t* sorted) {
+  constexpr int64_t kLineItems = 8;
+  const int64_t parts = std::clamp<int64_t>(4 * count / kElementsPerThread, 1, thread_count());
+  LargeArray<int64_t> starts(bins + 1);
+  const std::vector<int64_t> cuts = even_cuts(count, bins, parts, reader);
+  std::vector<Range> places(parts);
+  const auto sort_part = [&](int64_t part) {
+    const Range own{cuts[part], cuts[part + 1]};
+    const LargeArray<uint32_t> keys(count + Sieve::kSpill);
+    const LargeArray<int64_t> unsorted(count + Sieve::kSpill);
+    const Items items{keys.get(), unsorted.get()};
+    Sieve sieve{own, items.keys, items.members};
+    int64_t found[Groups::kMostRead], members[Groups::kMostRead];
+    for (int64_t first = 0; first < count; first += Groups::kMostRead) {
+      const Range block{first, least(first + Groups::kMostRead, count)};
+      reader.read(reader.context, block, found, members);
+      reader.sift(sieve, block.size(), found, members);
     }
+    const int64_t kept = sieve.kept;
+    std::vector<uint32_t> cursors(own.size());
+    for (int64_t i = 0; i < kept; ++i) ++cursors[items.keys[i]];
+    for (int64_t key = 0, place = sieve.below; key < own.size(); ++key) {
+      starts[own.begin + key] = place;
+      place += std::exchange(cursors[key], place);
+    }
+    for (int64_t i = 0; i < kept; i += kLineItems)
+      __builtin_prefetch(sorted + sieve.below + i, 1, 2);
+    for (int64_t i = 0; i < kept; ++i) sorted[cursors[items.keys[i]]++] = items.members[i];
+    places[part] = Range{0, kept}.shifted(sieve.below);
+  };
+  parallel_for(parts, kElementsPerThread, [&](Range some) {
+    for (int64_t part = some.begin; part < some.end; ++part) sort_part(part);
   });
+  starts[bins] = places.back().end;
+  const auto are_apart = [](Range earlier, Range later) { return earlier.end != later.begin; };
+  if (std::ranges::adjacent_find(places, are_apart) != places.end())
+    std::fill_n(starts.get(), bins + 1, 0);
   return starts;
 }
 
@@ -289,7 +282,7 @@ Groups::Groups(int64_t count, int64_t bins, Reader reader, int64_t* room)
   const bool is_cached = count <= (thread_count() <= kFewThreads ? kCachedItems : 2 * kBucketItems);
   members = listed;
   if (!is_sparse && is_cached && bins > kMostBuckets && bins <= kCachedItems) {
-    starts_ = sort_in_chunks(count, bins, reader, listed);
+    starts_ = sort_by_ranges(count, bins, reader, listed);
     bags = {bins, 0, starts_.get(), starts_.get() + 1};
     member_count = starts_[bins];
     return;
