@@ -1,6 +1,7 @@
 """Random calls of stock's, with and without accelerate(), by turns in one process."""
 
 import ctypes
+import random
 import re
 from dataclasses import dataclass
 from operator import truediv
@@ -42,12 +43,18 @@ def _keep_freed_memory() -> None:
     libc.mallopt(mmap_max, 0)
 
 
+def _turn(call: Call, seconds: float) -> float:
+    # Where results lie in the heap can change a time by a tenth, so no side keeps one place.
+    spacers: list[object] = [bytearray(random.randrange(1 << bits)) for bits in (12, 16, 20)]
+    spacers += [call()] * random.randrange(2)
+    call()  # the last block's end has freed what a loop would reuse
+    return median_seconds(call, seconds)
+
+
 def _pair(call: Call, turn: float = TURN_SECONDS) -> tuple[float, float]:
-    call()
-    stock = median_seconds(call, turn)
+    stock = _turn(call, turn)
     with torch_ops.accelerate():
-        call()  # the last block's end has freed what a loop would reuse
-        return stock, median_seconds(call, turn)
+        return stock, _turn(call, turn)
 
 
 def measure(drawn: Case | Idiom, rounds: int) -> Measurement:

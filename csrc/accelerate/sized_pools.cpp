@@ -44,7 +44,8 @@ Objection adaptive_slowness(const Tensor& input, at::IntArrayRef output_size) {
     windows *= static_cast<double>(output_size.end()[-axis]);
     between *= static_cast<double>(greatest(input.size(-axis), output_size.end()[-axis]));
   }
-  if (between > cells + windows) return objections::kSlower;
+  if (between > cells + windows || has_odd_windows(input, output_size, /*lines_are_odd=*/true))
+    return objections::kSlower;
   // In 3-D we would first copy it, which takes many cells and narrow lanes to repay.
   if (output_size.size() < 3 || input.is_contiguous()) return nullptr;
   return input.element_size() == 8 ? objections::kSlower
@@ -69,9 +70,13 @@ struct AdaptiveMaxPoolCall {
   Objection slowness(bool differentiates) const {
     const bool has_channels = has_channels_innermost(input, kRank);
     if (has_channels && input.numel() < 1 << 17) return objections::kSmall;
+    // Stock works along the channels too, and in thin windows the indices are most of the work.
+    if (kRank == 2 && has_channels && input.size(1) >= 16 && output_size.size() == 2 &&
+        (2 * output_size[0] > input.size(2) || 2 * output_size[1] > input.size(3)))
+      return objections::kSlower;
     // In a few large windows, stock's branches are predictable and a gradient is mostly zeros.
-    if (std::ranges::all_of(output_size, [](int64_t size) { return size <= 4; })) {
-      if (input.element_size() == 8 || (has_channels && differentiates)) return objections::kSlower;
+    if (c10::multiply_integers(output_size) <= 1 << 2 * kRank) {
+      if (has_channels && (differentiates || kRank == 3)) return objections::kSlower;
       if (!has_channels && input.numel() < 1 << 19) return objections::kSmall;
     }
     return adaptive_slowness(input, output_size);
@@ -145,7 +150,7 @@ struct GlobalAvgPoolCall {
   }
   Objection slowness(bool) const {
     const bool is_streamed = row_length() >= 1024 && input.numel() >= 1 << 19;
-    return is_streamed && input.element_size() == 8 ? objections::kSlower : nullptr;
+    return is_streamed && input.element_size() > 2 ? objections::kSlower : nullptr;
   }
   Objection gpu_slowness(bool) const {
     const bool has_short_planes = row_length() > 0 && row_length() <= 256;
@@ -183,10 +188,12 @@ struct UnpoolCall {
   bool is_tiny() const { return has_fewer_elements(input, 4096); }
   // Stock's threads share a channels-last image, at the price of a race between equal indices.
   Objection slowness(bool) const {
-    const bool has_idle_threads = kRank == 2 && input.dim() == 4 &&
-                                  is_channels_last(input, kRank) &&
-                                  input.size(0) < at::get_num_threads();
-    return has_idle_threads ? objections::kSlower : nullptr;
+    // In 64 bits, it is as quick with many images too.
+    const bool suits_stock = kRank == 2 && input.dim() == 4 && is_channels_last(input, kRank) &&
+                                  (input.size(0) < at::get_num_threads() || input.element_size() == 8);
+    // Planes that outgrow the cache go at the speed of memory on both sides.
+    const bool has_large_planes = input.dim() >= 2 && input.size(-1) * input.size(-2) > 1 << 15;
+    return suits_stock || has_large_planes ? objections::kSlower : nullptr;
   }
   Objection gpu_slowness(bool) const {
     return gpu_pool_slowness(input, 2 * static_cast<double>(input.numel()),

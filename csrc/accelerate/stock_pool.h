@@ -20,6 +20,29 @@ inline Objection gpu_pool_slowness(const Tensor& input, double reads, bool takes
   return unless_at_least(reads, takes_two_launches ? 1 << 24 : 1 << 23);
 }
 
+// Where windows hardly overlap, stock reads each cell about once, as we do, and we gain only if our
+// lanes are full. They are for the windows that networks have: small ones, square ones, and those
+// that span whole axes. Any others are *odd*. `counts` are the windows along each spatial axis.
+inline bool has_odd_windows(const Tensor& input, at::IntArrayRef counts, bool lines_are_odd) {
+  if (input.dim() < std::ssize(counts)) return false;
+  double longest = 1, shortest = INFINITY;
+  int64_t long_axes = 0;
+  bool spans = true;
+  for (int64_t axis = 1; axis <= std::ssize(counts); ++axis) {
+    const int64_t size = input.size(-axis), count = greatest(counts.end()[-axis], 1);
+    if (size == 1) continue;
+    const double step = static_cast<double>(size) / static_cast<double>(count);
+    longest = std::max(longest, step);
+    shortest = std::min(shortest, step);
+    spans &= count == 1 || step <= 2;
+    ++long_axes;
+  }
+  const bool is_small = longest < 4.5;  // shuffles deal out such strides
+  if (input.element_size() == 8)
+    return !is_small || has_channels_innermost(input, std::ssize(counts));
+  return !is_small && !spans && (longest > 2 * shortest || (lines_are_odd && long_axes == 1));
+}
+
 // Stock adds up a cell's gradient in the input's dtype. In 16 bits, a long sum stalls.
 inline Objection gradient_difference(const Tensor& input, double windows_per_cell) {
   const bool may_stall = input.element_size() == 2 && windows_per_cell > 32;

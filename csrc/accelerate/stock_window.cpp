@@ -37,14 +37,24 @@ double StockWindow::most_windows_per_cell() const {
   return product;
 }
 
+at::DimVector StockWindow::counts(at::IntArrayRef shape) const {
+  at::DimVector counts(rank);
+  for (int64_t number = 0; number < rank; ++number) {
+    const Axis window = axis(number);
+    const int64_t room = shape.end()[number - rank] + 2 * int64_t{window.padding} -
+                         (window.kernel - int64_t{1}) * window.dilation;
+    counts[number] = ceil_div(greatest(room, 1), window.stride);
+  }
+  return counts;
+}
+
 double StockWindow::reads_per_element(at::IntArrayRef shape) const {
+  const at::DimVector windows = counts(shape);
   double reads = 1;
   for (int64_t number = 0; number < rank; ++number) {
     const Axis window = axis(number);
-    const double size = std::max(static_cast<double>(shape[shape.size() - rank + number]), 1.0);
-    const double room = size + 2.0 * window.padding - (window.kernel - 1.0) * window.dilation;
-    const double windows = std::max(std::ceil(room / window.stride), 1.0);
-    reads *= windows * std::min<double>(window.kernel, size / window.dilation) / size;
+    const double size = std::max(static_cast<double>(shape.end()[number - rank]), 1.0);
+    reads *= windows[number] * std::min<double>(window.kernel, size / window.dilation) / size;
   }
   return reads;
 }

@@ -26,6 +26,9 @@ struct StockWindow {
   double cells() const;
   double most_windows_per_cell() const;
 
+  // About how many windows there are along each axis.
+  at::DimVector counts(at::IntArrayRef shape) const;
+
   // About how many cells all the windows read, for each element of the input.
   double reads_per_element(at::IntArrayRef shape) const;
 

@@ -29,23 +29,24 @@ Objection gpu_window_slowness(const Tensor& input, const StockWindow& window,
   return gpu_pool_slowness(input, static_cast<double>(input.numel()) * density, takes_two_launches);
 }
 
-// The gradient of windows that skip most cells is mostly zeros, which stock writes as quickly.
-bool is_sparse_gradient(double reads_per_element, bool differentiates) {
-  return differentiates && reads_per_element < 0.35;
+// Padding cuts a window short and leaves its lanes idle. That shows if windows are few and apart.
+bool is_mostly_cut(const Tensor& input, const StockWindow& window) {
+  for (int a = 0; a < window.rank; ++a) {
+    const StockWindow::Axis axis = window.axis(a);
+    const bool are_apart = axis.stride >= greatest(axis.kernel, 3);
+    const bool is_too_wide = axis.kernel >= input.size(a - window.rank) && axis.stride > 1;
+    if (axis.padding > 0 && (are_apart || (is_too_wide && a + 1 == window.rank))) return true;
+  }
+  return false;
 }
 
-// A few windows that are as wide as the input leave most of our lanes with nothing to read.
-bool is_mostly_padding(const Tensor& input, const StockWindow& window) {
-  const StockWindow::Axis width = window.axis(window.rank - 1);
-  return width.padding > 0 && width.kernel >= input.size(-1) && width.stride > 1;
-}
-
-// If windows do not overlap, stock reads each cell once too. We then gain only by our lanes, which
-// are few in 64 bits, and mostly idle in the short rows of a tall window.
-bool fills_few_lanes(const Tensor& input, const StockWindow& window, double reads_per_element) {
-  if (reads_per_element > 2 || window.cells() <= 16) return false;
-  const int64_t width = window.axis(window.rank - 1).kernel;
-  return input.element_size() == 8 || (width < 4 && window.cells() > 64 && input.stride(-1) == 1);
+bool leaves_lanes_idle(const Tensor& input, const StockWindow& window, bool averages) {
+  const double density = window.reads_per_element(input.sizes());
+  const bool is_thin_in_64_bits =
+      input.element_size() == 8 && (window.cells() == 1 || window.cells() > 27 || density < 0.5);
+  return is_mostly_cut(input, window) ||
+         (density <= 4 &&
+          (is_thin_in_64_bits || has_odd_windows(input, window.counts(input.sizes()), averages)));
 }
 
 bool has_contiguous_strides(const Tensor& line) {
@@ -70,8 +71,11 @@ struct MaxPoolCall {
     if (!window().is_well_formed(input.dim())) return nullptr;
     const double density = window().reads_per_element(input.sizes());
     const double reads = input.numel() * density;
-    if (is_sparse_gradient(density, differentiates || kWithIndices) ||
-        is_mostly_padding(input, window()) || fills_few_lanes(input, window(), density))
+    // The gradient of windows that skip most cells is mostly zeros, which stock writes as quickly.
+    const bool is_mostly_zeros = (differentiates || kWithIndices) && density < 0.5;
+    const StockWindow::Axis width = window().axis(kRank - 1);
+    const bool is_short_line = width.stride > 4 && window().cells() <= least(width.kernel, 16);
+    if (is_mostly_zeros || is_short_line || leaves_lanes_idle(input, window(), /*averages=*/false))
       return objections::kSlower;
     if (kWithIndices) {
       // Stock finds indices a vector of channels at a time, and we have to work them out.
@@ -80,10 +84,11 @@ struct MaxPoolCall {
     }
     if (kRank > 1 || differentiates) return unless_at_least(reads, 1 << 14);
     // Stock has a vector kernel for just this case.
-    const StockWindow::Axis axis = window().axis(0);
-    const bool is_sparse = axis.kernel == 1 || (axis.kernel < 16 && axis.stride > 2);
-    return is_sparse && input.element_size() > 2 ? objections::kSlower
-                                                 : unless_at_least(reads, 1 << 16);
+    const bool is_sparse = width.kernel == 1 || (width.kernel < 16 && width.stride > 2);
+    const bool has_short_runs = width.stride == 1 && input.size(-1) < 256;
+    return (is_sparse || has_short_runs) && input.element_size() > 2
+               ? objections::kSlower
+               : unless_at_least(reads, 1 << 16);
   }
 
   Objection gpu_slowness(bool differentiates) const {
@@ -139,17 +144,12 @@ struct AvgPoolCall {
     if (!window().is_well_formed(input.dim())) return nullptr;
     const double density = window().reads_per_element(input.sizes());
     if (const Objection size = unless_at_least(input.numel() * density, 1 << 16)) return size;
-    // We would read cells that no window wants, or leave lanes empty at every ragged edge.
-    bool has_ragged_tiles = false;
-    for (int a = 0; a < kRank; ++a) {
-      const StockWindow::Axis axis = window().axis(a);
-      const bool long_ones_abut = axis.kernel > 4 && axis.stride == axis.kernel;
-      has_ragged_tiles |= axis.padding > 0 && (axis.stride > axis.kernel || long_ones_abut);
-    }
-    const bool is_sparse = density < 0.2 || is_sparse_gradient(density, differentiates);
-    return is_sparse || has_ragged_tiles || fills_few_lanes(input, window(), density)
-               ? objections::kSlower
-               : nullptr;
+    // We would read cells that no window wants.
+    const bool is_sparse = density < (differentiates ? 0.7 : 0.3);
+    // Long strides on every axis deal a small volume into more phases than its rows can fill.
+    const bool has_many_phases = kRank == 3 && density <= 4 && input.size(-1) < 32 &&
+        std::ranges::min(window().counts(input.sizes())) > 1 && window().axis(0).stride > 2;
+    return is_sparse || has_many_phases || leaves_lanes_idle(input, window(), /*averages=*/true) ? objections::kSlower : nullptr;
   }
 
   Objection gpu_slowness(bool differentiates) const {
