@@ -1,7 +1,6 @@
 """Random calls of stock's, with and without accelerate(), by turns in one process."""
 
 import ctypes
-import random
 import re
 from dataclasses import dataclass
 from operator import truediv
@@ -15,6 +14,7 @@ from benchmarks.peers import Call
 from benchmarks.report import markdown, mean_and_worst, rounded
 from benchmarks.search import routing_cases
 from benchmarks.worker import median_seconds
+from torch_ops._explain.trial import trial
 
 FLOOR = 0.9  # of stock's speed
 SHORTEST_SECONDS = 100e-6  # of the calls that are held to it
@@ -27,6 +27,7 @@ class Measurement:
     label: str
     stock_seconds: float
     speed: float
+    is_ours: bool  # whether any kernel of ours ran
 
 
 def drawn_calls(count: int = 5000, seed: int = 0) -> list[Case | Idiom]:
@@ -43,41 +44,62 @@ def _keep_freed_memory() -> None:
     libc.mallopt(mmap_max, 0)
 
 
-def _turn(call: Call, seconds: float) -> float:
-    # Where results lie in the heap can change a time by a tenth, so no side keeps one place.
-    spacers: list[object] = [bytearray(random.randrange(1 << bits)) for bits in (12, 16, 20)]
-    spacers += [call()] * random.randrange(2)
-    call()  # the last block's end has freed what a loop would reuse
-    return median_seconds(call, seconds)
-
-
 def _pair(call: Call, turn: float = TURN_SECONDS) -> tuple[float, float]:
-    stock = _turn(call, turn)
+    call()
+    stock = median_seconds(call, turn)
     with torch_ops.accelerate():
-        return stock, _turn(call, turn)
+        call()  # the last block's end has freed what a loop would reuse
+        return stock, median_seconds(call, turn)
+
+
+def _call_of(drawn: Case | Idiom) -> Call:
+    if isinstance(drawn, Idiom):
+        return drawn.call()
+    return pytorch.run(drawn, pytorch.stock(drawn), drawn.inputs())
+
+
+def _is_taken(call: Call) -> bool:
+    with trial("usual") as calls:
+        call()
+    return any(not each.reason for each in calls)
 
 
 def measure(drawn: Case | Idiom, rounds: int) -> Measurement:
-    """A call that seems to lose is timed again, in more and longer turns."""
-    if isinstance(drawn, Idiom):
-        label, call = drawn.label, drawn.call()
-    else:
-        label = f"--case '{drawn.arguments}'"
-        call = pytorch.run(drawn, pytorch.stock(drawn), drawn.inputs())
+    """A call that seems to lose is timed again, in more and longer turns.
+
+    Those use several copies of its inputs. Where tensors lie in the heap can set two runs of one
+    kernel far apart, for as long as they stay there.
+    """
+    call = _call_of(drawn)
     pairs = [_pair(call)]
     is_clear = truediv(*pairs[0]) > 2 or pairs[0][0] < SHORTEST_SECONDS / 2
     pairs += [_pair(call) for _ in range(0 if is_clear else rounds - 1)]
     if not is_clear and median(truediv(*pair) for pair in pairs) < (1 + FLOOR) / 2:
-        pairs = [_pair(call, 5 * TURN_SECONDS) for _ in range(5 * rounds)]
-    return Measurement(label, median(s for s, _ in pairs), median(truediv(*p) for p in pairs))
+        copies = [call]
+        pairs = []
+        for _ in range(5):
+            copies.append(_call_of(drawn))
+            pairs += [_pair(copies[-1], 5 * TURN_SECONDS) for _ in range(rounds)]
+    label = drawn.label if isinstance(drawn, Idiom) else f"--case '{drawn.arguments}'"
+    speed = median(truediv(*pair) for pair in pairs)
+    return Measurement(label, median(stock for stock, _ in pairs), speed, _is_taken(call))
 
 
 def summary(rows: list[Measurement], most_shown: int = 20) -> list[str]:
     held = sorted((r for r in rows if r.stock_seconds > SHORTEST_SECONDS), key=lambda r: r.speed)
-    cells = ([r.label, rounded(r.stock_seconds * 1e3), f"{r.speed:.2f}"] for r in held[:most_shown])
+    cells = (
+        [
+            r.label,
+            rounded(r.stock_seconds * 1e3),
+            f"{r.speed:.2f}",
+            "ours" if r.is_ours else "stock",
+        ]
+        for r in held[:most_shown]
+    )
     return [
-        markdown([["slowest calls", "stock ms", "speed / stock"], *cells]),
+        markdown([["slowest calls", "stock ms", "speed / stock", "kernels"], *cells]),
         f"{len(held)} of {len(rows)} calls take stock over {SHORTEST_SECONDS * 1e6:.0f} µs",
+        f"{sum(row.is_ours for row in held)} of those run our kernels",
         *mean_and_worst("speed / stock", {row.label: row.speed for row in held}),
         f"{sum(row.speed < FLOOR for row in held)} are below {FLOOR}",
     ]

@@ -149,7 +149,7 @@ struct GlobalAvgPoolCall {
     return input.dim() > rank() && input.is_contiguous() ? input.stride(-rank() - 1) : 0;
   }
   Objection slowness(bool) const {
-    const bool is_streamed = row_length() >= 1024 && input.numel() >= 1 << 19;
+    const bool is_streamed = row_length() >= 128 && input.numel() >= 1 << 19;
     return is_streamed && input.element_size() > 2 ? objections::kSlower : nullptr;
   }
   Objection gpu_slowness(bool) const {
@@ -190,7 +190,7 @@ struct UnpoolCall {
   Objection slowness(bool) const {
     // In 64 bits, it is as quick with many images too.
     const bool suits_stock = kRank == 2 && input.dim() == 4 && is_channels_last(input, kRank) &&
-                                  (input.size(0) < at::get_num_threads() || input.element_size() == 8);
+                             (input.size(0) < at::get_num_threads() || input.element_size() == 8);
     // Planes that outgrow the cache go at the speed of memory on both sides.
     const bool has_large_planes = input.dim() >= 2 && input.size(-1) * input.size(-2) > 1 << 15;
     return suits_stock || has_large_planes ? objections::kSlower : nullptr;

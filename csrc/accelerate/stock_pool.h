@@ -27,6 +27,7 @@ inline bool has_odd_windows(const Tensor& input, at::IntArrayRef counts, bool li
   if (input.dim() < std::ssize(counts)) return false;
   double longest = 1, shortest = INFINITY;
   int64_t long_axes = 0;
+  const bool has_channels = has_channels_innermost(input, std::ssize(counts));
   bool spans = true;
   for (int64_t axis = 1; axis <= std::ssize(counts); ++axis) {
     const int64_t size = input.size(-axis), count = greatest(counts.end()[-axis], 1);
@@ -34,12 +35,11 @@ inline bool has_odd_windows(const Tensor& input, at::IntArrayRef counts, bool li
     const double step = static_cast<double>(size) / static_cast<double>(count);
     longest = std::max(longest, step);
     shortest = std::min(shortest, step);
-    spans &= count == 1 || step <= 2;
+    spans &= count == 1 || (step <= 2 && !(has_channels && axis == 1));
     ++long_axes;
   }
   const bool is_small = longest < 4.5;  // shuffles deal out such strides
-  if (input.element_size() == 8)
-    return !is_small || has_channels_innermost(input, std::ssize(counts));
+  if (input.element_size() == 8) return !is_small || has_channels;
   return !is_small && !spans && (longest > 2 * shortest || (lines_are_odd && long_axes == 1));
 }
 

@@ -41,12 +41,16 @@ bool is_mostly_cut(const Tensor& input, const StockWindow& window) {
 }
 
 bool leaves_lanes_idle(const Tensor& input, const StockWindow& window, bool averages) {
+  if (is_mostly_cut(input, window)) return true;
   const double density = window.reads_per_element(input.sizes());
+  if (density >= 8) return false;
+  const StockWindow::Axis width = window.axis(window.rank - 1);
+  const bool is_short_line =
+      width.stride > 4 && window.cells() <= least(width.kernel, averages ? 64 : 16);
   const bool is_thin_in_64_bits =
       input.element_size() == 8 && (window.cells() == 1 || window.cells() > 27 || density < 0.5);
-  return is_mostly_cut(input, window) ||
-         (density <= 4 &&
-          (is_thin_in_64_bits || has_odd_windows(input, window.counts(input.sizes()), averages)));
+  return is_short_line || is_thin_in_64_bits ||
+         has_odd_windows(input, window.counts(input.sizes()), /*lines_are_odd=*/averages);
 }
 
 bool has_contiguous_strides(const Tensor& line) {
@@ -73,9 +77,7 @@ struct MaxPoolCall {
     const double reads = input.numel() * density;
     // The gradient of windows that skip most cells is mostly zeros, which stock writes as quickly.
     const bool is_mostly_zeros = (differentiates || kWithIndices) && density < 0.5;
-    const StockWindow::Axis width = window().axis(kRank - 1);
-    const bool is_short_line = width.stride > 4 && window().cells() <= least(width.kernel, 16);
-    if (is_mostly_zeros || is_short_line || leaves_lanes_idle(input, window(), /*averages=*/false))
+    if (is_mostly_zeros || leaves_lanes_idle(input, window(), /*averages=*/false))
       return objections::kSlower;
     if (kWithIndices) {
       // Stock finds indices a vector of channels at a time, and we have to work them out.
@@ -84,6 +86,7 @@ struct MaxPoolCall {
     }
     if (kRank > 1 || differentiates) return unless_at_least(reads, 1 << 14);
     // Stock has a vector kernel for just this case.
+    const StockWindow::Axis width = window().axis(0);
     const bool is_sparse = width.kernel == 1 || (width.kernel < 16 && width.stride > 2);
     const bool has_short_runs = width.stride == 1 && input.size(-1) < 256;
     return (is_sparse || has_short_runs) && input.element_size() > 2
@@ -147,9 +150,12 @@ struct AvgPoolCall {
     // We would read cells that no window wants.
     const bool is_sparse = density < (differentiates ? 0.7 : 0.3);
     // Long strides on every axis deal a small volume into more phases than its rows can fill.
-    const bool has_many_phases = kRank == 3 && density <= 4 && input.size(-1) < 32 &&
-        std::ranges::min(window().counts(input.sizes())) > 1 && window().axis(0).stride > 2;
-    return is_sparse || has_many_phases || leaves_lanes_idle(input, window(), /*averages=*/true) ? objections::kSlower : nullptr;
+    const bool has_many_phases = kRank == 3 && density < 8 && input.size(-1) < 32 &&
+                                 std::ranges::min(window().counts(input.sizes())) > 1 &&
+                                 window().axis(0).stride > 2;
+    return is_sparse || has_many_phases || leaves_lanes_idle(input, window(), /*averages=*/true)
+               ? objections::kSlower
+               : nullptr;
   }
 
   Objection gpu_slowness(bool differentiates) const {

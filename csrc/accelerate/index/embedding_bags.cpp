@@ -58,8 +58,12 @@ struct EmbeddingBagCall {
   Objection slowness(bool) const {
     constexpr int64_t kUncachedBytes = 32 << 20;
     if (indices.numel() < offsets.numel()) return objections::kSlower;
-    if (mode == kMaxMode || !has_generated_loop()) return nullptr;
-    const bool is_narrow = input.dim() == 2 && input.size(1) == 1;
+    const int64_t width = input.dim() == 2 ? input.size(1) : 0;
+    const bool is_narrow = width == 1;
+    if (mode == kMaxMode && is_narrow) return objections::kSlower;
+    if (mode == kMaxMode)
+      return unless_at_least(static_cast<double>(indices.numel() * width), 1 << 16);
+    if (!has_generated_loop()) return nullptr;
     if (indices.numel() < 8 * offsets.numel() || is_narrow) return objections::kSlower;
     if (mode == kMeanMode) return unless_at_least(static_cast<double>(indices.numel()), 1 << 15);
     const bool misses_cache =

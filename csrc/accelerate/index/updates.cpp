@@ -53,11 +53,12 @@ struct AlongAxis {  // NOLINT(bugprone-crtp-constructor-accessibility): it must 
     if (kIndexes == Indexes::slices && input.dim() > 1 && !call().becomes_scatter_add())
       return count <= 64 * lookups() || (per_bin >= 2 && slice * lookups() >= 16);
     // It sorts wide rows as we do, so our set-up and any second table have to be repaid.
-    if (slice > 1 && is_direct) return per_bin >= (slice < 16 ? 4 : 2);
+    if (slice > 1 && is_direct) return per_bin >= (slice < 16 || slice > 256 ? 4 : 2);
     if (slice > 1) return per_bin >= 4 && count >= (slice < 16 ? 1 << 15 : 1 << 19);
     // With single elements it is quick. We gain only by using more threads, or fewer passes.
     if (input.dim() > 1 && is_direct)
-      return count > lookups() && axis() < input.dim() - 1 && count >= 1 << 20 && per_bin >= 32;
+      return count > lookups() && c10::multiply_integers(input.sizes().slice(axis() + 1)) >= 8 &&
+             count >= 1 << 20 && per_bin >= 32;
     return !is_extreme(update.reduce) && update.alpha.equal(1) && count >= 1 << 18 && per_bin >= 8;
   }
 

@@ -44,7 +44,8 @@ void sift(Sieve& sieve, int64_t count, const int64_t* bins, const int64_t* membe
     const __mmask8 keeps = less(bin - first, size);
     const auto keys = reinterpret<__m256i>(convert<uint32_t>(bin - first));
     store(own.keys + own.kept, _mm256_maskz_compress_epi32(keeps, keys));
-    store(own.members + own.kept, _mm512_maskz_compress_epi64(keeps, _mm512_loadu_si512(members + i)));
+    store(own.members + own.kept,
+          _mm512_maskz_compress_epi64(keeps, _mm512_loadu_si512(members + i)));
     own.kept += __builtin_popcount(keeps);
     own.below += __builtin_popcount(less(bin, first));
   }

@@ -9,8 +9,8 @@ void find_bins(const GatherGeometry& geometry, const void* indices, Range lookup
 
 void sift(Sieve& sieve, int64_t count, const int64_t* bins, const int64_t* members);
 
-// read(lookups, bins, members) writes the bins of up to Groups::kMostRead lookups, and their members
-// unless that is null. A negative bin is nowhere.
+// read(lookups, bins, members) writes the bins of up to Groups::kMostRead lookups, and their
+// members unless that is null. A negative bin is nowhere.
 template <class Read>
 Groups::Reader reader_of(const Read& read) {
   const auto call = [](const void* erased, auto... arguments) {

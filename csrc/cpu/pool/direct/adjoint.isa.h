@@ -54,8 +54,7 @@ class DirectAdjoint {
       if (w->count != taps.width) taps = box_.sized(d.count, h.count, w->count);
       const Number shared_divisor = d.divisor * h.divisor * w->divisor;
       const int64_t first_offset = d.offset + h.offset + w->offset;
-      for_each_channel_block<N>(channels, [&](int64_t channel,
-                                              auto block) TORCH_OPS_LAMBDA_INLINE {
+      for_each_channel_block<N>(channels, [&](int64_t channel, auto block) TORCH_OPS_LAMBDA_INLINE {
         constexpr int kVectors = decltype(block)::kVectors;
         constexpr int kBytes = kVectors * N * sizeof(Stored);
         const int64_t corner = row + w->at + channel;

@@ -55,35 +55,33 @@ class DirectPool {
       const auto divisor = splat<Vec<Divisor, N>>(d.divisor * h.divisor * w->divisor);
       const Stored* const pixel = row + w->at;
       const auto first_real = static_cast<Offset>(d.offset + h.offset + w->offset);
-      for_each_channel_block<N>(
-          channels, [&](int64_t channel, auto block) TORCH_OPS_LAMBDA_INLINE {
-            constexpr int kVectors = decltype(block)::kVectors;
-            constexpr int kBytes = kVectors * N * sizeof(Stored);
-            const int64_t lead = next_window == 0 ? kStreamAhead
-                                 : channel + kVectors * N < channels.end
-                                     ? kBytes
-                                     : (next_window + channels.begin - channel) * sizeof(Stored);
-            const Stored* const corner = pixel + channel;
-            typename Reduction::template Total<V> totals[kVectors];
-            TORCH_OPS_UNROLL for (auto& total : totals) total = reduction.template identity<V>();
-            for (int64_t i = 0; i < taps.total; ++i) {
-              const BoxTaps::Tap& tap = taps.begin()[in_merge_order<Reduction>(i, taps.total)];
-              const Stored* from = corner + tap.at;
-              // Memory prefers its order, whichever way the taps are merged.
-              if (taps.begin()[i].is_fresh)
-                prefetch_span<kBytes>(corner + taps.begin()[i].at, lead);
-              const auto offset = splat<IntsFor<V>>(static_cast<Offset>(tap.offset));
-              TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-                totals[v] = merge_next(reduction, totals[v],
-                                       reduction.lift(load_as<V>(from + block[v]), offset));
-              }
-            }
-            prefetch_span<kBytes>(arrays.output + out + channel, kStreamAhead);
-            TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-              arrays.put(out + channel + block[v], reduction, reduction.shifted(totals[v], first_real),
-                         divisor);
-            }
-          });
+      for_each_channel_block<N>(channels, [&](int64_t channel, auto block) TORCH_OPS_LAMBDA_INLINE {
+        constexpr int kVectors = decltype(block)::kVectors;
+        constexpr int kBytes = kVectors * N * sizeof(Stored);
+        const int64_t lead = next_window == 0 ? kStreamAhead
+                             : channel + kVectors * N < channels.end
+                                 ? kBytes
+                                 : (next_window + channels.begin - channel) * sizeof(Stored);
+        const Stored* const corner = pixel + channel;
+        typename Reduction::template Total<V> totals[kVectors];
+        TORCH_OPS_UNROLL for (auto& total : totals) total = reduction.template identity<V>();
+        for (int64_t i = 0; i < taps.total; ++i) {
+          const BoxTaps::Tap& tap = taps.begin()[in_merge_order<Reduction>(i, taps.total)];
+          const Stored* from = corner + tap.at;
+          // Memory prefers its order, whichever way the taps are merged.
+          if (taps.begin()[i].is_fresh) prefetch_span<kBytes>(corner + taps.begin()[i].at, lead);
+          const auto offset = splat<IntsFor<V>>(static_cast<Offset>(tap.offset));
+          TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
+            totals[v] = merge_next(reduction, totals[v],
+                                   reduction.lift(load_as<V>(from + block[v]), offset));
+          }
+        }
+        prefetch_span<kBytes>(arrays.output + out + channel, kStreamAhead);
+        TORCH_OPS_UNROLL for (int v = 0; v < kVectors; ++v) {
+          arrays.put(out + channel + block[v], reduction, reduction.shifted(totals[v], first_real),
+                     divisor);
+        }
+      });
     }
   }
 

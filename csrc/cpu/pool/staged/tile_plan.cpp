@@ -208,8 +208,8 @@ void TilePlan::factor_last_pass(int64_t spare) {
   };
   int64_t period = 0, least_cost = count * whole.length;
   for (int64_t tried = 2; 2 * tried <= count; ++tried) {
-    const int64_t cost = (tried + count % tried + kPassOverhead) * length_for(tried) +
-                         count / tried * whole.length;
+    const int64_t cost =
+        (tried + count % tried + kPassOverhead) * length_for(tried) + count / tried * whole.length;
     const auto repeats = [&](int64_t i) { return step_at(i, tried) == step_at(0, tried); };
     if (cost < least_cost && length_for(tried) > whole.length &&
         std::ranges::all_of(std::views::iota(int64_t{0}, count - tried), repeats)) {
