@@ -149,7 +149,9 @@ struct GlobalAvgPoolCall {
     return input.dim() > rank() && input.is_contiguous() ? input.stride(-rank() - 1) : 0;
   }
   Objection slowness(bool) const {
-    const bool is_streamed = row_length() >= 128 && input.numel() >= 1 << 19;
+    const bool has_long_rows =
+        row_length() >= 128 || (has_channels_innermost(input, rank()) && input.size(1) >= 8);
+    const bool is_streamed = has_long_rows && input.numel() >= 1 << 19;
     return is_streamed && input.element_size() > 2 ? objections::kSlower : nullptr;
   }
   Objection gpu_slowness(bool) const {

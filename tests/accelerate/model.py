@@ -15,13 +15,13 @@ class Model(nn.Module):
         self.convolution = nn.Conv2d(3, 16, 3, padding=1)
         self.pool = nn.MaxPool2d(3, 2, 1)
         self.smooth = OwnPool(3, 1, 1)
-        self.register_buffer("order", torch.randperm(512) % 36)
+        self.register_buffer("order", torch.randperm(512) % 256)
         self.head = nn.Linear(512, 5)
 
     def forward(self, x):
         x = self.smooth(self.pool(self.convolution(x).tanh()))
         x = F.pixel_shuffle(torch.max_pool2d(x, 2, 1), 2)
-        x = F.adaptive_avg_pool2d(x, 6) + F.adaptive_avg_pool2d(x, 1)
+        x = F.adaptive_avg_pool2d(x, 16) + F.adaptive_avg_pool2d(x, 1)
         return self.head(x.flatten(2).index_select(2, self.order)).sum(1)
 
 

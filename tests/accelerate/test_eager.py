@@ -49,7 +49,7 @@ def test_every_call_of_a_model_is_taken(model, mode):
         ("avg_pool2d(3, stride=1, padding=1)", ""),
         ("max_pool2d(2, stride=1)", ""),
         ("pixel_shuffle(2)", ""),
-        ("adaptive_avg_pool2d(6)", ""),
+        ("adaptive_avg_pool2d(16)", ""),
         ("adaptive_avg_pool2d(1)", ""),
         ("index_select(2, 512 indices)", ""),
     ]
@@ -63,7 +63,7 @@ def test_a_max_pool_saves_one_byte_for_each_output():
 
 
 @pytest.mark.parametrize(
-    ("pool", "size"), [(F.max_pool2d, 3), (F.avg_pool2d, 3), (F.adaptive_max_pool2d, 5)]
+    ("pool", "size"), [(F.max_pool2d, 3), (F.avg_pool2d, 3), (F.adaptive_max_pool2d, 15)]
 )
 def test_a_penalty_gives_zeros_to_what_it_reaches_only_through_a_pool(pool, size):
     """None would stop autograd.grad, and make an optimizer skip the bias."""

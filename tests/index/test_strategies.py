@@ -274,13 +274,38 @@ def test_stripes_of_columns_change_no_result(dtype):
 
 @pytest.mark.parametrize("count", [1, 2, 3])
 @pytest.mark.parametrize("bins", [300, 20_000])
-def test_threads_that_sort_chunks_keep_the_lookups_in_order(count, bins):
+def test_threads_that_sort_ranges_of_bins_keep_the_lookups_in_order(count, bins):
     """The order of a bin's lookups decides which of its equal maxima gets the gradient."""
     indices = torch.randint(-1, bins + 1, (40_001,))
     indices[::3] = 7
-    updates = small_integers((len(indices), 2), torch.float32)
-    with threads(count), forcing("sorted"):
-        check_reduction("scatter", updates, indices, bins, reduce="max", out_of_range="zero")
+    updates = small_integers((len(indices), 16), torch.float32)
+    options = {"reduce": "max", "out_of_range": "zero"}
+    with threads(count):
+        assert_special_case_is_optional(
+            "bin_ranges", lambda: check_reduction("scatter", updates, indices, bins, **options)
+        )
+
+
+@pytest.mark.parametrize("named", [-1, 0, 999])
+def test_ranges_of_bins_may_be_empty(named):
+    """A sample of the lookups sets the ranges, and here it finds one bin, or none."""
+    indices = torch.full((40_001,), named)
+    indices[500] = 400
+    updates = small_integers((len(indices), 16), torch.float32)
+    options = {"reduce": "sum", "out_of_range": "zero"}
+    with threads(4):
+        assert_special_case_is_optional(
+            "bin_ranges",
+            lambda: check_reduction("scatter", updates, indices, 1000, **options),
+        )
+
+
+def test_lookups_that_are_near_each_other_change_no_result():
+    params, indices = small_integers((200_000,), torch.float32), torch.arange(500) // 2 + 70_000
+    indices[:100] = torch.randint(200_000, (100,))
+    assert_special_case_is_optional(
+        "near_lookups", lambda: check_moves("gather", params, indices, 0)
+    )
 
 
 @pytest.mark.parametrize("width", [48, 300])
@@ -291,9 +316,11 @@ def test_threads_share_the_gradient_of_distinct_winners(width):
     stock = torch.zeros(3000, width).scatter_reduce(
         0, indices[:, None].expand_as(updates), updates + 1, "amax"
     )
-    with threads(3), probe() as ran:
-        (ours,) = torch.autograd.grad(
-            ops.scatter(updates, indices, 3000, reduce="max"), updates, grad
-        )
-    assert "unsorted" in ran
-    assert ours.equal(*torch.autograd.grad(stock, updates, grad))
+    (expected,) = torch.autograd.grad(stock, updates, grad)
+
+    def check():
+        ours = ops.scatter(updates, indices, 3000, reduce="max")
+        assert expected.equal(*torch.autograd.grad(ours, updates, grad))
+
+    with threads(3):
+        assert_special_case_is_optional("shared_totals", check)

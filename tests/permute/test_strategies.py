@@ -5,7 +5,13 @@ import torch
 
 from tests.support.helpers import channels_last, contiguous, small_integers
 from tests.support.moves import check_moves
-from tests.support.strategies import CPU, CUDA, probe, skip_unless_among
+from tests.support.strategies import (
+    CPU,
+    CUDA,
+    assert_special_case_is_optional,
+    probe,
+    skip_unless_among,
+)
 
 
 @pytest.mark.parametrize(
@@ -46,3 +52,12 @@ def test_a_table_serves_sizes_that_no_unit_divides(shape, mode, layout):
             x = layout(small_integers(shape, dtype, limit=100))
             check_moves("space_to_depth", x, [2, 3], mode)
         assert ran == {"tabled"}
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+def test_a_table_of_many_units_shuffles_them(dtype):
+    skip_unless_among(["AVX512"] if dtype.itemsize == 2 else ["AVX2", "AVX512"], "cpu")
+    x = small_integers((600, 4, 8, 8), dtype, limit=100)
+    assert_special_case_is_optional(
+        "shuffled_units", lambda: check_moves("space_to_depth", x, [2, 2], "CRD"), forced="tabled"
+    )

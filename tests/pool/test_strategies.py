@@ -241,6 +241,38 @@ def test_the_adjoint_by_rows_at_every_border(kernel, stride, dtype):
             assert ours.double().equal(wide.grad), (shape, padding, ceil_mode)
 
 
+@pytest.mark.parametrize("layout", [contiguous, channels_last])
+@pytest.mark.parametrize(
+    ("kernel", "stride", "dilation"),
+    [
+        ([25, 25], [1, 1], [1, 1]),
+        ([23, 25], [2, 3], [1, 1]),
+        ([2, 29], [1, 4], [1, 1]),
+        ([17, 19], [2, 2], [3, 2]),
+    ],
+    ids=str,
+)
+def test_long_staged_windows_are_factored(layout, kernel, stride, dilation):
+    """All but the first have cells left over. Small integers tie often, and the first must win."""
+    window = {"kernel_size": kernel, "stride": stride, "dilation": dilation, "padding": [1, 9]}
+
+    def check():
+        for dtype in (torch.float32, torch.bfloat16, torch.int8):
+            check_both((1, 2, 70, 90), window, layout, dtype, "cpu")
+        check_max_pool(layout(torch.randn(1, 2, 70, 90)), window)
+
+    assert_special_case_is_optional("factored", check, forced="staged")
+
+
+@pytest.mark.parametrize("channels", range(2, 9))
+def test_few_channels_are_staged_in_narrow_steps(channels):
+    def check():
+        for dtype in [*FLOATS, torch.uint8]:
+            check_both((2, channels, 9, 37), STEM, channels_last, dtype, "cpu")
+
+    assert_special_case_is_optional("narrow_pixels", check, forced="staged")
+
+
 @pytest.mark.parametrize("planes", [1, 63, 64, 257, 1500])
 @pytest.mark.parametrize("channels", [1, 3])
 def test_tables_serve_any_number_of_planes(planes, channels):

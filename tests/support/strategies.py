@@ -48,10 +48,10 @@ def strategies_of(call, forced=None):
     return ran
 
 
-def assert_special_case_is_optional(name, check):
+def assert_special_case_is_optional(name, check, forced=None):
     """`check` uses it, and passes both with it and without."""
     for left_out in (None, name):
-        ops._begin_probe(None, left_out)
+        ops._begin_probe(forced, left_out)
         try:
             check()
         finally:

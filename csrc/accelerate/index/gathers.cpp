@@ -52,8 +52,10 @@ struct IndexSelectCall {
     const auto tables = static_cast<double>(c10::multiply_integers(input.sizes().slice(0, axis)));
     // Stock adds up the gradients of a few single elements as quickly.
     if (differentiates && input.stride(axis) == 1 && index.numel() < 16) return objections::kSlower;
-    return unless_at_least(tables * static_cast<double>(index.numel()),
-                           input.stride(axis) == 1 ? 8192 : 512);
+    return unless_at_least(tables * static_cast<double>(index.numel()), input.dim() == 1 ? 1 << 16
+                                                                        : input.stride(axis) == 1
+                                                                            ? 8192
+                                                                            : 512);
   }
 
   // Our derivative sorts, which only many wide rows repay.
@@ -92,13 +94,15 @@ struct GatherCall {
   bool is_tiny() const { return has_fewer_elements(index, 8192); }
 
   // Stock's loop is as quick as ours, if a table gets only a few lookups or has only a few columns.
-  Objection slowness(bool) const {
+  Objection slowness(bool differentiates) const {
     if (!input.is_contiguous()) return objections::kSlower;
     if (!has_axis(input, dim) || index.dim() != input.dim()) return nullptr;
     const int64_t columns = input.stride(dim);
     const bool has_short_runs =
         columns > 1 ? columns < 4 && index.stride(-1) != 0 : index.size(dim) < 32;
-    return has_short_runs ? objections::kSlower : nullptr;
+    if (has_short_runs) return objections::kSlower;
+    // Stock's backward pass then takes nearly all of the time.
+    return differentiates && columns == 1 ? unless_at_least(index.numel(), 1 << 16) : nullptr;
   }
 
   Objection difference(bool) const {

@@ -101,7 +101,8 @@ void move_by_table(const Rearrangement& job) {
       if (units.within.count >= N && units.between.count >= kFewestUnits) {
         const MoveTable table(units.within, N);
         // A step that serves only a lane or two is slower than copying those.
-        if (2 * units.within.count > 5 * table.shuffles.bounds.back()) {
+        if (uses(Strategy::shuffled_units,
+                 2 * units.within.count > 5 * table.shuffles.bounds.back())) {
           shuffle_units(units, table, from, to);
           continue;
         }

@@ -75,7 +75,7 @@ bool seem_near(const GatherGeometry& geometry, int64_t element_bytes, const void
   locate_lookups(geometry.index, indices, {first, first + kSample}, addresses);
   for (const int64_t address : addresses)
     distance = greatest(distance, greatest(address - addresses[0], addresses[0] - address));
-  return distance * element_bytes < kSample * kCacheLine / 2;
+  return uses(Strategy::near_lookups, distance * element_bytes < kSample * kCacheLine / 2);
 }
 
 // How many columns the streamed strategy should take at a time, or 0 for all.
@@ -104,10 +104,10 @@ std::optional<bool> gather_streamed(const GatherGeometry& geometry, int64_t elem
   // table than to ask for each line several times, in random order.
   const int64_t sweep = ceil_div(table_bytes, geometry.lookups);
   const bool sweeps = sweep <= kCacheLine && table_bytes <= kMaxStreamedTableBytes;
-  const int64_t width = sweeps ? 0 : stripe_width(geometry, element_bytes);
-  const bool is_best = sweeps || width > 0 ||
-                       (geometry.lookups < kFewLookups && geometry.tables() > 1) ||
-                       seem_near(geometry, element_bytes, indices);
+  const bool is_cached = sweeps || seem_near(geometry, element_bytes, indices);
+  const int64_t width = is_cached ? 0 : stripe_width(geometry, element_bytes);
+  const bool is_best =
+      is_cached || width > 0 || (geometry.lookups < kFewLookups && geometry.tables() > 1);
   if (!takes(Strategy::streamed, is_best)) return {};
 
   announce(Strategy::streamed);

@@ -281,7 +281,8 @@ Groups::Groups(int64_t count, int64_t bins, Reader reader, int64_t* room)
   if (find_runs(count, reader, listed)) return;
   const bool is_cached = count <= (thread_count() <= kFewThreads ? kCachedItems : 2 * kBucketItems);
   members = listed;
-  if (!is_sparse && is_cached && bins > kMostBuckets && bins <= kCachedItems) {
+  if (uses(Strategy::bin_ranges,
+           !is_sparse && is_cached && bins > kMostBuckets && bins <= kCachedItems)) {
     starts_ = sort_by_ranges(count, bins, reader, listed);
     bags = {bins, 0, starts_.get(), starts_.get() + 1};
     member_count = starts_[bins];

@@ -32,7 +32,8 @@ UnsortedPlan::UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place,
   // Whole rows are the quickest to read. In a small table, pieces can keep the threads busy
   // instead.
   const bool has_pieces = rows >= 2 * kLopsided * size && size * columns * slice <= kInL2;
-  const bool shares_totals = can_be_in_place && geometry.indices_are_distinct && tables == 1;
+  const bool shares_totals = uses(Strategy::shared_totals,
+                                  can_be_in_place && geometry.indices_are_distinct && tables == 1);
   stripe_columns_ = std::min({has_pieces || shares_totals ? columns : wanted, kWidest, columns});
   per_table_ = ceil_div(columns, stripe_columns_);
   const int64_t row_size = stripe_columns_ * slice;

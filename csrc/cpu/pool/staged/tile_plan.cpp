@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "core/strategy.h"
 #include "cpu/reduce/short_chain.h"
 
 namespace torch_ops::cpu {
@@ -217,7 +218,7 @@ void TilePlan::factor_last_pass(int64_t spare) {
       least_cost = cost;
     }
   }
-  if (period == 0) return;
+  if (!uses(Strategy::factored, period > 0)) return;
 
   const int64_t left_over = count % period, kept = job_.task == Task::sum ? left_over : 0;
   const int64_t target = kept > 0 ? spare : 0;
