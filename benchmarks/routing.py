@@ -75,7 +75,7 @@ def measure(drawn: Case | Idiom, rounds: int) -> Measurement:
     is_clear = truediv(*pairs[0]) > 2 or pairs[0][0] < SHORTEST_SECONDS / 2
     pairs += [_pair(call) for _ in range(0 if is_clear else rounds - 1)]
     if not is_clear and median(truediv(*pair) for pair in pairs) < (1 + FLOOR) / 2:
-        copies = [call]
+        copies = [call]  # all kept, so that each new one lies elsewhere
         pairs = []
         for _ in range(5):
             copies.append(_call_of(drawn))

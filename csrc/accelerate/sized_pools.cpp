@@ -9,6 +9,8 @@
 #include <ATen/ops/max_unpool3d.h>
 #include <ATen/ops/mean.h>
 
+#include <numeric>
+
 #include "accelerate/stock_pool.h"
 #include "ops/index/indexing.h"
 
@@ -70,12 +72,13 @@ struct AdaptiveMaxPoolCall {
   Objection slowness(bool differentiates) const {
     const bool has_channels = has_channels_innermost(input, kRank);
     if (has_channels && input.numel() < 1 << 17) return objections::kSmall;
-    // Stock works along the channels too, and in thin windows the indices are most of the work.
+    // Stock works along the channels too, and windows of a cell or two are mostly their indices.
     if (kRank == 2 && has_channels && input.size(1) >= 16 && output_size.size() == 2 &&
-        (2 * output_size[0] > input.size(2) || 2 * output_size[1] > input.size(3)))
+        (output_size[0] > input.size(2) / 2 || output_size[1] > input.size(3) / 2))
       return objections::kSlower;
     // In a few large windows, stock's branches are predictable and a gradient is mostly zeros.
-    if (c10::multiply_integers(output_size) <= 1 << 2 * kRank) {
+    if (std::accumulate(output_size.begin(), output_size.end(), 1.0, std::multiplies<double>()) <=
+        1 << 2 * kRank) {
       if (has_channels && (differentiates || kRank == 3)) return objections::kSlower;
       if (!has_channels && input.numel() < 1 << 19) return objections::kSmall;
     }
@@ -194,7 +197,9 @@ struct UnpoolCall {
     const bool suits_stock = kRank == 2 && input.dim() == 4 && is_channels_last(input, kRank) &&
                              (input.size(0) < at::get_num_threads() || input.element_size() == 8);
     // Planes that outgrow the cache go at the speed of memory on both sides.
-    const bool has_large_planes = input.dim() >= 2 && input.size(-1) * input.size(-2) > 1 << 15;
+    const bool has_large_planes =
+        input.dim() >= kRank &&
+        c10::multiply_integers(input.sizes().slice(input.dim() - kRank)) > 1 << 15;
     return suits_stock || has_large_planes ? objections::kSlower : nullptr;
   }
   Objection gpu_slowness(bool) const {

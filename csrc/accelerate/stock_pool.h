@@ -21,8 +21,12 @@ inline Objection gpu_pool_slowness(const Tensor& input, double reads, bool takes
 }
 
 // Where windows hardly overlap, stock reads each cell about once, as we do, and we gain only if our
-// lanes are full. They are for the windows that networks have: small ones, square ones, and those
-// that span whole axes. Any others are *odd*. `counts` are the windows along each spatial axis.
+// lanes are full. They are full for the windows that networks have: small ones, square ones, and
+// those that span whole axes. The rest are *odd*. So are nearly all in 64 bits, where lanes are
+// few.
+//
+// `counts` are the windows along each spatial axis. With `lines_are_odd`, the long windows of a 1-D
+// input do not count as square.
 inline bool has_odd_windows(const Tensor& input, at::IntArrayRef counts, bool lines_are_odd) {
   if (input.dim() < std::ssize(counts)) return false;
   double longest = 1, shortest = INFINITY;
@@ -38,7 +42,8 @@ inline bool has_odd_windows(const Tensor& input, at::IntArrayRef counts, bool li
     spans &= count == 1 || (step <= 2 && !(has_channels && axis == 1));
     ++long_axes;
   }
-  const bool is_small = longest < 4.5;  // shuffles deal out such strides
+  constexpr double kLongestQuickStep = 4.5;  // the kernels have shuffles for strides up to 4
+  const bool is_small = longest < kLongestQuickStep;
   if (input.element_size() == 8) return !is_small || has_channels;
   return !is_small && !spans && (longest > 2 * shortest || (lines_are_odd && long_axes == 1));
 }

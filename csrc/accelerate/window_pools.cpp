@@ -149,7 +149,7 @@ struct AvgPoolCall {
     if (const Objection size = unless_at_least(input.numel() * density, 1 << 16)) return size;
     // We would read cells that no window wants.
     const bool is_sparse = density < (differentiates ? 0.7 : 0.3);
-    // Long strides on every axis deal a small volume into more phases than its rows can fill.
+    // Long strides deal a small volume into more phases than its rows can fill.
     const bool has_many_phases = kRank == 3 && density < 8 && input.size(-1) < 32 &&
                                  std::ranges::min(window().counts(input.sizes())) > 1 &&
                                  window().axis(0).stride > 2;

@@ -1,4 +1,4 @@
-"""Which pools accelerate() takes on the CPU: those of networks, and not those that it would slow."""
+"""Which pools accelerate() takes on the CPU: those of networks, and none that it would slow."""
 
 import pytest
 import torch

@@ -52,10 +52,10 @@ struct IndexSelectCall {
     const auto tables = static_cast<double>(c10::multiply_integers(input.sizes().slice(0, axis)));
     // Stock adds up the gradients of a few single elements as quickly.
     if (differentiates && input.stride(axis) == 1 && index.numel() < 16) return objections::kSlower;
-    return unless_at_least(tables * static_cast<double>(index.numel()), input.dim() == 1 ? 1 << 16
-                                                                        : input.stride(axis) == 1
-                                                                            ? 8192
-                                                                            : 512);
+    // Stock is quickest with single elements, above all those of a vector.
+    const int64_t fewest_elements = input.dim() == 1 ? 1 << 16 : 8192;
+    return unless_at_least(tables * static_cast<double>(index.numel()),
+                           input.stride(axis) == 1 ? fewest_elements : 512);
   }
 
   // Our derivative sorts, which only many wide rows repay.

@@ -7,6 +7,7 @@ namespace torch_ops::cpu::TORCH_OPS_ISA {
 // As locate_lookups(), but gives bins, which are numbered through all the batch entries.
 void find_bins(const GatherGeometry& geometry, const void* indices, Range lookups, int64_t* bins);
 
+// Appends to the sieve those of `count` lookups that it keeps. It never keeps a negative bin.
 void sift(Sieve& sieve, int64_t count, const int64_t* bins, const int64_t* members);
 
 // read(lookups, bins, members) writes the bins of up to Groups::kMostRead lookups, and their

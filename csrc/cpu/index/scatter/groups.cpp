@@ -95,7 +95,8 @@ std::vector<int64_t> even_cuts(int64_t count, int64_t bins, int64_t parts, Group
 
 // For few items in each of many bins. Threads that dealt those to their places would fight over
 // every cache line. So each reads all the lookups, and sorts those in its own range of the bins.
-// Returns where each bin starts. If threads disagree, as the indices are changing, those are all 0.
+// Returns where each bin starts. If the threads disagree, because another is changing the indices,
+// those are all 0.
 LargeArray<int64_t> sort_by_ranges(int64_t count, int64_t bins, Groups::Reader reader,
                                    int64_t* sorted) {
   constexpr int64_t kLineItems = 8;

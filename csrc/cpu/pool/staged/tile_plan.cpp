@@ -193,9 +193,10 @@ void TilePlan::schedule_forward() {
   }
 }
 
-// A long list of taps repeats itself further on. One pass can then total the first few, and another
-// the repeats of that total: 25 taps become 5 and 5. If some are left over, a maximum's repeats
-// take them in by overlapping. A sum reads them from the cells, so its totals go to `spare`.
+// A long list of taps is often a short one, repeated at a fixed step. One pass can then total the
+// short one, and another its repeats: 25 taps become 5 and 5. If some are left over, a maximum's
+// repeats take them in by overlapping. A sum reads them from the cells, so its totals go to
+// `spare`.
 void TilePlan::factor_last_pass(int64_t spare) {
   const Pass whole = passes.back();
   const std::vector<Tap> listed(taps.begin() + whole.taps.begin, taps.end());
