@@ -81,7 +81,8 @@ struct MaxPoolCall {
       return objections::kSlower;
     if (kWithIndices) {
       // Stock finds indices a vector of channels at a time, and we have to work them out.
-      if (!has_channels_innermost(input, kRank)) return unless_at_least(reads, 1 << 15);
+      if (!has_channels_innermost(input, kRank))
+        return unless_at_least(reads, window().cells() < 4 ? 1 << 17 : 1 << 15);
       return window().cells() < 8 ? objections::kSlower : unless_at_least(reads, 1 << 17);
     }
     if (kRank > 1 || differentiates) return unless_at_least(reads, 1 << 14);
@@ -148,7 +149,7 @@ struct AvgPoolCall {
     const double density = window().reads_per_element(input.sizes());
     if (const Objection size = unless_at_least(input.numel() * density, 1 << 16)) return size;
     // We would read cells that no window wants.
-    const bool is_sparse = density < (differentiates ? 0.7 : 0.3);
+    const bool is_sparse = density < (differentiates ? 0.7 : 0.5);
     // Long strides deal a small volume into more phases than its rows can fill.
     const bool has_many_phases = kRank == 3 && density < 8 && input.size(-1) < 32 &&
                                  std::ranges::min(window().counts(input.sizes())) > 1 &&

@@ -35,6 +35,9 @@ std::string describe_gather(const char* name, int64_t dim, const Tensor& index) 
   return c10::str(name, "(", dim, ", ", describe_indices(index), ")");
 }
 
+// Stock gathers single elements quickly, so it takes many to repay our set-up.
+constexpr int64_t kFewestElements = 1 << 16;
+
 struct IndexSelectCall {
   const Tensor& input;
   int64_t dim;
@@ -52,10 +55,8 @@ struct IndexSelectCall {
     const auto tables = static_cast<double>(c10::multiply_integers(input.sizes().slice(0, axis)));
     // Stock adds up the gradients of a few single elements as quickly.
     if (differentiates && input.stride(axis) == 1 && index.numel() < 16) return objections::kSlower;
-    // Stock is quickest with single elements, above all those of a vector.
-    const int64_t fewest_elements = input.dim() == 1 ? 1 << 16 : 8192;
     return unless_at_least(tables * static_cast<double>(index.numel()),
-                           input.stride(axis) == 1 ? fewest_elements : 512);
+                           input.stride(axis) == 1 ? kFewestElements : 512);
   }
 
   // Our derivative sorts, which only many wide rows repay.
@@ -94,15 +95,14 @@ struct GatherCall {
   bool is_tiny() const { return has_fewer_elements(index, 8192); }
 
   // Stock's loop is as quick as ours, if a table gets only a few lookups or has only a few columns.
-  Objection slowness(bool differentiates) const {
+  Objection slowness(bool) const {
     if (!input.is_contiguous()) return objections::kSlower;
     if (!has_axis(input, dim) || index.dim() != input.dim()) return nullptr;
     const int64_t columns = input.stride(dim);
     const bool has_short_runs =
         columns > 1 ? columns < 4 && index.stride(-1) != 0 : index.size(dim) < 32;
     if (has_short_runs) return objections::kSlower;
-    // Stock's backward pass then takes nearly all of the time.
-    return differentiates && columns == 1 ? unless_at_least(index.numel(), 1 << 16) : nullptr;
+    return columns == 1 ? unless_at_least(index.numel(), kFewestElements) : nullptr;
   }
 
   Objection difference(bool) const {

@@ -33,11 +33,12 @@ class Segments {
     return fits ? nullptr : objections::kArguments;
   }
 
-  // Stock's loop takes one element at a time, which is quick enough if a row has no more.
+  // Stock's loop takes one element at a time, which is quick enough if a row has no more, or if
+  // most segments are empty.
   Objection slowness(int64_t given_axis) const {
     if (difference(given_axis) != nullptr) return nullptr;
     const bool has_wide_rows = c10::multiply_integers(data_.sizes().slice(axis() + 1)) > 1;
-    if (!has_wide_rows) return objections::kSlower;
+    if (!has_wide_rows || rows() < count()) return objections::kSlower;
     // We number the rows.
     return unless_scratch_fits(c10::multiply_integers(data_.sizes().slice(0, axis() + 1)) *
                                int64_t{sizeof(int64_t)});
