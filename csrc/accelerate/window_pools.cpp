@@ -81,9 +81,8 @@ struct MaxPoolCall {
       return objections::kSlower;
     if (kWithIndices) {
       // Stock finds indices a vector of channels at a time, and we have to work them out.
-      if (!has_channels_innermost(input, kRank))
-        return unless_at_least(reads, window().cells() < 4 ? 1 << 17 : 1 << 15);
-      return window().cells() < 8 ? objections::kSlower : unless_at_least(reads, 1 << 17);
+      if (has_channels_innermost(input, kRank) && window().cells() < 8) return objections::kSlower;
+      return unless_at_least(reads, 1 << 17);
     }
     if (kRank > 1 || differentiates) return unless_at_least(reads, 1 << 14);
     // Stock has a vector kernel for just this case.

@@ -52,8 +52,10 @@ struct AlongAxis {  // NOLINT(bugprone-crtp-constructor-accessibility): it must 
     // Here stock calls a whole operator for each index.
     if (kIndexes == Indexes::slices && input.dim() > 1 && !call().becomes_scatter_add())
       return count <= 64 * lookups() || (per_bin >= 2 && slice * lookups() >= 16);
+    // Very wide rows go at the speed of memory on both sides.
+    if (slice > 256 && per_bin < 16 && !is_extreme(update.reduce)) return false;
     // It sorts wide rows as we do, so our set-up and any second table have to be repaid.
-    if (slice > 1 && is_direct) return per_bin >= (slice < 16 ? 4 : slice <= 256 ? 2 : 16);
+    if (slice > 1 && is_direct) return per_bin >= (slice < 16 ? 4 : 2);
     if (slice > 1) return per_bin >= 4 && count >= (slice < 16 ? 1 << 15 : 1 << 19);
     // With single elements it is quick. We gain only by using more threads, or fewer passes.
     if (input.dim() > 1 && is_direct)
