@@ -102,7 +102,8 @@ struct GatherCall {
     const bool has_short_runs =
         columns > 1 ? columns < 4 && index.stride(-1) != 0 : index.size(dim) < 32;
     if (has_short_runs) return objections::kSlower;
-    return columns == 1 ? unless_at_least(index.numel(), kFewestElements) : nullptr;
+    const bool takes_rows = columns > 1 && index.stride(-1) == 0;
+    return takes_rows ? nullptr : unless_at_least(index.numel(), kFewestElements);
   }
 
   Objection difference(bool) const {
