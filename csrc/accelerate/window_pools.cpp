@@ -81,8 +81,9 @@ struct MaxPoolCall {
       return objections::kSlower;
     if (kWithIndices) {
       // Stock finds indices a vector of channels at a time, and we have to work them out.
-      if (has_channels_innermost(input, kRank) && window().cells() < 8) return objections::kSlower;
-      return unless_at_least(reads, 1 << 17);
+      const bool has_channels = has_channels_innermost(input, kRank);
+      if (has_channels && window().cells() < 8) return objections::kSlower;
+      return unless_at_least(reads, has_channels || input.size(-1) < 16 ? 1 << 17 : 1 << 15);
     }
     if (kRank > 1 || differentiates) return unless_at_least(reads, 1 << 14);
     // Stock has a vector kernel for just this case.
@@ -150,7 +151,7 @@ struct AvgPoolCall {
     // We would read cells that no window wants.
     const bool is_sparse = density < (differentiates ? 0.7 : 0.5);
     // Long strides deal a small volume into more phases than its rows can fill.
-    const bool has_many_phases = kRank == 3 && density < 8 && input.size(-1) < 32 &&
+    const bool has_many_phases = kRank == 3 && density < 8 && input.size(-1) < 64 &&
                                  std::ranges::min(window().counts(input.sizes())) > 1 &&
                                  window().axis(0).stride > 2;
     return is_sparse || has_many_phases || leaves_lanes_idle(input, window(), /*averages=*/true)

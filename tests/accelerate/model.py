@@ -15,8 +15,8 @@ class Model(nn.Module):
         self.convolution = nn.Conv2d(3, 16, 3, padding=1)
         self.pool = nn.MaxPool2d(3, 2, 1)
         self.smooth = OwnPool(3, 1, 1)
-        self.register_buffer("order", torch.randperm(512) % 256)
-        self.head = nn.Linear(512, 5)
+        self.register_buffer("order", torch.randperm(4096) % 256)
+        self.head = nn.Linear(4096, 5)
 
     def forward(self, x):
         x = self.smooth(self.pool(self.convolution(x).tanh()))

@@ -51,7 +51,7 @@ def test_every_call_of_a_model_is_taken(model, mode):
         ("pixel_shuffle(2)", ""),
         ("adaptive_avg_pool2d(16)", ""),
         ("adaptive_avg_pool2d(1)", ""),
-        ("index_select(2, 512 indices)", ""),
+        ("index_select(2, 4096 indices)", ""),
     ]
 
 
