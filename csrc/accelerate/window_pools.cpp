@@ -80,9 +80,10 @@ struct MaxPoolCall {
     if (is_mostly_zeros || leaves_lanes_idle(input, window(), /*averages=*/false))
       return objections::kSlower;
     if (kWithIndices) {
-      // Stock finds indices a vector of channels at a time, and we have to work them out.
+      // Stock finds indices a vector of channels at a time, and we have to work them out. For
+      // integers, we need wider lanes to do so.
       const bool has_channels = has_channels_innermost(input, kRank);
-      if (has_channels && window().cells() < 8) return objections::kSlower;
+      if ((has_channels && window().cells() < 8) || !is_float(input)) return objections::kSlower;
       return unless_at_least(reads, has_channels || input.size(-1) < 16 ? 1 << 17 : 1 << 15);
     }
     if (kRank > 1 || differentiates) return unless_at_least(reads, 1 << 14);

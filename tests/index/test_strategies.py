@@ -318,9 +318,7 @@ def test_threads_share_the_gradient_of_distinct_winners(width):
     )
     (expected,) = torch.autograd.grad(stock, updates, grad)
 
-    def check():
+    with threads(3), probe() as ran:
         ours = ops.scatter(updates, indices, 3000, reduce="max")
         assert expected.equal(*torch.autograd.grad(ours, updates, grad))
-
-    with threads(3):
-        assert_special_case_is_optional("shared_totals", check)
+    assert "unsorted" in ran

@@ -264,15 +264,6 @@ def test_long_staged_windows_are_factored(layout, kernel, stride, dilation):
     assert_special_case_is_optional("factored", check, forced="staged")
 
 
-@pytest.mark.parametrize("channels", range(2, 9))
-def test_few_channels_are_staged_in_narrow_steps(channels):
-    def check():
-        for dtype in [*FLOATS, torch.uint8]:
-            check_both((2, channels, 9, 37), STEM, channels_last, dtype, "cpu")
-
-    assert_special_case_is_optional("narrow_pixels", check, forced="staged")
-
-
 @pytest.mark.parametrize("planes", [1, 63, 64, 257, 1500])
 @pytest.mark.parametrize("channels", [1, 3])
 def test_tables_serve_any_number_of_planes(planes, channels):

@@ -53,8 +53,8 @@ struct IndexSelectCall {
     if (!input.is_contiguous()) return objections::kSlower;  // we might copy all of it
     const int64_t axis = c10::maybe_wrap_dim(dim, input.dim());
     const auto tables = static_cast<double>(c10::multiply_integers(input.sizes().slice(0, axis)));
-    // Stock adds up the gradients of a few single elements as quickly.
-    if (differentiates && input.stride(axis) == 1 && index.numel() < 16) return objections::kSlower;
+    // Stock adds up the gradients of a few lookups as quickly.
+    if (differentiates && index.numel() < 16) return objections::kSlower;
     return unless_at_least(tables * static_cast<double>(index.numel()),
                            input.stride(axis) == 1 ? kFewestElements : 512);
   }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "core/reducer.h"
-#include "core/strategy.h"
 #include "cpu/pool/staged/ways.isa.h"
 #include "cpu/runtime/lookahead.isa.h"
 #include "cpu/simd/elements.isa.h"
@@ -130,18 +129,10 @@ void stage(const TileRows& tile, const Stored* array, Number* buffer, Number ide
   const bool is_done = with_shuffled_ways(tile, [&](auto ways) {
     stage_shuffled<decltype(ways)::value>(tile, inner, array, buffer, identity, lift, lookahead);
   });
-  // A whole vector for each pixel of a few channels would mostly straddle two cache lines.
-  constexpr int kFew = least(N, 4), kSome = least(N, 8);
-  const auto stage_in_steps = [&]<class V>(V) {
-    stage_pixels<V>(tile, inner, array, buffer, identity, lift, lookahead);
-  };
   if (!is_done && tile.channels == 1) {
     stage_exactly(inner);
-  } else if (!is_done && uses(Strategy::narrow_pixels, tile.channels <= kSome)) {
-    tile.channels <= kFew ? stage_in_steps(Vec<Number, kFew>())
-                          : stage_in_steps(Vec<Number, kSome>());
   } else if (!is_done) {
-    stage_in_steps(Vec<Number>());
+    stage_pixels<Vec<Number>>(tile, inner, array, buffer, identity, lift, lookahead);
   }
   stage_exactly(rows.first(first));
   stage_exactly(rows.subspan(last));
