@@ -43,8 +43,10 @@ bool is_mostly_cut(const Tensor& input, const StockWindow& window) {
 bool leaves_lanes_idle(const Tensor& input, const StockWindow& window, bool averages) {
   if (is_mostly_cut(input, window)) return true;
   const double density = window.reads_per_element(input.sizes());
-  if (density >= 8) return false;
   const StockWindow::Axis width = window.axis(window.rank - 1);
+  // Our kernels share no work between windows this long, and stock's run along the channels too.
+  if (width.kernel > 128 && density > 1 && has_channels_innermost(input, window.rank)) return true;
+  if (density >= 8) return false;
   const bool is_short_line =
       width.stride > 4 && window.cells() <= least(width.kernel, averages ? 64 : 16);
   const bool is_thin_in_64_bits =

@@ -25,7 +25,7 @@ namespace torch_ops {
   apply(shared_rows) apply(joined_rows) apply(across_planes) apply(transposed)                   \
   apply(swept_bags) apply(direct_indices) apply(float32_first) apply(prefetched_writes)          \
   apply(packed_edges) apply(presorted) apply(striped) apply(factored) apply(near_lookups)        \
-  apply(bin_ranges) apply(shuffled_units)
+  apply(shared_totals) apply(bin_ranges) apply(shuffled_units)
 // clang-format on
 
 #define TORCH_OPS_ENUMERATOR(name) name,

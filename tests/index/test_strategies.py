@@ -318,7 +318,9 @@ def test_threads_share_the_gradient_of_distinct_winners(width):
     )
     (expected,) = torch.autograd.grad(stock, updates, grad)
 
-    with threads(3), probe() as ran:
+    def check():
         ours = ops.scatter(updates, indices, 3000, reduce="max")
         assert expected.equal(*torch.autograd.grad(ours, updates, grad))
-    assert "unsorted" in ran
+
+    with threads(3):
+        assert_special_case_is_optional("shared_totals", check)

@@ -94,13 +94,14 @@ struct GatherCall {
 
   bool is_tiny() const { return has_fewer_elements(index, 8192); }
 
-  // Stock's loop is as quick as ours, if a table gets only a few lookups or has only a few columns.
+  // Stock's loop is as quick as ours, if a table gets fewer lookups than it has elements, or has
+  // only a few columns.
   Objection slowness(bool) const {
     if (!input.is_contiguous()) return objections::kSlower;
     if (!has_axis(input, dim) || index.dim() != input.dim()) return nullptr;
     const int64_t columns = input.stride(dim);
-    const bool has_short_runs =
-        columns > 1 ? columns < 4 && index.stride(-1) != 0 : index.size(dim) < 32;
+    const bool has_short_runs = columns > 1 ? columns < 4 && index.stride(-1) != 0
+                                            : index.size(dim) < greatest(input.size(dim), 32);
     if (has_short_runs) return objections::kSlower;
     const bool takes_rows = columns > 1 && index.stride(-1) == 0;
     return takes_rows ? nullptr : unless_at_least(index.numel(), kFewestElements);

@@ -43,15 +43,16 @@ class UnsortedScatter {
     announce(Strategy::unsorted);
     const Scratch<int32_t> counts(averages_ ? geometry_.batch.count() * geometry_.index.bins() : 0);
     if (averages_) count_lookups(counts_ = counts.data());
-    if (plan_.pieces > 1) return reduce_in_pieces();
+    if (plan_.pieces > 1 && !plan_.is_in_place) return reduce_in_pieces();
     if (plan_.is_cleared_first && !geometry_.starts_from_result)
       fill_in_parallel(result_, 0, plan_.tables * table_size() * sizeof(Stored));
     bool is_done = true;
-    parallel_for(plan_.stripes, plan_.stripe_work, [&](Range numbers) {
-      for (int64_t number = numbers.begin; number < numbers.end; ++number) {
-        const Stripe stripe = plan_.stripe(number);
+    const int64_t pieces = plan_.pieces;
+    parallel_for(plan_.stripes * pieces, plan_.stripe_work / pieces, [&](Range jobs) {
+      for (int64_t job = jobs.begin; job < jobs.end; ++job) {
+        const Stripe stripe = plan_.stripe(job / pieces);
         const bool tries_short = plan_.tries_short && !averages_;
-        if (tries_short && try_short(stripe)) continue;
+        if (tries_short && try_short(stripe, plan_.rows_of(job % pieces))) continue;
         if (tries_short && !plan_.may_retry && !geometry_.starts_from_result)
           return __atomic_store_n(&is_done, false, __ATOMIC_RELAXED);
         reduce_in_scratch<Long>(stripe, /*counts_chains=*/false);
@@ -81,10 +82,9 @@ class UnsortedScatter {
   }
 
   // These two return false if a chain may have grown too long.
-  bool try_short(Stripe stripe) const {
+  bool try_short(Stripe stripe, Range rows) const {
     if constexpr (kCanBeInPlace) {
       if (plan_.is_in_place) {
-        const Range rows{0, plan_.rows};
         const Totals<Reduction> totals{result_ + address_of(stripe)};
         // A failed attempt would spoil the values that the result started with.
         if (geometry_.starts_from_result && plan_.counts_chains)

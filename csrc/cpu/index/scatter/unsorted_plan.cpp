@@ -32,7 +32,9 @@ UnsortedPlan::UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place,
   // Whole rows are the quickest to read. In a small table, pieces can keep the threads busy
   // instead.
   const bool has_pieces = rows >= 2 * kLopsided * size && size * columns * slice <= kInL2;
-  stripe_columns_ = std::min({has_pieces ? columns : wanted, kWidest, columns});
+  const bool shares_totals = uses(Strategy::shared_totals,
+                                  can_be_in_place && geometry.indices_are_distinct && tables == 1);
+  stripe_columns_ = std::min({has_pieces || shares_totals ? columns : wanted, kWidest, columns});
   per_table_ = ceil_div(columns, stripe_columns_);
   const int64_t row_size = stripe_columns_ * slice;
   const bool may_be_long = drifts && rows > kShortChain && !geometry.indices_are_distinct;
@@ -47,7 +49,9 @@ UnsortedPlan::UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place,
   stripes = ceil_div(tables, stripe_tables_) * per_table_;
   stripe_totals = stripe_tables_ * size * row_size;
   stripe_work = stripe_tables_ * (4 * rows + size) * row_size;
-  if (stripes < kEnoughStripes) {
+  if (shares_totals) {
+    pieces = std::clamp<int64_t>(rows * row_size / kElementsPerThread, 1, kMostJobs);
+  } else if (stripes < kEnoughStripes) {
     const int64_t most =
         stripe_totals <= kInL2 ? kMostJobs : greatest(8 * kInL2 / stripe_totals, 2);
     pieces = std::min(
@@ -59,15 +63,16 @@ UnsortedPlan::UnsortedPlan(const GatherGeometry& geometry, bool can_be_in_place,
   const bool is_cached = stripe_totals <= kInL2;
   // In the result, a stripe's short rows may all compete for a few sets of the cache.
   const bool is_apart = uses(Strategy::striped, per_table_ > 1 && is_cached && 4 * rows >= size &&
-                                                    !geometry.starts_from_result);
-  is_in_place = can_be_in_place && !is_apart && pieces == 1;
+                                                    !geometry.starts_from_result && !shares_totals);
+  is_in_place = can_be_in_place && !is_apart && (pieces == 1 || shares_totals);
   is_far = !is_apart && stripe_tables_ * size * columns * slice > 8 * kInL2;
   const bool is_sparse =
       size > kLopsided * rows * (is_cached ? kLopsided : 1) && (!is_cached || per_table_ > 1);
   // Counting a crowded table's chains would cost more than float64 does.
   const bool is_crowded = rows >= size * (is_cached ? 1 : 2 * kLopsided);
   const bool has_one_list = geometry.batch.count() * columns == 1;
-  tries_short = pieces == 1 && (!may_be_long || uses(Strategy::float32_first, !is_crowded));
+  tries_short = (pieces == 1 || shares_totals) &&
+                (!may_be_long || uses(Strategy::float32_first, !is_crowded));
   counts_first = tries_short && may_be_long && has_one_list;
   counts_chains = tries_short && may_be_long && !has_one_list;
   may_retry = size <= 2 * rows || is_cached;

@@ -3,7 +3,8 @@
 //
 // A *stripe* is some columns of a table, or a few whole tables. Stripes share no bin, so threads
 // need no atomics. If there are few stripes and many rows, each is cut again into *pieces* of rows,
-// which have totals of their own. No cut depends on the number of threads.
+// which have totals of their own unless the indices are distinct. No cut depends on the number of
+// threads.
 #pragma once
 
 #include "core/gather_geometry.h"
@@ -46,7 +47,8 @@ struct UnsortedPlan {
   // starts.
   bool counts_chains, counts_first;
   bool is_far;  // whether totals have to be prefetched
-  // Whether totals of the usual precision are the result's own elements.
+  // Whether totals of the usual precision are the result's own elements. If the indices are
+  // distinct, even the pieces share those.
   bool is_in_place;
   // Whether all the threads clear the result together. Otherwise each stripe does as it starts.
   bool is_cleared_first;
