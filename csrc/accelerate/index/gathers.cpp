@@ -53,8 +53,9 @@ struct IndexSelectCall {
     if (!input.is_contiguous()) return objections::kSlower;  // we might copy all of it
     const int64_t axis = c10::maybe_wrap_dim(dim, input.dim());
     const auto tables = static_cast<double>(c10::multiply_integers(input.sizes().slice(0, axis)));
-    // Stock adds up the gradients of a few lookups as quickly.
-    if (differentiates && index.numel() < 16) return objections::kSlower;
+    // Stock adds up the gradients as quickly if lookups are few, or few for each narrow row.
+    const bool is_thinly_read = input.stride(axis) < 16 && index.numel() < 2 * input.size(axis);
+    if (differentiates && (index.numel() < 16 || is_thinly_read)) return objections::kSlower;
     return unless_at_least(tables * static_cast<double>(index.numel()),
                            input.stride(axis) == 1 ? kFewestElements : 512);
   }
