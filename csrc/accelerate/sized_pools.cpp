@@ -154,7 +154,7 @@ struct GlobalAvgPoolCall {
   Objection slowness(bool) const {
     const bool has_long_rows =
         row_length() >= 128 || (has_channels_innermost(input, rank()) && input.size(1) >= 8);
-    const bool is_streamed = has_long_rows && input.numel() >= 1 << 19;
+    const bool is_streamed = has_long_rows && input.numel() * input.element_size() >= 4 << 20;
     return is_streamed && input.element_size() > 2 ? objections::kSlower : nullptr;
   }
   Objection gpu_slowness(bool) const {

@@ -151,8 +151,9 @@ struct AvgPoolCall {
     if (!window().is_well_formed(input.dim())) return nullptr;
     const double density = window().reads_per_element(input.sizes());
     if (const Objection size = unless_at_least(input.numel() * density, 1 << 16)) return size;
-    // We would read cells that no window wants.
-    const bool is_sparse = density < (differentiates ? 0.7 : 0.5);
+    // We would read cells that no window wants. Networks do subsample with windows of one cell,
+    // for each of which stock has a whole loop.
+    const bool is_sparse = density < (window().cells() == 1 ? 0.2 : differentiates ? 0.7 : 0.5);
     // Long strides deal a small volume into more phases than its rows can fill.
     const bool has_many_phases = kRank == 3 && density < 8 && input.size(-1) < 64 &&
                                  std::ranges::min(window().counts(input.sizes())) > 1 &&

@@ -19,6 +19,8 @@ IMAGES, VOLUMES, LINES = (2, 64, 60, 60), (2, 32, 16, 28, 28), (8, 32, 3000)
         (F.max_pool2d, IMAGES, contiguous, ((3, 25), 1), TAKEN),
         (F.max_pool3d, VOLUMES, contiguous, ((1, 3, 3), (1, 2, 2), (0, 1, 1)), TAKEN),
         (F.avg_pool2d, IMAGES, contiguous, (10,), TAKEN),
+        (F.avg_pool2d, IMAGES, contiguous, (1, 2), TAKEN),
+        (F.adaptive_avg_pool2d, (4, 1000, 13, 13), contiguous, (1,), TAKEN),
         (F.avg_pool2d, IMAGES, contiguous, ((60, 1),), TAKEN),
         (F.avg_pool1d, LINES, contiguous, (25, 1), TAKEN),
         (F.adaptive_avg_pool2d, IMAGES, channels_last, (7,), TAKEN),
