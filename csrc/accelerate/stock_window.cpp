@@ -54,7 +54,8 @@ double StockWindow::reads_per_element(at::IntArrayRef shape) const {
   for (int64_t number = 0; number < rank; ++number) {
     const Axis window = axis(number);
     const double size = std::max(static_cast<double>(shape.end()[number - rank]), 1.0);
-    reads *= windows[number] * std::min<double>(window.kernel, size / window.dilation) / size;
+    reads *= static_cast<double>(windows[number]) *
+             std::min<double>(window.kernel, size / window.dilation) / size;
   }
   return reads;
 }

@@ -48,7 +48,7 @@ bool leaves_lanes_idle(const Tensor& input, const StockWindow& window, bool aver
   if (width.kernel > 128 && density > 1 && has_channels_innermost(input, window.rank)) return true;
   if (density >= 8) return false;
   const bool is_short_line =
-      width.stride > 4 && window.cells() <= least(width.kernel, averages ? 64 : 16);
+      width.stride > 4 && window.cells() <= std::min(width.kernel, averages ? 64 : 16);
   const bool is_thin_in_64_bits =
       input.element_size() == 8 && (window.cells() == 1 || window.cells() > 27 || density < 0.5);
   return is_short_line || is_thin_in_64_bits ||

@@ -105,7 +105,8 @@ struct GatherCall {
                                             : index.size(dim) < greatest(input.size(dim), 32);
     if (has_short_runs) return objections::kSlower;
     const bool takes_rows = columns > 1 && index.stride(-1) == 0;
-    return takes_rows ? nullptr : unless_at_least(index.numel(), kFewestElements);
+    return takes_rows ? nullptr
+                      : unless_at_least(static_cast<double>(index.numel()), kFewestElements);
   }
 
   Objection difference(bool) const {
